@@ -1,0 +1,79 @@
+// transform_tensor beside memcpy, sum beside CUB's, and fill_random beside memset, on 1 GiB of float.
+#include "support/arguments.hpp"
+#include "support/cub_peers.hpp"
+
+#include <format>
+#include <functional>
+#include <iostream>
+import weft;
+
+namespace {
+
+template <std::size_t Rank>
+void time_transforms(const weft::Extent<Rank>& shape, weft::TimingTable& table) {
+  weft::Tensor<float, Rank> a{shape};
+  weft::Tensor<float, Rank> b{shape};
+  weft::Tensor<float, Rank> transposed{weft::Layout{shape, weft::PackedLeftLayout{}}};
+  weft::Tensor<float, Rank> out{shape};
+  weft::fill_random(a, weft::UniformInteger{-9, 9}, weft::Seed{1});
+  weft::transform_tensor(a, b, std::negate{});
+  weft::copy_tensor(b, transposed);
+
+  const weft::TimerOptions options{.bytes = 3 * a.buffer().size_bytes()};
+  const weft::Timing ceiling = weft::measure_ceiling(options.bytes);
+  for (const auto* second : {&b, &transposed}) {
+    weft::copy_tensor(a, out);
+    table.add(std::format("a + b {}{}", shape, second == &b ? "" : ", b transposed"),
+              weft::measure(options, [&] { weft::transform_tensor(a, *second, out, std::plus{}); }), ceiling);
+    weft::check(weft::norm(out, weft::Norm::max) == 0, "transform_tensor gave wrong values");
+  }
+}
+
+void time_sums(const weft::Extent<3>& shape, weft::TimingTable& table) {
+  weft::Tensor<float, 3> values{shape};
+  weft::fill_random(values, weft::UniformInteger{-3, 3}, weft::Seed{2}); // so that every order of adding is exact
+  const weft::TimerOptions options{.bytes = values.buffer().size_bytes()};
+#ifdef WEFT_PLATFORM_NVIDIA
+  const auto peer = [&] { return benchmarks::cub_sum(values.data(), static_cast<int>(values.numel())); };
+  const weft::Timing ceiling = weft::measure(options, peer);
+  const float total = peer();
+#else
+  const weft::Timing ceiling = weft::measure_ceiling(options.bytes);
+  const float total = weft::sum(weft::Cpu{}, weft::to_host(values));
+#endif
+
+  table.add(std::format("sum {}", shape), weft::measure(options, [&] { return weft::sum(values); }), ceiling);
+  weft::check(weft::sum(values) == total, "sum gave a wrong value");
+  for (const int axis : {0, 1, 2}) {
+    const auto along_axis = [&] { return weft::sum(values, weft::Extent{axis}); };
+    table.add(std::format("sum {} along axis {}", shape, axis), weft::measure(options, along_axis), ceiling);
+    weft::check(weft::sum(along_axis()) == total, "sum along axis {} gave wrong values", axis);
+  }
+}
+
+void time_random_fills(weft::TimingTable& table) {
+  weft::Tensor<float, 1> values{weft::Extent{1 << 28}};
+  const weft::TimerOptions options{.bytes = values.buffer().size_bytes()};
+  const weft::Timing memset = weft::measure(options, [&] { weft::clear_tensor_buffer(values); });
+  table.add("fill_random, uniform",
+            weft::measure(options, [&] { weft::fill_random(values, weft::Uniform{}, weft::Seed{3}); }), memset);
+  table.add("fill_random, normal",
+            weft::measure(options, [&] { weft::fill_random(values, weft::Normal{}, weft::Seed{3}); }), memset);
+}
+
+} // namespace
+
+int main(int argc, char** argv) {
+  bool json = false;
+  return benchmarks::run(argc, argv, "Transforms, sums and random fills.", {{"--json", &json, "Print JSON"}}, [&] {
+    weft::TimingTable table;
+    time_transforms(weft::Extent{16384, 16384}, table);
+    time_transforms(weft::Extent{16383, 16385}, table);
+    time_transforms(weft::Extent{620, 541, 803}, table);
+    time_sums(weft::Extent{512, 1024, 512}, table);
+    time_sums(weft::Extent{620, 541, 803}, table);
+    time_sums(weft::Extent{64, 65536, 64}, table);
+    time_random_fills(table);
+    std::cout << (json ? table.json() : table.text());
+  });
+}

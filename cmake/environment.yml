@@ -1,0 +1,27 @@
+# The toolchain that cmake/workflow provisions.
+name: weft
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - clangxx=22
+  - clang-tools=22
+  - compiler-rt=22
+  - lld=22
+  - libstdcxx-devel_linux-64=16
+  - cmake=4.4
+  - ninja
+  - catch2=3
+  - range-v3=0.12
+  - dlpack=1
+  - mdspan=0.6
+  - rocm-device-libs # for the amd preset on a machine without ROCm
+  # Tests, benchmarks and examples only.
+  - cli11
+  - gtest
+  - libboost-headers
+  - mimalloc
+  - mpich
+  - numpy
+  - mypy
+  - ruff

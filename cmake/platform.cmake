@@ -1,0 +1,66 @@
+# Finds the GPU runtime for WEFT_PLATFORM, and defines weft_platform and weft_enable_kernels.
+
+set(WEFT_PLATFORM host CACHE STRING "What weft::Gpu is: host (emulated), amd or nvidia")
+set_property(CACHE WEFT_PLATFORM PROPERTY STRINGS host amd nvidia)
+set(WEFT_GPU_ARCHITECTURES "" CACHE STRING "GPU architectures to compile for, such as sm_80;sm_90 or gfx942")
+
+add_library(weft_platform INTERFACE)
+target_include_directories(weft_platform INTERFACE "${CMAKE_CURRENT_LIST_DIR}/../modules/include")
+
+if(WEFT_PLATFORM STREQUAL "nvidia")
+  find_package(CUDAToolkit REQUIRED)
+  set(language cuda)
+  set(architectures sm_90)
+  set(offload_flags "--cuda-path=${CUDAToolkit_LIBRARY_ROOT}" -Wno-unknown-cuda-version)
+  target_compile_definitions(weft_platform INTERFACE WEFT_PLATFORM_NVIDIA)
+  target_link_libraries(weft_platform INTERFACE CUDA::cudart_static)
+elseif(WEFT_PLATFORM STREQUAL "amd")
+  cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH compiler_folder)
+  find_path(WEFT_HIP_ROOT include/hip/hip_runtime.h HINTS ENV ROCM_PATH PATHS /opt/rocm /usr
+            DOC "ROCm, or the prefix of libamdhip64-dev" REQUIRED)
+  find_library(WEFT_HIP_LIBRARY amdhip64 HINTS "${WEFT_HIP_ROOT}"
+               PATH_SUFFIXES lib lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu REQUIRED)
+  find_path(WEFT_HIP_DEVICE_LIBRARIES ocml.bc HINTS "${WEFT_HIP_ROOT}" "${compiler_folder}/.."
+            PATH_SUFFIXES amdgcn/bitcode lib/amdgcn/bitcode REQUIRED)
+  set(language hip)
+  set(architectures gfx90a gfx942 gfx1100)
+  set(offload_flags "--rocm-path=${WEFT_HIP_ROOT}" "--rocm-device-lib-path=${WEFT_HIP_DEVICE_LIBRARIES}")
+  target_compile_definitions(weft_platform INTERFACE WEFT_PLATFORM_AMD __HIP_PLATFORM_AMD__)
+  # Last on the path, because the folder may be /usr/include, whose C library is not the compiler's.
+  target_compile_options(weft_platform INTERFACE "-idirafter${WEFT_HIP_ROOT}/include")
+  target_link_libraries(weft_platform INTERFACE "${WEFT_HIP_LIBRARY}")
+  # The compiler's libstdc++ must be found before an older one that lies beside libamdhip64.
+  target_link_options(weft_platform INTERFACE "LINKER:-rpath,${compiler_folder}/../lib" LINKER:--allow-shlib-undefined)
+elseif(WEFT_PLATFORM STREQUAL "host")
+  target_compile_definitions(weft_platform INTERFACE WEFT_PLATFORM_HOST)
+else()
+  message(FATAL_ERROR "weft: WEFT_PLATFORM is \"${WEFT_PLATFORM}\"; it must be host, amd or nvidia.")
+endif()
+
+if(NOT WEFT_PLATFORM STREQUAL "host")
+  if(WEFT_GPU_ARCHITECTURES)
+    set(architectures ${WEFT_GPU_ARCHITECTURES})
+  endif()
+  list(JOIN architectures "," architectures)
+  list(JOIN offload_flags "\"\n\"" offload_flags)
+  set(flags_file "${CMAKE_CURRENT_BINARY_DIR}/offload.rsp")
+  file(CONFIGURE OUTPUT "${flags_file}" CONTENT "\"${offload_flags}\"\n")
+
+  # Ninja sees only the command line, so a hash there makes an edit to either file rebuild every BMI.
+  set(launcher "${CMAKE_CURRENT_LIST_DIR}/offload_launcher.cmake")
+  file(READ "${launcher}" launcher_text)
+  string(MD5 revision "${launcher_text}${offload_flags}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${launcher}")
+  set_property(GLOBAL PROPERTY WEFT_OFFLOAD_LAUNCHER
+    "${CMAKE_COMMAND}" -DLANGUAGE=${language} -DARCHITECTURES=${architectures} "-DFLAGS_FILE=${flags_file}"
+    -DREVISION=${revision} -P "${launcher}" --)
+endif()
+
+# Compiles the C++ sources of `target` for the GPU as well, so that they can launch kernels.
+function(weft_enable_kernels target)
+  set_property(TARGET ${target} PROPERTY CXX_SCAN_FOR_MODULES ON)
+  get_property(launcher GLOBAL PROPERTY WEFT_OFFLOAD_LAUNCHER)
+  if(launcher)
+    set_property(TARGET ${target} PROPERTY CXX_COMPILER_LAUNCHER ${launcher})
+  endif()
+endfunction()

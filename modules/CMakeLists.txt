@@ -1,0 +1,33 @@
+# The library alone. The installed package adds this folder to the consumer's build.
+cmake_minimum_required(VERSION 3.25...4.3)
+
+include(../cmake/requirements.cmake)
+include(../cmake/platform.cmake)
+find_package(range-v3 REQUIRED GLOBAL)
+
+# Defines weft::<name> from the current folder.
+#   INTERFACES  the module and its partitions
+#   SOURCES     implementation units for the host alone
+#   KERNELS     implementation units that launch kernels
+#   IMPORTS     the weft modules that it imports
+function(_weft_add_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 module "" "" "INTERFACES;SOURCES;KERNELS;IMPORTS")
+  add_library(weft_${name} STATIC EXCLUDE_FROM_ALL ${module_SOURCES} ${module_KERNELS})
+  add_library(weft::${name} ALIAS weft_${name})
+  target_sources(weft_${name} PUBLIC FILE_SET CXX_MODULES FILES ${module_INTERFACES})
+  set_property(SOURCE ${module_SOURCES} APPEND PROPERTY COMPILE_DEFINITIONS WEFT_NO_KERNELS)
+  list(TRANSFORM module_IMPORTS PREPEND weft_)
+  target_link_libraries(weft_${name} PUBLIC weft_platform ${module_IMPORTS})
+  target_compile_features(weft_${name} PUBLIC cxx_std_20)
+  set_property(TARGET weft_${name} PROPERTY POSITION_INDEPENDENT_CODE ON)
+  # A consumer's debug build should not slow down the kernels and pools that it is not debugging.
+  target_compile_options(weft_${name} PRIVATE $<$<CONFIG:,Debug>:-O2>)
+  if(NOT weft_IS_TOP_LEVEL)
+    target_compile_options(weft_${name} PRIVATE -w)
+  endif()
+  weft_enable_kernels(weft_${name})
+endfunction()
+
+foreach(module prelude core numeric layout runtime memory tensor algorithm testing weft)
+  add_subdirectory(${module})
+endforeach()

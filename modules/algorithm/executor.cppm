@@ -1,0 +1,81 @@
+export module weft.algorithm:executor;
+import weft.prelude.standard;
+import weft.tensor;
+
+export namespace weft {
+
+/// Where an algorithm runs: a stream, or `Cpu{}`, whose work is finished when the call returns.
+template <class T>
+concept Executor = std::same_as<T, Cpu> || std::derived_from<T, StreamRef>;
+
+namespace detail {
+
+template <Executor E>
+using PlatformOf = std::conditional_t<std::same_as<E, Cpu>, Cpu, Gpu>;
+
+/// Returns `Cpu{}` if one of the spaces is `HostSpace`, and else the current stream.
+template <MemorySpace... Spaces>
+auto default_executor() {
+  if constexpr ((std::same_as<Spaces, HostSpace> || ...)) {
+    if constexpr (!(std::same_as<Spaces, HostSpace> && ...))
+      synchronize(); // the other tensors' work is on the stream
+    return Cpu{};
+  } else {
+    return current_stream();
+  }
+}
+
+template <TensorLike... Tensors>
+auto executor_for(const Tensors&... /*tensors*/) {
+  return default_executor<SpaceOf<const Tensors>...>();
+}
+
+/// Null stands for the `Cpu` in code that is compiled once.
+inline const StreamRef* stream_of(const StreamRef& stream) { return &stream; }
+inline const StreamRef* stream_of(Cpu) { return nullptr; }
+
+/// Tells the tensors' owners about the stream.
+template <Executor E, TensorLike... Tensors>
+void declare(const E& executor, const Tensors&... tensors) {
+  if constexpr (!std::same_as<E, Cpu>) {
+    (check_reachable(executor, tensors.view().data()), ...);
+    (declare_use(executor, tensors), ...);
+  }
+}
+
+template <class Space, class E>
+constexpr void require_access() {
+  static_assert(AccessibleFrom<Space, PlatformOf<E>>,
+                "a kernel cannot touch a host tensor, nor the Cpu a device tensor: use to_device or to_host");
+}
+
+/// Like `declare`, for an executor that must touch the tensors itself.
+template <Executor E, TensorLike... Tensors>
+void prepare(const E& executor, const Tensors&... tensors) {
+  (require_access<SpaceOf<const Tensors>, E>(), ...);
+  declare(executor, tensors...);
+}
+
+/// Makes the executor's stream current, so that scratch memory is allocated and freed in its order.
+class ExecutorScope {
+public:
+  explicit ExecutorScope(const StreamRef* stream) {
+    if (stream != nullptr)
+      scope_.emplace(*stream);
+  }
+
+private:
+  std::optional<ScopedStream> scope_;
+};
+
+/// Memory for an executor's kernels alone, and memory through which they hand a value to the host.
+template <Executor E>
+using ScratchSpace = std::conditional_t<std::same_as<E, Cpu>, HostSpace, DeviceSpace>;
+template <Executor E>
+using ResultSpace = std::conditional_t<std::same_as<E, Cpu>, HostSpace, PinnedSpace>;
+
+inline void finish(const StreamRef& stream) { stream.synchronize(); }
+inline void finish(Cpu) {}
+
+} // namespace detail
+} // namespace weft

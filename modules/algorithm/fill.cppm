@@ -1,0 +1,246 @@
+module;
+#include <weft/attributes.hpp>
+export module weft.algorithm:fill;
+import weft.prelude.standard;
+import weft.tensor;
+import :executor;
+import :foreach;
+import :loop;
+import :traversal;
+import :walk;
+
+namespace weft {
+
+template <class T, std::size_t Rank, std::size_t StepAxis, class Function>
+struct FillKernel {
+  // Every lane holds a whole index in registers.
+  static constexpr std::size_t width = std::min<std::size_t>(detail::packet_width<T>, Rank <= 3 ? 8 : 4);
+  using Values = detail::PacketOf<T, width>;
+
+  Walk<Rank, StepAxis, width> walk;
+  T* data;
+  Strides<Rank> strides;
+  Function function;
+
+  FillKernel(T* first, const Layout<Rank>& layout, const Function& value_at)
+      : walk{layout.shape(), layout.strides().data(), Values::is_aligned(first)}, data{first},
+        strides{layout.strides()}, function{value_at} {}
+
+  WEFT_INLINE void operator()(const detail::Block& block) const {
+    detail::Block::each_thread([&](std::uint32_t thread) {
+      auto walker = walk.start(block.index(), thread);
+      auto& indices = walker.indices;
+      const Index leap = walk.plan.jump * strides[StepAxis];
+      const auto offset_of = [&](std::size_t lane) {
+        return walk.plan.packed ? walker.positions[lane] : calculate_offset(indices[lane], strides);
+      };
+
+      if (walk.plan.vectors) {
+        Index offset = offset_of(0);
+#pragma nounroll
+        for (; indices[width - 1][StepAxis] < walk.step_length; offset += leap) {
+          Values values;
+          detail::each_lane<width>(width, [&](std::uint32_t lane) {
+            values[lane].value = convert<T>(function(std::as_const(indices[lane])));
+            indices[lane][StepAxis] += walk.plan.jump;
+          });
+          values.store(data + offset);
+        }
+        if (indices[0][StepAxis] < walk.step_length) [[unlikely]]
+          store_singly(indices, leap, [&](std::size_t lane) { return offset + static_cast<Index>(lane); });
+      } else {
+        store_singly(indices, leap, offset_of);
+      }
+    });
+  }
+
+  WEFT_INLINE void store_singly(Extent<Rank> (&indices)[width], Index leap, const auto& offset_of) const {
+    Index offsets[width];
+    detail::each_lane<width>(width, [&](std::uint32_t lane) { offsets[lane] = offset_of(lane); });
+#pragma nounroll
+    for (bool more = true; more;) {
+      more = false;
+      detail::each_lane<width>(width, [&](std::uint32_t lane) {
+        if (indices[lane][StepAxis] < walk.step_length)
+          data[offsets[lane]] = convert<T>(function(std::as_const(indices[lane])));
+        offsets[lane] += leap;
+        more |= (indices[lane][StepAxis] += walk.plan.jump) < walk.step_length;
+      });
+    }
+  }
+};
+
+/// Returns whether the first axis changes faster in memory than the last.
+template <std::size_t Rank>
+bool lies_left(const Layout<Rank>& layout) {
+  Index first = 0;
+  Index last = 0;
+  for (std::size_t axis = 0; axis < Rank; ++axis)
+    if (layout.shape()[axis] > 1) {
+      last = detail::magnitude(layout.strides()[axis]);
+      first = first == 0 ? last : first;
+    }
+  return first < last;
+}
+
+template <class T, std::size_t Rank, class Function>
+void run_fill(const StreamRef& stream, T* data, const Layout<Rank>& layout, const Function& function) {
+  const auto try_launch = [&](const auto& kernel) {
+    detail::launch(stream, kernel.walk.grid(), kernel);
+    return kernel.walk.plan.slab > 0;
+  };
+  if constexpr (Rank > 1)
+    if (lies_left(layout) && try_launch(FillKernel<T, Rank, Rank - 1, Function>{data, layout, function}))
+      return;
+  if constexpr (Rank > 0)
+    if (try_launch(FillKernel<T, Rank, 0, Function>{data, layout, function}))
+      return;
+  launch_wide_foreach(stream, layout.shape(), [data, strides = layout.strides(), function](const Extent<Rank>& index) {
+    data[calculate_offset(index, strides)] = convert<T>(function(index));
+  });
+}
+
+/// Fills the positions from `begin` to `end`. A packed tensor too large for the cache is computed
+/// in a small buffer and streamed out, which spares the memory a read of each line before its write.
+template <bool Left, class T, std::size_t Rank, class Function>
+[[gnu::always_inline]] inline void fill_piece(T* data, const Layout<Rank> layout, const Function function, Index begin,
+                                              Index end, bool streams) {
+  constexpr std::size_t fastest = Left ? 0 : Rank - 1;
+  constexpr Index capacity = std::max<Index>(2048 / sizeof(T), 1);
+  alignas(std::max<std::size_t>(64, alignof(T))) detail::Slot<T> buffer[2 * capacity];
+  Index buffered = 0;
+  T* next = data + (streams ? begin : 0);
+
+  const auto write = [&](Extent<Rank> index, Index count, T* __restrict out, auto stride) WEFT_INLINED {
+    const Index first = index[fastest];
+#pragma clang loop interleave_count(1)
+    for (Index step = 0; step < count; ++step) {
+      index[fastest] = first + step;
+      out[step * stride] = convert<T>(function(std::as_const(index)));
+    }
+  };
+  constexpr std::integral_constant<Index, 1> unit_stride;
+
+  for_each_run<Left>(layout.shape(), begin, end, [&](Extent<Rank> index, Index count) WEFT_INLINED {
+    if (!streams && layout.strides()[fastest] != 1)
+      return write(index, count, data + layout(index), layout.strides()[fastest]);
+    while (count > 0) {
+      const Index part = streams ? std::min(count, capacity) : count;
+      write(index, part, streams ? &buffer[buffered].value : data + layout(index), unit_stride);
+      index[fastest] += part;
+      count -= part;
+      if (streams && (buffered += part) >= capacity) {
+        detail::stream_bytes(buffer, std::exchange(next, next + capacity), capacity * sizeof(T));
+        __builtin_memcpy(buffer, buffer + capacity, (buffered -= capacity) * sizeof(T));
+      }
+    }
+  });
+  if (streams) {
+    detail::stream_bytes(buffer, next, buffered * sizeof(T));
+    detail::finish_streaming();
+  }
+}
+
+template <class T, std::size_t Rank, class Function>
+void run_fill(Cpu, T* data, const Layout<Rank>& layout, const Function& function) {
+  if constexpr (Rank == 0) {
+    *data = convert<T>(function(layout.shape()));
+  } else {
+    const auto run = [&]<bool Left>(std::bool_constant<Left>) {
+      const bool streams = layout.numel() * Index{sizeof(T)} >= detail::plan_limits().streamed_bytes &&
+                           (Left ? is_packed(transpose(layout)) : is_packed(layout));
+      // A function that cannot be copied cheaply is called through a reference.
+      using Held = std::conditional_t<std::is_trivially_copyable_v<Function>, Function, const Function&>;
+      for_each_piece(layout.numel(), 4096, [&](Index begin, Index end) {
+        detail::with_widest_vectors([&]() WEFT_INLINED {
+          fill_piece<Left, T, Rank, Held>(data, layout, function, begin, end, streams);
+        });
+      });
+    };
+    if constexpr (Rank > 1)
+      if (lies_left(layout))
+        return run(std::true_type{});
+    run(std::false_type{});
+  }
+}
+
+template <class X>
+concept OwningTensor = WritableTensor<X> && requires(X& tensor) { tensor.buffer(); };
+
+} // namespace weft
+
+export namespace weft {
+
+/// A function that gives a value for a `T` at each index of a shape of `Rank`.
+template <class Function, class T, std::size_t Rank>
+concept ValueFunction = IndexFunction<Function, Rank> &&
+                        ConvertsTo<std::remove_cvref_t<std::invoke_result_t<const Function&, const Extent<Rank>&>>, T>;
+
+/// Sets each element to `function(index)`, converted as by `convert`. Padding is left alone.
+template <WritableTensor X, ValueFunction<detail::ElementOf<X>, detail::tensor_rank<X>> Function>
+void fill_tensor(const Executor auto& executor, X&& tensor, const Function& function) {
+  const auto view = tensor.view();
+  detail::check_kernel_function(executor, function);
+  if (view.numel() == 0)
+    return;
+  detail::check_writable("fill_tensor", {view.shape().data(), view.rank}, view.strides().data());
+  detail::prepare(executor, tensor);
+  run_fill(executor, view.data(), view.layout(), function);
+}
+
+template <WritableTensor X, ValueFunction<detail::ElementOf<X>, detail::tensor_rank<X>> Function>
+void fill_tensor(X&& tensor, const Function& function) {
+  fill_tensor(detail::executor_for(tensor), tensor, function);
+}
+
+template <class T, std::size_t Rank, class Space, ValueFunction<T, Rank> Function>
+void fill_tensor(const Executor auto& executor, const NestedView<T, Rank, Space>& view, const Function& function) {
+  check(is_injective(detail::leaf_axes(view.layout().layout)), "fill_tensor: the destination {} repeats an element",
+        view.layout().layout);
+  detail::check_kernel_function(executor, function);
+  detail::prepare(executor, view.storage());
+  if (numel(view.shape()) > 0)
+    run_foreach(executor, view.shape(),
+                [view, function](const Extent<Rank>& index) { view[index] = convert<T>(function(index)); });
+}
+
+template <class T, std::size_t Rank, class Space, ValueFunction<T, Rank> Function>
+void fill_tensor(const NestedView<T, Rank, Space>& view, const Function& function) {
+  fill_tensor(detail::default_executor<Space>(), view, function);
+}
+
+/// Sets each element of an owner's `buffer()`, padding too, to `function(offset in the buffer)`.
+template <OwningTensor X, std::invocable<Index> Function>
+void fill_tensor_buffer(const Executor auto& executor, X& tensor, const Function& function) {
+  const auto buffer = tensor.buffer();
+  detail::check_kernel_function(executor, function);
+  detail::prepare(executor, tensor);
+  if (!buffer.empty())
+    run_fill(executor, buffer.data(), Layout{Extent{buffer.size()}},
+             [function](const Extent<1>& offset) { return function(offset[0]); });
+}
+
+template <OwningTensor X, std::invocable<Index> Function>
+void fill_tensor_buffer(X& tensor, const Function& function) {
+  fill_tensor_buffer(detail::executor_for(tensor), tensor, function);
+}
+
+/// Sets every byte of an owner's `buffer()` to zero.
+template <Executor E, OwningTensor X>
+void clear_tensor_buffer(const E& executor, X& tensor) {
+  detail::prepare(executor, tensor);
+  if constexpr (std::same_as<E, Cpu>) {
+    auto* const bytes = reinterpret_cast<std::byte*>(tensor.buffer().data());
+    if (const auto size = static_cast<Index>(tensor.buffer().size_bytes()); size > 0)
+      for_each_piece(size, 1 << 19, [&](Index begin, Index end) { __builtin_memset(bytes + begin, 0, end - begin); });
+  } else {
+    fill_bytes_async(executor, tensor.buffer(), 0);
+  }
+}
+
+template <OwningTensor X>
+void clear_tensor_buffer(X& tensor) {
+  clear_tensor_buffer(detail::executor_for(tensor), tensor);
+}
+
+} // namespace weft

@@ -1,0 +1,81 @@
+// Elementary functions with the same bits on every platform. They use only operations that IEEE 754 rounds exactly,
+// and no product feeds a sum except through an explicit fused multiply-add, so contraction has nothing to change.
+module;
+#include <weft/attributes.hpp>
+export module weft.algorithm:portable_math;
+import weft.prelude.standard;
+import weft.tensor;
+
+namespace weft {
+
+/// Returns the sum of `coefficient(k) * x^k` for `k` below `Terms`.
+template <int Terms, auto Coefficient, int First = 0, std::floating_point Real>
+WEFT_INLINE Real polynomial(Real x) {
+  constexpr auto coefficient = static_cast<Real>(Coefficient(First));
+  if constexpr (First + 1 == Terms)
+    return coefficient;
+  else
+    return __builtin_elementwise_fma(polynomial<Terms, Coefficient, First + 1>(x), x, coefficient);
+}
+
+consteval double inverse_factorial(int n) { return n == 0 ? 1 : inverse_factorial(n - 1) / n; }
+
+struct AtanhSeries {
+  consteval double operator()(int k) const { return 2.0 / (2 * k + 1); }
+};
+struct SineSeries {
+  consteval double operator()(int k) const { return (k % 2 == 0 ? 1 : -1) * inverse_factorial(2 * k + 1); }
+};
+struct CosineSeries {
+  consteval double operator()(int k) const { return (k % 2 == 0 ? 1 : -1) * inverse_factorial(2 * k); }
+};
+struct ExpSeries {
+  consteval double operator()(int k) const { return inverse_factorial(k); }
+};
+
+} // namespace weft
+
+export namespace weft::detail {
+
+template <std::floating_point Real>
+[[nodiscard]] WEFT_INLINE Real fused(Real a, std::type_identity_t<Real> b, std::type_identity_t<Real> c) {
+  return __builtin_elementwise_fma(a, b, c);
+}
+
+/// The natural logarithm of a positive, normal number.
+template <std::floating_point Real>
+[[nodiscard]] WEFT_INLINE Real portable_log(Real x) {
+  using Bits = std::make_signed_t<UnsignedOfSize<sizeof(Real)>>;
+  constexpr int mantissa = std::numeric_limits<Real>::digits - 1;
+  const Bits bits = std::bit_cast<Bits>(x);
+  const Bits exponent = (bits - std::bit_cast<Bits>(static_cast<Real>(0.7071067811865476))) >> mantissa;
+  const auto near_one = std::bit_cast<Real>(static_cast<Bits>(bits - exponent * (Bits{1} << mantissa)));
+  const Real s = (near_one - 1) / (near_one + 1);
+  const Real rest = s * polynomial<(sizeof(Real) == 4 ? 5 : 11), AtanhSeries{}>(s * s);
+  return fused(static_cast<Real>(exponent), static_cast<Real>(0.6931471805599453), rest);
+}
+
+template <std::floating_point Real>
+struct SineAndCosine {
+  Real sine;
+  Real cosine;
+};
+
+/// For an angle within an eighth of a turn of zero.
+template <std::floating_point Real>
+[[nodiscard]] WEFT_INLINE SineAndCosine<Real> portable_sine_and_cosine(Real angle) {
+  constexpr int terms = sizeof(Real) == 4 ? 5 : 9;
+  const Real square = angle * angle;
+  return {angle * polynomial<terms, SineSeries{}>(square), polynomial<terms, CosineSeries{}>(square)};
+}
+
+/// `e^x` for `x <= 0`, and NaN for NaN. A result below the normal range is 0.
+[[nodiscard]] WEFT_INLINE double portable_exp(double x) {
+  if (!(x > -708))
+    return is_nan(x) ? x : 0;
+  const double halvings = __builtin_rint(x * 1.4426950408889634);
+  const double rest = fused(halvings, -2.3190468138462996e-17, fused(halvings, -0.6931471805599453, x));
+  return polynomial<14, ExpSeries{}>(rest) * std::bit_cast<double>((static_cast<std::int64_t>(halvings) + 1023) << 52);
+}
+
+} // namespace weft::detail

@@ -1,0 +1,292 @@
+// Over all axes, a reduction waits and returns its value. Given `axes`, it returns a tensor without them, in the
+// input's space and in stream order.
+export module weft.algorithm:reduce;
+import weft.prelude.standard;
+import weft.tensor;
+import :executor;
+import :loop;
+import :reduce_kernels;
+
+export namespace weft {
+
+enum class Norm : std::uint8_t {
+  l1,  ///< The sum of the magnitudes.
+  l2,  ///< The root of the sum of their squares.
+  max, ///< The largest magnitude.
+};
+
+} // namespace weft
+
+namespace weft {
+
+template <class Value, class Operation>
+struct UserReduction {
+  Value identity;
+  Operation operation;
+
+  static constexpr Value lift(const auto& element, Index) { return convert<Value>(element); }
+  [[nodiscard]] constexpr Value combine(const Value& a, const Value& b) const { return convert<Value>(operation(a, b)); }
+  static constexpr Value finish(const Value& total) { return total; }
+};
+
+template <Number T>
+struct SumReduction {
+  using Value = detail::ValueOf<T>;
+  using Wide = decltype(detail::widen(T{}));
+  using Total = std::conditional_t<IntegerNumber<T>, std::conditional_t<std::unsigned_integral<Value> && !std::same_as<Value, bool>, std::uint64_t, Index>, Wide>;
+  // Integers wrap, so they add as unsigned.
+  using Accumulator = std::conditional_t<
+      IntegerNumber<T>, std::uint64_t,
+      std::conditional_t<ComplexNumber<T>, std::complex<double>, std::conditional_t<(sizeof(Value) < 4), float, double>>>;
+
+  Accumulator identity{};
+
+  static constexpr Accumulator lift(const T& element, Index) { return convert<Accumulator>(element); }
+  static constexpr Accumulator combine(const Accumulator& a, const Accumulator& b) {
+    if constexpr (ComplexNumber<T>)
+      return {a.real() + b.real(), a.imag() + b.imag()};
+    else
+      return a + b;
+  }
+  static constexpr Total finish(const Accumulator& total) { return convert<Total>(total); }
+};
+
+/// NaN beats every number, and of equal values the first wins, so the order of combining does not matter.
+template <RealNumber T, bool Largest, bool GivesPosition>
+struct ExtremeReduction {
+  using Wide = decltype(detail::widen(T{}));
+  struct Candidate {
+    Wide value;
+    Index position;
+  };
+  static constexpr bool needs_elements = true;
+  static constexpr bool needs_positions = GivesPosition;
+  using Limits = std::numeric_limits<Wide>;
+  static constexpr Wide weakest = Limits::has_infinity ? (Largest ? -Limits::infinity() : Limits::infinity())
+                                                       : (Largest ? Limits::lowest() : Limits::max());
+
+  std::conditional_t<GivesPosition, Candidate, Wide> identity = lifted(weakest, std::numeric_limits<Index>::max());
+
+  static constexpr auto lifted(Wide value, Index position) {
+    if constexpr (GivesPosition)
+      return Candidate{value, position};
+    else
+      return value;
+  }
+  static constexpr auto lift(const T& element, Index position) { return lifted(detail::widen(element), position); }
+
+  static constexpr bool beats(Wide a, Wide b) {
+    return (Largest ? a > b : a < b) || (detail::is_nan(a) && !detail::is_nan(b));
+  }
+  static constexpr Wide combine(Wide a, Wide b) { return beats(b, a) ? b : a; }
+  static constexpr Candidate combine(const Candidate& a, const Candidate& b) {
+    return beats(b.value, a.value) || (!beats(a.value, b.value) && b.position < a.position) ? b : a;
+  }
+
+  static constexpr T finish(Wide extreme) { return convert<T>(extreme); }
+  static constexpr Index finish(const Candidate& extreme) { return extreme.position; }
+};
+
+template <class Predicate>
+struct CountReduction {
+  Index identity;
+  Predicate predicate;
+
+  [[nodiscard]] constexpr Index lift(const auto& element, Index) const { return predicate(element) ? 1 : 0; }
+  static constexpr Index combine(Index a, Index b) { return a + b; }
+  static constexpr Index finish(Index count) { return count; }
+};
+
+/// For the root of a sum of squares, very large and very small doubles are summed apart and scaled (Blue, 1978).
+struct NormReduction {
+  struct Sums {
+    double small;
+    double medium;
+    double large;
+  };
+  static constexpr double large_scale = 0x1p-600;
+  static constexpr double small_scale = 0x1p600;
+
+  Sums identity;
+  Norm kind;
+
+  static constexpr Sums squared(double magnitude) {
+    if (magnitude > 0x1p480)
+      return {0, 0, magnitude * large_scale * (magnitude * large_scale)};
+    if (magnitude < 0x1p-480)
+      return {magnitude * small_scale * (magnitude * small_scale), 0, 0};
+    return {0, magnitude * magnitude, 0};
+  }
+
+  template <Number T>
+  [[nodiscard]] constexpr Sums lift(const T& element, Index) const {
+    const double magnitude = detail::absolute_value(element);
+    return kind == Norm::l2 ? squared(magnitude) : Sums{0, magnitude, 0};
+  }
+
+  [[nodiscard]] constexpr Sums combine(const Sums& a, const Sums& b) const {
+    if (kind == Norm::max)
+      return a.medium > b.medium || detail::is_nan(a.medium) ? a : b;
+    return {a.small + b.small, a.medium + b.medium, a.large + b.large};
+  }
+
+  [[nodiscard]] constexpr double finish(const Sums& sums) const {
+    if (kind != Norm::l2)
+      return sums.medium;
+    if (sums.large > 0)
+      return __builtin_sqrt(sums.large + sums.medium * large_scale * large_scale) / large_scale;
+    if (sums.medium != 0)
+      return __builtin_sqrt(sums.medium + sums.small / small_scale / small_scale);
+    return __builtin_sqrt(sums.small) / small_scale;
+  }
+};
+
+template <class Reduction>
+using ReductionOutput = decltype(std::declval<const Reduction&>().finish(std::declval<const Reduction&>().identity));
+
+template <Executor E, class X, class Reduction, class Output>
+void reduce_into(const char* operation, const E& executor, const X& tensor, std::uint64_t axes,
+                 const Reduction& reduction, const Output& output) {
+  const auto view = tensor.view();
+  static_assert(view.rank < 64, "a reduction takes ranks up to 63");
+  if constexpr (requires { Reduction::needs_elements; })
+    for (std::size_t axis = 0; axis < view.rank; ++axis)
+      check(view.shape()[axis] > 0 || (axes >> axis & 1) == 0, "{}: axis {} of the shape {} has no elements", operation,
+            axis, view.shape());
+  if (output.numel() == 0)
+    return;
+  detail::prepare(executor, tensor);
+  bool needs_positions = false;
+  if constexpr (requires { Reduction::needs_positions; })
+    needs_positions = Reduction::needs_positions;
+  launch_reduction<detail::ElementOf<const X>>(
+      executor, {{view.shape().data(), view.rank}, axes, detail::operand_of(view), detail::operand_of(output), 0, needs_positions},
+      reduction);
+}
+
+template <Executor E, class X, class Reduction>
+auto reduce_with(const char* operation, const E& executor, const X& tensor, const Reduction& reduction) {
+  const detail::ExecutorScope scope{detail::stream_of(executor)};
+  Tensor<ReductionOutput<Reduction>, 0, detail::ResultSpace<E>> result{Extent<0>{}};
+  reduce_into(operation, executor, tensor, ~std::uint64_t{0}, reduction, result.view());
+  detail::finish(executor);
+  return *result.data();
+}
+
+template <Executor E, class X, class Reduction, std::size_t Count>
+auto reduce_with(const char* operation, const E& executor, const X& tensor, const Reduction& reduction,
+                 const Extent<Count>& axes) {
+  constexpr std::size_t rank = detail::tensor_rank<const X>;
+  static_assert(Count <= rank, "a reduction was given more axes than its tensor has");
+  std::uint64_t chosen = 0;
+  for (const Index axis : axes)
+    chosen |= std::uint64_t{1} << detail::axis_position(operation, axis, rank);
+  check(std::cmp_equal(std::popcount(chosen), Count), "{}: the axes {} name one twice", operation, axes);
+
+  Extent<rank - Count> shape;
+  for (std::size_t axis = 0, kept = 0; axis < rank; ++axis)
+    if ((chosen >> axis & 1) == 0)
+      shape[kept++] = tensor.view().shape()[axis];
+  const detail::ExecutorScope scope{detail::stream_of(executor)};
+  Tensor<ReductionOutput<Reduction>, rank - Count, detail::SpaceOf<const X>> result{shape};
+  reduce_into(operation, executor, tensor, chosen, reduction, result.view());
+  return result;
+}
+
+template <bool Largest, class X, std::size_t... Count>
+auto extreme_index(const char* operation, const auto& executor, const X& tensor, const Extent<Count>&... axes) {
+  auto found = reduce_with(operation, executor, tensor, ExtremeReduction<detail::ElementOf<const X>, Largest, true>{}, axes...);
+  if constexpr (sizeof...(Count) == 0)
+    return indices(tensor)(found);
+  else
+    return found;
+}
+
+} // namespace weft
+
+export namespace weft {
+
+template <class X>
+concept NumberTensor = TensorLike<const X> && Number<detail::ElementOf<const X>>;
+template <class X>
+concept RealTensor = TensorLike<const X> && RealNumber<detail::ElementOf<const X>>;
+
+/// Combines the elements, converted to the identity's type, by an operation that must be associative and commutative.
+template <Element Value, std::invocable<Value, Value> Operation>
+[[nodiscard]] Value reduce_tensor(const Executor auto& executor, const TensorLike auto& tensor, const Value& identity,
+                                  const Operation& operation) {
+  detail::check_kernel_function(executor, operation);
+  return reduce_with("reduce_tensor", executor, tensor, UserReduction<Value, Operation>{identity, operation});
+}
+
+template <std::size_t Count, Element Value, std::invocable<Value, Value> Operation>
+[[nodiscard]] auto reduce_tensor(const Executor auto& executor, const TensorLike auto& tensor, const Extent<Count>& axes,
+                                 const Value& identity, const Operation& operation) {
+  detail::check_kernel_function(executor, operation);
+  return reduce_with("reduce_tensor", executor, tensor, UserReduction<Value, Operation>{identity, operation}, axes);
+}
+
+/// Integers add in 64 bits, which is the result's type. Narrow floats add in and give `float`; `float` adds in `double`.
+template <NumberTensor X, std::size_t... Count>
+[[nodiscard]] auto sum(const Executor auto& executor, const X& tensor, const Extent<Count>&... axes) {
+  return reduce_with("sum", executor, tensor, SumReduction<detail::ElementOf<const X>>{}, axes...);
+}
+
+/// NaN if any element is. Throws if a reduced axis is empty, as do the next three.
+template <RealTensor X, std::size_t... Count>
+[[nodiscard]] auto min_value(const Executor auto& executor, const X& tensor, const Extent<Count>&... axes) {
+  return reduce_with("min_value", executor, tensor, ExtremeReduction<detail::ElementOf<const X>, false, false>{}, axes...);
+}
+
+template <RealTensor X, std::size_t... Count>
+[[nodiscard]] auto max_value(const Executor auto& executor, const X& tensor, const Extent<Count>&... axes) {
+  return reduce_with("max_value", executor, tensor, ExtremeReduction<detail::ElementOf<const X>, true, false>{}, axes...);
+}
+
+/// Returns the first index of `min_value`. Given axes, it returns flat positions over those axes.
+template <RealTensor X, std::size_t... Count>
+[[nodiscard]] auto min_index(const Executor auto& executor, const X& tensor, const Extent<Count>&... axes) {
+  return extreme_index<false>("min_index", executor, tensor, axes...);
+}
+
+/// Returns the first index of `max_value`. Given axes, it returns flat positions over those axes.
+template <RealTensor X, std::size_t... Count>
+[[nodiscard]] auto max_index(const Executor auto& executor, const X& tensor, const Extent<Count>&... axes) {
+  return extreme_index<true>("max_index", executor, tensor, axes...);
+}
+
+template <TensorLike X, std::predicate<detail::ElementOf<const X>> Predicate>
+[[nodiscard]] Index count_if(const Executor auto& executor, const X& tensor, const Predicate& predicate) {
+  detail::check_kernel_function(executor, predicate);
+  return reduce_with("count_if", executor, tensor, CountReduction<Predicate>{0, predicate});
+}
+
+template <TensorLike X, std::size_t Count, std::predicate<detail::ElementOf<const X>> Predicate>
+[[nodiscard]] auto count_if(const Executor auto& executor, const X& tensor, const Extent<Count>& axes,
+                            const Predicate& predicate) {
+  detail::check_kernel_function(executor, predicate);
+  return reduce_with("count_if", executor, tensor, CountReduction<Predicate>{0, predicate}, axes);
+}
+
+/// Returns a norm as a `double`. Squares neither overflow nor vanish on the way.
+[[nodiscard]] double norm(const Executor auto& executor, const NumberTensor auto& tensor, Norm kind = Norm::l2) {
+  return reduce_with("norm", executor, tensor, NormReduction{{}, kind});
+}
+
+template <std::size_t Count>
+[[nodiscard]] auto norm(const Executor auto& executor, const NumberTensor auto& tensor, const Extent<Count>& axes,
+                        Norm kind = Norm::l2) {
+  return reduce_with("norm", executor, tensor, NormReduction{{}, kind}, axes);
+}
+
+// The same, on the tensor's own executor.
+[[nodiscard]] auto reduce_tensor(const TensorLike auto& x, const auto&... rest) { return reduce_tensor(detail::executor_for(x), x, rest...); }
+[[nodiscard]] auto sum(const NumberTensor auto& x, const auto&... axes) { return sum(detail::executor_for(x), x, axes...); }
+[[nodiscard]] auto min_value(const RealTensor auto& x, const auto&... axes) { return min_value(detail::executor_for(x), x, axes...); }
+[[nodiscard]] auto max_value(const RealTensor auto& x, const auto&... axes) { return max_value(detail::executor_for(x), x, axes...); }
+[[nodiscard]] auto min_index(const RealTensor auto& x, const auto&... axes) { return min_index(detail::executor_for(x), x, axes...); }
+[[nodiscard]] auto max_index(const RealTensor auto& x, const auto&... axes) { return max_index(detail::executor_for(x), x, axes...); }
+[[nodiscard]] auto count_if(const TensorLike auto& x, const auto&... rest) { return count_if(detail::executor_for(x), x, rest...); }
+[[nodiscard]] auto norm(const NumberTensor auto& x, const auto&... rest) { return norm(detail::executor_for(x), x, rest...); }
+
+} // namespace weft

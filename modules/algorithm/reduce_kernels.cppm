@@ -1,0 +1,216 @@
+// The kernels of every reduction. The order in which values combine follows from the plan alone, and the plan from the
+// layout alone, so a result has the same bits on every run.
+module;
+#include <weft/attributes.hpp>
+export module weft.algorithm:reduce_kernels;
+import weft.prelude.standard;
+import weft.tensor;
+import :executor;
+import :loop;
+import :traversal;
+
+export namespace weft::detail {
+
+/// Combines the values of each group of `lanes` threads, a power of two, into its first, as a tree in shared memory.
+/// A group's threads are `spacing` apart.
+template <class Value, class Combine>
+WEFT_INLINE void combine_in_block(const Block& block, PerThread<Slot<Value>>& values, std::uint32_t lanes,
+                                  std::uint32_t spacing, const Combine& combine) {
+  Slot<Value>* const shared = block.shared<Slot<Value>>();
+  const auto lane_of = [&](std::uint32_t thread) { return thread >> std::countr_zero(spacing) & (lanes - 1); };
+#pragma nounroll
+  for (std::uint32_t half = lanes / 2; half > 0; half /= 2) {
+    Block::each_thread([&](std::uint32_t thread) {
+      if (lane_of(thread) - half < half)
+        shared[thread] = values[thread];
+    });
+    Block::barrier();
+    Block::each_thread([&](std::uint32_t thread) {
+      if (lane_of(thread) < half)
+        values[thread].value = combine(values[thread].value, shared[thread + half * spacing].value);
+    });
+  }
+  if (lanes > 1)
+    Block::barrier();
+}
+
+} // namespace weft::detail
+
+namespace weft {
+
+using detail::Block;
+using detail::block_threads;
+
+/// Each output is shared among `lanes` threads of each of `splits` blocks.
+struct ReducePlan {
+  detail::Traversal<2> kept;    ///< The input and the output.
+  detail::Traversal<2> reduced; ///< The input and the position among the reduced elements.
+  bool along_rows = false;      ///< Whether packets lie along a reduced axis, or else along a kept one.
+  std::uint32_t lanes = 1;
+  std::uint32_t splits = 1;
+
+  [[nodiscard]] constexpr std::uint32_t packets_per_block() const { return block_threads / lanes; }
+};
+
+struct ReduceRequest {
+  std::span<const Index> shape;
+  std::uint64_t reduced_axes; ///< A bit for each.
+  detail::Operand input;
+  detail::Operand output; ///< Its strides are those of the kept axes alone.
+  Index width;
+  bool needs_positions;
+};
+
+ReducePlan plan_reduction(const ReduceRequest& request);
+
+/// A `Reduction` has an `identity`, and `lift(element, position)`, `combine(a, b)` and `finish(accumulator)`.
+template <class T, class Reduction>
+struct ReduceKernel {
+  using Accumulator = decltype(Reduction::identity);
+  using Output = decltype(std::declval<const Reduction&>().finish(std::declval<Accumulator>()));
+  static constexpr std::size_t width = std::min<std::size_t>(detail::packet_width<T>, 8);
+  static constexpr std::size_t loads_in_flight = 4;
+  static_assert(sizeof(Accumulator) <= 128, "a reduction's accumulator may have at most 128 bytes");
+
+  Reduction reduction;
+  Accumulator* partials; ///< With several splits: for each, a value for each lane of each kept packet.
+  Index first_block;
+  ReducePlan plan;
+
+  struct Role {
+    Index packet;
+    std::uint32_t lane;
+  };
+
+  /// Neighbouring threads read neighbouring memory.
+  [[nodiscard]] WEFT_INLINE Role role_of(Index group, std::uint32_t thread) const {
+    const std::uint32_t packets = plan.packets_per_block();
+    const std::uint32_t fast = plan.along_rows ? plan.lanes : packets;
+    const std::uint32_t low = thread & (fast - 1);
+    const std::uint32_t high = thread >> std::countr_zero(fast);
+    return {group * packets + (plan.along_rows ? high : low), plan.along_rows ? low : high};
+  }
+
+  [[nodiscard]] WEFT_INLINE detail::PacketPlace<2> place_of(const Role& role) const {
+    return role.packet < plan.kept.packets ? plan.kept(role.packet) : detail::PacketPlace<2>{};
+  }
+
+  WEFT_INLINE void operator()(const Block& block) const {
+    const Index number = first_block + block.index();
+    const Index groups = ceil_div(plan.kept.packets, plan.packets_per_block());
+    const Index split = plan.splits == 1 ? 0 : static_cast<std::uint32_t>(number) / static_cast<std::uint32_t>(groups);
+    const Index group = number - split * groups;
+
+    detail::PerThread<detail::Slot<Accumulator>> totals[width];
+    Block::each_thread([&](std::uint32_t thread) {
+      detail::each_lane<width>(width, [&](std::uint32_t lane) { totals[lane][thread].value = reduction.identity; });
+      const Role role = role_of(group, thread);
+      if (const auto place = place_of(role); place.count > 0)
+        accumulate(place, split * plan.lanes + role.lane, [&](std::uint32_t lane, const Accumulator& value) {
+          totals[lane][thread].value = reduction.combine(totals[lane][thread].value, value);
+        });
+      if (plan.along_rows)
+        detail::each_lane<width - 1>(width - 1, [&](std::uint32_t lane) {
+          totals[0][thread].value = reduction.combine(totals[0][thread].value, totals[lane + 1][thread].value);
+        });
+    });
+
+    detail::each_lane<width>(plan.kept.width, [&](std::uint32_t lane) {
+      detail::combine_in_block(block, totals[lane], plan.lanes, plan.along_rows ? 1 : plan.packets_per_block(),
+                               [&](const Accumulator& a, const Accumulator& b) { return reduction.combine(a, b); });
+    });
+
+    Block::each_thread([&](std::uint32_t thread) {
+      const Role role = role_of(group, thread);
+      if (role.lane != 0)
+        return;
+      const auto place = place_of(role);
+      detail::each_lane<width>(place.count, [&](std::uint32_t lane) {
+        if (plan.splits > 1)
+          partials[(role.packet * plan.kept.width + lane) * plan.splits + split] = totals[lane][thread].value;
+        else
+          write(place, lane, totals[lane][thread].value);
+      });
+    });
+  }
+
+  WEFT_INLINE void write(const detail::PacketPlace<2>& place, std::uint32_t lane, const Accumulator& total) const {
+    *reinterpret_cast<Output*>(place.addresses[1] + lane * plan.kept.x.strides[1]) = reduction.finish(total);
+  }
+
+  WEFT_INLINE void accumulate(const detail::PacketPlace<2>& output, Index first, const auto& add) const {
+    const Index step = Index{plan.lanes} * plan.splits;
+    const Index stride = plan.along_rows ? plan.reduced.x.strides[0] : plan.kept.x.strides[0];
+    const Index position_stride = plan.along_rows ? plan.reduced.x.strides[1] : 0;
+#pragma nounroll
+    for (Index packet = first; packet < plan.reduced.packets; packet += Index{loads_in_flight} * step) {
+      detail::PacketOf<T, width> values[loads_in_flight];
+      detail::PacketPlace<2> places[loads_in_flight]{};
+      detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t load) {
+        if (packet + load * step >= plan.reduced.packets)
+          return;
+        detail::PacketPlace<2>& place = places[load] = plan.reduced(packet + load * step);
+        place.count = plan.along_rows ? place.count : output.count;
+        values[load] = detail::load_packet<T, width>(output.addresses[0] + place.addresses[0], stride, place.count);
+      });
+      detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t load) {
+        detail::each_lane<width>(places[load].count, [&](std::uint32_t lane) {
+          add(lane, reduction.lift(values[load][lane].value, places[load].addresses[1] + lane * position_stride));
+        });
+      });
+    }
+  }
+};
+
+/// Combines the splits' partial results, with `lanes` threads for each output.
+template <class First>
+struct ReduceFinishKernel {
+  using Accumulator = First::Accumulator;
+  First first;
+  std::uint32_t lanes;
+
+  WEFT_INLINE void operator()(const Block& block) const {
+    const ReducePlan& plan = first.plan;
+    const auto output_of = [&](std::uint32_t thread) { return (block.index() * block_threads + thread) / lanes; };
+    const auto place_of = [&](std::uint32_t thread) { return first.place_of({output_of(thread) / plan.kept.width, 0}); };
+    const auto combine = [&](const Accumulator& a, const Accumulator& b) { return first.reduction.combine(a, b); };
+
+    detail::PerThread<detail::Slot<Accumulator>> totals;
+    Block::each_thread([&](std::uint32_t thread) {
+      totals[thread].value = first.reduction.identity;
+      if (output_of(thread) % plan.kept.width < place_of(thread).count)
+        for (std::uint32_t split = thread % lanes; split < plan.splits; split += lanes)
+          totals[thread].value = combine(totals[thread].value, first.partials[output_of(thread) * plan.splits + split]);
+    });
+    detail::combine_in_block(block, totals, lanes, 1, combine);
+    Block::each_thread([&](std::uint32_t thread) {
+      const std::uint32_t lane = output_of(thread) % plan.kept.width;
+      if (const auto place = place_of(thread); thread % lanes == 0 && lane < place.count)
+        first.write(place, lane, totals[thread].value);
+    });
+  }
+};
+
+template <class T, Executor E, class Reduction>
+void launch_reduction(const E& executor, ReduceRequest request, const Reduction& reduction) {
+  using Kernel = ReduceKernel<T, Reduction>;
+  using Accumulator = Kernel::Accumulator;
+  request.width = Kernel::width;
+  Kernel kernel{reduction, nullptr, 0, plan_reduction(request)};
+  const ReducePlan& plan = kernel.plan;
+  const Index outputs = plan.kept.packets * plan.kept.width;
+  Buffer<Accumulator, detail::ScratchSpace<E>> partials{static_cast<std::size_t>(plan.splits > 1 ? outputs * plan.splits : 0)};
+  kernel.partials = partials.data();
+
+  constexpr std::size_t shared_bytes = block_threads * sizeof(Accumulator);
+  const Index blocks = ceil_div(plan.kept.packets, plan.packets_per_block()) * plan.splits;
+  for (const Index most = detail::plan_limits().launch_blocks; kernel.first_block < blocks; kernel.first_block += most)
+    detail::launch(executor, {std::min(most, blocks - kernel.first_block), shared_bytes}, kernel);
+  if (plan.splits > 1) {
+    const std::uint32_t lanes = std::min(std::bit_ceil(ceil_div(plan.splits, 8)), +block_threads);
+    detail::launch(executor, {ceil_div(outputs * lanes, block_threads), shared_bytes},
+                   ReduceFinishKernel<Kernel>{kernel, lanes});
+  }
+}
+
+} // namespace weft

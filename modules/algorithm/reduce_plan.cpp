@@ -1,0 +1,72 @@
+module weft.algorithm;
+import weft.prelude.ranges;
+import weft.prelude.standard;
+
+namespace weft {
+namespace {
+
+/// The axes of one kind, with their strides in the input and in a second operand.
+struct AxisGroup {
+  std::vector<Index> shape;
+  std::vector<Index> input_strides;
+  std::vector<Index> other_strides;
+
+  [[nodiscard]] detail::Loop loop(detail::Operand input, detail::Operand other) const {
+    input.strides = input_strides.data();
+    other.strides = other_strides.data();
+    return detail::make_loop(shape, std::array{input, other});
+  }
+};
+
+std::uint64_t fastest_stride(const detail::Loop& loop) {
+  // One less, so that no axis at all and a repeated one are both slowest.
+  return static_cast<std::uint64_t>((loop.axes.empty() ? 0 : loop.axes.back().strides[0]) - 1);
+}
+
+std::uint32_t power_of_two_covering(Index count) {
+  return std::bit_ceil(static_cast<std::uint32_t>(std::clamp<Index>(count, 1, detail::block_threads)));
+}
+
+} // namespace
+
+ReducePlan plan_reduction(const ReduceRequest& request) {
+  AxisGroup kept;
+  AxisGroup reduced;
+  for (const auto [axis, length] : ranges::views::enumerate(request.shape)) {
+    AxisGroup& group = (request.reduced_axes >> axis & 1) != 0 ? reduced : kept;
+    group.shape.push_back(length);
+    group.input_strides.push_back(request.input.strides[axis]);
+    group.other_strides.push_back(&group == &kept ? request.output.strides[kept.other_strides.size()] : 0);
+  }
+  Index count = 1;
+  for (const std::size_t axis : ranges::views::indices(reduced.shape.size()) | ranges::views::reverse) {
+    reduced.other_strides[axis] = request.needs_positions ? count : 0;
+    count *= reduced.shape[axis];
+  }
+
+  const detail::Loop outputs = kept.loop(request.input, request.output);
+  const detail::Loop inputs = reduced.loop({.element_bytes = request.input.element_bytes}, {});
+  ReducePlan plan;
+  plan.along_rows = fastest_stride(inputs) <= fastest_stride(outputs);
+  plan.kept = detail::traverse<2>(outputs, {plan.along_rows ? 1 : request.width});
+  plan.reduced = detail::traverse<2>(inputs, {plan.along_rows ? request.width : 1});
+  if (count == 0)
+    plan.reduced.packets = 0;
+
+  // Constants, not facts of the device, so that every GPU combines in the same order.
+  const Index wanted_blocks = detail::tune("RB", 4096);
+  const Index least_packets_per_thread = detail::tune("RP", 8);
+  const Index useful_lanes = ceil_div(plan.reduced.packets, least_packets_per_thread);
+  if (plan.along_rows) {
+    plan.lanes = power_of_two_covering(std::max(useful_lanes, std::min<Index>(plan.reduced.packets / 2, 4)));
+  } else {
+    const Index to_fill_the_gpu = ceil_div(wanted_blocks * detail::block_threads, plan.kept.packets);
+    const std::uint32_t beside_a_warp = detail::block_threads / std::min(power_of_two_covering(plan.kept.packets), 32U);
+    plan.lanes = std::min(beside_a_warp, power_of_two_covering(std::min(useful_lanes, to_fill_the_gpu)));
+  }
+  const Index groups = ceil_div(plan.kept.packets, plan.packets_per_block());
+  plan.splits = static_cast<std::uint32_t>(std::max<Index>(std::min(wanted_blocks / groups, useful_lanes / plan.lanes), 1));
+  return plan;
+}
+
+} // namespace weft

@@ -1,0 +1,201 @@
+// Lays a tile out in shared memory, and shares its loads and stores among the threads of a block.
+module weft.algorithm;
+import weft.prelude.ranges;
+import weft.prelude.standard;
+import :tile_plan;
+
+namespace weft {
+namespace {
+
+using detail::Loop;
+using detail::magnitude;
+
+constexpr Index most_shared_bytes = Index{48} << 10;
+
+class GpuTilePlanner {
+public:
+  GpuTilePlanner(const Loop& words, const Tile& tile)
+      : loop_{words}, tile_{tile}, word_{words.element_bytes[0]}, per_chunk_{chunk_bytes / word_} {}
+
+  std::optional<GpuTilePlan> plan() {
+    if (!plan_grid())
+      return std::nullopt;
+    const Index tile_bytes = round_up(plan_loads(), 128);
+    if (tile_bytes > most_shared_bytes)
+      return std::nullopt;
+    plan_stores();
+    choose_swizzle();
+    const Index table_bytes = 4 * (plan_.table_size + plan_.table_size / per_chunk_);
+    plan_.table_offset = static_cast<std::uint32_t>(tile_bytes);
+    plan_.shared_bytes = static_cast<std::uint32_t>(tile_bytes + table_bytes);
+    return plan_.shared_bytes <= most_shared_bytes ? std::optional{plan_} : std::nullopt;
+  }
+
+private:
+  [[nodiscard]] Index stride(std::size_t axis, std::size_t side) const { return loop_.axes[axis].strides[side]; }
+
+  /// Returns whether every run of a side starts on a chunk boundary.
+  [[nodiscard]] bool is_aligned(std::size_t side, std::size_t run_axes) const {
+    Index bits = plan_.addresses[side];
+    for (const auto [place, axis] : ranges::views::enumerate(tile_.order[side])) {
+      const Index length = loop_.axes[axis].length;
+      if (place >= run_axes)
+        bits |= stride(axis, side);
+      else if (tile_.lengths[axis] < length)
+        bits |= stride(axis, side) * tile_.lengths[axis] | stride(axis, side) * length;
+    }
+    return bits % chunk_bytes == 0;
+  }
+
+  static void add_level(TileLoops& loops, Index length, Index shared, Index global) {
+    loops.levels.push_back({static_cast<std::uint32_t>(length), static_cast<std::int32_t>(shared), global});
+    loops.count *= static_cast<std::uint32_t>(length);
+  }
+
+  /// Turns levels that were added fastest first into a nest, repeated `times` over.
+  static void seal(TileLoops& loops, Index times) {
+    ranges::reverse(loops.levels);
+    loops.count *= static_cast<std::uint32_t>(times);
+    loops.radix = detail::Radix{loops.count};
+  }
+
+  bool plan_grid() {
+    plan_.source_begin = plan_.addresses[from_side] = loop_.addresses[from_side];
+    plan_.source_end = plan_.source_begin + word_;
+    plan_.addresses[to_side] = loop_.addresses[to_side];
+    for (const detail::LoopAxis& axis : loop_.axes)
+      (axis.strides[from_side] < 0 ? plan_.source_begin : plan_.source_end) +=
+          (axis.length - 1) * axis.strides[from_side];
+
+    Index tiles = 1;
+    for (const std::size_t axis : tile_.grid_order(loop_)) {
+      const Index length = loop_.axes[axis].length;
+      const Index count = ceil_div(length, tile_.lengths[axis]);
+      plan_.grid.push_back({static_cast<std::uint32_t>(count),
+                            static_cast<std::uint32_t>(tile_.lengths[axis]),
+                            length - tile_.lengths[axis],
+                            {stride(axis, to_side), stride(axis, from_side)}});
+      tiles *= count;
+    }
+    plan_.tiles = static_cast<std::uint32_t>(tiles);
+    plan_.grid_radix = detail::Radix{tiles};
+    return tiles <= detail::plan_limits().narrow_count;
+  }
+
+  /// Returns the bytes that the tile takes. Each stride in shared memory equals the global one modulo 16.
+  Index plan_loads() {
+    const std::size_t run_axes = tile_.run_axes[from_side];
+    for (const std::size_t axis : tile_.order[from_side] | ranges::views::take(run_axes)) {
+      shared_strides_[axis] = stride(axis, from_side);
+      plan_.origin += static_cast<std::int32_t>(std::max<Index>(-stride(axis, from_side), 0) * (tile_.lengths[axis] - 1));
+    }
+    plan_.addresses[from_side] -= plan_.origin;
+
+    const Index run_bytes = tile_.run[from_side] * word_;
+    const Index slack = is_aligned(from_side, run_axes) ? 0 : chunk_bytes - word_;
+    plan_.source_run_bytes = static_cast<std::uint32_t>(run_bytes);
+    plan_.source_run_chunks = static_cast<std::uint32_t>(ceil_div(run_bytes + slack, chunk_bytes));
+
+    Index extent = run_bytes + slack; // so that no two runs share a chunk
+    for (const std::size_t axis : tile_.order[from_side] | ranges::views::drop(run_axes))
+      if (tile_.lengths[axis] > 1) {
+        shared_strides_[axis] = extent + ((stride(axis, from_side) - extent) & (chunk_bytes - 1));
+        extent += shared_strides_[axis] * (tile_.lengths[axis] - 1);
+        add_level(plan_.loads, tile_.lengths[axis], shared_strides_[axis], stride(axis, from_side));
+      }
+    seal(plan_.loads, plan_.source_run_chunks);
+    return extent + slack;
+  }
+
+  void plan_stores() {
+    // A segment must be whole steps of the run's slowest axis and whole chunks. If that
+    // makes it too long, the run ends one axis earlier.
+    const Tile::Axes& order = tile_.order[to_side];
+    std::size_t run_axes = tile_.run_axes[to_side];
+    Index run = tile_.run[to_side];
+    const auto step = [&] { return run / tile_.lengths[order[run_axes - 1]]; };
+    const auto period_chunks = [&] { return step() / std::gcd(step(), per_chunk_); };
+    while (period_chunks() > 128 && run / per_chunk_ > 128) {
+      run = step();
+      --run_axes;
+    }
+
+    const Index chunks = std::max<Index>(run / per_chunk_, 1);
+    const Index even = ceil_div(chunks, ceil_div(chunks, word_ >= 4 ? detail::tune("W4", 32) : word_ == 2 ? detail::tune("W2", 16) : detail::tune("W1", 8)));
+    const Index segment_chunks = std::min(round_up(even, period_chunks()), chunks);
+    const Index segment = segment_chunks * per_chunk_;
+    plan_.run = static_cast<std::uint32_t>(run);
+    plan_.segments = static_cast<std::uint32_t>(ceil_div(chunks, segment_chunks));
+    plan_.segment_chunks = FastDivisor{static_cast<std::uint32_t>(segment_chunks)};
+    plan_.table_size = static_cast<std::uint32_t>(segment + per_chunk_ - 1);
+    const Index edges = std::min(run, run % per_chunk_ + (is_aligned(to_side, run_axes) ? 0 : per_chunk_));
+    plan_.has_edges = edges > 0;
+    plan_.edge_elements = FastDivisor{static_cast<std::uint32_t>(std::max<Index>(edges, 1))};
+
+    for (const std::size_t axis : order | ranges::views::take(run_axes - 1))
+      add_level(plan_.positions, tile_.lengths[axis], shared_strides_[axis], 0);
+    const Index slowest_stride = shared_strides_[order[run_axes - 1]];
+    add_level(plan_.positions, ceil_div(std::max<Index>(run, plan_.table_size), step()), slowest_stride, 0);
+    seal(plan_.positions, 1);
+
+    // Neighbouring rows are neighbours in the source, so that a warp reads the same shared words.
+    const auto run_axis_list = order | ranges::views::take(run_axes);
+    for (const std::uint8_t axis : tile_.order[from_side])
+      if (tile_.lengths[axis] > 1 && ranges::count_if(run_axis_list, [&](auto other) { return other == axis; }) == 0)
+        add_level(plan_.rows, tile_.lengths[axis], shared_strides_[axis], stride(axis, to_side));
+    plan_.runs = plan_.rows.count;
+    seal(plan_.rows, plan_.segments);
+    plan_.segment_shared = static_cast<std::int32_t>(segment / step() * slowest_stride);
+  }
+
+  /// Tries each swizzle on the first elements that neighbouring threads gather, and keeps the one that hits most banks.
+  void choose_swizzle() {
+    detail::InlineVector<std::uint32_t, 32> addresses;
+    for (std::uint32_t lane = 0; lane < std::min(plan_.segment_chunks.divisor(), 32U); ++lane)
+      addresses.push_back(plan_.origin + plan_.positions(lane * static_cast<std::uint32_t>(per_chunk_)).shared);
+    int least_crowding = std::numeric_limits<int>::max();
+    for (const std::uint32_t shift : {31, 3, 4, 5, 6, 7, 8, 9, 10}) {
+      int hits[32]{};
+      int crowding = 0;
+      for (const std::uint32_t address : addresses)
+        crowding += hits[swizzled(address, shift) / 4 % 32]++;
+      if (crowding < least_crowding) {
+        least_crowding = crowding;
+        plan_.swizzle_shift = shift;
+      }
+    }
+  }
+
+  const Loop& loop_;
+  const Tile& tile_;
+  Index word_;
+  Index per_chunk_;
+  Index shared_strides_[detail::max_axes + 1]{};
+  GpuTilePlan plan_{};
+};
+
+} // namespace
+
+std::optional<GpuTilePlan> plan_gpu_tiles(const Loop& words, Tile* chosen) {
+  const Index word = words.element_bytes[0];
+  if (words.axes.empty() || words.count() * word < detail::plan_limits().tiled_bytes)
+    return std::nullopt;
+  // Long runs of whole chunks on both sides have nothing to gain from shared memory.
+  const detail::LoopAxis& fastest = words.axes.back();
+  if (word == chunk_bytes && fastest.strides[from_side] == word && fastest.length * word >= detail::tune("DR", 512))
+    return std::nullopt;
+
+  // Short runs are padded in shared memory, and may fit only in a smaller tile.
+  for (Index capacity = detail::tune("CAP", detail::plan_limits().tile_bytes), tries = 0; tries < 3; capacity /= 2, ++tries) {
+    const auto tile = choose_tile(words, {capacity, detail::tune("AL", 32), {detail::tune("OD", 32), detail::tune("OS", 32)}});
+    if (!tile)
+      break;
+    if (chosen != nullptr)
+      *chosen = *tile;
+    if (auto plan = GpuTilePlanner{words, *tile}.plan())
+      return plan;
+  }
+  return std::nullopt;
+}
+
+} // namespace weft

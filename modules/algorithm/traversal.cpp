@@ -1,0 +1,84 @@
+module;
+#include <cstdlib>
+module weft.algorithm;
+import weft.prelude.ranges;
+import weft.prelude.standard;
+
+namespace weft::detail {
+namespace {
+
+/// Returns the axis along which some operand is faster than along the loop's fastest, if there is one.
+const LoopAxis* transposed_axis(const Loop& loop) {
+  for (const std::size_t operand : ranges::views::indices(std::size_t{1}, std::max<std::size_t>(loop.operands, 1))) {
+    const auto pace = [&](const LoopAxis& axis) {
+      return static_cast<std::uint64_t>(magnitude(axis.strides[operand]) - 1); // a repeated axis is slowest
+    };
+    const LoopAxis* const fastest = ranges::min_element(loop.axes, {}, pace);
+    if (loop.axes.size() > 1 && loop.axes.back().strides[operand] != 0 && pace(*fastest) < pace(loop.axes.back()))
+      return fastest;
+  }
+  return nullptr;
+}
+
+/// Covers `steps` with tiles of at most `most`, as evenly as it can.
+void cover(Traversal<max_operands>::TiledAxis& tiled, const LoopAxis& axis, Index steps, Index most) {
+  tiled.length = axis.length;
+  tiled.tiles = ceil_div(steps, most);
+  tiled.tile = steps >= 4 * most ? most : ceil_div(steps, tiled.tiles);
+  ranges::copy(axis.strides, tiled.strides);
+}
+
+} // namespace
+
+Index tune(const char* name, Index otherwise) {
+  const char* const text = std::getenv(name);
+  return text != nullptr ? std::atoll(text) : otherwise;
+}
+
+TraversalShape gpu_traversal_shape(Index width) { return {width, tune("TP", 4), tune("TR", 64)}; }
+
+Traversal<max_operands> plan_traversal(const Loop& loop, TraversalShape shape) {
+  Traversal<max_operands> plan;
+  plan.width = static_cast<std::uint32_t>(shape.width);
+  ranges::copy(loop.addresses, plan.addresses);
+  if (loop.axes.empty())
+    return plan;
+
+  const LoopAxis* const transposed = shape.tile_rows > 1 ? transposed_axis(loop) : nullptr;
+  const Index row_packets = ceil_div(loop.axes.back().length, shape.width);
+  cover(plan.x, loop.axes.back(), row_packets, transposed != nullptr ? shape.tile_packets : row_packets);
+  if (transposed != nullptr)
+    cover(plan.y, *transposed, transposed->length, shape.tile_rows);
+
+  plan.packets = plan.x.tiles * plan.x.tile * plan.y.tiles * plan.y.tile;
+  for (const LoopAxis& axis : loop.axes)
+    if (&axis != transposed && &axis != &loop.axes.back()) {
+      plan.outer.push_back(axis);
+      plan.packets *= axis.length;
+    }
+  plan.flat = loop.axes.size() == 1;
+  plan.narrow = plan.packets <= plan_limits().narrow_count;
+  plan.radix = Radix{plan.packets};
+  return plan;
+}
+
+std::string to_string(const Traversal<max_operands>& traversal) {
+  return message("{} packets of {}, rows of {}, {}{}-bit positions",
+                 {traversal.packets, traversal.width, traversal.x.length,
+                  traversal.y.length > 1 ? message("tiles of {} by {}, ", {traversal.y.tile, traversal.x.tile * traversal.width}) : "",
+                  traversal.narrow ? 32 : 64});
+}
+
+void for_each_row(const Loop& loop, void (*action)(const void*, const PacketPlace<max_operands>&, const Index*),
+                  const void* context) {
+  const auto traversal = plan_traversal(loop, transposed_axis(loop) != nullptr ? TraversalShape{64, 1, 64}
+                                                                               : TraversalShape{4096});
+  const Index tasks = std::min(traversal.packets, ceil_div(loop.count(), 1 << 15));
+  const Index per_task = ceil_div(traversal.packets, tasks);
+  parallel_for(tasks, [&](Index task) {
+    for (Index packet = task * per_task; packet < std::min(traversal.packets, (task + 1) * per_task); ++packet)
+      action(context, traversal(packet), traversal.x.strides);
+  });
+}
+
+} // namespace weft::detail

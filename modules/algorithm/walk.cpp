@@ -1,0 +1,75 @@
+module weft.algorithm;
+import weft.prelude.ranges;
+import weft.prelude.standard;
+
+namespace weft {
+namespace {
+
+/// Chooses how far a thread jumps along the step axis, given the elements in and between its slices.
+/// More steps spread the cost of decoding, which grows with the rank; an aligned jump keeps a warp's accesses whole.
+Index choose_jump(Index length, Index slice, Index stride, std::size_t rank, Index width) {
+  const Index most_steps = rank <= 3 ? detail::tune("S3", 2) : rank <= 6 ? detail::tune("S6", 4) : detail::tune("S9", 8);
+  const Index steps = std::clamp<Index>(length * slice / (width * detail::plan_limits().filling_threads), 1, most_steps);
+  const Index longest = std::max<Index>(detail::plan_limits().narrow_count / slice, 1);
+  const Index even = std::min(ceil_div(length, steps), longest);
+
+  for (const Index alignment : {Index{32}, Index{8}, width}) {
+    const Index multiple = alignment / std::gcd(alignment, stride);
+    const Index jump = round_up(even, multiple) <= longest ? round_up(even, multiple) : longest / multiple * multiple;
+    if (jump > 0 && 4 * length >= 3 * steps * jump)
+      return std::min(jump, length);
+  }
+  return even;
+}
+
+} // namespace
+
+WalkPlan plan_walk(const WalkRequest& request, WalkAxis* axes) {
+  const auto [shape, strides, step_axis, width, aligned] = request;
+  const Index slice = ranges::accumulate(shape, Index{1}, std::multiplies{}) / shape[step_axis];
+  if (slice > detail::plan_limits().narrow_count)
+    return {};
+
+  WalkPlan plan;
+  const Index step_stride = strides != nullptr ? strides[step_axis] : slice;
+  plan.jump = choose_jump(shape[step_axis], slice, step_stride, shape.size(), width);
+  plan.steps = ceil_div(shape[step_axis], plan.jump);
+  plan.slab = static_cast<std::uint32_t>(slice * plan.jump);
+  plan.radix = detail::Radix{plan.slab};
+
+  detail::InlineVector<std::uint8_t, 63> order; // of the axes longer than 1, slowest first
+  for (const auto [axis, length] : ranges::views::enumerate(shape))
+    if (length > 1)
+      order.push_back(checked_cast<std::uint8_t>(axis));
+  if (strides != nullptr)
+    detail::sort_small(order, [&](std::size_t a, std::size_t b) {
+      return detail::magnitude(strides[a]) > detail::magnitude(strides[b]);
+    });
+
+  std::uint32_t slower = 1;
+  for (const std::size_t axis : order) {
+    axes[axis] = {slower, static_cast<std::uint32_t>(axis == step_axis ? plan.jump : shape[axis])};
+    slower *= axes[axis].length;
+  }
+  if (strides == nullptr)
+    return plan;
+
+  Index run = 1;     // the elements that lie one after another
+  Index breaks = 0;  // the bits of every distance between such runs
+  plan.packed = true;
+  for (const std::size_t axis : order | ranges::views::reverse) {
+    if (axes[axis].length == 1)
+      continue;
+    plan.packed = plan.packed && strides[axis] == run;
+    if (plan.packed)
+      run *= axes[axis].length;
+    else
+      breaks |= strides[axis] | run;
+  }
+  if (plan.steps > 1)
+    breaks |= plan.jump * step_stride;
+  plan.vectors = aligned && breaks % width == 0 && detail::tune("VEC", 1);
+  return plan;
+}
+
+} // namespace weft

@@ -1,0 +1,137 @@
+// Visits the indices of a shape for a user's function.
+//
+// Decoding an index costs more than storing an element, so a GPU thread decodes a few indices once and then steps
+// them along one slow axis. That axis is known at compile time, which lets the compiler hoist whatever the function
+// computes from the other axes out of the loop.
+module;
+#include <weft/attributes.hpp>
+export module weft.algorithm:walk;
+import weft.prelude.standard;
+import weft.tensor;
+import :digits;
+import :loop;
+import :traversal;
+
+namespace weft {
+
+struct WalkAxis {
+  std::uint32_t slower = 1; ///< The product of the lengths that change more slowly.
+  std::uint32_t length = 1;
+};
+
+/// The threads share out the "slab": the shape with its step axis cut down to `jump`.
+struct WalkPlan {
+  detail::Radix radix;
+  std::uint32_t slab = 0; ///< Its element count; 0 if 32 bits cannot describe it.
+  Index jump = 1;
+  Index steps = 1;
+  bool packed = false;  ///< An element's offset is its position in the slab.
+  bool vectors = false; ///< A thread's elements are neighbours in one aligned packet.
+};
+
+struct WalkRequest {
+  std::span<const Index> shape;
+  const Index* strides; ///< Null for index order.
+  std::size_t step_axis;
+  Index width;
+  bool aligned;
+};
+
+WalkPlan plan_walk(const WalkRequest& request, WalkAxis* axes);
+
+/// One GPU thread's `Width` indices.
+template <std::size_t Rank, std::size_t StepAxis, std::size_t Width>
+struct Walker {
+  Extent<Rank> indices[Width];
+  std::uint32_t positions[Width];
+};
+
+template <std::size_t Rank, std::size_t StepAxis, std::size_t Width>
+struct Walk {
+  WalkPlan plan;
+  Index step_length;
+  WalkAxis axes[Rank];
+
+  Walk(const Extent<Rank>& shape, const Index* strides, bool aligned) : step_length{shape[StepAxis]} {
+    plan = plan_walk({{shape.data(), Rank}, strides, StepAxis, Width, aligned}, axes);
+  }
+
+  [[nodiscard]] detail::Grid grid() const { return {ceil_div(Index{plan.slab}, detail::block_threads * Width)}; }
+
+  /// A lane past the end of the slab starts past the end of the step axis.
+  [[nodiscard]] WEFT_INLINE Walker<Rank, StepAxis, Width> start(std::uint32_t block, std::uint32_t thread) const {
+    Walker<Rank, StepAxis, Width> walker;
+    const std::uint32_t first = block * detail::block_threads * Width + thread * (plan.vectors ? Width : 1);
+#pragma unroll
+    for (std::uint32_t lane = 0; lane < Width; ++lane) {
+      const std::uint32_t position = first + lane * (plan.vectors ? 1 : detail::block_threads);
+      const detail::Digits digits = plan.radix(position);
+#pragma unroll
+      for (std::size_t axis = 0; axis < Rank; ++axis)
+        walker.indices[lane][axis] = digits.at(axes[axis].slower, axes[axis].length);
+      if (position >= plan.slab)
+        walker.indices[lane][StepAxis] = step_length;
+      walker.positions[lane] = position;
+    }
+    return walker;
+  }
+};
+
+/// For the rare shape that is both huge and short along its step axis.
+template <std::size_t Rank, class Function>
+struct WideForeachKernel {
+  NdIter<Rank> indices;
+  Function function;
+
+  WEFT_INLINE void operator()(const detail::Block& block) const {
+    detail::Block::each_thread([&](std::uint32_t thread) {
+      const Index threads = Index{block.count()} * detail::block_threads;
+#pragma nounroll
+      for (Index at = Index{block.index()} * detail::block_threads + thread; at < indices.size(); at += threads) {
+        const Extent<Rank> index = indices(at);
+        function(index);
+      }
+    });
+  }
+};
+
+template <std::size_t Rank, class Function>
+void launch_wide_foreach(const StreamRef& stream, const Extent<Rank>& shape, const Function& function) {
+  const Index blocks = std::min(ceil_div(numel(shape), detail::block_threads), detail::plan_limits().launch_blocks);
+  detail::launch(stream, {blocks}, WideForeachKernel<Rank, Function>{NdIter{shape}, function});
+}
+
+/// Calls `row(index, count)` for runs along the fastest axis that cover the positions from `begin` to `end`.
+template <bool FirstAxisFastest, std::size_t Rank, class Row>
+[[gnu::always_inline]] inline void for_each_run(const Extent<Rank> shape, Index begin, Index end, const Row& row) {
+  constexpr auto axis_at = [](std::size_t pace) { return FirstAxisFastest ? pace : Rank - 1 - pace; };
+  Extent<Rank> index;
+  Index rest = begin;
+#pragma unroll
+  for (std::size_t pace = 0; pace < Rank; ++pace) {
+    index[axis_at(pace)] = rest % shape[axis_at(pace)];
+    rest /= shape[axis_at(pace)];
+  }
+  while (begin < end) {
+    const Index count = std::min(end - begin, shape[axis_at(0)] - index[axis_at(0)]);
+    row(index, count);
+    begin += count;
+    index[axis_at(0)] = 0;
+#pragma unroll
+    for (std::size_t pace = 1; pace < Rank; ++pace) {
+      if (++index[axis_at(pace)] < shape[axis_at(pace)])
+        break;
+      index[axis_at(pace)] = 0;
+    }
+  }
+}
+
+/// Calls `piece(begin, end)` on the CPU workers for pieces of at least `least` that cover `[0, count)`.
+template <std::invocable<Index, Index> Piece>
+void for_each_piece(Index count, Index least, const Piece& piece) {
+  const Index size = round_up(ceil_div(count, Index{16} * cpu_thread_count()), least);
+  detail::parallel_for(ceil_div(count, size),
+                       [&](Index task) { piece(task * size, std::min(count, (task + 1) * size)); });
+}
+
+} // namespace weft

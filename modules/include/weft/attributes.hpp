@@ -1,0 +1,18 @@
+// Attributes for weft's own module units, which do without the vendors' headers.
+#pragma once
+
+#if defined(__CUDA__) || defined(__HIP__)
+#define WEFT_COMPILES_KERNELS
+#define WEFT_HOST_DEVICE __attribute__((host, device))
+#else
+#define WEFT_HOST_DEVICE
+#endif
+
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#define WEFT_DEVICE_PASS
+#endif
+
+#define WEFT_INLINE __attribute__((always_inline)) WEFT_HOST_DEVICE inline
+
+/// For a lambda, after its parameters.
+#define WEFT_INLINED __attribute__((always_inline))

@@ -1,0 +1,110 @@
+// The records of a pool's blocks, and the way from a live block's address to its record.
+module weft.memory:block_table;
+import weft.prelude.standard;
+
+namespace weft {
+
+using BlockId = std::uint32_t;
+inline constexpr BlockId no_block = 0;
+
+/// A live or free piece of a chunk. It fills one cache line.
+struct alignas(64) BlockRecord {
+  static constexpr std::uint32_t live = ~0U;
+
+  std::uintptr_t address = 0;
+  std::size_t size = 0;
+  BlockId before = no_block; ///< The neighbours within the chunk.
+  BlockId after = no_block;
+  BlockId left = no_block; ///< The links of a `FreeIndex`.
+  BlockId right = no_block;
+  std::uint32_t owner = live; ///< For a free block, the free list that holds it.
+  std::uint32_t slack = 0;    ///< For a live block, the bytes beyond those asked for.
+
+  // Work before `epoch` on the owner's stream may still touch the bytes from `dirty_begin` to `dirty_end`.
+  std::uint64_t epoch = 0;
+  std::uintptr_t dirty_begin = 0;
+  std::uintptr_t dirty_end = 0;
+
+  [[nodiscard]] std::uintptr_t end() const { return address + size; }
+  [[nodiscard]] bool is_dirty() const { return dirty_begin < dirty_end; }
+  [[nodiscard]] bool is_whole_chunk() const { return before == no_block && after == no_block; }
+};
+
+class BlockRecords {
+public:
+  BlockRecord& operator[](BlockId id) { return records_[id]; }
+
+  /// May move the records.
+  BlockId add(const BlockRecord& record) {
+    if (spare_ == no_block) {
+      records_.push_back(record);
+      return static_cast<BlockId>(records_.size() - 1);
+    }
+    const BlockId id = std::exchange(spare_, records_[spare_].after);
+    records_[id] = record;
+    return id;
+  }
+
+  void remove(BlockId id) { records_[id].after = std::exchange(spare_, id); }
+
+private:
+  std::vector<BlockRecord> records_{1}; // record 0 absorbs writes to a missing neighbour
+  BlockId spare_ = no_block;
+};
+
+/// A hash table with linear probing. A slot is 8 bytes, so a search usually reads one cache line.
+class LiveBlocks {
+public:
+  void insert(std::uintptr_t address, BlockId id) {
+    if (++count_ * 2 > slots_.size())
+      for (const Slot slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size())))
+        if (slot.id != no_block)
+          place(slot);
+    place({hash(address), id});
+  }
+
+  /// Returns the block's slot, which holds `no_block` if there is none.
+  std::size_t find(std::uintptr_t address, BlockRecords& records) const {
+    const std::uint32_t wanted = hash(address);
+    std::size_t at = wanted & mask();
+    while (slots_[at].id != no_block && (slots_[at].hash != wanted || records[slots_[at].id].address != address))
+      at = (at + 1) & mask();
+    return at;
+  }
+
+  [[nodiscard]] BlockId operator[](std::size_t slot) const { return slots_[slot].id; }
+
+  /// Closes the hole with later entries that a search would otherwise no longer reach.
+  void erase(std::size_t hole) {
+    --count_;
+    for (std::size_t at = (hole + 1) & mask(); slots_[at].id != no_block; at = (at + 1) & mask())
+      if (((at - slots_[at].hash) & mask()) >= ((at - hole) & mask()))
+        slots_[std::exchange(hole, at)] = slots_[at];
+    slots_[hole] = {};
+  }
+
+private:
+  struct Slot {
+    std::uint32_t hash = 0;
+    BlockId id = no_block;
+  };
+
+  static std::uint32_t hash(std::uintptr_t address) {
+    const std::uint64_t mixed = address * 0x9e37'79b9'7f4a'7c15;
+    return static_cast<std::uint32_t>((mixed ^ mixed >> 29) * 0xbf58'476d'1ce4'e5b9 >> 32);
+  }
+
+  [[nodiscard]] std::size_t mask() const { return slots_.size() - 1; }
+
+  void place(Slot slot) {
+    std::size_t at = slot.hash & mask();
+    while (slots_[at].id != no_block)
+      at = (at + 1) & mask();
+    slots_[at] = slot;
+  }
+
+  std::vector<Slot> slots_{64};
+  std::size_t count_ = 0;
+};
+
+} // namespace weft

@@ -1,0 +1,104 @@
+export module weft.memory:concepts;
+import weft.prelude.standard;
+import weft.runtime;
+
+namespace weft {
+
+// One concept per requirement, so that the compiler's note names the one that is missing.
+template <class R>
+concept DeclaresSpace = MemorySpace<typename R::Space>;
+
+template <class R, class... Stream>
+concept HasAllocate = requires(R& resource, std::size_t bytes, std::size_t alignment, const Stream&... stream) {
+  { resource.allocate(bytes, alignment, stream...) } -> std::same_as<void*>;
+};
+
+template <class R, class... Stream>
+concept HasNoexceptDeallocate =
+    requires(R& resource, void* pointer, std::size_t bytes, std::size_t alignment, const Stream&... stream) {
+      { resource.deallocate(pointer, bytes, alignment, stream...) } noexcept;
+    };
+
+} // namespace weft
+
+export namespace weft {
+
+/// Gives out memory in its `Space`. `allocate(bytes, alignment)` returns a block that may be used at once, or throws
+/// a `std::bad_alloc`; `deallocate(pointer, bytes, alignment)` takes back one that no queued work will touch.
+template <class R>
+concept MemoryResource = DeclaresSpace<std::remove_reference_t<R>> && HasAllocate<R> && HasNoexceptDeallocate<R>;
+
+/// Also takes a stream as the last argument of both. The block may then be used by work queued on that
+/// stream after `allocate`, and by work queued on it before `deallocate`.
+template <class R>
+concept StreamOrderedResource = MemoryResource<R> && HasAllocate<R, StreamRef> && HasNoexceptDeallocate<R, StreamRef>;
+
+/// A resource of memory in `Space`.
+template <class R, class Space>
+concept ResourceIn = MemoryResource<R> && std::same_as<typename std::remove_reference_t<R>::Space, Space>;
+
+namespace detail {
+
+/// The arguments of any call to a resource.
+struct Request {
+  std::size_t bytes;
+  std::size_t alignment;
+  const StreamRef* stream = nullptr;
+  std::source_location where = {};
+};
+
+/// Passes on as much of the request as the resource takes.
+template <MemoryResource R>
+void* allocate_from(R& resource, const Request& request) {
+  const auto call = [&](const auto&... stream) {
+    if constexpr (requires { resource.allocate(request.bytes, request.alignment, stream..., request.where); })
+      return resource.allocate(request.bytes, request.alignment, stream..., request.where);
+    else
+      return resource.allocate(request.bytes, request.alignment, stream...);
+  };
+  if constexpr (StreamOrderedResource<R>)
+    if (request.stream != nullptr)
+      return call(*request.stream);
+  return call();
+}
+
+/// Waits for the stream on behalf of a resource that knows none.
+template <MemoryResource R>
+void deallocate_to(R& resource, void* pointer, const Request& request) noexcept {
+  if (request.stream != nullptr) {
+    if constexpr (StreamOrderedResource<R>)
+      return resource.deallocate(pointer, request.bytes, request.alignment, *request.stream);
+    else
+      StreamPoint{*request.stream}.finish();
+  }
+  resource.deallocate(pointer, request.bytes, request.alignment);
+}
+
+/// Spells the four calls of a stream-ordered resource in terms of `Self::acquire` and `Self::release`.
+template <class Self>
+class ResourceCalls {
+  using Where = std::source_location;
+
+public:
+  [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment, Where where = Where::current()) {
+    return self().acquire({bytes, alignment, nullptr, where});
+  }
+  [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment, const StreamRef& stream,
+                               Where where = Where::current()) {
+    return self().acquire({bytes, alignment, &stream, where});
+  }
+  void deallocate(void* pointer, std::size_t bytes, std::size_t alignment) noexcept {
+    self().release(pointer, {bytes, alignment});
+  }
+  void deallocate(void* pointer, std::size_t bytes, std::size_t alignment, const StreamRef& stream) noexcept {
+    self().release(pointer, {bytes, alignment, &stream});
+  }
+
+private:
+  friend Self;
+  ResourceCalls() = default;
+  Self& self() noexcept { return static_cast<Self&>(*this); }
+};
+
+} // namespace detail
+} // namespace weft

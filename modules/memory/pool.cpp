@@ -1,0 +1,290 @@
+// When a pool grows, shrinks and waits. Its books are in pool_books.cppm.
+module weft.memory;
+import weft.prelude.standard;
+import :block_table;
+import :pool_books;
+
+namespace weft {
+
+class PoolCore::State {
+public:
+  State(AnyResource upstream, detail::SpaceKind space, const PoolOptions& options)
+      : upstream_{upstream}, space_{space}, options_{options},
+        books_{options.granularity, space != detail::SpaceKind::device} {
+    check(std::has_single_bit(options.granularity) && options.granularity <= std::size_t{1} << 30,
+          "MemoryPool: the granularity {} is not a power of two up to 2^30", options.granularity);
+    check(options.initial_size <= options.maximum_size, "MemoryPool: the initial size {} is above the maximum {}",
+          options.initial_size, options.maximum_size);
+    detail::check_request("MemoryPool", options.initial_size, 1);
+    const std::size_t size = std::min(rounded(options.initial_size), room());
+    if (std::unique_lock lock{mutex_}; size > 0 && grow(lock, size, options.granularity) == no_block)
+      detail::throw_out_of_memory("MemoryPool", size);
+  }
+
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+
+  ~State() {
+    for (const detail::StreamPoint& work : books_.all_pending_work())
+      work.finish();
+    for (const auto& [address, chunk] : chunks_)
+      return_upstream(address, chunk);
+  }
+
+  void* allocate(const detail::Request& request) {
+    if (!std::has_single_bit(request.alignment) || (request.bytes | request.alignment) > detail::max_allocation_bytes)
+      detail::check_request("MemoryPool", request.bytes, request.alignment);
+    if (request.bytes == 0)
+      return nullptr;
+    std::unique_lock lock{mutex_};
+    if (const BlockId id = find(request, is_tight()); id != no_block) [[likely]]
+      return take(id, request);
+
+    lock.unlock();
+    const std::scoped_lock one_grower{upstream_mutex_};
+    lock.lock();
+    return take(make_room(lock, request), request);
+  }
+
+  void deallocate(void* pointer, const detail::Request& request) noexcept {
+    if (pointer == nullptr)
+      return;
+    const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+    const StreamRef* stream = request.stream;
+    std::vector<detail::StreamPoint> copies;
+    std::unique_lock lock{mutex_};
+    if (is_shared_with_host() && books_.live_bytes(address) == request.bytes) {
+      copies = detail::take_host_copies(pointer, request.bytes);
+      if (!copies.empty()) {
+        lock.unlock();
+        stream = detail::join_streams(stream, copies);
+        lock.lock();
+      }
+    }
+    if (books_.give_back(address, request.bytes, stream)) [[likely]] {
+      statistics_.live_bytes -= request.bytes;
+      if (stream != nullptr)
+        detail::note_release(*stream);
+      return;
+    }
+    const auto live_bytes = books_.live_bytes(address);
+    lock.unlock();
+    is_valid_free("MemoryPool", pointer, request.bytes, live_bytes);
+  }
+
+  void trim(std::size_t keep_bytes) {
+    const std::scoped_lock one_grower{upstream_mutex_};
+    Lock lock{mutex_};
+    wait_for_streams(lock);
+    shrink_to(lock, keep_bytes);
+  }
+
+  PoolStatistics statistics() {
+    const std::scoped_lock lock{mutex_};
+    return statistics_;
+  }
+
+private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  struct Chunk {
+    std::size_t size;
+    std::size_t alignment;
+  };
+
+  [[nodiscard]] bool is_tight() const { return options_.policy == PoolPolicy::tight; }
+  [[nodiscard]] bool is_shared_with_host() const {
+    return space_ == detail::SpaceKind::pinned || space_ == detail::SpaceKind::managed;
+  }
+  [[nodiscard]] std::size_t rounded(std::size_t bytes) const {
+    return (bytes + options_.granularity - 1) & (0 - options_.granularity);
+  }
+  [[nodiscard]] std::size_t room() const {
+    return (options_.maximum_size - statistics_.reserved_bytes) & (0 - options_.granularity);
+  }
+  [[nodiscard]] std::size_t peak_with(std::size_t bytes) const {
+    return std::max(statistics_.peak_live_bytes, statistics_.live_bytes + bytes);
+  }
+
+  /// Small requests share a chunk, which a tight pool keeps to a thousandth of its peak. Others get their own.
+  [[nodiscard]] std::size_t chunk_size(std::size_t size) const {
+    const std::size_t shared = rounded(is_tight() ? peak_with(size) / 1024 : std::size_t{2} << 20);
+    return size <= shared / 2 ? std::max(size, std::min(shared, room())) : size;
+  }
+
+  /// A block that outlives its neighbours keeps its whole chunk from going back, so a tight pool would
+  /// rather swap a large idle chunk for one that fits. It does so while upstream calls stay rare.
+  bool would_pin_chunk(const BlockRecord& block, std::size_t size) const {
+    const std::size_t upstream_calls = statistics_.upstream_allocations + statistics_.upstream_deallocations;
+    return block.is_whole_chunk() && block.size - size > std::max(peak_with(size) / 333, size / 9) &&
+           upstream_calls * 5 < requests_ * 2 && statistics_.reserved_bytes > options_.initial_size;
+  }
+
+  BlockId find(const detail::Request& request, bool spare_idle_chunks) {
+    const PoolBooks::Owner owner = books_.find_owner(request.stream);
+    const std::size_t size = rounded(request.bytes);
+    constexpr int most_candidates = 8;
+    std::size_t least = size;
+    for (int candidate = 0; candidate < most_candidates; ++candidate) {
+      const BlockId id = books_.best_fit(least, owner);
+      if (id == no_block)
+        return no_block;
+      const BlockRecord& block = books_[id];
+      if (block.size - size < ((0 - block.address) & (request.alignment - 1)))
+        least = size + request.alignment - options_.granularity; // enough wherever it starts
+      else if (spare_idle_chunks && would_pin_chunk(block, size))
+        least = block.size + options_.granularity;
+      else
+        return id;
+    }
+    return no_block;
+  }
+
+  void* take(BlockId id, const detail::Request& request) {
+    const std::uintptr_t address = books_.take(id, request.bytes, rounded(request.bytes), request.alignment);
+    ++requests_;
+    statistics_.live_bytes += request.bytes;
+    statistics_.peak_live_bytes = std::max(statistics_.peak_live_bytes, statistics_.live_bytes);
+    return reinterpret_cast<void*>(address);
+  }
+
+  /// Tries each source of memory in turn, from the one that holds nobody up to the one that stops the host.
+  BlockId make_room(Lock& lock, const detail::Request& request) {
+    const std::size_t size = rounded(request.bytes);
+    settle_streams(request.stream);
+    if (const BlockId id = find(request, is_tight()); id != no_block)
+      return id;
+
+    const std::size_t wanted = chunk_size(size);
+    if (is_tight()) {
+      const std::size_t peak = peak_with(size);
+      const std::size_t target = std::max(peak + peak / 100, statistics_.peak_reserved_bytes);
+      shrink_to(lock, target - std::min(target, wanted));
+    }
+    if (const BlockId id = grow(lock, wanted, request.alignment); id != no_block)
+      return id;
+
+    if (statistics_.live_bytes + size <= options_.maximum_size) {
+      if (request.stream != nullptr)
+        books_.adopt_all(*request.stream);
+      else
+        wait_for_streams(lock);
+      if (const BlockId id = find(request, false); id != no_block)
+        return id;
+      shrink_to(lock, 0);
+      if (const BlockId id = grow(lock, size, request.alignment); id != no_block)
+        return id;
+    }
+    detail::fail(ErrorCode::out_of_memory, "MemoryPool: out of memory for {} bytes, with {} live and {} reserved: {}",
+                 request.bytes, statistics_.live_bytes, statistics_.reserved_bytes,
+                 size > room() ? "that is past its maximum size" : "its upstream has no more");
+  }
+
+  void settle_streams(const StreamRef* requester) {
+    const PoolBooks::Owner own = books_.find_owner(requester);
+    for (PoolBooks::Owner owner = 1; owner < books_.owner_count(); ++owner)
+      books_.settle(owner, owner != own);
+  }
+
+  void wait_for_streams(Lock& lock) {
+    const std::vector<detail::StreamPoint> pending = books_.all_pending_work();
+    unlocked(lock, [&] {
+      for (const detail::StreamPoint& work : pending)
+        work.synchronize();
+    });
+    settle_streams(nullptr);
+  }
+
+  /// Returns the new chunk, or `no_block` if the maximum or the upstream does not allow it.
+  BlockId grow(Lock& lock, std::size_t size, std::size_t alignment) {
+    if (size > room())
+      return no_block;
+    const Chunk chunk{size, std::max(alignment, options_.granularity)};
+    void* pointer = nullptr;
+    try {
+      unlocked(lock, [&] { pointer = upstream_.allocate({chunk.size, chunk.alignment}); });
+    } catch (const std::bad_alloc&) {
+      return no_block;
+    }
+    check(pointer != nullptr, "MemoryPool: its upstream returned null for {} bytes instead of throwing", size);
+    const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+    chunks_.emplace(address, chunk);
+    ++statistics_.upstream_allocations;
+    statistics_.reserved_bytes += size;
+    statistics_.peak_reserved_bytes = std::max(statistics_.peak_reserved_bytes, statistics_.reserved_bytes);
+    return books_.add_chunk(address, size);
+  }
+
+  /// Returns as few idle chunks as will bring the reserved bytes down to `limit`, each after its pending work.
+  void shrink_to(Lock& lock, std::size_t limit) {
+    if (statistics_.reserved_bytes <= limit)
+      return;
+    std::set<std::pair<std::size_t, BlockId>> idle;
+    for (const BlockId id : books_.idle_chunks())
+      idle.emplace(books_[id].size, id);
+
+    std::vector<detail::StreamPoint> pending;
+    std::vector<std::pair<std::uintptr_t, Chunk>> leaving;
+    while (!idle.empty() && statistics_.reserved_bytes > limit) {
+      const auto enough = idle.lower_bound({statistics_.reserved_bytes - limit, no_block});
+      const auto [size, id] = idle.extract(enough == idle.end() ? std::prev(enough) : enough).value();
+      if (books_[id].is_dirty())
+        pending.push_back(books_.pending_work(id));
+      leaving.emplace_back(books_[id].address, chunks_.extract(books_[id].address).mapped());
+      books_.remove_chunk(id);
+      statistics_.reserved_bytes -= size;
+      ++statistics_.upstream_deallocations;
+    }
+    unlocked(lock, [&] {
+      for (const detail::StreamPoint& work : pending)
+        work.finish();
+      for (const auto& [address, chunk] : leaving)
+        return_upstream(address, chunk);
+    });
+  }
+
+  void return_upstream(std::uintptr_t address, const Chunk& chunk) noexcept {
+    books_.set_poisoned(address, chunk.size, false);
+    auto* const pointer = reinterpret_cast<void*>(address);
+    upstream_.deallocate(pointer, {chunk.size, chunk.alignment});
+  }
+
+  /// Whatever may wait for a stream runs without the lock, because a stream's callback may free a block.
+  static void unlocked(Lock& lock, const std::invocable auto& action) {
+    struct Relock {
+      Lock& lock;
+      ~Relock() { lock.lock(); }
+    };
+    lock.unlock();
+    const Relock relock{lock};
+    action();
+  }
+
+  const AnyResource upstream_;
+  const detail::SpaceKind space_;
+  const PoolOptions options_;
+
+  std::mutex upstream_mutex_; ///< Taken before `mutex_`. The upstream need not be thread-safe.
+  std::mutex mutex_;
+  PoolBooks books_;
+  PoolStatistics statistics_;
+  std::size_t requests_ = 0;
+  std::map<std::uintptr_t, Chunk> chunks_;
+};
+
+PoolCore::PoolCore(AnyResource upstream, detail::SpaceKind space, const PoolOptions& options)
+    : state_{std::make_unique<State>(upstream, space, options)} {}
+
+PoolCore::~PoolCore() = default;
+
+void* PoolCore::allocate(const detail::Request& request) { return state_->allocate(request); }
+
+void PoolCore::deallocate(void* pointer, const detail::Request& request) noexcept {
+  state_->deallocate(pointer, request);
+}
+
+void PoolCore::trim(std::size_t keep_bytes) { state_->trim(keep_bytes); }
+
+PoolStatistics PoolCore::statistics() const { return state_->statistics(); }
+
+} // namespace weft

@@ -1,0 +1,100 @@
+export module weft.numeric:data_type;
+import weft.prelude.standard;
+import weft.core;
+import :element;
+import :small_float;
+
+export namespace weft {
+
+/// An element type at run time. The list may grow.
+enum class DataType : std::uint8_t {
+  boolean,
+  int8,
+  int16,
+  int32,
+  int64,
+  uint8,
+  uint16,
+  uint32,
+  uint64,
+  float16,
+  bfloat16,
+  float32,
+  float64,
+  complex64,
+  complex128,
+  float8_e4m3,
+  float8_e5m2,
+  float8_e4m3_fnuz,
+  float8_e5m2_fnuz,
+};
+
+} // namespace weft
+
+namespace weft {
+
+/// In the order of `DataType`.
+using DataTypes = std::tuple<bool, std::int8_t, std::int16_t, std::int32_t, std::int64_t, std::uint8_t, std::uint16_t,
+                             std::uint32_t, std::uint64_t, Half, BFloat16, float, double, std::complex<float>,
+                             std::complex<double>, Float8E4M3, Float8E5M2, Float8E4M3Fnuz, Float8E5M2Fnuz>;
+
+/// `long long` and `char` are other types than the fixed-width integers, but hold the same values.
+template <class T, class Listed>
+concept StoredLike = std::same_as<T, Listed> ||
+                     (std::integral<T> && std::integral<Listed> && !std::same_as<T, bool> &&
+                      !std::same_as<Listed, bool> && sizeof(T) == sizeof(Listed) &&
+                      std::is_signed_v<T> == std::is_signed_v<Listed>);
+
+template <class T, class... Listed>
+consteval DataType find_data_type(std::tuple<Listed...>* /*list*/) {
+  int position = 0;
+  static_cast<void>(((StoredLike<T, Listed> || (++position, false)) || ...));
+  return static_cast<DataType>(position);
+}
+
+} // namespace weft
+
+export namespace weft {
+
+/// A number whose bits are those of a `DataType`.
+template <class T>
+concept NamedNumber = Number<T> && ElementTraits<std::remove_const_t<T>>::same_bits;
+
+template <NamedNumber T>
+inline constexpr DataType data_type_of = find_data_type<detail::ValueOf<T>>(static_cast<DataTypes*>(nullptr));
+
+namespace detail {
+
+inline constexpr std::size_t data_type_count = std::tuple_size<DataTypes>::value;
+
+/// Calls `function(T{})` for the type that `type` names.
+template <class Function>
+constexpr void visit_data_type(DataType type, const Function& function) {
+  const auto position = static_cast<std::size_t>(type);
+  check(position < data_type_count, "{} is no DataType", position);
+  [&]<std::size_t... Each>(std::index_sequence<Each...>) {
+    ((position == Each ? function(std::tuple_element_t<Each, DataTypes>{}) : void()), ...);
+  }(std::make_index_sequence<data_type_count>{});
+}
+
+} // namespace detail
+
+/// Returns the size of one element in bytes.
+[[nodiscard]] constexpr std::size_t size_of(DataType type) {
+  std::size_t bytes = 0;
+  detail::visit_data_type(type, [&](auto element) { bytes = sizeof element; });
+  return bytes;
+}
+
+/// Returns NumPy's or ml_dtypes' name for the type.
+[[nodiscard]] std::string to_string(DataType type) {
+  constexpr const char* names[detail::data_type_count] = {
+      "bool",      "int8",       "int16",         "int32",       "int64",           "uint8",          "uint16",
+      "uint32",    "uint64",     "float16",       "bfloat16",    "float32",         "float64",        "complex64",
+      "complex128", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"};
+  const auto position = static_cast<std::size_t>(type);
+  check(position < detail::data_type_count, "{} is no DataType", position);
+  return names[position];
+}
+
+} // namespace weft

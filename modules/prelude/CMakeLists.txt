@@ -1,0 +1,2 @@
+_weft_add_module(prelude INTERFACES standard.cppm ranges.cppm)
+target_link_libraries(weft_prelude PUBLIC range-v3::range-v3)

@@ -1,0 +1,96 @@
+// The emulation's settings, and which of its devices is current or may reach another.
+module weft.runtime;
+import weft.prelude.standard;
+import :backend;
+
+namespace weft::backend {
+namespace {
+
+constexpr int max_emulated_devices = 16;
+
+thread_local int this_threads_device = 0;
+std::atomic<bool> peer_access[max_emulated_devices][max_emulated_devices];
+
+std::optional<std::uint64_t> number_from_environment(const char* name) {
+  const char* const value = std::getenv(name);
+  if (value == nullptr || *value == '\0')
+    return std::nullopt;
+  const std::string_view text = value;
+  std::uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  check(error == std::errc{} && end == text.end(), "{} is \"{}\", which is not a whole number", name, text);
+  return number;
+}
+
+class Settings {
+public:
+  static Settings& instance() {
+    static auto* const settings = new Settings; // outlives every static owner
+    return *settings;
+  }
+
+  EmulationOptions get() {
+    const std::scoped_lock lock{mutex_};
+    return options_;
+  }
+
+  void set(const EmulationOptions& options) {
+    check(options.devices >= 0 && options.devices <= max_emulated_devices, "the emulation has 0 to {} devices, not {}",
+          max_emulated_devices, options.devices);
+    const std::scoped_lock lock{mutex_};
+    options_ = options;
+    devices = options.devices;
+  }
+
+  std::atomic<int> devices = 0;
+  Status environment; ///< A mistake there leaves no devices, and this as the reason.
+
+private:
+  Settings() {
+    environment = try_call([&] {
+                    EmulationOptions options{.seed = number_from_environment("WEFT_EMULATION_SEED")};
+                    if (const auto count = number_from_environment("WEFT_EMULATED_DEVICES"))
+                      options.devices = checked_cast<int>(*count);
+                    set(options);
+                  }).status();
+  }
+
+  std::mutex mutex_;
+  EmulationOptions options_;
+};
+
+} // namespace
+
+EmulationOptions emulation_options() { return Settings::instance().get(); }
+
+void set_emulation_options(const EmulationOptions& options) { Settings::instance().set(options); }
+
+int device_count() noexcept { return Settings::instance().devices; }
+
+std::string why_no_device() {
+  const Status& environment = Settings::instance().environment;
+  return environment.ok() ? "the emulation is set to 0 devices" : environment.message();
+}
+
+int get_device() { return this_threads_device < device_count() ? this_threads_device : 0; }
+
+void set_device(int device) { this_threads_device = device; }
+
+DeviceInfo device_info(int device) {
+  return {.name = detail::message("weft emulated GPU {}", {device}),
+          .architecture = "emulated",
+          .multiprocessors = cpu_thread_count(),
+          .l2_cache_bytes = std::size_t{32} << 20};
+}
+
+bool can_access_peer(int, int) { return true; }
+
+void enable_peer_access(int peer) { peer_access[get_device()][peer] = true; }
+
+bool has_peer_access(int device, int peer) { return peer_access[device][peer]; }
+
+Status describe_error(int code, std::string_view operation) {
+  return {ErrorCode::runtime, detail::message("{}: error code {}", {operation, code})};
+}
+
+} // namespace weft::backend

@@ -1,0 +1,271 @@
+// The backend for a real GPU. It uses only calls that HIP 5.2 exports.
+module;
+#include <weft/hip.hpp>
+
+#include <cstdlib>
+module weft.runtime;
+import weft.prelude.standard;
+import :backend;
+import :stream_state;
+
+namespace weft {
+
+bool inside_emulated_kernel() noexcept { return false; }
+
+namespace backend {
+namespace {
+
+/// Set as the process exits, before the driver's own teardown. From then on no call reaches it.
+std::atomic<bool> exiting = false;
+
+struct Discovery {
+  int count = 0;
+  hipError_t result = hipSuccess;
+};
+
+const Discovery& discover() noexcept {
+  static const Discovery discovery = [] {
+    Discovery found;
+    found.result = hipGetDeviceCount(&found.count);
+    if (found.result != hipSuccess) {
+      found.count = 0;
+      static_cast<void>(hipGetLastError());
+    }
+    found.count = std::min(found.count, +max_devices);
+    // Handlers run in reverse, and the call above has registered the driver's.
+    static_cast<void>(std::atexit([] { exiting = true; }));
+    return found;
+  }();
+  return discovery;
+}
+
+/// Returns whether a runtime call succeeded. Any failure but `tolerated` throws.
+template <std::invocable Call>
+bool run(const char* operation, const Call& call, hipError_t tolerated = hipSuccess) {
+  if (exiting.load(std::memory_order_relaxed)) [[unlikely]]
+    detail::fail(ErrorCode::runtime, "{}: the process is exiting, and the GPU runtime has shut down", operation);
+  const hipError_t result = call();
+  if (result == hipSuccess) [[likely]]
+    return true;
+  if (result != tolerated)
+    describe_error(result, operation).throw_if_failed();
+  // "Not ready" is an answer, and must not wipe out an error of the user's that is waiting to be read.
+  if (result != hipErrorNotReady)
+    static_cast<void>(hipGetLastError());
+  return false;
+}
+
+/// For destructors: after a kernel fault every call fails, and there is nothing more to do about it.
+template <std::invocable Call>
+void release(const Call& call) noexcept {
+  if (!exiting && call() != hipSuccess)
+    static_cast<void>(hipGetLastError());
+}
+
+bool is_kernel_fault(hipError_t error) {
+#ifdef WEFT_PLATFORM_NVIDIA
+  if (error >= cudaErrorHardwareStackError && error <= cudaErrorInvalidPc)
+    return true;
+#endif
+  return error == hipErrorIllegalAddress || error == hipErrorLaunchFailure || error == hipErrorAssert;
+}
+
+Status status_of(hipError_t error, std::string_view operation) {
+  if (error == hipSuccess)
+    return {};
+  ErrorCode code = is_kernel_fault(error) ? ErrorCode::kernel_fault : ErrorCode::runtime;
+  if (error == hipErrorOutOfMemory)
+    code = ErrorCode::out_of_memory;
+  if (error == hipErrorNoDevice || error == hipErrorInsufficientDriver)
+    code = ErrorCode::no_device;
+  return {code, detail::message(code == ErrorCode::kernel_fault ? "{}: a kernel faulted: {} ({})" : "{}: {} ({})",
+                                {operation, hipGetErrorString(error), hipGetErrorName(error)})};
+}
+
+} // namespace
+
+Status describe_error(int code, std::string_view operation) {
+  static_cast<void>(hipGetLastError());
+  return status_of(static_cast<hipError_t>(code), operation);
+}
+
+int device_count() noexcept { return discover().count; }
+
+std::string why_no_device() { return std::string{"the runtime says: "} + hipGetErrorString(discover().result); }
+
+int get_device() {
+  int device = 0;
+  run("current_device", [&] { return hipGetDevice(&device); });
+  return device;
+}
+
+void set_device(int device) {
+  run("set the device", [&] { return hipSetDevice(device); });
+}
+
+DeviceInfo device_info(int device) {
+  hipDeviceProp_t properties{};
+  run("device_info", [&] { return hipGetDeviceProperties(&properties, device); });
+  return {.name = properties.name,
+#ifdef WEFT_PLATFORM_NVIDIA
+          .architecture = detail::message("sm_{}{}", {properties.major, properties.minor}),
+#else
+          .architecture = properties.gcnArchName,
+#endif
+          .multiprocessors = properties.multiProcessorCount,
+          .l2_cache_bytes = static_cast<std::size_t>(properties.l2CacheSize)};
+}
+
+DeviceMemory device_memory() {
+  DeviceMemory memory;
+  run("device_memory", [&] { return hipMemGetInfo(&memory.free_bytes, &memory.total_bytes); });
+  return memory;
+}
+
+bool can_access_peer(int device, int peer) {
+  int can = 0;
+  run("can_access_peer", [&] { return hipDeviceCanAccessPeer(&can, device, peer); });
+  return can != 0;
+}
+
+void enable_peer_access(int peer) {
+  run("enable_peer_access", [&] { return hipDeviceEnablePeerAccess(peer, 0); }, hipErrorPeerAccessAlreadyEnabled);
+}
+
+EmulationOptions emulation_options() { return {}; }
+
+void set_emulation_options(const EmulationOptions&) {}
+
+NativeStream create_stream(int priority) {
+  hipStream_t stream = nullptr;
+  run("Stream", [&] { return hipStreamCreateWithPriority(&stream, hipStreamNonBlocking, priority); });
+  return stream;
+}
+
+void destroy_stream(NativeStream stream) noexcept {
+  release([&] { return hipStreamDestroy(stream); });
+}
+
+int stream_priority(NativeStream stream) {
+  int priority = 0;
+  run("priority", [&] { return hipStreamGetPriority(stream, &priority); });
+  return priority;
+}
+
+bool is_done(NativeStream stream) {
+  return run("is_done", [&] { return hipStreamQuery(stream); }, hipErrorNotReady);
+}
+
+void synchronize(NativeStream stream) {
+  run("synchronize", [&] { return hipStreamSynchronize(stream); });
+}
+
+void wait(NativeStream stream, NativeEvent event) {
+  run("wait", [&] { return hipStreamWaitEvent(stream, event, 0); });
+}
+
+// Not hipLaunchHostFunc: HIP 5.2 does not export it, and CUDA skips it after a fault.
+void add_callback(NativeStream stream, HostCall* call) {
+  const auto forward = [](hipStream_t, hipError_t error, void* erased) {
+    auto* const self = static_cast<HostCall*>(erased);
+    self->function(self, status_of(error, "stream"));
+  };
+  run("add_callback", [&] { return hipStreamAddCallback(stream, forward, call, 0); });
+}
+
+NativeEvent create_event(bool timing) {
+  hipEvent_t event = nullptr;
+  run("Event", [&] { return hipEventCreateWithFlags(&event, timing ? hipEventDefault : hipEventDisableTiming); });
+  return event;
+}
+
+void destroy_event(NativeEvent event) noexcept {
+  release([&] { return hipEventDestroy(event); });
+}
+
+void record(NativeStream stream, NativeEvent event) {
+  run("record", [&] { return hipEventRecord(event, stream); });
+}
+
+bool is_done(NativeEvent event) {
+  return run("is_done", [&] { return hipEventQuery(event); }, hipErrorNotReady);
+}
+
+void synchronize(NativeEvent event) {
+  run("synchronize", [&] { return hipEventSynchronize(event); });
+}
+
+std::optional<double> elapsed_milliseconds(NativeEvent start, NativeEvent stop) {
+  float milliseconds = 0;
+  if (!run("elapsed_time", [&] { return hipEventElapsedTime(&milliseconds, start, stop); }, hipErrorNotReady))
+    return std::nullopt;
+  return milliseconds;
+}
+
+void* allocate(detail::SpaceKind space, std::size_t bytes) {
+  void* pointer = nullptr;
+  const auto call = [&] {
+    if (space == detail::SpaceKind::device)
+      return hipMalloc(&pointer, bytes);
+    if (space == detail::SpaceKind::managed)
+      return hipMallocManaged(&pointer, bytes, hipMemAttachGlobal);
+    return hipHostMalloc(&pointer, bytes, hipHostMallocPortable | hipHostMallocMapped | hipHostMallocCoherent);
+  };
+  // No host has this much, and a runtime asked for it may answer "invalid value" or try for a long time.
+  if (bytes > std::size_t{1} << 44)
+    return nullptr;
+  return run("allocate", call, hipErrorOutOfMemory) ? pointer : nullptr;
+}
+
+void deallocate(detail::SpaceKind space, void* pointer) noexcept {
+  release([&] { return space == detail::SpaceKind::pinned ? hipHostFree(pointer) : hipFree(pointer); });
+}
+
+void* register_host(void* pointer, std::size_t bytes, [[maybe_unused]] bool read_only) {
+  constexpr unsigned flags = hipHostRegisterPortable | hipHostRegisterMapped;
+  run("RegisteredMemory", [&] {
+    hipError_t result = hipHostRegister(pointer, bytes, flags);
+#ifdef hipHostRegisterReadOnly
+    // Second, because not every device has the flag, and only pages that are mapped read-only need it.
+    if (result != hipSuccess && read_only) {
+      static_cast<void>(hipGetLastError());
+      result = hipHostRegister(pointer, bytes, flags | hipHostRegisterReadOnly);
+    }
+#endif
+    return result;
+  });
+  void* on_device = nullptr;
+  try {
+    run("RegisteredMemory", [&] { return hipHostGetDevicePointer(&on_device, pointer, 0); });
+  } catch (...) {
+    unregister_host(pointer);
+    throw;
+  }
+  return on_device;
+}
+
+void unregister_host(void* pointer) noexcept {
+  release([&] { return hipHostUnregister(pointer); });
+}
+
+void check_reachable(int, const void*) {}
+
+void copy(NativeStream stream, const void* source, void* destination, std::size_t bytes) {
+  run("copy", [&] { return hipMemcpyAsync(destination, source, bytes, hipMemcpyDefault, stream); });
+}
+
+void fill(NativeStream stream, void* destination, std::size_t bytes, std::uint8_t value) {
+  run("fill_bytes", [&] { return hipMemsetAsync(destination, value, bytes, stream); });
+}
+
+void launch(const StreamRef& stream, const detail::ErasedKernel& kernel, detail::Grid grid) {
+  auto blocks = static_cast<std::uint32_t>(grid.blocks);
+  void* arguments[] = {const_cast<void*>(kernel.object), &blocks};
+  run("launch", [&] {
+    return hipLaunchKernel(kernel.gpu_entry, dim3{blocks}, dim3{detail::block_threads}, arguments, grid.shared_bytes,
+                           StreamAccess::state(stream)->handle);
+  });
+}
+
+} // namespace backend
+} // namespace weft

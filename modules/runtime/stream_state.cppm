@@ -1,0 +1,55 @@
+module weft.runtime:stream_state;
+import weft.prelude.standard;
+import weft.core;
+import :stream;
+
+namespace weft {
+
+/// What every `StreamRef` to one stream shares.
+struct StreamState {
+  StreamState(NativeStream native, int on_device, bool owns) : handle{native}, device{on_device}, owns_handle{owns} {}
+  StreamState(const StreamState&) = delete;
+  StreamState& operator=(const StreamState&) = delete;
+  ~StreamState();
+
+  /// Keeps `failure` unless an earlier one has not been taken yet.
+  void report(Status failure);
+
+  /// Starts a new epoch and returns it. Once all work queued by now is seen to finish, pass it to `finish`.
+  std::uint64_t advance() noexcept { return ++epoch; }
+  void finish(std::uint64_t up_to) noexcept;
+
+  /// Records `fence` behind the work queued so far. Needs `mutex`.
+  void record_fence();
+
+  const NativeStream handle;
+  const int device;
+  const bool owns_handle;
+  std::atomic<bool> open = true;
+
+  std::atomic<std::uint64_t> epoch = 1;
+  std::atomic<std::uint64_t> finished = 1; ///< Points of a lower epoch are done.
+  std::atomic<std::uint64_t> release_epoch = 0;
+
+  std::mutex mutex; ///< For the fence. Never held while waiting, and never taken by a callback.
+  NativeEvent fence = nullptr;
+  std::uint64_t fence_epoch = 0; ///< Points of a lower epoch are done when the fence is.
+
+  std::mutex error_mutex;
+  std::atomic<bool> has_error = false;
+  Status error;
+};
+
+struct StreamAccess {
+  static const std::shared_ptr<StreamState>& state(const StreamRef& stream) noexcept { return stream.state_; }
+  static StreamRef refer_to(std::shared_ptr<StreamState> state) noexcept { return StreamRef{std::move(state)}; }
+  static bool& recorded(Event& event) noexcept { return event.recorded_; }
+  static bool can_time(const Event& event) noexcept { return event.recorded_ && event.timing_; }
+  static const StreamRef& stream(const ScopedStream& scope) noexcept { return scope.stream_; }
+  static const ScopedStream* outer(const ScopedStream& scope) noexcept { return scope.outer_; }
+
+  /// Returns the state of a stream that can take work, or throws.
+  static StreamState& open(const StreamRef& stream, const char* operation);
+};
+
+} // namespace weft

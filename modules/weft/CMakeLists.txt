@@ -1,0 +1,1 @@
+_weft_add_module(weft INTERFACES weft.cppm IMPORTS testing)

@@ -1,0 +1,16 @@
+find_package(Catch2 3 REQUIRED)
+
+add_library(test_support STATIC)
+target_sources(test_support PUBLIC FILE_SET CXX_MODULES FILES support/support.cppm)
+target_include_directories(test_support PUBLIC support)
+target_link_libraries(test_support PUBLIC weft::weft Catch2::Catch2WithMain)
+weft_enable_kernels(test_support)
+
+include(Catch)
+foreach(module algorithm)
+  file(GLOB sources CONFIGURE_DEPENDS ${module}/*_test.cpp)
+  add_executable(${module}_test ${sources})
+  target_link_libraries(${module}_test PRIVATE test_support)
+  weft_enable_kernels(${module}_test)
+  catch_discover_tests(${module}_test)
+endforeach()

@@ -1,0 +1,120 @@
+#include "catch.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <complex>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <numeric>
+#include <vector>
+import tests.support;
+import weft;
+
+using weft::DeviceSpace;
+using weft::Extent;
+using weft::HostSpace;
+using weft::Index;
+using weft::Layout;
+
+namespace {
+
+template <class T>
+weft::Tensor<T, 1> on_device(const std::vector<T>& values) {
+  return weft::to_device(weft::host_view(values.data(), Layout{Extent{values.size()}}));
+}
+
+} // namespace
+
+TEMPLATE_TEST_CASE("reductions equal a naive loop on random layouts", "[algorithm]", DeviceSpace, HostSpace) {
+  for (std::uint64_t seed = 0; seed < 120; ++seed) {
+    tests::Random random{seed};
+    const tests::ScopedLimits limits{random};
+    const auto shape = random.shape<4>(random.one_in(5) ? 100'000 : 3000);
+    const Layout layout = random.layout(shape);
+    std::vector<int> values(tests::storage_for(layout));
+    std::ranges::generate(values, [&] { return static_cast<int>(random.between(-50, 50)); });
+    tests::Storage<int, TestType> storage{values};
+
+    auto order = random.permutation<4>();
+    std::sort(order.begin(), order.begin() + 2);
+    std::sort(order.begin() + 2, order.end());
+    const Layout kept_first = weft::permute(layout, order);
+    const Index group = shape[order[2]] * shape[order[3]];
+    std::vector<Index> sums(layout.numel() / group);
+    std::vector<Index> places(sums.size());
+    std::vector<int> largest(sums.size(), -99);
+    for (Index at = 0; const auto& index : weft::NdIter{kept_first.shape()}) {
+      const int value = values[kept_first(index)];
+      sums[at / group] += value;
+      if (value > largest[at / group]) {
+        largest[at / group] = value;
+        places[at / group] = at % group;
+      }
+      ++at;
+    }
+
+    CAPTURE(seed, layout, order);
+    const Extent axes{order[3], order[2]};
+    REQUIRE((tests::to_vector(weft::sum(storage.view(layout), axes)) == sums));
+    REQUIRE((tests::to_vector(weft::max_index(storage.view(layout), axes)) == places));
+    REQUIRE(weft::sum(storage.view(layout)) == std::reduce(sums.begin(), sums.end()));
+    REQUIRE(values[layout(weft::max_index(storage.view(layout)))] == std::ranges::max(largest));
+  }
+}
+
+TEST_CASE("narrow types accumulate wide", "[algorithm]") {
+  CHECK(weft::sum(on_device(std::vector<weft::Half>(100'000, 1))) == 100'000.0F);
+  CHECK(weft::sum(on_device(std::vector<std::uint8_t>(100'000, 255))) == 25'500'000U);
+  CHECK(weft::sum(on_device<float>({1e8F, 1, 1, 1, -1e8F})) == 3);
+  CHECK(weft::sum(on_device<std::complex<float>>({{1, 2}, {3, -5}})) == std::complex<float>{4, -3});
+}
+
+TEST_CASE("NaN propagates, and the first of equals wins", "[algorithm]") {
+  std::vector<float> values(5000, 2);
+  values[70] = values[4000] = 1;
+  CHECK(weft::min_index(on_device(values)) == Extent{70});
+  CHECK(weft::min_value(on_device(values)) == 1);
+
+  values[3001] = values[4999] = std::numeric_limits<float>::quiet_NaN();
+  const auto tensor = on_device(values);
+  CHECK(std::isnan(weft::min_value(tensor)));
+  CHECK(std::isnan(weft::max_value(tensor)));
+  CHECK(std::isnan(weft::sum(tensor)));
+  CHECK(std::isnan(weft::norm(tensor, weft::Norm::max)));
+  CHECK(std::isnan(weft::norm(tensor)));
+  CHECK(weft::min_index(tensor) == Extent{3001});
+}
+
+TEST_CASE("a sum has the same bits on every run and platform", "[algorithm]") {
+  weft::Tensor<double, 1> values{Extent{300'001}};
+  weft::fill_random(values, weft::Normal{0, 1e6}, weft::Seed{1});
+  const double on_cpu = weft::sum(weft::to_host(values));
+  for (int run = 0; run < 5; ++run)
+    CHECK(std::bit_cast<std::uint64_t>(weft::sum(values)) == std::bit_cast<std::uint64_t>(on_cpu));
+}
+
+TEST_CASE("reducing nothing gives the identity, or throws if there is none", "[algorithm]") {
+  const weft::Tensor<float, 2> empty{Extent{0, 2}};
+  CHECK(weft::sum(empty) == 0);
+  CHECK(tests::to_vector(weft::sum(empty, Extent{0})) == std::vector<float>{0, 0});
+  CHECK(weft::reduce_tensor(empty, 1.0F, std::multiplies{}) == 1);
+  CHECK(weft::min_value(empty, Extent{1}).shape() == Extent{0});
+  CHECK_REFUSED("min_value: axis 0 of the shape (0,2) has no elements", weft::min_value(empty, Extent{0}));
+  CHECK_REFUSED("name one twice", weft::sum(empty, Extent{1, -1}));
+}
+
+TEST_CASE("a user's operation, counts and norms", "[algorithm]") {
+  const auto values = on_device<float>({3, -4, 1, 2, -2, 6});
+  const auto matrix = weft::reshape(values, Extent{3, 2});
+  CHECK(tests::to_vector(weft::reduce_tensor(matrix, Extent{1}, 1.0F, std::multiplies{})) == std::vector<float>{-12, 2, -12});
+  const auto positive = [](float value) { return value > 0; };
+  CHECK(weft::count_if(values, positive) == 4);
+  CHECK(tests::to_vector(weft::count_if(matrix, Extent{0}, positive)) == std::vector<Index>{2, 2});
+  CHECK(tests::to_vector(weft::norm(matrix, Extent{1}))[0] == 5);
+  CHECK(weft::norm(values, weft::Norm::l1) == 18);
+  CHECK(weft::norm(values, weft::Norm::max) == 6);
+  CHECK(weft::norm(on_device<double>({0x3p900, -0x4p900})) == 0x5p900);
+  CHECK(weft::norm(on_device<double>({0x3p-900, 0x4p-900})) == 0x5p-900);
+}
