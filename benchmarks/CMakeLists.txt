@@ -1,6 +1,7 @@
 find_package(CLI11 REQUIRED)
+find_package(mimalloc REQUIRED)
 
-add_library(benchmark_support STATIC support/arguments.cpp support/cases.cpp support/text.cpp)
+add_library(benchmark_support STATIC support/arguments.cpp support/cases.cpp support/text.cpp support/trace.cpp)
 target_link_libraries(benchmark_support PRIVATE CLI11::CLI11)
 set_property(TARGET benchmark_support PROPERTY CXX_SCAN_FOR_MODULES OFF)
 
@@ -21,3 +22,7 @@ endif()
 add_benchmark(fill)
 add_benchmark(transpose)
 add_benchmark(reduce)
+add_benchmark(runtime)
+add_benchmark(replay)
+add_benchmark(allocate)
+target_link_libraries(allocate_benchmark PRIVATE mimalloc)

@@ -34,7 +34,10 @@ public:
     fill<std::uint32_t>("fill_tensor", packed.layout());
     fill<std::int64_t>("fill_tensor, 64-bit sum", packed.layout());
     fill<std::uint32_t>("fill_tensor, packed left", weft::Layout{shape, weft::PackedLeftLayout{}});
-    fill<std::uint32_t>("fill_tensor, padded rows", weft::Layout{padded, weft::PaddedRowsLayout{32}});
+    fill<std::uint32_t>("fill_tensor, padded odd rows", weft::Layout{padded, weft::PaddedRowsLayout{32}});
+    weft::Extent<Rank> even = padded;
+    even[Rank - 1] = weft::round_up(padded[Rank - 1], 8);
+    fill<std::uint32_t>("fill_tensor, padded rows of 8n", weft::Layout{even, weft::PaddedRowsLayout{128}});
 
     // Like CUB's, the function finds its element by the flat position.
     const auto store = [out = packed.data(), strides = packed.strides()](const weft::Extent<Rank>& index) {

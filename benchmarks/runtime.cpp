@@ -79,7 +79,7 @@ void time_pageable_copies() {
         check_hip(hipStreamSynchronize(nullptr));
     };
     const auto [up, raw_up, down, raw_down] = benchmarks::nanoseconds_per_call(
-        bytes < 1 << 20 ? 50 : 1, [] {}, [&] { weft::copy(host, device); }, [&] { raw(device.data(), host.data()); },
+        bytes < 1 << 20 ? 50 : bytes <= 16 << 20 ? 8 : 1, [] {}, [&] { weft::copy(host, device); }, [&] { raw(device.data(), host.data()); },
         [&] { weft::copy(device, host); }, [&] { raw(host.data(), device.data()); });
     const auto size = static_cast<double>(bytes);
     std::cout << std::format("{:10} {:9.3f} {:9.3f} {:7.2f} {:9.3f} {:9.3f} {:7.2f}\n", bytes, size / up, size / raw_up,

@@ -20,15 +20,6 @@ template <class Source, class Destination>
 concept CopiesTo = detail::tensor_rank<Source> == detail::tensor_rank<Destination> &&
                    ConvertsTo<detail::ElementOf<Source>, detail::ElementOf<Destination>>;
 
-/// A copy runs on the `Cpu` only if the host can reach both sides and one is ordinary memory.
-template <class SourceSpace, class DestinationSpace>
-auto copy_executor() {
-  if constexpr (AccessibleFrom<SourceSpace, Cpu> && AccessibleFrom<DestinationSpace, Cpu>)
-    return detail::default_executor<SourceSpace, DestinationSpace>();
-  else
-    return current_stream();
-}
-
 template <std::size_t Rank>
 void check_same_shape(const Extent<Rank>& source, const Extent<Rank>& destination) {
   check(source == destination, "copy_tensor: the source has the shape {} and the destination {}", source, destination);
@@ -131,7 +122,7 @@ void copy_tensor(const E& executor, const Source& source, Destination&& destinat
 template <class Source, class Destination>
   requires(TensorLike<const Source> || is_nested_view<Source>)
 void copy_tensor(const Source& source, Destination&& destination) {
-  copy_tensor(copy_executor<typename Source::Space, typename std::remove_cvref_t<Destination>::Space>(), source,
+  copy_tensor(detail::executor_between<typename Source::Space, typename std::remove_cvref_t<Destination>::Space>(), source,
               destination);
 }
 
@@ -158,7 +149,7 @@ template <TensorLike X>
 
 template <TensorLike X>
 [[nodiscard]] auto to_host(const X& tensor, std::source_location where = std::source_location::current()) {
-  return to_host(copy_executor<detail::SpaceOf<const X>, HostSpace>(), tensor, where);
+  return to_host(detail::executor_between<detail::SpaceOf<const X>, HostSpace>(), tensor, where);
 }
 
 /// Returns a packed copy on the stream's device.

@@ -264,7 +264,7 @@ std::optional<Tile> plan_cpu_tiles(const Loop& words) {
   const detail::PlanLimits& limits = detail::plan_limits();
   if (words.count() * words.element_bytes[0] < limits.tiled_bytes)
     return std::nullopt;
-  return choose_tile(words, {detail::tune("CCAP", 8 * limits.tile_bytes), cache_line, {detail::tune("CD", 128), detail::tune("CF", 128)}});
+  return choose_tile(words, {detail::tune("CCAP", 4 * limits.tile_bytes), cache_line, {detail::tune("CD", 16), detail::tune("CF", 128)}});
 }
 
 void copy_on_cpu(const Loop& words) {

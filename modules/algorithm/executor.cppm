@@ -25,6 +25,15 @@ auto default_executor() {
   }
 }
 
+/// For an operation that can cross the bus: it runs on the `Cpu` only if the host can reach both sides.
+template <MemorySpace First, MemorySpace Second>
+auto executor_between() {
+  if constexpr (AccessibleFrom<First, Cpu> && AccessibleFrom<Second, Cpu>)
+    return default_executor<First, Second>();
+  else
+    return current_stream();
+}
+
 template <TensorLike... Tensors>
 auto executor_for(const Tensors&... /*tensors*/) {
   return default_executor<SpaceOf<const Tensors>...>();

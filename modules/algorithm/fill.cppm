@@ -23,12 +23,14 @@ struct FillKernel {
   Function function;
 
   FillKernel(T* first, const Layout<Rank>& layout, const Function& value_at)
-      : walk{layout.shape(), layout.strides().data(), Values::is_aligned(first)}, data{first},
+      : walk{layout.shape(), layout.strides().data(), sizeof(T), Values::is_aligned(first)}, data{first},
         strides{layout.strides()}, function{value_at} {}
 
   WEFT_INLINE void operator()(const detail::Block& block) const {
     detail::Block::each_thread([&](std::uint32_t thread) {
-      auto walker = walk.start(block.index(), thread);
+      if (walk.plan.window_blocks > 0)
+ prefetch_row_ends(block.index(), thread);
+ auto walker = walk.start(block.index(), thread);
       auto& indices = walker.indices;
       const Index leap = walk.plan.jump * strides[StepAxis];
       const auto offset_of = [&](std::size_t lane) {
@@ -52,6 +54,25 @@ struct FillKernel {
         store_singly(indices, leap, offset_of);
       }
     });
+  }
+
+  /// A row that ends inside a memory sector makes the cache read that sector, and reads that trickle in among writes
+  /// keep turning the memory bus around. So the first blocks of each window fetch the next one's row ends in a burst.
+  WEFT_INLINE void prefetch_row_ends(std::uint32_t block, std::uint32_t thread) const {
+    const WalkPlan& plan = walk.plan;
+    const std::uint32_t window = plan.window_blocks * detail::block_threads * width;
+    const std::uint32_t place = block & (plan.window_blocks - 1);
+    const std::uint32_t begin = (block - place) * detail::block_threads * width + window;
+    const std::uint32_t row = begin / plan.row + place * detail::block_threads + thread;
+    if (row >= std::min(begin + window, plan.slab) / plan.row)
+      return;
+    const Extent<Rank> index = walk.index_at(row * plan.row.divisor());
+    Index offset = calculate_offset(index, strides);
+#pragma nounroll
+    for (Index along = index[StepAxis]; along < walk.step_length; along += plan.jump) {
+      detail::prefetch_partial_sectors(data + offset, plan.row.divisor() * sizeof(T));
+      offset += plan.jump * strides[StepAxis];
+    }
   }
 
   WEFT_INLINE void store_singly(Extent<Rank> (&indices)[width], Index leap, const auto& offset_of) const {
@@ -106,7 +127,7 @@ template <bool Left, class T, std::size_t Rank, class Function>
 [[gnu::always_inline]] inline void fill_piece(T* data, const Layout<Rank> layout, const Function function, Index begin,
                                               Index end, bool streams) {
   constexpr std::size_t fastest = Left ? 0 : Rank - 1;
-  constexpr Index capacity = std::max<Index>(2048 / sizeof(T), 1);
+  constexpr Index capacity = std::max<Index>(512 / sizeof(T), 1);
   alignas(std::max<std::size_t>(64, alignof(T))) detail::Slot<T> buffer[2 * capacity];
   Index buffered = 0;
   T* next = data + (streams ? begin : 0);

@@ -34,7 +34,7 @@ struct ForeachKernel {
 template <std::size_t Rank, class Function>
 void run_foreach(const StreamRef& stream, const Extent<Rank>& shape, const Function& function) {
   if constexpr (Rank > 0) {
-    const ForeachKernel<Rank, Function> kernel{{shape, nullptr, false}, function};
+    const ForeachKernel<Rank, Function> kernel{{shape}, function};
     if (kernel.walk.plan.slab > 0)
       return detail::launch(stream, kernel.walk.grid(), kernel);
   }

@@ -41,6 +41,8 @@ struct RandomFiller {
   static constexpr std::size_t parts = ComplexNumber<T> ? 2 : 1;
   static constexpr std::size_t width = std::max<std::size_t>(std::min<std::size_t>(detail::packet_width<T>, 8), Sampler::per_block / parts);
 
+  static constexpr std::uint32_t packets_per_thread = 8; // they share Philox's key schedule
+
   Sampler sampler;
   Seed seed;
 

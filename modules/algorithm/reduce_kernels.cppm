@@ -48,8 +48,9 @@ struct ReducePlan {
   bool along_rows = false;      ///< Whether packets lie along a reduced axis, or else along a kept one.
   std::uint32_t lanes = 1;
   std::uint32_t splits = 1;
+  Index groups = 1; ///< The blocks of each split.
 
-  [[nodiscard]] constexpr std::uint32_t packets_per_block() const { return block_threads / lanes; }
+  [[nodiscard]] constexpr std::uint32_t packets_per_block() const { return block_threads >> std::countr_zero(lanes); }
 };
 
 struct ReduceRequest {
@@ -70,6 +71,7 @@ struct ReduceKernel {
   using Output = decltype(std::declval<const Reduction&>().finish(std::declval<Accumulator>()));
   static constexpr std::size_t width = std::min<std::size_t>(detail::packet_width<T>, 8);
   static constexpr std::size_t loads_in_flight = 4;
+  using Values = detail::PacketOf<T, width>;
   static_assert(sizeof(Accumulator) <= 128, "a reduction's accumulator may have at most 128 bytes");
 
   Reduction reduction;
@@ -97,7 +99,7 @@ struct ReduceKernel {
 
   WEFT_INLINE void operator()(const Block& block) const {
     const Index number = first_block + block.index();
-    const Index groups = ceil_div(plan.kept.packets, plan.packets_per_block());
+    const Index groups = plan.groups;
     const Index split = plan.splits == 1 ? 0 : static_cast<std::uint32_t>(number) / static_cast<std::uint32_t>(groups);
     const Index group = number - split * groups;
 
@@ -109,8 +111,8 @@ struct ReduceKernel {
         accumulate(place, split * plan.lanes + role.lane, [&](std::uint32_t lane, const Accumulator& value) {
           totals[lane][thread].value = reduction.combine(totals[lane][thread].value, value);
         });
-      if (plan.along_rows)
-        detail::each_lane<width - 1>(width - 1, [&](std::uint32_t lane) {
+      if (plan.kept.width == 1)
+ detail::each_lane<width - 1>(width - 1, [&](std::uint32_t lane) {
           totals[0][thread].value = reduction.combine(totals[0][thread].value, totals[lane + 1][thread].value);
         });
     });
@@ -139,25 +141,60 @@ struct ReduceKernel {
   }
 
   WEFT_INLINE void accumulate(const detail::PacketPlace<2>& output, Index first, const auto& add) const {
+    const auto& row = plan.reduced.x;
     const Index step = Index{plan.lanes} * plan.splits;
-    const Index stride = plan.along_rows ? plan.reduced.x.strides[0] : plan.kept.x.strides[0];
-    const Index position_stride = plan.along_rows ? plan.reduced.x.strides[1] : 0;
-#pragma nounroll
-    for (Index packet = first; packet < plan.reduced.packets; packet += Index{loads_in_flight} * step) {
-      detail::PacketOf<T, width> values[loads_in_flight];
-      detail::PacketPlace<2> places[loads_in_flight]{};
-      detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t load) {
-        if (packet + load * step >= plan.reduced.packets)
-          return;
-        detail::PacketPlace<2>& place = places[load] = plan.reduced(packet + load * step);
-        place.count = plan.along_rows ? place.count : output.count;
-        values[load] = detail::load_packet<T, width>(output.addresses[0] + place.addresses[0], stride, place.count);
+    const Index stride = plan.along_rows ? row.strides[0] : plan.kept.x.strides[0];
+    const Index position_stride = plan.along_rows ? row.strides[1] : 0;
+    const auto add_packet = [&](const Values& values, std::uint32_t count, Index position, Index apart) WEFT_INLINED {
+      detail::each_lane<width>(count, [&](std::uint32_t lane) WEFT_INLINED {
+        add(lane, reduction.lift(values[lane].value, position + lane * apart));
       });
-      detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t load) {
-        detail::each_lane<width>(places[load].count, [&](std::uint32_t lane) {
-          add(lane, reduction.lift(values[load][lane].value, places[load].addresses[1] + lane * position_stride));
+    };
+
+    // Along a single axis, a thread's packets lie evenly apart and need no decoding.
+    Index packet = first;
+    const Index leap = step * plan.reduced.width * row.strides[0];
+    const auto position_of = [&](Index at) { return plan.reduced.addresses[1] + at * plan.reduced.width * row.strides[1]; };
+    Index address = output.addresses[0] + plan.reduced.addresses[0] + first * plan.reduced.width * row.strides[0];
+    Values values[loads_in_flight];
+    if (plan.reduced.flat && plan.reduced.width * plan.kept.width == 1) {
+      // Single elements, gathered from successive steps.
+      for (Index left = ceil_div(std::max<Index>(plan.reduced.packets - first, 0), step); left > 0; left -= Index{loads_in_flight * width}) {
+        const auto batch = static_cast<std::uint32_t>(std::min<Index>(left, loads_in_flight * width));
+        const auto count_of = [&](std::uint32_t ahead) { return batch - std::min<std::uint32_t>(batch, ahead * width); };
+        detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t ahead) WEFT_INLINED {
+          
+          detail::each_lane<width>(count_of(ahead), [&](std::uint32_t lane) WEFT_INLINED {
+            values[ahead][lane] = *reinterpret_cast<const detail::Slot<T>*>(std::exchange(address, address + leap));
+          });
         });
-      });
+        detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t ahead) WEFT_INLINED {
+          add_packet(values[ahead], count_of(ahead), position_of(packet), step * row.strides[1]);
+          packet += Index{width} * step;
+        });
+      }
+    } else if (plan.reduced.flat && (plan.along_rows || output.count == width) &&
+               Values::is_aligned(reinterpret_cast<const void*>(address))) {
+      const Index whole = std::min(plan.reduced.packets, plan.along_rows ? row.length / Index{width} : row.length);
+#pragma nounroll
+      for (; packet < whole; address += Index{loads_in_flight} * leap) {
+        detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t ahead) WEFT_INLINED {
+          values[ahead] = Values::load(reinterpret_cast<const void*>(packet + ahead * step < whole ? address + ahead * leap : address));
+        });
+        detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t ahead) WEFT_INLINED {
+          if (packet < whole) {
+            add_packet(values[ahead], width, position_of(packet), position_stride);
+            packet += step;
+          }
+        });
+      }
+    }
+
+#pragma nounroll
+    for (; packet < plan.reduced.packets; packet += step) {
+      const detail::PacketPlace<2> place = plan.reduced(packet);
+      const std::uint32_t count = plan.along_rows ? place.count : output.count;
+      add_packet(detail::load_packet<T, width>(output.addresses[0] + place.addresses[0], stride, count), count, place.addresses[1], position_stride);
     }
   }
 };
@@ -203,7 +240,7 @@ void launch_reduction(const E& executor, ReduceRequest request, const Reduction&
   kernel.partials = partials.data();
 
   constexpr std::size_t shared_bytes = block_threads * sizeof(Accumulator);
-  const Index blocks = ceil_div(plan.kept.packets, plan.packets_per_block()) * plan.splits;
+  const Index blocks = plan.groups * plan.splits;
   for (const Index most = detail::plan_limits().launch_blocks; kernel.first_block < blocks; kernel.first_block += most)
     detail::launch(executor, {std::min(most, blocks - kernel.first_block), shared_bytes}, kernel);
   if (plan.splits > 1) {

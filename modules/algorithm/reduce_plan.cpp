@@ -23,6 +23,17 @@ std::uint64_t fastest_stride(const detail::Loop& loop) {
   return static_cast<std::uint64_t>((loop.axes.empty() ? 0 : loop.axes.back().strides[0]) - 1);
 }
 
+/// If not, threads read single elements, so that a warp's loads are still neighbours. The tensor's
+/// own address is left out of this, because the order of combining must not depend on it.
+bool has_aligned_rows(const detail::Loop& outputs, const detail::Loop& inputs, bool along_rows, Index width) {
+  const detail::Loop& rows = along_rows ? inputs : outputs;
+  const Index element = rows.element_bytes[0];
+  const auto keeps_alignment = [&](const detail::LoopAxis& axis) {
+    return &axis == &rows.axes.back() ? axis.strides[0] == element : axis.strides[0] % (width * element) == 0;
+  };
+  return !rows.axes.empty() && ranges::all_of(outputs.axes, keeps_alignment) && ranges::all_of(inputs.axes, keeps_alignment);
+}
+
 std::uint32_t power_of_two_covering(Index count) {
   return std::bit_ceil(static_cast<std::uint32_t>(std::clamp<Index>(count, 1, detail::block_threads)));
 }
@@ -48,24 +59,25 @@ ReducePlan plan_reduction(const ReduceRequest& request) {
   const detail::Loop inputs = reduced.loop({.element_bytes = request.input.element_bytes}, {});
   ReducePlan plan;
   plan.along_rows = fastest_stride(inputs) <= fastest_stride(outputs);
-  plan.kept = detail::traverse<2>(outputs, {plan.along_rows ? 1 : request.width});
-  plan.reduced = detail::traverse<2>(inputs, {plan.along_rows ? request.width : 1});
+  const Index width = has_aligned_rows(outputs, inputs, plan.along_rows, request.width) ? request.width : 1;
+  plan.kept = detail::traverse<2>(outputs, {plan.along_rows ? 1 : width});
+  plan.reduced = detail::traverse<2>(inputs, {plan.along_rows ? width : 1});
   if (count == 0)
     plan.reduced.packets = 0;
 
   // Constants, not facts of the device, so that every GPU combines in the same order.
-  const Index wanted_blocks = detail::tune("RB", 4096);
-  const Index least_packets_per_thread = detail::tune("RP", 8);
+  const Index wanted_blocks = detail::tune("RB", 2048);
+  const Index least_packets_per_thread = detail::tune("RP", 16) * (width == 1 ? detail::tune("RS", 2) : 1);
   const Index useful_lanes = ceil_div(plan.reduced.packets, least_packets_per_thread);
   if (plan.along_rows) {
-    plan.lanes = power_of_two_covering(std::max(useful_lanes, std::min<Index>(plan.reduced.packets / 2, 4)));
+    plan.lanes = power_of_two_covering(std::max(useful_lanes, std::min<Index>(plan.reduced.packets / 2, width == 1 ? 8 : 4)));
   } else {
     const Index to_fill_the_gpu = ceil_div(wanted_blocks * detail::block_threads, plan.kept.packets);
     const std::uint32_t beside_a_warp = detail::block_threads / std::min(power_of_two_covering(plan.kept.packets), 32U);
     plan.lanes = std::min(beside_a_warp, power_of_two_covering(std::min(useful_lanes, to_fill_the_gpu)));
   }
-  const Index groups = ceil_div(plan.kept.packets, plan.packets_per_block());
-  plan.splits = static_cast<std::uint32_t>(std::max<Index>(std::min(wanted_blocks / groups, useful_lanes / plan.lanes), 1));
+  plan.groups = ceil_div(plan.kept.packets, plan.packets_per_block());
+  plan.splits = static_cast<std::uint32_t>(std::max<Index>(std::min(wanted_blocks / plan.groups, useful_lanes / plan.lanes), 1));
   return plan;
 }
 

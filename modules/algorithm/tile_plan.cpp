@@ -121,7 +121,7 @@ private:
     }
 
     const Index chunks = std::max<Index>(run / per_chunk_, 1);
-    const Index even = ceil_div(chunks, ceil_div(chunks, word_ >= 4 ? detail::tune("W4", 32) : word_ == 2 ? detail::tune("W2", 16) : detail::tune("W1", 8)));
+    const Index even = ceil_div(chunks, ceil_div(chunks, detail::tune("W", 128)));
     const Index segment_chunks = std::min(round_up(even, period_chunks()), chunks);
     const Index segment = segment_chunks * per_chunk_;
     plan_.run = static_cast<std::uint32_t>(run);
@@ -180,14 +180,27 @@ std::optional<GpuTilePlan> plan_gpu_tiles(const Loop& words, Tile* chosen) {
   const Index word = words.element_bytes[0];
   if (words.axes.empty() || words.count() * word < detail::plan_limits().tiled_bytes)
     return std::nullopt;
-  // Long runs of whole chunks on both sides have nothing to gain from shared memory.
-  const detail::LoopAxis& fastest = words.axes.back();
-  if (word == chunk_bytes && fastest.strides[from_side] == word && fastest.length * word >= detail::tune("DR", 512))
+  // One run of whole chunks has nothing to gain from shared memory.
+  if (word == chunk_bytes && is_single_run(words))
     return std::nullopt;
 
+  // Where a run of the destination ends inside a memory sector, the L2 cache must merge two partial writes.
+  // That is several times the cost of any other end of a run, so such copies get larger tiles with longer runs.
+  constexpr Index sector_bytes = 32;
+  const auto ends_inside_sectors = [&](const Tile& tile) {
+    Index bits = words.addresses[to_side] | tile.run[to_side] * word;
+    for (const std::size_t axis : tile.order[to_side] | ranges::views::drop(tile.run_axes[to_side]))
+      bits |= words.axes[axis].strides[to_side];
+    return bits % sector_bytes != 0;
+  };
+  const Index usual = detail::plan_limits().tile_bytes;
+  TileCosts costs{word >= 4 ? usual : detail::tune("NC", 2 * usual), detail::tune("AL", 128), {detail::tune("OA", 32), 32}};
+  if (const auto tile = choose_tile(words, costs); tile && ends_inside_sectors(*tile))
+    costs = {detail::tune("MC", 2 * usual), detail::tune("MA", 32), {detail::tune("OD", 512), detail::tune("OS", 32)}};
+
   // Short runs are padded in shared memory, and may fit only in a smaller tile.
-  for (Index capacity = detail::tune("CAP", detail::plan_limits().tile_bytes), tries = 0; tries < 3; capacity /= 2, ++tries) {
-    const auto tile = choose_tile(words, {capacity, detail::tune("AL", 32), {detail::tune("OD", 32), detail::tune("OS", 32)}});
+  for (int tries = 0; tries < 4; ++tries, costs.capacity_bytes = costs.capacity_bytes * 3 / 4) {
+    const auto tile = choose_tile(words, costs);
     if (!tile)
       break;
     if (chosen != nullptr)

@@ -14,6 +14,7 @@ template <class Function, class Out, class... In>
 struct Transformer {
   static constexpr std::size_t operands = 1 + sizeof...(In);
   static constexpr std::size_t width = detail::packet_width<Out, In...>;
+  static constexpr std::uint32_t packets_per_thread = 1;
   static constexpr auto inputs = std::index_sequence_for<In...>{};
 
   Function function;

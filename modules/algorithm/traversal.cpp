@@ -28,6 +28,22 @@ void cover(Traversal<max_operands>::TiledAxis& tiled, const LoopAxis& axis, Inde
   ranges::copy(axis.strides, tiled.strides);
 }
 
+/// Writing part of a memory sector costs several whole ones, so long rows that are
+/// misaligned get a short first packet. Returns the most elements that this adds to a row.
+Index align_rows(Traversal<max_operands>& plan, const Loop& loop, TraversalShape shape) {
+  const auto element = static_cast<std::uint64_t>(loop.element_bytes[0]);
+  const LoopAxis& row = loop.axes.back();
+  Index starts = loop.addresses[0];
+  for (const LoopAxis& axis : loop.axes | ranges::views::take(loop.axes.size() - 1))
+    starts |= axis.strides[0];
+  if (shape.alignment == 0 || starts % shape.alignment == 0 || !std::has_single_bit(element) ||
+      row.strides[0] != loop.element_bytes[0] || row.length * row.strides[0] < 4 * shape.alignment)
+    return 0;
+  plan.lead_mask = static_cast<std::uint16_t>(shape.alignment - 1);
+  plan.lead_shift = static_cast<std::uint16_t>(std::countr_zero(element));
+  return plan.lead_mask >> plan.lead_shift;
+}
+
 } // namespace
 
 Index tune(const char* name, Index otherwise) {
@@ -35,7 +51,7 @@ Index tune(const char* name, Index otherwise) {
   return text != nullptr ? std::atoll(text) : otherwise;
 }
 
-TraversalShape gpu_traversal_shape(Index width) { return {width, tune("TP", 4), tune("TR", 64)}; }
+TraversalShape gpu_traversal_shape(Index width) { return {width, tune("TP", 4), tune("TR", 64), tune("TA", 32)}; }
 
 Traversal<max_operands> plan_traversal(const Loop& loop, TraversalShape shape) {
   Traversal<max_operands> plan;
@@ -45,8 +61,11 @@ Traversal<max_operands> plan_traversal(const Loop& loop, TraversalShape shape) {
     return plan;
 
   const LoopAxis* const transposed = shape.tile_rows > 1 ? transposed_axis(loop) : nullptr;
-  const Index row_packets = ceil_div(loop.axes.back().length, shape.width);
-  cover(plan.x, loop.axes.back(), row_packets, transposed != nullptr ? shape.tile_packets : row_packets);
+  const Index lead = align_rows(plan, loop, shape);
+  const Index row_packets = ceil_div(loop.axes.back().length + lead, shape.width);
+  // Rows that start at different alignments give a tile ragged edges, which a wider one makes up for.
+  const Index tile_packets = lead > 0 ? tune("TM", 4) * shape.tile_packets : shape.tile_packets;
+  cover(plan.x, loop.axes.back(), row_packets, transposed != nullptr ? tile_packets : row_packets);
   if (transposed != nullptr)
     cover(plan.y, *transposed, transposed->length, shape.tile_rows);
 

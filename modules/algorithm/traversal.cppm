@@ -32,6 +32,8 @@ struct Traversal {
   bool narrow = true; ///< Whether the radix serves.
   bool flat = true;   ///< Whether `x` is the only axis.
   std::uint32_t width = 1;
+  std::uint16_t lead_mask = 0; ///< Packets are counted from the aligned address below each row of operand 0.
+  std::uint16_t lead_shift = 0;
   Index addresses[Operands]{};
   TiledAxis x;
   TiledAxis y;
@@ -55,8 +57,11 @@ struct Traversal {
       }
     }
     column *= width;
-    advance(place, column, x.strides);
-    place.count = inside && column < x.length ? static_cast<std::uint32_t>(std::min<Index>(x.length - column, width)) : 0;
+    column -= (static_cast<std::uint32_t>(place.addresses[0]) & lead_mask) >> lead_shift;
+    const Index begin = std::max<Index>(column, 0);
+    const Index end = std::min(column + width, x.length);
+    advance(place, begin, x.strides);
+    place.count = inside && begin < end ? static_cast<std::uint32_t>(end - begin) : 0;
     return place;
   }
 
@@ -84,6 +89,7 @@ struct TraversalShape {
   Index width;
   Index tile_packets = 1;
   Index tile_rows = 1; ///< 1 turns tiling off.
+  Index alignment = 0; ///< If not 0, packets are placed to meet addresses of operand 0 with this alignment.
 };
 
 [[nodiscard]] Traversal<max_operands> plan_traversal(const Loop& loop, TraversalShape shape);
@@ -95,7 +101,7 @@ template <std::size_t Operands>
 [[nodiscard]] Traversal<Operands> traverse(const Loop& loop, TraversalShape shape) {
   const Traversal<max_operands> plan = plan_traversal(loop, shape);
   const auto keep = [](const Index* from, Index* to) { __builtin_memcpy(to, from, Operands * sizeof(Index)); };
-  Traversal<Operands> result{plan.packets, plan.radix, plan.narrow, plan.flat, plan.width, {},
+  Traversal<Operands> result{plan.packets, plan.radix, plan.narrow, plan.flat, plan.width, plan.lead_mask, plan.lead_shift, {},
                              {plan.x.length, plan.x.tiles, plan.x.tile},
                              {plan.y.length, plan.y.tiles, plan.y.tile}, {}};
   keep(plan.addresses, result.addresses);
@@ -135,15 +141,20 @@ template <class T, std::size_t Width>
 using PacketOf = Packet<Slot<T>, Width>;
 
 template <class T, std::size_t Width>
-[[nodiscard]] WEFT_INLINE PacketOf<T, Width> load_packet(Index address, Index stride, std::uint32_t count) {
-  using Result = PacketOf<T, Width>;
-  if (count == Width && stride == sizeof(T) && Result::is_aligned(reinterpret_cast<const void*>(address))) [[likely]]
-    return Result::load(reinterpret_cast<const void*>(address));
-  Result packet;
+[[nodiscard]] WEFT_INLINE PacketOf<T, Width> gather_packet(Index address, Index stride, std::uint32_t count) {
+  PacketOf<T, Width> packet;
   each_lane<Width>(count, [&](std::uint32_t lane) {
     packet[lane] = *reinterpret_cast<const Slot<T>*>(address + lane * stride);
   });
   return packet;
+}
+
+template <class T, std::size_t Width>
+[[nodiscard]] WEFT_INLINE PacketOf<T, Width> load_packet(Index address, Index stride, std::uint32_t count) {
+  using Result = PacketOf<T, Width>;
+  if (count == Width && stride == sizeof(T) && Result::is_aligned(reinterpret_cast<const void*>(address))) [[likely]]
+    return Result::load(reinterpret_cast<const void*>(address));
+  return gather_packet<T, Width>(address, stride, count);
 }
 
 template <class T, std::size_t Width>
@@ -155,28 +166,47 @@ WEFT_INLINE void store_packet(const PacketOf<T, Width>& packet, Index address, I
                      [&](std::uint32_t lane) { *reinterpret_cast<Slot<T>*>(address + lane * stride) = packet[lane]; });
 }
 
-/// Gives each thread one packet: `action(place, strides along x)`.
+/// Gives each thread `Action::packets_per_thread` packets: `action(place, strides along x)`.
 template <std::size_t Operands, class Action>
 struct PacketKernel {
+  static constexpr std::uint32_t block_packets = Action::packets_per_thread * block_threads;
   Index first_block;
   Action action;
   Traversal<Operands> traversal;
 
   WEFT_INLINE void operator()(const Block& block) const {
     Block::each_thread([&](std::uint32_t thread) {
-      const Index packet = (first_block + block.index()) * block_threads + thread;
-      if (packet < traversal.packets)
-        action(traversal(packet), traversal.x.strides);
+      const Index first = (first_block + block.index()) * block_packets;
+if (first + thread >= traversal.packets)
+        return;
+      PacketPlace<Operands> place = traversal(first + thread);
+      if constexpr (Action::packets_per_thread == 1)
+        return action(place, traversal.x.strides);
+
+      // Inside a single row, the next packet needs no decoding.
+      const bool evenly_apart = traversal.flat && traversal.lead_mask == 0 && first + block_packets < traversal.packets;
+#pragma nounroll
+      for (std::uint32_t at = thread + block_threads;; at += block_threads) {
+        action(place, traversal.x.strides);
+        if (at >= block_packets)
+          break;
+        if (evenly_apart)
+          for (std::size_t operand = 0; operand < Operands; ++operand)
+            place.addresses[operand] += block_threads * traversal.width * traversal.x.strides[operand];
+        else if (first + at < traversal.packets)
+          place = traversal(first + at);
+        else
+          break;
+      }
     });
   }
 };
 
 template <std::size_t Operands, class Action>
 void for_each_packet(const auto& executor, const Traversal<Operands>& traversal, const Action& action) {
-  const Index blocks = ceil_div(traversal.packets, block_threads);
-  const Index most = plan_limits().launch_blocks;
-  for (PacketKernel<Operands, Action> kernel{0, action, traversal}; kernel.first_block < blocks;
-       kernel.first_block += most)
+  PacketKernel<Operands, Action> kernel{0, action, traversal};
+  const Index blocks = ceil_div(traversal.packets, kernel.block_packets);
+  for (const Index most = plan_limits().launch_blocks; kernel.first_block < blocks; kernel.first_block += most)
     launch(executor, {std::min(most, blocks - kernel.first_block)}, kernel);
 }
 

@@ -8,7 +8,8 @@ namespace {
 /// Chooses how far a thread jumps along the step axis, given the elements in and between its slices.
 /// More steps spread the cost of decoding, which grows with the rank; an aligned jump keeps a warp's accesses whole.
 Index choose_jump(Index length, Index slice, Index stride, std::size_t rank, Index width) {
-  const Index most_steps = rank <= 3 ? detail::tune("S3", 2) : rank <= 6 ? detail::tune("S6", 4) : detail::tune("S9", 8);
+  const Index elements_per_thread = rank <= 3 ? 8 : rank <= 6 ? 16 : 32;
+  const Index most_steps = std::clamp<Index>(elements_per_thread / width, 1, 8);
   const Index steps = std::clamp<Index>(length * slice / (width * detail::plan_limits().filling_threads), 1, most_steps);
   const Index longest = std::max<Index>(detail::plan_limits().narrow_count / slice, 1);
   const Index even = std::min(ceil_div(length, steps), longest);
@@ -22,10 +23,22 @@ Index choose_jump(Index length, Index slice, Index stride, std::size_t rank, Ind
   return even;
 }
 
+/// See `FillKernel::prefetch_row_ends`.
+void plan_row_ends(WalkPlan& plan, Index row, Index break_bytes, const WalkRequest& request) {
+  constexpr Index sector_bytes = 32;
+  const Index window_bytes = detail::tune("PW", 2048) << 10;
+  const Index block_elements = detail::block_threads * request.width;
+  if (break_bytes % sector_bytes == 0 || row * request.element_bytes < 4 * sector_bytes || window_bytes == 0)
+    return;
+  const Index blocks = window_bytes / (block_elements * plan.steps * request.element_bytes);
+  plan.row = FastDivisor{static_cast<std::uint32_t>(row)};
+  plan.window_blocks = std::bit_floor(static_cast<std::uint32_t>(blocks));
+}
+
 } // namespace
 
 WalkPlan plan_walk(const WalkRequest& request, WalkAxis* axes) {
-  const auto [shape, strides, step_axis, width, aligned] = request;
+  const auto [shape, strides, step_axis, width, element_bytes, aligned] = request;
   const Index slice = ranges::accumulate(shape, Index{1}, std::multiplies{}) / shape[step_axis];
   if (slice > detail::plan_limits().narrow_count)
     return {};
@@ -68,7 +81,9 @@ WalkPlan plan_walk(const WalkRequest& request, WalkAxis* axes) {
   }
   if (plan.steps > 1)
     breaks |= plan.jump * step_stride;
-  plan.vectors = aligned && breaks % width == 0 && detail::tune("VEC", 1);
+  plan.vectors = aligned && breaks % width == 0;
+  if (!plan.packed)
+    plan_row_ends(plan, run, breaks * request.element_bytes, request);
   return plan;
 }
 

@@ -25,6 +25,8 @@ struct WalkPlan {
   std::uint32_t slab = 0; ///< Its element count; 0 if 32 bits cannot describe it.
   Index jump = 1;
   Index steps = 1;
+  FastDivisor<std::uint32_t> row;  ///< The elements that lie one after another,
+  std::uint32_t window_blocks = 0; ///< and a power of two if their ends should be prefetched.
   bool packed = false;  ///< An element's offset is its position in the slab.
   bool vectors = false; ///< A thread's elements are neighbours in one aligned packet.
 };
@@ -34,6 +36,7 @@ struct WalkRequest {
   const Index* strides; ///< Null for index order.
   std::size_t step_axis;
   Index width;
+  Index element_bytes;
   bool aligned;
 };
 
@@ -52,11 +55,20 @@ struct Walk {
   Index step_length;
   WalkAxis axes[Rank];
 
-  Walk(const Extent<Rank>& shape, const Index* strides, bool aligned) : step_length{shape[StepAxis]} {
-    plan = plan_walk({{shape.data(), Rank}, strides, StepAxis, Width, aligned}, axes);
+  Walk(const Extent<Rank>& shape, const Index* strides = nullptr, Index element_bytes = 0, bool aligned = false) : step_length{shape[StepAxis]} {
+    plan = plan_walk({{shape.data(), Rank}, strides, StepAxis, Width, element_bytes, aligned}, axes);
   }
 
   [[nodiscard]] detail::Grid grid() const { return {ceil_div(Index{plan.slab}, detail::block_threads * Width)}; }
+
+  [[nodiscard]] WEFT_INLINE Extent<Rank> index_at(std::uint32_t position) const {
+    const detail::Digits digits = plan.radix(position);
+    Extent<Rank> index;
+#pragma unroll
+    for (std::size_t axis = 0; axis < Rank; ++axis)
+      index[axis] = digits.at(axes[axis].slower, axes[axis].length);
+    return index;
+  }
 
   /// A lane past the end of the slab starts past the end of the step axis.
   [[nodiscard]] WEFT_INLINE Walker<Rank, StepAxis, Width> start(std::uint32_t block, std::uint32_t thread) const {
@@ -65,11 +77,8 @@ struct Walk {
 #pragma unroll
     for (std::uint32_t lane = 0; lane < Width; ++lane) {
       const std::uint32_t position = first + lane * (plan.vectors ? 1 : detail::block_threads);
-      const detail::Digits digits = plan.radix(position);
-#pragma unroll
-      for (std::size_t axis = 0; axis < Rank; ++axis)
-        walker.indices[lane][axis] = digits.at(axes[axis].slower, axes[axis].length);
-      if (position >= plan.slab)
+      walker.indices[lane] = index_at(position);
+if (position >= plan.slab)
         walker.indices[lane][StepAxis] = step_length;
       walker.positions[lane] = position;
     }

@@ -10,6 +10,7 @@ inline constexpr BlockId no_block = 0;
 /// A live or free piece of a chunk. It fills one cache line.
 struct alignas(64) BlockRecord {
   static constexpr std::uint32_t live = ~0U;
+  static constexpr std::uint32_t parked = live - 1;
 
   std::uintptr_t address = 0;
   std::size_t size = 0;

@@ -6,6 +6,24 @@ import :pool_books;
 
 namespace weft {
 
+namespace {
+
+/// The books are held for nanoseconds, so a waiter spins rather than sleeps, and unlocking is a plain store.
+class SpinLock {
+public:
+  void lock() noexcept {
+    while (held_.exchange(true, std::memory_order_acquire)) [[unlikely]]
+      while (held_.load(std::memory_order_relaxed))
+        std::this_thread::yield();
+  }
+  void unlock() noexcept { held_.store(false, std::memory_order_release); }
+
+private:
+  std::atomic<bool> held_ = false;
+};
+
+} // namespace
+
 class PoolCore::State {
 public:
   State(AnyResource upstream, detail::SpaceKind space, const PoolOptions& options)
@@ -25,6 +43,7 @@ public:
   State& operator=(const State&) = delete;
 
   ~State() {
+ books_.file_parked();
     for (const detail::StreamPoint& work : books_.all_pending_work())
       work.finish();
     for (const auto& [address, chunk] : chunks_)
@@ -37,44 +56,27 @@ public:
     if (request.bytes == 0)
       return nullptr;
     std::unique_lock lock{mutex_};
+    if (const auto address = books_.take_parked(request.bytes, rounded(request.bytes), request.alignment, request.stream))
+      return count_in(address, request);
+    books_.file_parked();
     if (const BlockId id = find(request, is_tight()); id != no_block) [[likely]]
       return take(id, request);
 
-    lock.unlock();
-    const std::scoped_lock one_grower{upstream_mutex_};
-    lock.lock();
+    const auto one_grower = lock_upstream(lock);
     return take(make_room(lock, request), request);
   }
 
   void deallocate(void* pointer, const detail::Request& request) noexcept {
     if (pointer == nullptr)
       return;
-    const auto address = reinterpret_cast<std::uintptr_t>(pointer);
-    const StreamRef* stream = request.stream;
-    std::vector<detail::StreamPoint> copies;
-    std::unique_lock lock{mutex_};
-    if (is_shared_with_host() && books_.live_bytes(address) == request.bytes) {
-      copies = detail::take_host_copies(pointer, request.bytes);
-      if (!copies.empty()) {
-        lock.unlock();
-        stream = detail::join_streams(stream, copies);
-        lock.lock();
-      }
-    }
-    if (books_.give_back(address, request.bytes, stream)) [[likely]] {
-      statistics_.live_bytes -= request.bytes;
-      if (stream != nullptr)
-        detail::note_release(*stream);
-      return;
-    }
-    const auto live_bytes = books_.live_bytes(address);
-    lock.unlock();
-    is_valid_free("MemoryPool", pointer, request.bytes, live_bytes);
+    if (is_shared_with_host() && detail::has_host_copies()) [[unlikely]]
+      return free_behind_copies(pointer, request);
+    free_block(pointer, request.bytes, request.stream);
   }
 
   void trim(std::size_t keep_bytes) {
-    const std::scoped_lock one_grower{upstream_mutex_};
     Lock lock{mutex_};
+    const auto one_grower = lock_upstream(lock);
     wait_for_streams(lock);
     shrink_to(lock, keep_bytes);
   }
@@ -85,7 +87,7 @@ public:
   }
 
 private:
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = std::unique_lock<SpinLock>;
 
   struct Chunk {
     std::size_t size;
@@ -141,15 +143,38 @@ private:
   }
 
   void* take(BlockId id, const detail::Request& request) {
-    const std::uintptr_t address = books_.take(id, request.bytes, rounded(request.bytes), request.alignment);
+    return count_in(books_.take(id, request.bytes, rounded(request.bytes), request.alignment), request);
+  }
+
+  void* count_in(std::uintptr_t address, const detail::Request& request) {
     ++requests_;
     statistics_.live_bytes += request.bytes;
     statistics_.peak_live_bytes = std::max(statistics_.peak_live_bytes, statistics_.live_bytes);
     return reinterpret_cast<void*>(address);
   }
 
+  void free_block(void* pointer, std::size_t bytes, const StreamRef* stream) noexcept {
+    const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+    Lock lock{mutex_};
+    if (books_.give_back(address, bytes, stream)) [[likely]] {
+      statistics_.live_bytes -= bytes;
+      return;
+    }
+    const auto live_bytes = books_.live_bytes(address);
+    lock.unlock();
+    is_valid_free("MemoryPool", pointer, bytes, live_bytes);
+  }
+
+  [[gnu::noinline]] void free_behind_copies(void* pointer, const detail::Request& request) noexcept {
+    Lock lock{mutex_};
+    const bool valid = books_.live_bytes(reinterpret_cast<std::uintptr_t>(pointer)) == request.bytes;
+    lock.unlock();
+    const auto copies = detail::take_host_copies(pointer, valid ? request.bytes : 0);
+    free_block(pointer, request.bytes, detail::join_streams(request.stream, copies));
+  }
+
   /// Tries each source of memory in turn, from the one that holds nobody up to the one that stops the host.
-  BlockId make_room(Lock& lock, const detail::Request& request) {
+  [[gnu::noinline]] BlockId make_room(Lock& lock, const detail::Request& request) {
     const std::size_t size = rounded(request.bytes);
     settle_streams(request.stream);
     if (const BlockId id = find(request, is_tight()); id != no_block)
@@ -250,14 +275,24 @@ private:
   }
 
   /// Whatever may wait for a stream runs without the lock, because a stream's callback may free a block.
-  static void unlocked(Lock& lock, const std::invocable auto& action) {
+  void unlocked(Lock& lock, const std::invocable auto& action) {
     struct Relock {
       Lock& lock;
-      ~Relock() { lock.lock(); }
+      PoolBooks& books;
+      ~Relock() {
+        lock.lock();
+        books.file_parked();
+      }
     };
     lock.unlock();
-    const Relock relock{lock};
+    const Relock relock{lock, books_};
     action();
+  }
+
+  std::unique_lock<std::mutex> lock_upstream(Lock& lock) {
+    std::unique_lock upstream{upstream_mutex_, std::defer_lock};
+    unlocked(lock, [&] { upstream.lock(); });
+    return upstream;
   }
 
   const AnyResource upstream_;
@@ -265,7 +300,7 @@ private:
   const PoolOptions options_;
 
   std::mutex upstream_mutex_; ///< Taken before `mutex_`. The upstream need not be thread-safe.
-  std::mutex mutex_;
+  SpinLock mutex_;
   PoolBooks books_;
   PoolStatistics statistics_;
   std::size_t requests_ = 0;

@@ -85,24 +85,56 @@ public:
 
   /// Returns the bytes that were asked for, if a live block starts at `address`.
   std::optional<std::size_t> live_bytes(std::uintptr_t address) {
-    const BlockId id = live_[live_.find(address, records_)];
-    return id == no_block ? std::nullopt : std::optional{records_[id].size - records_[id].slack};
+    const BlockRecord& block = records_[live_[live_.find(address, records_)]];
+    return block.size == 0 || block.owner != BlockRecord::live ? std::nullopt : std::optional{block.size - block.slack};
   }
 
   /// Frees a live block of `bytes` behind the work queued on `stream`, if any. Returns whether there was one.
+  ///
+  /// Programs soon ask again for the sizes that they free, so the last few blocks are only parked: they stay
+  /// whole and in the table of addresses. All other calls need `file_parked` first.
   bool give_back(std::uintptr_t address, std::size_t bytes, const StreamRef* stream) {
-    const std::size_t slot = live_.find(address, records_);
-    const BlockId id = live_[slot];
-    if (id == no_block || records_[id].size - records_[id].slack != bytes)
+    const BlockId id = live_[live_.find(address, records_)];
+    if (id == no_block || records_[id].owner != BlockRecord::live || records_[id].size - records_[id].slack != bytes)
       return false;
-    live_.erase(slot);
-    const Owner owner = stream == nullptr ? anyone : ensure_owner(*stream);
-    BlockRecord& block = records_[id];
-    block.epoch = stream == nullptr ? 0 : detail::StreamPoint::now(*stream);
-    block.dirty_begin = block.address;
-    block.dirty_end = block.end();
-    file(id, owner);
+    Owner owner = find_owner(stream);
+    if (parked_count_ == parked_.size() || (stream != nullptr && owner == anyone)) [[unlikely]] {
+      file_parked();
+      owner = stream == nullptr ? anyone : ensure_owner(*stream);
+    }
+    records_[id].owner = BlockRecord::parked;
+    records_[id].epoch = stream == nullptr ? 0 : detail::note_release(*stream);
+    parked_[parked_count_++] = {id, owner};
+    if (owner == anyone)
+      set_poisoned(address, records_[id].size, true);
     return true;
+  }
+
+  /// Revives a parked block of exactly `size` that the stream may use at once. Returns 0 if there is none.
+  std::uintptr_t take_parked(std::size_t bytes, std::size_t size, std::size_t alignment, const StreamRef* stream) {
+    for (std::size_t at = parked_count_; at-- > 0;) {
+      const auto [id, owner] = parked_[at];
+      BlockRecord& block = records_[id];
+      if (block.size != size || (block.address & (alignment - 1)) != 0 ||
+          (owner != anyone && (stream == nullptr || stream_of(owner) != *stream)))
+        continue;
+      parked_[at] = parked_[--parked_count_];
+      block.owner = BlockRecord::live;
+      block.slack = static_cast<std::uint32_t>(size - bytes);
+      set_poisoned(block.address, bytes, false);
+      return block.address;
+    }
+    return 0;
+  }
+
+  void file_parked() {
+    for (const auto [id, owner] : std::span{parked_}.first(std::exchange(parked_count_, 0))) {
+      BlockRecord& block = records_[id];
+      live_.erase(live_.find(block.address, records_));
+      block.dirty_begin = block.address;
+      block.dirty_end = block.end();
+      file(id, owner);
+    }
   }
 
   /// Returns the work that a free block waits for. Its owner must be a stream.
@@ -163,7 +195,7 @@ public:
   }
 
   void set_poisoned(std::uintptr_t address, std::size_t size, bool poisoned) const {
-    if (poisons_)
+    if (__has_feature(address_sanitizer) && poisons_)
       (poisoned ? poison : unpoison)(reinterpret_cast<const void*>(address), size);
   }
 
@@ -172,6 +204,11 @@ private:
     std::optional<StreamRef> stream;
     std::unique_ptr<FreeIndex> index;
   };
+
+  struct Parked {
+ BlockId id;
+ Owner owner;
+ };
 
   /// Marks the blocks of a list that is being refiled, so that no neighbour merges with one before its turn.
   static constexpr Owner withdrawn = Owner{1} << 31;
@@ -248,6 +285,8 @@ private:
   BlockRecords records_;
   LiveBlocks live_;
   std::vector<List> lists_;
+  std::array<Parked, 8> parked_{};
+  std::size_t parked_count_ = 0;
 };
 
 } // namespace weft

@@ -105,6 +105,11 @@ std::size_t StaticMemPool::block_count() const {
   return state_->blocks.size();
 }
 
+std::size_t StaticMemPool::reserved_bytes() const {
+  const std::scoped_lock lock{state_->mutex};
+  return ranges::accumulate(state_->blocks, std::size_t{0}, std::plus{}, [](auto block) { return block.size(); });
+}
+
 std::size_t StaticMemPool::current_offset() const {
   const std::scoped_lock lock{state_->mutex};
   return state_->offset;

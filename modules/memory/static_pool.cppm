@@ -20,6 +20,7 @@ public:
 
   [[nodiscard]] std::size_t block_size() const noexcept { return block_size_; }
   [[nodiscard]] std::size_t block_count() const;
+  [[nodiscard]] std::size_t reserved_bytes() const;
 
   /// Returns where the fresh space of the current block begins.
   [[nodiscard]] std::size_t current_offset() const;

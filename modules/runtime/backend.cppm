@@ -36,6 +36,9 @@ private:
   int previous_ = -1;
 };
 
+/// Runs a callback that its stream has reached, and retires it.
+void run_callback(Callback* callback, Status status) noexcept;
+
 /// Returns whether a live `RegisteredMemory` holds the byte at `address`.
 bool is_registered(const void* address);
 
@@ -64,10 +67,8 @@ bool is_done(NativeStream stream);
 void synchronize(NativeStream stream);
 void wait(NativeStream stream, NativeEvent event);
 
-struct HostCall {
-  void (*function)(HostCall* self, Status status) noexcept;
-};
-void add_callback(NativeStream stream, HostCall* call);
+/// Queues `run_callback(callback, status)`.
+void add_callback(NativeStream stream, Callback* callback);
 
 NativeEvent create_event(bool timing);
 void destroy_event(NativeEvent event) noexcept;

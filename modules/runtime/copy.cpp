@@ -11,12 +11,12 @@ namespace {
 using detail::SpaceKind;
 constexpr std::size_t mebibyte = std::size_t{1} << 20;
 
-/// Pinned chunks through which large copies of ordinary memory pass: the CPU workers fill or
-/// empty one chunk while the GPU's copy engine moves another.
+/// Pinned chunks through which large copies of ordinary memory pass. Each CPU
+/// worker fills or empties one of its two chunks while the GPU's copy engine moves the other.
 class StagingRing {
 public:
   /// Below this size the runtime's own pageable copy is as fast.
-  static constexpr std::size_t smallest_copy = 4 * mebibyte;
+  static constexpr std::size_t smallest_copy = 8 * mebibyte;
 
   /// Runs the copy, unless another thread has the ring or there is no pinned memory for it.
   static bool try_copy(const StreamRef& stream, const detail::ByteCopy& copy) {
@@ -25,64 +25,62 @@ public:
     if (!lock)
       return false;
     if (ring->memory_ == nullptr)
-      ring->memory_ = static_cast<std::byte*>(backend::allocate(SpaceKind::pinned, slots * slot_bytes));
+      ring->memory_ = static_cast<std::byte*>(backend::allocate(SpaceKind::pinned, 2 * workers() * largest_chunk));
     if (ring->memory_ == nullptr)
       return false;
 
-    Transfer transfer{stream, copy, ring->memory_};
-    if (copy.source_space == SpaceKind::host)
-      transfer.upload();
-    else
-      transfer.download();
+    const std::size_t chunk_bytes = std::min(round_up(copy.bytes / (4 * workers()), 4096), +largest_chunk);
+    std::atomic<std::size_t> next = 0;
+    detail::parallel_for(static_cast<Index>(workers()), [&](Index worker) {
+      const OnDevice on_device{stream.device()};
+      std::byte* const memory = ring->memory_ + 2 * static_cast<std::size_t>(worker) * largest_chunk;
+      Slot slots[] = {{stream, copy, memory}, {stream, copy, memory + largest_chunk}};
+      for (std::size_t turn = 0, begin = 0; (begin = next.fetch_add(chunk_bytes)) < copy.bytes; turn ^= 1) {
+        slots[turn].finish();
+        slots[turn].start(begin, std::min(chunk_bytes, copy.bytes - begin));
+      }
+      for (Slot& slot : slots)
+        slot.finish();
+    });
     return true;
   }
 
 private:
-  static constexpr std::size_t slots = 4;
-  static constexpr std::size_t slot_bytes = 8 * mebibyte;
+  static constexpr std::size_t largest_chunk = 2 * mebibyte;
 
-  struct Transfer {
+  static std::size_t workers() { return std::min(cpu_thread_count(), 12); }
+
+  struct Slot {
     const StreamRef& stream;
     const detail::ByteCopy& copy;
     std::byte* memory;
-    std::size_t chunk_bytes = std::clamp(round_up(copy.bytes / 4, 4096), mebibyte, +slot_bytes);
-    std::size_t chunks = ceil_div(copy.bytes, chunk_bytes);
-    std::array<Event, slots> moved{};
+    Event moved{{.timing = false}};
+    std::span<std::byte> downloading = {};
 
-    void upload() {
-      for (std::size_t chunk = 0; chunk < chunks; ++chunk) {
-        moved[chunk % slots].synchronize();
-        detail::copy_bytes(Cpu{}, source(chunk), slot(chunk), size(chunk));
-        queue(chunk, slot(chunk), destination(chunk));
+    void start(std::size_t begin, std::size_t bytes) {
+      const auto* const source = static_cast<const std::byte*>(copy.source) + begin;
+      auto* const destination = static_cast<std::byte*>(copy.destination) + begin;
+      if (copy.source_space == SpaceKind::host) {
+        write_past_cache(source, memory, bytes);
+        backend::copy(stream.native_handle(), memory, destination, bytes);
+      } else {
+        backend::copy(stream.native_handle(), source, memory, bytes);
+        downloading = {destination, bytes};
       }
-      backend::synchronize(stream.native_handle());
+      stream.record(moved);
     }
 
-    void download() {
-      for (std::size_t chunk = 0, queued = 0; chunk < chunks; ++chunk) {
-        for (; queued < std::min(chunks, chunk + slots); ++queued)
-          queue(queued, source(queued), slot(queued));
-        moved[chunk % slots].synchronize();
-        detail::copy_bytes(Cpu{}, slot(chunk), destination(chunk), size(chunk));
-      }
-    }
-
-    void queue(std::size_t chunk, const void* from, void* to) {
-      backend::copy(stream.native_handle(), from, to, size(chunk));
-      stream.record(moved[chunk % slots]);
-    }
-
-    [[nodiscard]] std::size_t size(std::size_t chunk) const {
-      return std::min(chunk_bytes, copy.bytes - chunk * chunk_bytes);
-    }
-    [[nodiscard]] std::byte* slot(std::size_t chunk) const { return memory + chunk % slots * slot_bytes; }
-    [[nodiscard]] const std::byte* source(std::size_t chunk) const {
-      return static_cast<const std::byte*>(copy.source) + chunk * chunk_bytes;
-    }
-    [[nodiscard]] std::byte* destination(std::size_t chunk) const {
-      return static_cast<std::byte*>(copy.destination) + chunk * chunk_bytes;
+    void finish() {
+      moved.synchronize();
+      if (const auto destination = std::exchange(downloading, {}); !destination.empty())
+        write_past_cache(memory, destination.data(), destination.size());
     }
   };
+
+  static void write_past_cache(const void* source, void* destination, std::size_t bytes) {
+    detail::stream_bytes(source, destination, bytes);
+    detail::finish_streaming();
+  }
 
   std::mutex mutex_;
   std::byte* memory_ = nullptr;
@@ -129,7 +127,10 @@ void copy_bytes(const StreamRef& stream, const ByteCopy& copy) {
     copy_bytes(Cpu{}, copy.source, copy.destination, copy.bytes);
     return;
   }
-  if (copy.bytes < StagingRing::smallest_copy || !StagingRing::try_copy(stream, copy))
+  const bool large = copy.bytes >= StagingRing::smallest_copy;
+  if (large)
+    stream.synchronize(); // so that no CPU worker is kept waiting for earlier work
+  if (!large || !StagingRing::try_copy(stream, copy))
     backend::copy(state.handle, copy.source, copy.destination, copy.bytes);
   stream.synchronize();
 }

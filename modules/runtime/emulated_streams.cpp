@@ -210,8 +210,8 @@ void wait(NativeStream stream, NativeEvent event) {
     enqueue(stream, [record] { record.wait(); });
 }
 
-void add_callback(NativeStream stream, HostCall* call) {
-  enqueue(stream, [call] { call->function(call, {}); });
+void add_callback(NativeStream stream, Callback* callback) {
+ enqueue(stream, [callback] { run_callback(callback, {}); });
 }
 
 NativeEvent create_event(bool) { return new EmulatedEvent; }

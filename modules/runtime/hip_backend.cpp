@@ -165,12 +165,11 @@ void wait(NativeStream stream, NativeEvent event) {
 }
 
 // Not hipLaunchHostFunc: HIP 5.2 does not export it, and CUDA skips it after a fault.
-void add_callback(NativeStream stream, HostCall* call) {
+void add_callback(NativeStream stream, Callback* callback) {
   const auto forward = [](hipStream_t, hipError_t error, void* erased) {
-    auto* const self = static_cast<HostCall*>(erased);
-    self->function(self, status_of(error, "stream"));
+    run_callback(static_cast<Callback*>(erased), status_of(error, "stream"));
   };
-  run("add_callback", [&] { return hipStreamAddCallback(stream, forward, call, 0); });
+  run("add_callback", [&] { return hipStreamAddCallback(stream, forward, callback, 0); });
 }
 
 NativeEvent create_event(bool timing) {

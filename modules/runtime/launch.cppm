@@ -44,7 +44,7 @@ namespace weft {
 
 #ifdef WEFT_COMPILES_KERNELS
 template <class Kernel>
-__attribute__((global, launch_bounds(detail::block_threads))) void gpu_entry(
+__attribute__((global, flatten, launch_bounds(detail::block_threads))) void gpu_entry(
 #ifdef WEFT_PLATFORM_NVIDIA
     __attribute__((grid_constant)) // lets the kernel index its plan where it lies, instead of copying it
 #endif

@@ -142,6 +142,15 @@ WEFT_INLINE void finish_shared_copies() {
 #endif
 }
 
+/// Brings into the L2 cache the memory sectors, at either end of a range, that a write of the range covers in part.
+WEFT_INLINE void prefetch_partial_sectors([[maybe_unused]] const void* begin, [[maybe_unused]] std::size_t bytes) {
+#ifdef __CUDA_ARCH__
+  for (const std::size_t end : {std::size_t{0}, bytes})
+    if (const auto address = reinterpret_cast<std::uintptr_t>(begin) + end; address % 32 != 0)
+      asm volatile("prefetch.global.L2 [%0];" : : "l"(address / 32 * 32));
+#endif
+}
+
 /// `Count` neighbouring elements, which move in as few instructions as their size allows.
 template <class T, std::size_t Count>
 struct alignas(std::has_single_bit(sizeof(T) * Count) ? std::max(std::min<std::size_t>(sizeof(T) * Count, 16), alignof(T))

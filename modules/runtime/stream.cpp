@@ -8,45 +8,16 @@ namespace {
 
 thread_local const ScopedStream* innermost_scope = nullptr;
 
-/// A callback on its way through a stream. Its captures may call the runtime when they are
-/// destroyed, so it retires to a list that the next stream call on a user's thread empties.
-class QueuedCallback : public backend::HostCall {
-public:
-  QueuedCallback(std::shared_ptr<StreamState> state, std::unique_ptr<Callback> callback)
-      : HostCall{&run}, state_{std::move(state)}, callback_{std::move(callback)} {}
+/// A callback's captures may call the runtime when they are destroyed, so it
+/// retires to this list, which a later stream call on a user's thread empties.
+std::atomic<Callback*> retired_callbacks = nullptr;
 
-  static void destroy_retired() {
-    if (retired.load(std::memory_order_relaxed) == nullptr)
-      return;
-    for (QueuedCallback* call = retired.exchange(nullptr); call != nullptr;)
-      delete std::exchange(call, call->next_);
-  }
-
-private:
-  static void run(HostCall* erased, Status status) noexcept {
-    auto* const self = static_cast<QueuedCallback*>(erased);
-    StreamState& state = *self->state_;
-    if (status.ok() && state.has_error) {
-      const std::scoped_lock lock{state.error_mutex};
-      status = state.error;
-    }
-    try {
-      const InsideCallback inside;
-      self->callback_->run(status);
-    } catch (...) {
-      const Status thrown = detail::current_exception_status();
-      state.report({thrown.code(), "a stream callback threw: " + thrown.message()});
-    }
-    self->next_ = retired.load();
-    while (!retired.compare_exchange_weak(self->next_, self)) {
-    }
-  }
-
-  static inline std::atomic<QueuedCallback*> retired = nullptr;
-  std::shared_ptr<StreamState> state_;
-  std::unique_ptr<Callback> callback_;
-  QueuedCallback* next_ = nullptr;
-};
+void destroy_retired_callbacks() {
+  if (retired_callbacks.load(std::memory_order_relaxed) == nullptr)
+    return;
+  for (Callback* callback = retired_callbacks.exchange(nullptr); callback != nullptr;)
+    delete std::exchange(callback, callback->next_retired);
+}
 
 Status take_reported_error(StreamState& state) {
   const std::scoped_lock lock{state.error_mutex};
@@ -64,7 +35,7 @@ void close_stream(const StreamRef& stream) noexcept {
   StreamState* const state = StreamAccess::state(stream).get();
   if (state == nullptr)
     return;
-  {
+  if (StreamAccess::state(stream).use_count() > 1) {
     // Memory may still be freed behind this stream's work, so a last fence stands in for the handle.
     const std::scoped_lock lock{state->mutex};
     constexpr auto forever = std::numeric_limits<std::uint64_t>::max();
@@ -77,10 +48,28 @@ void close_stream(const StreamRef& stream) noexcept {
   if (state->owns_handle)
     backend::destroy_stream(state->handle);
   if (!InsideCallback::active())
-    QueuedCallback::destroy_retired();
+    destroy_retired_callbacks();
 }
 
 } // namespace
+
+void run_callback(Callback* callback, Status status) noexcept {
+  StreamState& state = *callback->state;
+  if (status.ok() && state.has_error) {
+    const std::scoped_lock lock{state.error_mutex};
+    status = state.error;
+  }
+  try {
+    const InsideCallback inside;
+    callback->run(status);
+  } catch (...) {
+    const Status thrown = detail::current_exception_status();
+    state.report({thrown.code(), "a stream callback threw: " + thrown.message()});
+  }
+  callback->next_retired = retired_callbacks.load();
+  while (!retired_callbacks.compare_exchange_weak(callback->next_retired, callback)) {
+  }
+}
 
 StreamState::~StreamState() {
   if (fence != nullptr)
@@ -148,7 +137,7 @@ void StreamRef::synchronize() const {
   const std::uint64_t epoch = state.advance();
   backend::synchronize(state.handle);
   state.finish(epoch);
-  QueuedCallback::destroy_retired();
+  destroy_retired_callbacks();
   if (state.has_error) [[unlikely]]
     take_reported_error(state).throw_if_failed();
 }
@@ -183,15 +172,13 @@ void StreamRef::wait(const Event& event) const {
 
 void StreamRef::enqueue(std::unique_ptr<Callback> callback) const {
   const StreamState& state = StreamAccess::open(*this, "add_callback");
-  QueuedCallback::destroy_retired();
+  // The list is written by another core, so it is emptied in batches.
+  if (thread_local unsigned queued = 0; ++queued % 64 == 0)
+    destroy_retired_callbacks();
   const OnDevice on_device{state.device};
-  auto* const queued = new QueuedCallback{state_, std::move(callback)};
-  try {
-    backend::add_callback(state.handle, queued);
-  } catch (...) {
-    delete queued;
-    throw;
-  }
+  callback->state = state_;
+  backend::add_callback(state.handle, callback.get());
+  static_cast<void>(callback.release()); // NOLINT(bugprone-unused-return-value): the stream has it now
 }
 
 int StreamRef::device() const {

@@ -18,9 +18,13 @@ using NativeEvent = hipEvent_t;
 struct StreamState;
 struct StreamAccess;
 
+/// A callback on its way through a stream.
 struct Callback {
   virtual ~Callback() = default;
   virtual void run(const Status& status) = 0;
+
+  std::shared_ptr<StreamState> state;
+  Callback* next_retired = nullptr;
 };
 
 } // namespace weft

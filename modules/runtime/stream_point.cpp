@@ -42,9 +42,11 @@ public:
     sweep_size_ = 2 * points_.size() + smallest_sweep;
   }
 
+  [[nodiscard]] bool empty() const noexcept { return empty_.load(std::memory_order_acquire); }
+
   std::vector<detail::StreamPoint> take(const void* block, std::size_t bytes) {
     std::vector<detail::StreamPoint> pending;
-    if (empty_.load(std::memory_order_acquire))
+    if (empty())
       return pending;
     const std::scoped_lock lock{mutex_};
     const auto end = points_.lower_bound({static_cast<const std::byte*>(block) + bytes, nullptr});
@@ -155,12 +157,13 @@ bool is_open(const StreamRef& stream) noexcept {
   return state != nullptr && state->open;
 }
 
-void note_release(const StreamRef& stream) noexcept {
+std::uint64_t note_release(const StreamRef& stream) noexcept {
   StreamState& state = state_of(stream);
   const std::uint64_t epoch = state.epoch;
   for (std::uint64_t seen = state.release_epoch;
        seen < epoch && !state.release_epoch.compare_exchange_weak(seen, epoch);) {
-  }
+}
+ return epoch;
 }
 
 StreamPoint last_release(const StreamRef& stream) { return {stream, state_of(stream).release_epoch}; }
@@ -170,6 +173,8 @@ void note_host_copy(const StreamRef& stream, const void* address) { HostCopies::
 std::vector<StreamPoint> take_host_copies(const void* block, std::size_t bytes) {
   return HostCopies::instance().take(block, bytes);
 }
+
+bool has_host_copies() noexcept { return !HostCopies::instance().empty(); }
 
 void finish_host_copies(const void* block, std::size_t bytes) noexcept {
   for (const StreamPoint& copy : take_host_copies(block, bytes))

@@ -40,14 +40,17 @@ private:
 /// Returns whether the stream can still take work.
 [[nodiscard]] bool is_open(const StreamRef& stream) noexcept;
 
-/// Notes that `stream` holds memory that was freed behind its queued work.
-void note_release(const StreamRef& stream) noexcept;
+/// Notes that `stream` holds memory that was freed behind its queued work, and returns the present epoch.
+std::uint64_t note_release(const StreamRef& stream) noexcept;
 
 /// Returns the point after which memory just allocated on `stream` is free of earlier owners' work.
 [[nodiscard]] StreamPoint last_release(const StreamRef& stream);
 
 /// Notes that an asynchronous copy from or to the host memory at `address` was just queued.
 void note_host_copy(const StreamRef& stream, const void* address);
+
+/// Returns whether any such copy may be in flight.
+[[nodiscard]] bool has_host_copies() noexcept;
 
 /// Returns, and forgets, the copies in a block of host memory that may still be in flight.
 [[nodiscard]] std::vector<StreamPoint> take_host_copies(const void* block, std::size_t bytes);
