@@ -15,7 +15,6 @@ import weft;
 
 namespace {
 
-constexpr std::size_t mebibyte = 1 << 20;
 constexpr auto nothing = [] {};
 
 struct Mimalloc {
@@ -26,6 +25,7 @@ struct Mimalloc {
 
 void beside_the_runtime() {
 #ifdef WEFT_PLATFORM_NVIDIA
+  constexpr std::size_t mebibyte = 1 << 20;
   const weft::Stream stream;
   weft::MemoryPool device{weft::DeviceResource{}};
   weft::MemoryPool pinned{weft::PinnedResource{}};
@@ -48,10 +48,10 @@ void beside_the_runtime() {
     weft::check_hip(cudaMallocHost(&pointer, mebibyte));
     weft::check_hip(cudaFreeHost(pointer));
   });
-  std::cout << std::format("1 MiB on a stream: pool {:.1f} ns, cudaMallocAsync {:.0f} ns, {:.1f} times; a whole Tensor {:.0f} ns\n"
-                           "1 MiB pinned: pool {:.1f} ns, cudaMallocHost {:.0f} ns, {:.0f} times\n",
-                           pool, malloc_async, malloc_async / pool, tensor, pinned_pool, malloc_host,
-                           malloc_host / pinned_pool);
+  std::cout << std::format(
+      "1 MiB on a stream: pool {:.1f} ns, cudaMallocAsync {:.0f} ns, {:.1f} times; a whole Tensor {:.0f} ns\n"
+      "1 MiB pinned: pool {:.1f} ns, cudaMallocHost {:.0f} ns, {:.0f} times\n",
+      pool, malloc_async, malloc_async / pool, tensor, pinned_pool, malloc_host, malloc_host / pinned_pool);
 #endif
 }
 
@@ -97,7 +97,8 @@ void on_the_host() {
   const double thousand = churn(pool, 1000, 1);
   const double million = churn(pool, 1'000'000, 1);
   pool.trim();
-  std::cout << std::format("random sizes, a thousand live: pool {:.0f} ns, mimalloc {:.0f} ns\n", thousand, churn(mimalloc, 1000, 1))
+  std::cout << std::format("random sizes, a thousand live: pool {:.0f} ns, mimalloc {:.0f} ns\n", thousand,
+                           churn(mimalloc, 1000, 1))
             << std::format("random sizes, a million live: pool {:.0f} ns, {:.1f} times as long; mimalloc {:.0f} ns\n",
                            million, million / thousand, churn(mimalloc, 1'000'000, 1));
   const int threads = std::min(weft::cpu_thread_count(), 4);

@@ -47,7 +47,9 @@ public:
       out[position] = index_sum<std::uint32_t>(index);
     };
     add("tensor_foreach", packed, [&] { weft::tensor_foreach(executor_, shape, store); });
-    const auto store_in_view = [view = packed.view()](const auto& index) { view[index] = index_sum<std::uint32_t>(index); };
+    const auto store_in_view = [view = packed.view()](const auto& index) {
+      view[index] = index_sum<std::uint32_t>(index);
+    };
     add("tensor_foreach, view[index]", packed, [&] { weft::tensor_foreach(executor_, shape, store_in_view); });
 #ifdef WEFT_PLATFORM_NVIDIA
     if constexpr (!std::same_as<Executor, weft::Cpu>)

@@ -65,7 +65,8 @@ void replay(const char* name, const benchmarks::Trace& trace, weft::MemoryResour
            static_cast<double>(trace.events.size());
   };
   const auto over_live = [&](const Usage& used) {
-    return static_cast<double>(used.peak_reserved) / static_cast<double>(std::max<std::size_t>(trace.peak_live_bytes(), 1));
+    return static_cast<double>(used.peak_reserved) /
+           static_cast<double>(std::max<std::size_t>(trace.peak_live_bytes(), 1));
   };
 
   const auto result = weft::try_call([&] {
@@ -128,7 +129,8 @@ int main(int argc, char** argv) {
   bool dry = false;
   return benchmarks::run(
       argc, argv, "Replays an allocation trace three times.",
-      {{"file", &path, "A table of lifetimes, or a log"}, {"--dry", &dry, "Run only the pools, over no real memory"}}, [&] {
+      {{"file", &path, "A table of lifetimes, or a log"}, {"--dry", &dry, "Run only the pools, over no real memory"}},
+      [&] {
         weft::check(!path.empty(), "give the file of a trace");
         const benchmarks::Trace trace = benchmarks::read_trace(path);
         std::cout << std::format("{} events, at most {} bytes live\n{:20} {:>21} {:>19} {:>19}\n", trace.events.size(),

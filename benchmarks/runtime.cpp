@@ -31,7 +31,8 @@ void time_calls() {
   const auto row = [&](const char* name, const auto& wrapped, const auto& bare) {
     const auto settle = [&] { stream.synchronize(), other.synchronize(); };
     const auto [ours, theirs] = benchmarks::nanoseconds_per_call(200, settle, wrapped, [&] { check_hip(bare()); });
-    std::cout << std::format("{:28} {:9.0f} {:9.0f} {:7.2f} {:7.0f}\n", name, ours, theirs, ours / theirs, ours - theirs);
+    std::cout << std::format("{:28} {:9.0f} {:9.0f} {:7.2f} {:7.0f}\n", name, ours, theirs, ours / theirs,
+                             ours - theirs);
   };
 
   row("record", [&] { stream.record(event); }, [&] { return hipEventRecord(raw_event, raw); });
@@ -41,25 +42,32 @@ void time_calls() {
   stream.record(later);
   stream.synchronize();
   float milliseconds = 0;
-  row("elapsed_time", [&] { return weft::elapsed_time(event, later); },
+  row(
+      "elapsed_time", [&] { return weft::elapsed_time(event, later); },
       [&] { return hipEventElapsedTime(&milliseconds, raw_event, raw_later); });
   row("stream is_done", [&] { return stream.is_done(); }, [&] { return hipStreamQuery(raw); });
   row("stream synchronize", [&] { stream.synchronize(); }, [&] { return hipStreamSynchronize(raw); });
-  row("add_callback", [&] { stream.add_callback([](const weft::Status&) {}); },
+  row(
+      "add_callback", [&] { stream.add_callback([](const weft::Status&) {}); },
       [&] { return hipStreamAddCallback(raw, [](hipStream_t, hipError_t, void*) {}, nullptr, 0); });
-  row("copy_async, pinned to device", [&] { weft::copy_async(stream, pinned, device); },
+  row(
+      "copy_async, pinned to device", [&] { weft::copy_async(stream, pinned, device); },
       [&] { return hipMemcpyAsync(device.data(), pinned.data(), 1024, hipMemcpyDefault, raw); });
-  row("copy_async, on the device", [&] { weft::copy_async(stream, device, second); },
+  row(
+      "copy_async, on the device", [&] { weft::copy_async(stream, device, second); },
       [&] { return hipMemcpyAsync(second.data(), device.data(), 1024, hipMemcpyDefault, raw); });
-  row("fill_bytes_async", [&] { weft::fill_bytes_async(stream, device, 1); },
+  row(
+      "fill_bytes_async", [&] { weft::fill_bytes_async(stream, device, 1); },
       [&] { return hipMemsetAsync(device.data(), 1, 1024, raw); });
-  row("make and destroy an Event", [] { const weft::Event made; },
+  row(
+      "make and destroy an Event", [] { const weft::Event made; },
       [] {
         hipEvent_t made = nullptr;
         check_hip(hipEventCreateWithFlags(&made, hipEventDefault));
         return hipEventDestroy(made);
       });
-  row("make and destroy a Stream", [] { const weft::Stream made; },
+  row(
+      "make and destroy a Stream", [] { const weft::Stream made; },
       [] {
         hipStream_t made = nullptr;
         check_hip(hipStreamCreateWithPriority(&made, hipStreamNonBlocking, 0));
@@ -79,7 +87,10 @@ void time_pageable_copies() {
         check_hip(hipStreamSynchronize(nullptr));
     };
     const auto [up, raw_up, down, raw_down] = benchmarks::nanoseconds_per_call(
-        bytes < 1 << 20 ? 50 : bytes <= 16 << 20 ? 8 : 1, [] {}, [&] { weft::copy(host, device); }, [&] { raw(device.data(), host.data()); },
+        bytes < 1 << 20     ? 50
+        : bytes <= 16 << 20 ? 8
+                            : 1,
+        [] {}, [&] { weft::copy(host, device); }, [&] { raw(device.data(), host.data()); },
         [&] { weft::copy(device, host); }, [&] { raw(host.data(), device.data()); });
     const auto size = static_cast<double>(bytes);
     std::cout << std::format("{:10} {:9.3f} {:9.3f} {:7.2f} {:9.3f} {:9.3f} {:7.2f}\n", bytes, size / up, size / raw_up,

@@ -9,7 +9,6 @@
 #include <format>
 #include <iostream>
 #include <vector>
-#include <sstream> //TUNE
 import weft;
 
 namespace {
@@ -24,7 +23,6 @@ struct Options {
   bool cpu = false;
   bool plans = false;
   bool json = false;
-  std::string sweep; //TUNE
 };
 
 /// Different at nearly any two offsets, so that a misplaced element shows.
@@ -49,10 +47,11 @@ template <class Word, class Space>
 void verify(const auto& executor, const weft::Tensor<Word, rank, Space>& result, const weft::Layout<rank>& source) {
   weft::Tensor<unsigned, 0, Space> wrong{weft::Extent<0>{}};
   weft::clear_tensor_buffer(executor, wrong);
-  weft::tensor_foreach(executor, result.shape(), [view = result.view(), source, count = wrong.data()](const auto& index) {
-    if (view[index] != value_at<Word>(source(index)))
-      weft::atomic_add(count, 1U);
-  });
+  weft::tensor_foreach(executor, result.shape(),
+                       [view = result.view(), source, count = wrong.data()](const auto& index) {
+                         if (view[index] != value_at<Word>(source(index)))
+                           weft::atomic_add(count, 1U);
+                       });
   const unsigned count = *weft::to_host(wrong).data();
   weft::check(count == 0, "{} elements are wrong for the source {}", count, source);
 }
@@ -63,13 +62,13 @@ void run_cases(const auto& executor, const Options& options) {
                                         : benchmarks::read_transpositions(options.cases);
   weft::TimingTable table;
   std::vector<double> shares;
-  std::vector<std::string> sweeps; { std::stringstream ss{options.sweep}; for (std::string w; ss >> w;) sweeps.push_back(w); } std::vector<std::vector<double>> sw(sweeps.size()); //TUNE
   for (const benchmarks::Transposition& transposition : cases) {
     const weft::Layout layout = permuted_source(transposition);
     weft::Tensor<Word, rank, Space> source{layout};
     weft::Tensor<Word, rank, Space> result{layout.shape()};
     weft::fill_tensor_buffer(executor, source, [](weft::Index offset) { return value_at<Word>(offset); });
-    const weft::TimerOptions timer{.bytes = 2 * source.buffer().size_bytes(), .time_limit = std::chrono::milliseconds{200}};
+    const weft::TimerOptions timer{.bytes = 2 * source.buffer().size_bytes(),
+                                   .time_limit = std::chrono::milliseconds{200}};
 
     const auto as_source = result.as_strided(source.shape(), source.strides());
     const weft::Timing memcpy = weft::measure(executor, timer, [&] { weft::copy_tensor(executor, source, as_source); });
@@ -78,18 +77,15 @@ void run_cases(const auto& executor, const Options& options) {
 
     table.add(transposition.name(), timing, memcpy);
     shares.push_back(timing.share_of(memcpy));
-    if (!sweeps.empty()) { std::cout << std::format("{:40} {:.2f} |", transposition.name(), shares.back()); for (size_t i = 0; i < sweeps.size(); ++i) { std::vector<std::string> keys; std::stringstream ss{sweeps[i]}; for (std::string w; std::getline(ss, w, ',');) { keys.push_back(w.substr(0, w.find('='))); setenv(keys.back().c_str(), w.substr(w.find('=') + 1).c_str(), 1); } auto t = timer; t.stable_within = 1; t.warm_up = 0; t.min_repeats = options.cpu ? 3 : 5; sw[i].push_back(weft::measure(executor, t, [&] { weft::copy_tensor(executor, source, result); }).share_of(memcpy)); std::cout << std::format(" {:2.0f}", 100 * sw[i].back()); for (auto& k : keys) unsetenv(k.c_str()); } std::cout << " " << weft::describe_copy_plan(source, result) << '\n'; } //TUNE
     if (options.plans)
       std::cerr << transposition.name() << ": " << weft::describe_copy_plan(source, result) << '\n';
     if constexpr (std::same_as<Space, weft::DeviceSpace>)
       weft::default_pool().trim(std::size_t{4} << 30);
   }
-  for (size_t i = 0; i < sweeps.size(); ++i) { double l = 0; for (double s : sw[i]) l += std::log(s); std::cout << std::format("SWEEP {} {:.3f}/{:.2f}\n", sweeps[i], std::exp(l / sw[i].size()), std::ranges::min(sw[i])); } //TUNE
 
   double log_sum = 0;
   for (const double share : shares)
     log_sum += std::log(share);
-  if (sweeps.empty()) //TUNE
   std::cout << (options.json ? table.json() : table.text());
   (options.json ? std::cerr : std::cout) << std::format(
       "{} cases of {}, all verified: geometric mean {:.3f}, worst {:.3f} of memcpy\n", shares.size(), options.type,
@@ -127,7 +123,6 @@ int main(int argc, char** argv) {
                           {"--random", &options.random, "Draw this many cases instead"},
                           {"--seed", &options.seed, "The seed of those"},
                           {"--cpu", &options.cpu, "Run on the Cpu platform"},
-                          {"--sweep", &options.sweep, ""}, //TUNE
                           {"--plans", &options.plans, "Print each plan"},
                           {"--json", &options.json, "Print JSON"}},
                          [&] { run(options); });

@@ -1,0 +1,23 @@
+weft_add_program(missing_wait missing_wait.cpp) # luck is no test, so only its failure is one
+foreach(example quickstart residual_network)
+  weft_add_program(${example} ${example}.cpp)
+  weft_add_program_test("example: ${example}" ${example})
+endforeach()
+add_custom_target(run_quickstart quickstart USES_TERMINAL)
+
+if(WEFT_PLATFORM STREQUAL "host")
+  weft_add_program_test("example: missing_wait fails with a seed" missing_wait)
+  set_tests_properties("example: missing_wait fails with a seed" PROPERTIES
+    ENVIRONMENT WEFT_EMULATION_SEED=1 PASS_REGULAR_EXPRESSION "read too early")
+endif()
+
+weft_add_test(example_tests first_test.cpp gemm_test.cpp variants_test.cpp)
+
+# MPI's own threads and allocations would drown a sanitizer's reports.
+find_program(WEFT_MPIEXEC mpiexec)
+find_library(WEFT_MPI_LIBRARY mpi)
+if(WEFT_MPIEXEC AND WEFT_MPI_LIBRARY AND NOT CMAKE_BUILD_TYPE STREQUAL "Sanitize")
+  weft_add_program(sharded sharded.cpp)
+  target_link_libraries(sharded PRIVATE ${WEFT_MPI_LIBRARY})
+  weft_add_program_test("example: sharded over two MPI ranks" ${WEFT_MPIEXEC} -n 2 $<TARGET_FILE:sharded>)
+endif()

@@ -1,16 +1,67 @@
 find_package(Catch2 3 REQUIRED)
+find_package(mdspan REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 add_library(test_support STATIC)
 target_sources(test_support PUBLIC FILE_SET CXX_MODULES FILES support/support.cppm)
 target_include_directories(test_support PUBLIC support)
-target_link_libraries(test_support PUBLIC weft::weft Catch2::Catch2WithMain)
+target_link_libraries(test_support PUBLIC weft::algorithm)
 weft_enable_kernels(test_support)
 
-include(Catch)
-foreach(module algorithm)
+foreach(module core numeric layout runtime memory tensor algorithm io testing)
   file(GLOB sources CONFIGURE_DEPENDS ${module}/*_test.cpp)
-  add_executable(${module}_test ${sources})
+  weft_add_test(${module}_test ${sources})
   target_link_libraries(${module}_test PRIVATE test_support)
-  weft_enable_kernels(${module}_test)
-  catch_discover_tests(${module}_test)
 endforeach()
+if(WEFT_PLATFORM STREQUAL "nvidia")
+  find_package(CUDAToolkit REQUIRED)
+  target_link_libraries(testing_test PRIVATE CUDA::cublas)
+endif()
+
+weft_add_program(process_life runtime/process_life.cpp)
+weft_add_program_test("static objects with work pending exit cleanly" process_life)
+weft_add_program_test("a kernel fault is named, and destructors survive it" process_life fault)
+
+weft_add_program(misbehaving catch2/misbehaving.cpp)
+target_link_libraries(misbehaving PRIVATE weft::catch2_main)
+weft_add_program_test("the runner isolates, selects and reports cases"
+  Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/catch2/test_runner.py $<TARGET_FILE:misbehaving>)
+
+if(WEFT_BUILD_BENCHMARKS)
+  weft_add_program_test("a trace reads alike in every form"
+    Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/benchmarks/test_replay.py $<TARGET_FILE:replay_benchmark>)
+endif()
+
+if(CMAKE_BUILD_TYPE STREQUAL "Sanitize")
+  if(CMAKE_CXX_FLAGS_SANITIZE MATCHES "address")
+    target_compile_options(weft_io PRIVATE -fsanitize=fuzzer-no-link)
+    weft_add_program(fuzz_npy_header exchange/fuzz_npy_header.cpp)
+    target_link_options(fuzz_npy_header PRIVATE -fsanitize=fuzzer)
+    file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/corpus/plain "{'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }")
+    file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/corpus/named "{'shape': (), 'descr': [('bfloat16', '>u2')], 'fortran_order': True}")
+    weft_add_program_test("the .npy header parser survives fuzzing" fuzz_npy_header -seed=1 -runs=100000 corpus)
+  endif()
+  return() # what follows looks at the compiler and at other programs, not at weft's use of memory
+endif()
+
+weft_add_program(convert exchange/convert.cpp)
+weft_add_program_test("NumPy and weft read each other's files"
+  Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/exchange/test_numpy.py $<TARGET_FILE:convert>)
+if(WEFT_PLATFORM STREQUAL "nvidia")
+  add_library(dlpack_library MODULE exchange/dlpack_library.cpp)
+  target_link_libraries(dlpack_library PRIVATE weft::weft)
+  weft_enable_kernels(dlpack_library)
+  set(dlpack_library $<TARGET_FILE:dlpack_library>)
+endif()
+weft_add_program_test("the references equal PyTorch's" Python3::Interpreter
+  ${CMAKE_CURRENT_SOURCE_DIR}/exchange/test_pytorch.py $<TARGET_FILE:convert> $<TARGET_FILE:residual_network> ${dlpack_library})
+
+if(CMAKE_BUILD_TYPE STREQUAL "Release")
+  find_program(WEFT_OBJDUMP objdump REQUIRED)
+  add_library(tiled_index OBJECT codegen/tiled_index.cpp)
+  target_link_libraries(tiled_index PRIVATE weft::layout)
+  add_test(NAME "a tiled index costs what it does by hand" COMMAND ${CMAKE_COMMAND} -DOBJDUMP=${WEFT_OBJDUMP}
+    -DOBJECT=$<TARGET_OBJECTS:tiled_index> -P ${CMAKE_CURRENT_SOURCE_DIR}/codegen/count_instructions.cmake)
+endif()
+
+add_subdirectory(compile_fail)

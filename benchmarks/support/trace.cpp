@@ -50,7 +50,8 @@ public:
   static std::optional<TableReader> from_header(const std::string& line) {
     for (const char separator : {',', ';', '\t', '|'}) {
       TableReader reader{separator, cells_of(boost::to_lower_copy(line), separator)};
-      if (std::ranges::all_of(required, [&](const char* name) { return std::ranges::count(reader.header_, name) > 0; })) {
+      if (std::ranges::all_of(required,
+                              [&](const char* name) { return std::ranges::count(reader.header_, name) > 0; })) {
         for (const char* name : required)
           if (std::ranges::count(reader.header_, name) > 1)
             throw std::runtime_error{std::string{"two columns are named "} + name};
@@ -73,7 +74,8 @@ public:
     const auto lower = static_cast<std::size_t>(count_in(cell("lower"), "lower"));
     const auto upper = static_cast<std::size_t>(count_in(cell("upper"), "upper"));
     const auto bytes = static_cast<std::size_t>(count_in(cell("size"), "size"));
-    const std::size_t alignment = cell("alignment").empty() ? default_alignment : count_in(cell("alignment"), "alignment");
+    const std::size_t alignment =
+        cell("alignment").empty() ? default_alignment : count_in(cell("alignment"), "alignment");
     if (!std::has_single_bit(alignment))
       throw std::runtime_error{"the alignment " + std::to_string(alignment) + " is not a power of two"};
 
@@ -172,7 +174,8 @@ Trace read_trace(const std::string& path) {
   });
   Trace trace = table ? std::move(*table).finish() : std::move(log).finish();
   if (trace.events.empty())
-    throw std::runtime_error{path + " has neither rows under the columns lower, upper and size, nor \"Allocation: N bytes\" lines"};
+    throw std::runtime_error{
+        path + " has neither rows under the columns lower, upper and size, nor \"Allocation: N bytes\" lines"};
   return trace;
 }
 

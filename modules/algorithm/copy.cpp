@@ -108,8 +108,9 @@ private:
 
 std::string describe_tile(const Loop& words, const Tile& tile) {
   const Index word = words.element_bytes[0];
-  return detail::message("tiles of {}, with runs of {} bytes in the source and {} in the destination",
-                         {std::span{tile.lengths, words.axes.size()}, tile.run[from_side] * word, tile.run[to_side] * word});
+  return detail::message(
+      "tiles of {}, with runs of {} bytes in the source and {} in the destination",
+      {std::span{tile.lengths, words.axes.size()}, tile.run[from_side] * word, tile.run[to_side] * word});
 }
 
 } // namespace
@@ -142,11 +143,13 @@ void copy_operand(const StreamRef* stream, std::span<const Index> shape, const O
   if (body.run == detail::copy_loop)
     if (const Loop words = in_words(detail::make_loop(shape, std::array{destination, source})); is_single_run(words))
       return detail::copy_bytes(*stream, as_byte_copy(words, source.space, destination.space));
-  const StagedCopy staged{*stream, uploads, body,
-                          detail::make_loop(shape, uploads ? std::array{source, destination} : std::array{destination, source})};
+  const StagedCopy staged{
+      *stream, uploads, body,
+      detail::make_loop(shape, uploads ? std::array{source, destination} : std::array{destination, source})};
 }
 
-std::string describe_copy(bool on_gpu, std::span<const Index> shape, const Operand& source, const Operand& destination) {
+std::string describe_copy(bool on_gpu, std::span<const Index> shape, const Operand& source,
+                          const Operand& destination) {
   check(source.element_bytes == destination.element_bytes, "describe_copy_plan: the element sizes {} and {} differ",
         source.element_bytes, destination.element_bytes);
   if (ranges::find(shape, 0) != shape.end())

@@ -111,7 +111,8 @@ void copy_tensor(const E& executor, const Source& source, Destination&& destinat
   } else if constexpr (AccessibleFrom<typename Target::Space, detail::PlatformOf<E>>) {
     auto packed = packed_scratch(std::type_identity<typename Target::value_type>{});
     copy_tensor(executor, source, packed);
-    fill_tensor(executor, destination, [from = std::as_const(packed).view()](const auto& index) { return from[index]; });
+    fill_tensor(executor, destination,
+                [from = std::as_const(packed).view()](const auto& index) { return from[index]; });
   } else {
     Tensor<typename Target::value_type, Source::rank, HostSpace> packed{source.shape()};
     copy_tensor(executor, source, packed);
@@ -122,8 +123,8 @@ void copy_tensor(const E& executor, const Source& source, Destination&& destinat
 template <class Source, class Destination>
   requires(TensorLike<const Source> || is_nested_view<Source>)
 void copy_tensor(const Source& source, Destination&& destination) {
-  copy_tensor(detail::executor_between<typename Source::Space, typename std::remove_cvref_t<Destination>::Space>(), source,
-              destination);
+  copy_tensor(detail::executor_between<typename Source::Space, typename std::remove_cvref_t<Destination>::Space>(),
+              source, destination);
 }
 
 /// Returns, in words, how `copy_tensor` would move one tensor to another of the same type and platform.
@@ -177,8 +178,10 @@ template <Viewable X>
   const ScopedStream scope{stream};
   Tensor<decltype(view.data()), 1> pointers{Extent{view.shape()[at]}};
   detail::declare(stream, tensor);
-  fill_tensor(stream, pointers, [first = view.data(), stride = view.numel() > 0 ? view.strides()[at] : 0](
-                                    const Extent<1>& slice) { return first + slice[0] * stride; });
+  fill_tensor(stream, pointers,
+              [first = view.data(), stride = view.numel() > 0 ? view.strides()[at] : 0](const Extent<1>& slice) {
+                return first + slice[0] * stride;
+              });
   return pointers;
 }
 

@@ -216,9 +216,11 @@ private:
       }
       // Reads and writes alternate in small steps, which keeps both directions of the memory busy.
       for (Index at = skipped; at < run_bytes;) {
-        const Index step = std::min(run_bytes - at, step_ - reinterpret_cast<Index>(destination + at) % cache_line);
+        const Index step =
+            std::min(run_bytes - at, 8 * cache_line - reinterpret_cast<Index>(destination + at) % cache_line);
         for (Index due = step; due > 0 && fetched_runs < source_runs_.size(); due -= cache_line) {
-          __builtin_prefetch(reinterpret_cast<const void*>(next_source + source_runs_[fetched_runs].first + fetched_bytes), 0, 2);
+          __builtin_prefetch(
+              reinterpret_cast<const void*>(next_source + source_runs_[fetched_runs].first + fetched_bytes), 0, 2);
           if ((fetched_bytes += cache_line) >= source_run_bytes) {
             fetched_bytes = 0;
             ++fetched_runs;
@@ -235,7 +237,7 @@ private:
   Index word_;
   Tile::Axes grid_;
   bool streams_;
-  Index step_ = detail::tune("CS", 512);
+
   Index tiles_ = 1;
   Index buffer_bytes_ = 0;
   Index buffer_strides_[detail::max_axes + 1]{};
@@ -264,7 +266,8 @@ std::optional<Tile> plan_cpu_tiles(const Loop& words) {
   const detail::PlanLimits& limits = detail::plan_limits();
   if (words.count() * words.element_bytes[0] < limits.tiled_bytes)
     return std::nullopt;
-  return choose_tile(words, {detail::tune("CCAP", 4 * limits.tile_bytes), cache_line, {detail::tune("CD", 16), detail::tune("CF", 128)}});
+  return choose_tile(
+      words, {.capacity_bytes = 4 * limits.tile_bytes, .alignment_bytes = cache_line, .run_overhead_bytes = {16, 128}});
 }
 
 void copy_on_cpu(const Loop& words) {

@@ -97,7 +97,8 @@ struct UniformRealSampler {
   Real most;
 
   explicit UniformRealSampler(const Uniform& range)
-      : low{static_cast<Real>(range.low)}, half_range{static_cast<Real>(detail::fused(range.high, 0.5, range.low / -2))} {
+      : low{static_cast<Real>(range.low)},
+        half_range{static_cast<Real>(detail::fused(range.high, 0.5, range.low / -2))} {
     const double largest = detail::widen(std::numeric_limits<T>::max());
     check(range.low < range.high && range.low >= -largest && range.high <= largest,
           "fill_random: [{}, {}) is empty or reaches past the element type's largest value, {}", range.low, range.high,

@@ -29,8 +29,8 @@ struct FillKernel {
   WEFT_INLINE void operator()(const detail::Block& block) const {
     detail::Block::each_thread([&](std::uint32_t thread) {
       if (walk.plan.window_blocks > 0)
- prefetch_row_ends(block.index(), thread);
- auto walker = walk.start(block.index(), thread);
+        prefetch_row_ends(block.index(), thread);
+      auto walker = walk.start(block.index(), thread);
       auto& indices = walker.indices;
       const Index leap = walk.plan.jump * strides[StepAxis];
       const auto offset_of = [&](std::size_t lane) {
@@ -173,9 +173,8 @@ void run_fill(Cpu, T* data, const Layout<Rank>& layout, const Function& function
       // A function that cannot be copied cheaply is called through a reference.
       using Held = std::conditional_t<std::is_trivially_copyable_v<Function>, Function, const Function&>;
       for_each_piece(layout.numel(), 4096, [&](Index begin, Index end) {
-        detail::with_widest_vectors([&]() WEFT_INLINED {
-          fill_piece<Left, T, Rank, Held>(data, layout, function, begin, end, streams);
-        });
+        detail::with_widest_vectors(
+            [&]() WEFT_INLINED { fill_piece<Left, T, Rank, Held>(data, layout, function, begin, end, streams); });
       });
     };
     if constexpr (Rank > 1)

@@ -119,8 +119,8 @@ struct TileKernel {
         continue;
       if (head != places_head) {
         places_head = head;
-        detail::each_lane<per_chunk>(per_chunk,
-                                     [&](std::uint32_t lane) { places[lane] = table[table_slot(head + column + lane)]; });
+        detail::each_lane<per_chunk>(
+            per_chunk, [&](std::uint32_t lane) { places[lane] = table[table_slot(head + column + lane)]; });
       }
       const std::uint32_t base = origin + run.shared + segment * plan.segment_shared;
       gather_chunk(shared, base, places).store(reinterpret_cast<void*>(start + position * Index{sizeof(Word)}));
@@ -136,13 +136,15 @@ struct TileKernel {
       constexpr std::uint32_t per_register = sizeof(Register) / sizeof(Word);
       detail::Packet<Register, per_chunk / per_register> chunk{};
       detail::each_lane<per_chunk>(per_chunk, [&](std::uint32_t lane) {
-        chunk[lane / per_register] |= Register{gather(shared, base + places[lane])} << lane % per_register * 8 * sizeof(Word);
+        chunk[lane / per_register] |= Register{gather(shared, base + places[lane])}
+                                      << lane % per_register * 8 * sizeof(Word);
       });
       return chunk;
     }
   }
 
-  WEFT_INLINE void store_edges(std::uint32_t thread, Index corner, std::uint32_t origin, const std::byte* shared) const {
+  WEFT_INLINE void store_edges(std::uint32_t thread, Index corner, std::uint32_t origin,
+                               const std::byte* shared) const {
 #pragma nounroll
     for (std::uint32_t item = thread; item < plan.runs * plan.edge_elements.divisor(); item += block_threads) {
       const std::uint32_t row = item / plan.edge_elements;
@@ -154,7 +156,8 @@ struct TileKernel {
       const std::uint32_t head = std::min(head_of(start), plan.run);
       const std::uint32_t position = edge < head ? edge : edge + (plan.run - head) / per_chunk * per_chunk;
       if (position < plan.run)
-        reinterpret_cast<Word*>(start)[position] = gather(shared, origin + run.shared + plan.positions(position).shared);
+        reinterpret_cast<Word*>(start)[position] =
+            gather(shared, origin + run.shared + plan.positions(position).shared);
     }
   }
 };
@@ -162,7 +165,7 @@ struct TileKernel {
 template <class Word>
 void copy_words(const StreamRef& stream, const detail::Loop& words) {
   if (const auto plan = plan_gpu_tiles(words)) {
-    const Index blocks = std::min(ceil_div(Index{plan->tiles}, detail::tune("TPB", 1)), detail::plan_limits().launch_blocks);
+    const Index blocks = std::min(Index{plan->tiles}, detail::plan_limits().launch_blocks);
     detail::launch(stream, {blocks, plan->shared_bytes}, TileKernel<Word>{*plan});
   } else {
     const Transformer<std::identity, Word, Word> copier{};

@@ -78,10 +78,11 @@ Loop make_loop(std::span<const Index> shape, std::span<const Operand> operands) 
 void check_writable(const char* operation, std::span<const Index> shape, const Index* strides) {
   // The usual case, strides that fall from axis to axis, needs no search.
   Index reach = 0;
-  const bool nested = ranges::all_of(ranges::views::indices(shape.size()) | ranges::views::reverse, [&](std::size_t axis) {
-    const Index stride = shape[axis] > 1 ? magnitude(strides[axis]) : reach + 1;
-    return stride > std::exchange(reach, reach + stride * (shape[axis] - 1));
-  });
+  const bool nested =
+      ranges::all_of(ranges::views::indices(shape.size()) | ranges::views::reverse, [&](std::size_t axis) {
+        const Index stride = shape[axis] > 1 ? magnitude(strides[axis]) : reach + 1;
+        return stride > std::exchange(reach, reach + stride * (shape[axis] - 1));
+      });
   check(nested || offsets_are_distinct<max_long_axes>(shape.data(), strides, shape.size()),
         "{}: the destination {}:{} repeats an element", operation, shape, std::span{strides, shape.size()});
 }

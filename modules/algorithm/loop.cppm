@@ -9,6 +9,9 @@ export namespace weft::detail {
 inline constexpr std::size_t max_axes = 16;
 inline constexpr std::size_t max_operands = 8;
 
+/// The unit in which a GPU reads and writes its memory. Writing part of one costs several whole ones.
+inline constexpr Index sector_bytes = 32;
+
 /// Where the planner changes its method. Tests shrink these to reach every path with small tensors.
 struct PlanLimits {
   Index narrow_count = Index{1} << 31; ///< Above it, positions are decoded in 64 bits.
@@ -17,7 +20,8 @@ struct PlanLimits {
   Index tile_bytes = 16384;
   Index staged_bytes = Index{8} << 20; ///< The pieces of a strided copy between host and device.
   Index streamed_bytes = smallest_streamed_bytes;
-  Index filling_threads = Index{1} << 17; ///< With fewer than these, a GPU is not busy, and threads take no extra steps.
+  Index filling_threads =
+      Index{1} << 17; ///< With fewer than these, a GPU is not busy, and threads take no extra steps.
 };
 
 /// The limits of the calling thread.

@@ -21,7 +21,8 @@ namespace detail {
 
 /// Returns the layout that maps an index of the shard to its flat position in the whole.
 template <std::size_t Rank>
-[[nodiscard]] Layout<Rank> positions_in_whole(const char* operation, const Extent<Rank>& shape, const Shard<Rank>& shard) {
+[[nodiscard]] Layout<Rank> positions_in_whole(const char* operation, const Extent<Rank>& shape,
+                                              const Shard<Rank>& shard) {
   for (std::size_t axis = 0; axis < Rank; ++axis)
     check(shard.origin[axis] >= 0 && shard.origin[axis] <= shard.whole[axis] - shape[axis],
           "{}: a shard of shape {} at {} does not lie within {}", operation, shape, shard.origin, shard.whole);
@@ -39,9 +40,10 @@ template <class T, class Sampler>
 struct RandomFiller {
   using Part = detail::RealOf<T>;
   static constexpr std::size_t parts = ComplexNumber<T> ? 2 : 1;
-  static constexpr std::size_t width = std::max<std::size_t>(std::min<std::size_t>(detail::packet_width<T>, 8), Sampler::per_block / parts);
+  static constexpr std::size_t width =
+      std::max<std::size_t>(std::min<std::size_t>(detail::packet_width<T>, 8), Sampler::per_block / parts);
 
-  static constexpr std::uint32_t packets_per_thread = 8; // they share Philox's key schedule
+  static constexpr std::uint32_t packets_per_thread = 32; // they share Philox's key schedule
 
   Sampler sampler;
   Seed seed;

@@ -25,7 +25,9 @@ struct UserReduction {
   Operation operation;
 
   static constexpr Value lift(const auto& element, Index) { return convert<Value>(element); }
-  [[nodiscard]] constexpr Value combine(const Value& a, const Value& b) const { return convert<Value>(operation(a, b)); }
+  [[nodiscard]] constexpr Value combine(const Value& a, const Value& b) const {
+    return convert<Value>(operation(a, b));
+  }
   static constexpr Value finish(const Value& total) { return total; }
 };
 
@@ -33,11 +35,13 @@ template <Number T>
 struct SumReduction {
   using Value = detail::ValueOf<T>;
   using Wide = decltype(detail::widen(T{}));
-  using Total = std::conditional_t<IntegerNumber<T>, std::conditional_t<std::unsigned_integral<Value> && !std::same_as<Value, bool>, std::uint64_t, Index>, Wide>;
+  using Total = std::conditional_t<
+      IntegerNumber<T>,
+      std::conditional_t<std::unsigned_integral<Value> && !std::same_as<Value, bool>, std::uint64_t, Index>, Wide>;
   // Integers wrap, so they add as unsigned.
-  using Accumulator = std::conditional_t<
-      IntegerNumber<T>, std::uint64_t,
-      std::conditional_t<ComplexNumber<T>, std::complex<double>, std::conditional_t<(sizeof(Value) < 4), float, double>>>;
+  using Accumulator = std::conditional_t<IntegerNumber<T>, std::uint64_t,
+                                         std::conditional_t<ComplexNumber<T>, std::complex<double>,
+                                                            std::conditional_t<(sizeof(Value) < 4), float, double>>>;
 
   Accumulator identity{};
 
@@ -159,9 +163,14 @@ void reduce_into(const char* operation, const E& executor, const X& tensor, std:
   bool needs_positions = false;
   if constexpr (requires { Reduction::needs_positions; })
     needs_positions = Reduction::needs_positions;
-  launch_reduction<detail::ElementOf<const X>>(
-      executor, {{view.shape().data(), view.rank}, axes, detail::operand_of(view), detail::operand_of(output), 0, needs_positions},
-      reduction);
+  launch_reduction<detail::ElementOf<const X>>(executor,
+                                               {{view.shape().data(), view.rank},
+                                                axes,
+                                                detail::operand_of(view),
+                                                detail::operand_of(output),
+                                                0,
+                                                needs_positions},
+                                               reduction);
 }
 
 template <Executor E, class X, class Reduction>
@@ -195,7 +204,8 @@ auto reduce_with(const char* operation, const E& executor, const X& tensor, cons
 
 template <bool Largest, class X, std::size_t... Count>
 auto extreme_index(const char* operation, const auto& executor, const X& tensor, const Extent<Count>&... axes) {
-  auto found = reduce_with(operation, executor, tensor, ExtremeReduction<detail::ElementOf<const X>, Largest, true>{}, axes...);
+  auto found =
+      reduce_with(operation, executor, tensor, ExtremeReduction<detail::ElementOf<const X>, Largest, true>{}, axes...);
   if constexpr (sizeof...(Count) == 0)
     return indices(tensor)(found);
   else
@@ -220,13 +230,14 @@ template <Element Value, std::invocable<Value, Value> Operation>
 }
 
 template <std::size_t Count, Element Value, std::invocable<Value, Value> Operation>
-[[nodiscard]] auto reduce_tensor(const Executor auto& executor, const TensorLike auto& tensor, const Extent<Count>& axes,
-                                 const Value& identity, const Operation& operation) {
+[[nodiscard]] auto reduce_tensor(const Executor auto& executor, const TensorLike auto& tensor,
+                                 const Extent<Count>& axes, const Value& identity, const Operation& operation) {
   detail::check_kernel_function(executor, operation);
   return reduce_with("reduce_tensor", executor, tensor, UserReduction<Value, Operation>{identity, operation}, axes);
 }
 
-/// Integers add in 64 bits, which is the result's type. Narrow floats add in and give `float`; `float` adds in `double`.
+/// Integers add in 64 bits, which is the result's type. Narrow floats add in and give `float`; `float` adds in
+/// `double`.
 template <NumberTensor X, std::size_t... Count>
 [[nodiscard]] auto sum(const Executor auto& executor, const X& tensor, const Extent<Count>&... axes) {
   return reduce_with("sum", executor, tensor, SumReduction<detail::ElementOf<const X>>{}, axes...);
@@ -235,12 +246,14 @@ template <NumberTensor X, std::size_t... Count>
 /// NaN if any element is. Throws if a reduced axis is empty, as do the next three.
 template <RealTensor X, std::size_t... Count>
 [[nodiscard]] auto min_value(const Executor auto& executor, const X& tensor, const Extent<Count>&... axes) {
-  return reduce_with("min_value", executor, tensor, ExtremeReduction<detail::ElementOf<const X>, false, false>{}, axes...);
+  return reduce_with("min_value", executor, tensor, ExtremeReduction<detail::ElementOf<const X>, false, false>{},
+                     axes...);
 }
 
 template <RealTensor X, std::size_t... Count>
 [[nodiscard]] auto max_value(const Executor auto& executor, const X& tensor, const Extent<Count>&... axes) {
-  return reduce_with("max_value", executor, tensor, ExtremeReduction<detail::ElementOf<const X>, true, false>{}, axes...);
+  return reduce_with("max_value", executor, tensor, ExtremeReduction<detail::ElementOf<const X>, true, false>{},
+                     axes...);
 }
 
 /// Returns the first index of `min_value`. Given axes, it returns flat positions over those axes.
@@ -280,13 +293,29 @@ template <std::size_t Count>
 }
 
 // The same, on the tensor's own executor.
-[[nodiscard]] auto reduce_tensor(const TensorLike auto& x, const auto&... rest) { return reduce_tensor(detail::executor_for(x), x, rest...); }
-[[nodiscard]] auto sum(const NumberTensor auto& x, const auto&... axes) { return sum(detail::executor_for(x), x, axes...); }
-[[nodiscard]] auto min_value(const RealTensor auto& x, const auto&... axes) { return min_value(detail::executor_for(x), x, axes...); }
-[[nodiscard]] auto max_value(const RealTensor auto& x, const auto&... axes) { return max_value(detail::executor_for(x), x, axes...); }
-[[nodiscard]] auto min_index(const RealTensor auto& x, const auto&... axes) { return min_index(detail::executor_for(x), x, axes...); }
-[[nodiscard]] auto max_index(const RealTensor auto& x, const auto&... axes) { return max_index(detail::executor_for(x), x, axes...); }
-[[nodiscard]] auto count_if(const TensorLike auto& x, const auto&... rest) { return count_if(detail::executor_for(x), x, rest...); }
-[[nodiscard]] auto norm(const NumberTensor auto& x, const auto&... rest) { return norm(detail::executor_for(x), x, rest...); }
+[[nodiscard]] auto reduce_tensor(const TensorLike auto& x, const auto&... rest) {
+  return reduce_tensor(detail::executor_for(x), x, rest...);
+}
+[[nodiscard]] auto sum(const NumberTensor auto& x, const auto&... axes) {
+  return sum(detail::executor_for(x), x, axes...);
+}
+[[nodiscard]] auto min_value(const RealTensor auto& x, const auto&... axes) {
+  return min_value(detail::executor_for(x), x, axes...);
+}
+[[nodiscard]] auto max_value(const RealTensor auto& x, const auto&... axes) {
+  return max_value(detail::executor_for(x), x, axes...);
+}
+[[nodiscard]] auto min_index(const RealTensor auto& x, const auto&... axes) {
+  return min_index(detail::executor_for(x), x, axes...);
+}
+[[nodiscard]] auto max_index(const RealTensor auto& x, const auto&... axes) {
+  return max_index(detail::executor_for(x), x, axes...);
+}
+[[nodiscard]] auto count_if(const TensorLike auto& x, const auto&... rest) {
+  return count_if(detail::executor_for(x), x, rest...);
+}
+[[nodiscard]] auto norm(const NumberTensor auto& x, const auto&... rest) {
+  return norm(detail::executor_for(x), x, rest...);
+}
 
 } // namespace weft

@@ -112,7 +112,7 @@ struct ReduceKernel {
           totals[lane][thread].value = reduction.combine(totals[lane][thread].value, value);
         });
       if (plan.kept.width == 1)
- detail::each_lane<width - 1>(width - 1, [&](std::uint32_t lane) {
+        detail::each_lane<width - 1>(width - 1, [&](std::uint32_t lane) {
           totals[0][thread].value = reduction.combine(totals[0][thread].value, totals[lane + 1][thread].value);
         });
     });
@@ -154,16 +154,20 @@ struct ReduceKernel {
     // Along a single axis, a thread's packets lie evenly apart and need no decoding.
     Index packet = first;
     const Index leap = step * plan.reduced.width * row.strides[0];
-    const auto position_of = [&](Index at) { return plan.reduced.addresses[1] + at * plan.reduced.width * row.strides[1]; };
+    const auto position_of = [&](Index at) {
+      return plan.reduced.addresses[1] + at * plan.reduced.width * row.strides[1];
+    };
     Index address = output.addresses[0] + plan.reduced.addresses[0] + first * plan.reduced.width * row.strides[0];
     Values values[loads_in_flight];
     if (plan.reduced.flat && plan.reduced.width * plan.kept.width == 1) {
       // Single elements, gathered from successive steps.
-      for (Index left = ceil_div(std::max<Index>(plan.reduced.packets - first, 0), step); left > 0; left -= Index{loads_in_flight * width}) {
+      for (Index left = ceil_div(std::max<Index>(plan.reduced.packets - first, 0), step); left > 0;
+           left -= Index{loads_in_flight * width}) {
         const auto batch = static_cast<std::uint32_t>(std::min<Index>(left, loads_in_flight * width));
-        const auto count_of = [&](std::uint32_t ahead) { return batch - std::min<std::uint32_t>(batch, ahead * width); };
+        const auto count_of = [&](std::uint32_t ahead) {
+          return batch - std::min<std::uint32_t>(batch, ahead * width);
+        };
         detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t ahead) WEFT_INLINED {
-          
           detail::each_lane<width>(count_of(ahead), [&](std::uint32_t lane) WEFT_INLINED {
             values[ahead][lane] = *reinterpret_cast<const detail::Slot<T>*>(std::exchange(address, address + leap));
           });
@@ -177,9 +181,10 @@ struct ReduceKernel {
                Values::is_aligned(reinterpret_cast<const void*>(address))) {
       const Index whole = std::min(plan.reduced.packets, plan.along_rows ? row.length / Index{width} : row.length);
 #pragma nounroll
-      for (; packet < whole; address += Index{loads_in_flight} * leap) {
+      while (packet < whole) {
         detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t ahead) WEFT_INLINED {
-          values[ahead] = Values::load(reinterpret_cast<const void*>(packet + ahead * step < whole ? address + ahead * leap : address));
+          values[ahead] = Values::load(
+              reinterpret_cast<const void*>(packet + ahead * step < whole ? address + ahead * leap : address));
         });
         detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t ahead) WEFT_INLINED {
           if (packet < whole) {
@@ -187,6 +192,7 @@ struct ReduceKernel {
             packet += step;
           }
         });
+        address += Index{loads_in_flight} * leap;
       }
     }
 
@@ -194,7 +200,8 @@ struct ReduceKernel {
     for (; packet < plan.reduced.packets; packet += step) {
       const detail::PacketPlace<2> place = plan.reduced(packet);
       const std::uint32_t count = plan.along_rows ? place.count : output.count;
-      add_packet(detail::load_packet<T, width>(output.addresses[0] + place.addresses[0], stride, count), count, place.addresses[1], position_stride);
+      add_packet(detail::load_packet<T, width>(output.addresses[0] + place.addresses[0], stride, count), count,
+                 place.addresses[1], position_stride);
     }
   }
 };
@@ -209,7 +216,9 @@ struct ReduceFinishKernel {
   WEFT_INLINE void operator()(const Block& block) const {
     const ReducePlan& plan = first.plan;
     const auto output_of = [&](std::uint32_t thread) { return (block.index() * block_threads + thread) / lanes; };
-    const auto place_of = [&](std::uint32_t thread) { return first.place_of({output_of(thread) / plan.kept.width, 0}); };
+    const auto place_of = [&](std::uint32_t thread) {
+      return first.place_of({output_of(thread) / plan.kept.width, 0});
+    };
     const auto combine = [&](const Accumulator& a, const Accumulator& b) { return first.reduction.combine(a, b); };
 
     detail::PerThread<detail::Slot<Accumulator>> totals;
@@ -236,7 +245,8 @@ void launch_reduction(const E& executor, ReduceRequest request, const Reduction&
   Kernel kernel{reduction, nullptr, 0, plan_reduction(request)};
   const ReducePlan& plan = kernel.plan;
   const Index outputs = plan.kept.packets * plan.kept.width;
-  Buffer<Accumulator, detail::ScratchSpace<E>> partials{static_cast<std::size_t>(plan.splits > 1 ? outputs * plan.splits : 0)};
+  Buffer<Accumulator, detail::ScratchSpace<E>> partials{
+      static_cast<std::size_t>(plan.splits > 1 ? outputs * plan.splits : 0)};
   kernel.partials = partials.data();
 
   constexpr std::size_t shared_bytes = block_threads * sizeof(Accumulator);

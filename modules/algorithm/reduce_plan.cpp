@@ -31,7 +31,8 @@ bool has_aligned_rows(const detail::Loop& outputs, const detail::Loop& inputs, b
   const auto keeps_alignment = [&](const detail::LoopAxis& axis) {
     return &axis == &rows.axes.back() ? axis.strides[0] == element : axis.strides[0] % (width * element) == 0;
   };
-  return !rows.axes.empty() && ranges::all_of(outputs.axes, keeps_alignment) && ranges::all_of(inputs.axes, keeps_alignment);
+  return !rows.axes.empty() && ranges::all_of(outputs.axes, keeps_alignment) &&
+         ranges::all_of(inputs.axes, keeps_alignment);
 }
 
 std::uint32_t power_of_two_covering(Index count) {
@@ -66,18 +67,20 @@ ReducePlan plan_reduction(const ReduceRequest& request) {
     plan.reduced.packets = 0;
 
   // Constants, not facts of the device, so that every GPU combines in the same order.
-  const Index wanted_blocks = detail::tune("RB", 2048);
-  const Index least_packets_per_thread = detail::tune("RP", 16) * (width == 1 ? detail::tune("RS", 2) : 1);
+  const Index wanted_blocks = 2048;
+  const Index least_packets_per_thread = width == 1 ? 64 : 16;
   const Index useful_lanes = ceil_div(plan.reduced.packets, least_packets_per_thread);
   if (plan.along_rows) {
-    plan.lanes = power_of_two_covering(std::max(useful_lanes, std::min<Index>(plan.reduced.packets / 2, width == 1 ? 8 : 4)));
+    plan.lanes =
+        power_of_two_covering(std::max(useful_lanes, std::min<Index>(plan.reduced.packets / 2, width == 1 ? 8 : 4)));
   } else {
     const Index to_fill_the_gpu = ceil_div(wanted_blocks * detail::block_threads, plan.kept.packets);
     const std::uint32_t beside_a_warp = detail::block_threads / std::min(power_of_two_covering(plan.kept.packets), 32U);
     plan.lanes = std::min(beside_a_warp, power_of_two_covering(std::min(useful_lanes, to_fill_the_gpu)));
   }
   plan.groups = ceil_div(plan.kept.packets, plan.packets_per_block());
-  plan.splits = static_cast<std::uint32_t>(std::max<Index>(std::min(wanted_blocks / plan.groups, useful_lanes / plan.lanes), 1));
+  plan.splits =
+      static_cast<std::uint32_t>(std::max<Index>(std::min(wanted_blocks / plan.groups, useful_lanes / plan.lanes), 1));
   return plan;
 }
 

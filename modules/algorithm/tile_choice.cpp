@@ -62,8 +62,10 @@ private:
     Index multiple = 1;
     for (const std::size_t side : {to_side, from_side})
       if (const Index bytes = stride(axis, side); bytes != 0) {
-        const int whole_axis = std::countr_zero(static_cast<std::uint64_t>(bytes * length(axis) | costs_.alignment_bytes));
-        multiple = std::max(multiple, Index{1} << std::max(whole_axis - std::countr_zero(static_cast<std::uint64_t>(bytes)), 0));
+        const int whole_axis =
+            std::countr_zero(static_cast<std::uint64_t>(bytes * length(axis) | costs_.alignment_bytes));
+        multiple = std::max(multiple,
+                            Index{1} << std::max(whole_axis - std::countr_zero(static_cast<std::uint64_t>(bytes)), 0));
       }
     while (multiple > most)
       multiple /= 2;
@@ -102,7 +104,7 @@ private:
     double copies = 1;
     for (const auto [axis, loop_axis] : ranges::views::enumerate(loop_.axes))
       copies *= ratio(round_up(loop_axis.length, tile.lengths[axis]), loop_axis.length);
-    double overhead = 1 + ratio(costs_.capacity_bytes / detail::tune("TV", 16), tile.volume * word_);
+    double overhead = 1 + ratio(costs_.capacity_bytes / 16, tile.volume * word_);
     for (const std::size_t side : {to_side, from_side})
       overhead += ratio(costs_.run_overhead_bytes[side], tile.run[side] * word_);
     return overhead * (1 + copies) / 2; // what is copied twice is in the cache the second time
@@ -153,14 +155,10 @@ Tile::Axes Tile::grid_order(const Loop& words) const {
   for (const auto [axis, loop_axis] : ranges::views::enumerate(words.axes))
     if (lengths[axis] < loop_axis.length)
       axes.push_back(static_cast<std::uint8_t>(axis));
-  // Tiles that run at the same time should be neighbours on both sides.
-  const Index mode = detail::tune("GO", 4);
+  // Tiles that run at the same time should be neighbours on both sides, and above all in the destination.
   const auto distance = [&](std::size_t axis) {
     const LoopAxis& along = words.axes[axis];
-    if (mode == 0) return along.strides[to_side];
-    if (mode == -1) return magnitude(along.strides[from_side]);
-    if (mode < 0) return lengths[axis] * std::min(-mode * along.strides[to_side], magnitude(along.strides[from_side]));
-    return lengths[axis] * std::min(along.strides[to_side], mode * magnitude(along.strides[from_side]));
+    return lengths[axis] * std::min(along.strides[to_side], 4 * magnitude(along.strides[from_side]));
   };
   detail::sort_small(axes, [&](std::size_t a, std::size_t b) { return distance(a) > distance(b); });
   return axes;

@@ -87,7 +87,8 @@ private:
     const std::size_t run_axes = tile_.run_axes[from_side];
     for (const std::size_t axis : tile_.order[from_side] | ranges::views::take(run_axes)) {
       shared_strides_[axis] = stride(axis, from_side);
-      plan_.origin += static_cast<std::int32_t>(std::max<Index>(-stride(axis, from_side), 0) * (tile_.lengths[axis] - 1));
+      plan_.origin +=
+          static_cast<std::int32_t>(std::max<Index>(-stride(axis, from_side), 0) * (tile_.lengths[axis] - 1));
     }
     plan_.addresses[from_side] -= plan_.origin;
 
@@ -110,18 +111,19 @@ private:
   void plan_stores() {
     // A segment must be whole steps of the run's slowest axis and whole chunks. If that
     // makes it too long, the run ends one axis earlier.
+    constexpr Index most_chunks = detail::block_threads / 2;
     const Tile::Axes& order = tile_.order[to_side];
     std::size_t run_axes = tile_.run_axes[to_side];
     Index run = tile_.run[to_side];
     const auto step = [&] { return run / tile_.lengths[order[run_axes - 1]]; };
     const auto period_chunks = [&] { return step() / std::gcd(step(), per_chunk_); };
-    while (period_chunks() > 128 && run / per_chunk_ > 128) {
+    while (period_chunks() > most_chunks && run / per_chunk_ > most_chunks) {
       run = step();
       --run_axes;
     }
 
     const Index chunks = std::max<Index>(run / per_chunk_, 1);
-    const Index even = ceil_div(chunks, ceil_div(chunks, detail::tune("W", 128)));
+    const Index even = ceil_div(chunks, ceil_div(chunks, most_chunks));
     const Index segment_chunks = std::min(round_up(even, period_chunks()), chunks);
     const Index segment = segment_chunks * per_chunk_;
     plan_.run = static_cast<std::uint32_t>(run);
@@ -186,7 +188,7 @@ std::optional<GpuTilePlan> plan_gpu_tiles(const Loop& words, Tile* chosen) {
 
   // Where a run of the destination ends inside a memory sector, the L2 cache must merge two partial writes.
   // That is several times the cost of any other end of a run, so such copies get larger tiles with longer runs.
-  constexpr Index sector_bytes = 32;
+  using detail::sector_bytes;
   const auto ends_inside_sectors = [&](const Tile& tile) {
     Index bits = words.addresses[to_side] | tile.run[to_side] * word;
     for (const std::size_t axis : tile.order[to_side] | ranges::views::drop(tile.run_axes[to_side]))
@@ -194,9 +196,10 @@ std::optional<GpuTilePlan> plan_gpu_tiles(const Loop& words, Tile* chosen) {
     return bits % sector_bytes != 0;
   };
   const Index usual = detail::plan_limits().tile_bytes;
-  TileCosts costs{word >= 4 ? usual : detail::tune("NC", 2 * usual), detail::tune("AL", 128), {detail::tune("OA", 32), 32}};
+  TileCosts costs{
+      .capacity_bytes = word >= 4 ? usual : 2 * usual, .alignment_bytes = 128, .run_overhead_bytes = {32, 32}};
   if (const auto tile = choose_tile(words, costs); tile && ends_inside_sectors(*tile))
-    costs = {detail::tune("MC", 2 * usual), detail::tune("MA", 32), {detail::tune("OD", 512), detail::tune("OS", 32)}};
+    costs = {.capacity_bytes = 2 * usual, .alignment_bytes = sector_bytes, .run_overhead_bytes = {256, 32}};
 
   // Short runs are padded in shared memory, and may fit only in a smaller tile.
   for (int tries = 0; tries < 4; ++tries, costs.capacity_bytes = costs.capacity_bytes * 3 / 4) {

@@ -80,7 +80,9 @@ struct TileLoops {
 };
 
 /// Moves a chunk within its 128 bytes of shared memory, by three higher bits of its address.
-constexpr std::uint32_t swizzled(std::uint32_t address, std::uint32_t shift) { return address ^ (address >> shift & 0x70); }
+constexpr std::uint32_t swizzled(std::uint32_t address, std::uint32_t shift) {
+  return address ^ (address >> shift & 0x70);
+}
 
 /// A block loads the source's runs of a tile into shared memory as whole aligned chunks, each at the alignment that it
 /// has in global memory. Then each thread gathers the elements of aligned chunks of the destination and stores them.
@@ -101,15 +103,15 @@ struct GpuTilePlan {
 
   std::uint32_t source_run_bytes;
   std::uint32_t source_run_chunks;
-  std::int32_t origin;        ///< Of the tile's first element in shared memory; above 0 if the source runs backward.
+  std::int32_t origin;         ///< Of the tile's first element in shared memory; above 0 if the source runs backward.
   std::uint32_t swizzle_shift; ///< Spreads the chunks that a warp gathers from over the banks.
   std::uint32_t table_offset;
   std::uint32_t table_size;
   std::uint32_t shared_bytes;
 
-  std::uint32_t run;  ///< The elements in a run of the destination.
+  std::uint32_t run; ///< The elements in a run of the destination.
   std::uint32_t runs;
-  std::uint32_t segments;       ///< A run is cut into segments, whose elements lie alike in shared memory.
+  std::uint32_t segments; ///< A run is cut into segments, whose elements lie alike in shared memory.
   std::int32_t segment_shared;
   FastDivisor<std::uint32_t> segment_chunks;
   FastDivisor<std::uint32_t> edge_elements; ///< The most that a run can have outside its aligned chunks.

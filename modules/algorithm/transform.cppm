@@ -30,9 +30,8 @@ struct Transformer {
   WEFT_INLINE void store(const detail::PacketPlace<operands>& place, Index stride,
                          const detail::PacketOf<In, width>&... packets) const {
     detail::PacketOf<Out, width> results;
-    detail::each_lane<width>(place.count, [&](std::uint32_t lane) {
-      results[lane].value = convert<Out>(function(packets[lane].value...));
-    });
+    detail::each_lane<width>(
+        place.count, [&](std::uint32_t lane) { results[lane].value = convert<Out>(function(packets[lane].value...)); });
     detail::store_packet<Out, width>(results, place.addresses[0], stride, place.count);
   }
 

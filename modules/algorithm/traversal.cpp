@@ -1,5 +1,3 @@
-module;
-#include <cstdlib>
 module weft.algorithm;
 import weft.prelude.ranges;
 import weft.prelude.standard;
@@ -28,8 +26,8 @@ void cover(Traversal<max_operands>::TiledAxis& tiled, const LoopAxis& axis, Inde
   ranges::copy(axis.strides, tiled.strides);
 }
 
-/// Writing part of a memory sector costs several whole ones, so long rows that are
-/// misaligned get a short first packet. Returns the most elements that this adds to a row.
+/// Gives long rows that are misaligned a short first packet, so that the others write whole sectors.
+/// Returns the most elements that this adds to a row.
 Index align_rows(Traversal<max_operands>& plan, const Loop& loop, TraversalShape shape) {
   const auto element = static_cast<std::uint64_t>(loop.element_bytes[0]);
   const LoopAxis& row = loop.axes.back();
@@ -46,12 +44,9 @@ Index align_rows(Traversal<max_operands>& plan, const Loop& loop, TraversalShape
 
 } // namespace
 
-Index tune(const char* name, Index otherwise) {
-  const char* const text = std::getenv(name);
-  return text != nullptr ? std::atoll(text) : otherwise;
+TraversalShape gpu_traversal_shape(Index width) {
+  return {.width = width, .tile_packets = 4, .tile_rows = 64, .alignment = sector_bytes};
 }
-
-TraversalShape gpu_traversal_shape(Index width) { return {width, tune("TP", 4), tune("TR", 64), tune("TA", 32)}; }
 
 Traversal<max_operands> plan_traversal(const Loop& loop, TraversalShape shape) {
   Traversal<max_operands> plan;
@@ -64,7 +59,7 @@ Traversal<max_operands> plan_traversal(const Loop& loop, TraversalShape shape) {
   const Index lead = align_rows(plan, loop, shape);
   const Index row_packets = ceil_div(loop.axes.back().length + lead, shape.width);
   // Rows that start at different alignments give a tile ragged edges, which a wider one makes up for.
-  const Index tile_packets = lead > 0 ? tune("TM", 4) * shape.tile_packets : shape.tile_packets;
+  const Index tile_packets = lead > 0 ? 4 * shape.tile_packets : shape.tile_packets;
   cover(plan.x, loop.axes.back(), row_packets, transposed != nullptr ? tile_packets : row_packets);
   if (transposed != nullptr)
     cover(plan.y, *transposed, transposed->length, shape.tile_rows);
@@ -84,14 +79,16 @@ Traversal<max_operands> plan_traversal(const Loop& loop, TraversalShape shape) {
 std::string to_string(const Traversal<max_operands>& traversal) {
   return message("{} packets of {}, rows of {}, {}{}-bit positions",
                  {traversal.packets, traversal.width, traversal.x.length,
-                  traversal.y.length > 1 ? message("tiles of {} by {}, ", {traversal.y.tile, traversal.x.tile * traversal.width}) : "",
+                  traversal.y.length > 1
+                      ? message("tiles of {} by {}, ", {traversal.y.tile, traversal.x.tile * traversal.width})
+                      : "",
                   traversal.narrow ? 32 : 64});
 }
 
 void for_each_row(const Loop& loop, void (*action)(const void*, const PacketPlace<max_operands>&, const Index*),
                   const void* context) {
-  const auto traversal = plan_traversal(loop, transposed_axis(loop) != nullptr ? TraversalShape{64, 1, 64}
-                                                                               : TraversalShape{4096});
+  const auto traversal =
+      plan_traversal(loop, transposed_axis(loop) != nullptr ? TraversalShape{64, 1, 64} : TraversalShape{4096});
   const Index tasks = std::min(traversal.packets, ceil_div(loop.count(), 1 << 15));
   const Index per_task = ceil_div(traversal.packets, tasks);
   parallel_for(tasks, [&](Index task) {

@@ -94,16 +94,23 @@ struct TraversalShape {
 
 [[nodiscard]] Traversal<max_operands> plan_traversal(const Loop& loop, TraversalShape shape);
 [[nodiscard]] std::string to_string(const Traversal<max_operands>& traversal);
-Index tune(const char* name, Index otherwise);
 
 /// Returns the plan without its unused operands, so that it makes a small kernel argument.
 template <std::size_t Operands>
 [[nodiscard]] Traversal<Operands> traverse(const Loop& loop, TraversalShape shape) {
   const Traversal<max_operands> plan = plan_traversal(loop, shape);
   const auto keep = [](const Index* from, Index* to) { __builtin_memcpy(to, from, Operands * sizeof(Index)); };
-  Traversal<Operands> result{plan.packets, plan.radix, plan.narrow, plan.flat, plan.width, plan.lead_mask, plan.lead_shift, {},
+  Traversal<Operands> result{plan.packets,
+                             plan.radix,
+                             plan.narrow,
+                             plan.flat,
+                             plan.width,
+                             plan.lead_mask,
+                             plan.lead_shift,
+                             {},
                              {plan.x.length, plan.x.tiles, plan.x.tile},
-                             {plan.y.length, plan.y.tiles, plan.y.tile}, {}};
+                             {plan.y.length, plan.y.tiles, plan.y.tile},
+                             {}};
   keep(plan.addresses, result.addresses);
   keep(plan.x.strides, result.x.strides);
   keep(plan.y.strides, result.y.strides);
@@ -143,9 +150,8 @@ using PacketOf = Packet<Slot<T>, Width>;
 template <class T, std::size_t Width>
 [[nodiscard]] WEFT_INLINE PacketOf<T, Width> gather_packet(Index address, Index stride, std::uint32_t count) {
   PacketOf<T, Width> packet;
-  each_lane<Width>(count, [&](std::uint32_t lane) {
-    packet[lane] = *reinterpret_cast<const Slot<T>*>(address + lane * stride);
-  });
+  each_lane<Width>(
+      count, [&](std::uint32_t lane) { packet[lane] = *reinterpret_cast<const Slot<T>*>(address + lane * stride); });
   return packet;
 }
 
@@ -177,7 +183,7 @@ struct PacketKernel {
   WEFT_INLINE void operator()(const Block& block) const {
     Block::each_thread([&](std::uint32_t thread) {
       const Index first = (first_block + block.index()) * block_packets;
-if (first + thread >= traversal.packets)
+      if (first + thread >= traversal.packets)
         return;
       PacketPlace<Operands> place = traversal(first + thread);
       if constexpr (Action::packets_per_thread == 1)

@@ -10,7 +10,8 @@ namespace {
 Index choose_jump(Index length, Index slice, Index stride, std::size_t rank, Index width) {
   const Index elements_per_thread = rank <= 3 ? 8 : rank <= 6 ? 16 : 32;
   const Index most_steps = std::clamp<Index>(elements_per_thread / width, 1, 8);
-  const Index steps = std::clamp<Index>(length * slice / (width * detail::plan_limits().filling_threads), 1, most_steps);
+  const Index steps =
+      std::clamp<Index>(length * slice / (width * detail::plan_limits().filling_threads), 1, most_steps);
   const Index longest = std::max<Index>(detail::plan_limits().narrow_count / slice, 1);
   const Index even = std::min(ceil_div(length, steps), longest);
 
@@ -25,10 +26,10 @@ Index choose_jump(Index length, Index slice, Index stride, std::size_t rank, Ind
 
 /// See `FillKernel::prefetch_row_ends`.
 void plan_row_ends(WalkPlan& plan, Index row, Index break_bytes, const WalkRequest& request) {
-  constexpr Index sector_bytes = 32;
-  const Index window_bytes = detail::tune("PW", 2048) << 10;
+  using detail::sector_bytes;
+  constexpr Index window_bytes = 2 << 20;
   const Index block_elements = detail::block_threads * request.width;
-  if (break_bytes % sector_bytes == 0 || row * request.element_bytes < 4 * sector_bytes || window_bytes == 0)
+  if (break_bytes % sector_bytes == 0 || row * request.element_bytes < 4 * sector_bytes)
     return;
   const Index blocks = window_bytes / (block_elements * plan.steps * request.element_bytes);
   plan.row = FastDivisor{static_cast<std::uint32_t>(row)};
@@ -67,8 +68,8 @@ WalkPlan plan_walk(const WalkRequest& request, WalkAxis* axes) {
   if (strides == nullptr)
     return plan;
 
-  Index run = 1;     // the elements that lie one after another
-  Index breaks = 0;  // the bits of every distance between such runs
+  Index run = 1;    // the elements that lie one after another
+  Index breaks = 0; // the bits of every distance between such runs
   plan.packed = true;
   for (const std::size_t axis : order | ranges::views::reverse) {
     if (axes[axis].length == 1)

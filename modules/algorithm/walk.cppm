@@ -27,8 +27,8 @@ struct WalkPlan {
   Index steps = 1;
   FastDivisor<std::uint32_t> row;  ///< The elements that lie one after another,
   std::uint32_t window_blocks = 0; ///< and a power of two if their ends should be prefetched.
-  bool packed = false;  ///< An element's offset is its position in the slab.
-  bool vectors = false; ///< A thread's elements are neighbours in one aligned packet.
+  bool packed = false;             ///< An element's offset is its position in the slab.
+  bool vectors = false;            ///< A thread's elements are neighbours in one aligned packet.
 };
 
 struct WalkRequest {
@@ -55,7 +55,8 @@ struct Walk {
   Index step_length;
   WalkAxis axes[Rank];
 
-  Walk(const Extent<Rank>& shape, const Index* strides = nullptr, Index element_bytes = 0, bool aligned = false) : step_length{shape[StepAxis]} {
+  Walk(const Extent<Rank>& shape, const Index* strides = nullptr, Index element_bytes = 0, bool aligned = false)
+      : step_length{shape[StepAxis]} {
     plan = plan_walk({{shape.data(), Rank}, strides, StepAxis, Width, element_bytes, aligned}, axes);
   }
 
@@ -78,7 +79,7 @@ struct Walk {
     for (std::uint32_t lane = 0; lane < Width; ++lane) {
       const std::uint32_t position = first + lane * (plan.vectors ? 1 : detail::block_threads);
       walker.indices[lane] = index_at(position);
-if (position >= plan.slab)
+      if (position >= plan.slab)
         walker.indices[lane][StepAxis] = step_length;
       walker.positions[lane] = position;
     }

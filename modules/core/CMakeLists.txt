@@ -1,4 +1,4 @@
 _weft_add_module(core
-  INTERFACES core.cppm arithmetic.cppm check.cppm error.cppm expected.cppm fast_divisor.cppm inline_vector.cppm
+  INTERFACES core.cppm arithmetic.cppm check.cppm error.cppm expected.cppm fast_divisor.cppm inline_vector.cppm version.cppm
   SOURCES error.cpp
   IMPORTS prelude)

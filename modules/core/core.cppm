@@ -6,3 +6,4 @@ export import :error;
 export import :expected;
 export import :fast_divisor;
 export import :inline_vector;
+export import :version;

@@ -107,7 +107,7 @@ export namespace weft {
   for (const Leaf& leaf : NestedAccess::leaves(b)) {
     Leaves pieces;
     check(walker.follow(leaf.length, leaf.stride, pieces), "compose: the steps of {} do not divide the shape of {}", b,
-            a);
+          a);
     pieces = merged_from_fastest(pieces);
     // A leaf that is the whole of `b` stays one mode, however many pieces it falls into.
     if (leaf.opens == 0 && NestedAccess::leaves(b).size() == 1 && pieces.size() > 1)
@@ -159,7 +159,7 @@ export namespace weft {
   WeightedLeaf previous{.length = 1, .stride = 1, .weight = 0};
   for (const WeightedLeaf& leaf : by_stride(coalesce(layout))) {
     check(leaf.stride % previous.stride == 0 && leaf.stride / previous.stride >= previous.length,
-            "left_inverse: the leaves of {} repeat, descend or interleave", layout);
+          "left_inverse: the leaves of {} repeat, descend or interleave", layout);
     inverse.push_back({.length = leaf.stride / previous.stride, .stride = previous.weight});
     previous = leaf;
   }
@@ -195,7 +195,7 @@ private:
 /// Divides mode by mode: `((which tile, where in it), (which tile, where in it), ...)`.
 [[nodiscard]] constexpr NestedLayout logical_divide(const NestedLayout& layout, const Tiler& tiler) {
   check(layout.rank() == tiler.tiles().rank(), "logical_divide: {} and its tiles {} differ in rank", layout,
-          tiler.tiles());
+        tiler.tiles());
   return tuple_of(layout.rank(),
                   [&](Index axis) { return logical_divide(layout.mode(axis), tiler.tiles().mode(axis)); });
 }

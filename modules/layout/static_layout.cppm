@@ -40,7 +40,8 @@ private:
       // Unsigned, so that a power of two divides by a shift.
       constexpr auto length = static_cast<std::uint64_t>(NestedAccess::leaves(Constant)[End - 1].length);
       const auto whole = static_cast<std::uint64_t>(position);
-      return offset_in<Begin, End - 1>(static_cast<Index>(whole / length)) + static_cast<Index>(whole % length) * stride;
+      return offset_in<Begin, End - 1>(static_cast<Index>(whole / length)) +
+             static_cast<Index>(whole % length) * stride;
     }
   }
 };

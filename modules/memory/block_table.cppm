@@ -91,8 +91,7 @@ private:
   };
 
   static std::uint32_t hash(std::uintptr_t address) {
-    const std::uint64_t mixed = address * 0x9e37'79b9'7f4a'7c15;
-    return static_cast<std::uint32_t>((mixed ^ mixed >> 29) * 0xbf58'476d'1ce4'e5b9 >> 32);
+    return static_cast<std::uint32_t>((address ^ address >> 21) * 0x9e37'79b9'7f4a'7c15 >> 32);
   }
 
   [[nodiscard]] std::size_t mask() const { return slots_.size() - 1; }

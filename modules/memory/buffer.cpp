@@ -16,9 +16,8 @@ void StreamUses::add(const StreamRef& stream) {
   if (ranges::find(others_, stream) != others_.end())
     return;
   home_->precede(stream);
-  std::erase_if(others_, [](const StreamRef& other) {
-    return !detail::is_open(other) && detail::StreamPoint{other}.is_done();
-  });
+  std::erase_if(others_,
+                [](const StreamRef& other) { return !detail::is_open(other) && detail::StreamPoint{other}.is_done(); });
   others_.push_back(stream);
 }
 

@@ -8,9 +8,9 @@ import :resource_ref;
 namespace weft {
 
 template <class Space>
-using BaseResource = std::conditional_t<
-    std::same_as<Space, DeviceSpace>, DeviceResource,
-    std::conditional_t<std::same_as<Space, PinnedSpace>, PinnedResource, ManagedResource>>;
+using BaseResource =
+    std::conditional_t<std::same_as<Space, DeviceSpace>, DeviceResource,
+                       std::conditional_t<std::same_as<Space, PinnedSpace>, PinnedResource, ManagedResource>>;
 
 } // namespace weft
 

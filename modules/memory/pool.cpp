@@ -43,7 +43,7 @@ public:
   State& operator=(const State&) = delete;
 
   ~State() {
- books_.file_parked();
+    books_.file_parked();
     for (const detail::StreamPoint& work : books_.all_pending_work())
       work.finish();
     for (const auto& [address, chunk] : chunks_)
@@ -56,14 +56,10 @@ public:
     if (request.bytes == 0)
       return nullptr;
     std::unique_lock lock{mutex_};
-    if (const auto address = books_.take_parked(request.bytes, rounded(request.bytes), request.alignment, request.stream))
+    if (const auto address =
+            books_.take_parked(request.bytes, rounded(request.bytes), request.alignment, request.stream))
       return count_in(address, request);
-    books_.file_parked();
-    if (const BlockId id = find(request, is_tight()); id != no_block) [[likely]]
-      return take(id, request);
-
-    const auto one_grower = lock_upstream(lock);
-    return take(make_room(lock, request), request);
+    return allocate_best_fit(lock, request);
   }
 
   void deallocate(void* pointer, const detail::Request& request) noexcept {
@@ -142,6 +138,14 @@ private:
     return no_block;
   }
 
+  [[gnu::noinline]] void* allocate_best_fit(Lock& lock, const detail::Request& request) {
+    books_.file_parked();
+    if (const BlockId id = find(request, is_tight()); id != no_block) [[likely]]
+      return take(id, request);
+    const auto one_grower = lock_upstream(lock);
+    return take(make_room(lock, request), request);
+  }
+
   void* take(BlockId id, const detail::Request& request) {
     return count_in(books_.take(id, request.bytes, rounded(request.bytes), request.alignment), request);
   }
@@ -174,7 +178,7 @@ private:
   }
 
   /// Tries each source of memory in turn, from the one that holds nobody up to the one that stops the host.
-  [[gnu::noinline]] BlockId make_room(Lock& lock, const detail::Request& request) {
+  BlockId make_room(Lock& lock, const detail::Request& request) {
     const std::size_t size = rounded(request.bytes);
     settle_streams(request.stream);
     if (const BlockId id = find(request, is_tight()); id != no_block)

@@ -31,7 +31,7 @@ public:
     return anyone;
   }
 
-  Owner ensure_owner(const StreamRef& stream) {
+  [[gnu::noinline]] Owner ensure_owner(const StreamRef& stream) {
     if (const Owner found = find_owner(&stream); found != anyone)
       return found;
     // Streams come and go, so look for a list that has run dry before adding one.
@@ -93,7 +93,7 @@ public:
   ///
   /// Programs soon ask again for the sizes that they free, so the last few blocks are only parked: they stay
   /// whole and in the table of addresses. All other calls need `file_parked` first.
-  bool give_back(std::uintptr_t address, std::size_t bytes, const StreamRef* stream) {
+  [[gnu::always_inline]] bool give_back(std::uintptr_t address, std::size_t bytes, const StreamRef* stream) {
     const BlockId id = live_[live_.find(address, records_)];
     if (id == no_block || records_[id].owner != BlockRecord::live || records_[id].size - records_[id].slack != bytes)
       return false;
@@ -127,7 +127,7 @@ public:
     return 0;
   }
 
-  void file_parked() {
+  [[gnu::noinline]] void file_parked() {
     for (const auto [id, owner] : std::span{parked_}.first(std::exchange(parked_count_, 0))) {
       BlockRecord& block = records_[id];
       live_.erase(live_.find(block.address, records_));
@@ -206,9 +206,9 @@ private:
   };
 
   struct Parked {
- BlockId id;
- Owner owner;
- };
+    BlockId id;
+    Owner owner;
+  };
 
   /// Marks the blocks of a list that is being refiled, so that no neighbour merges with one before its turn.
   static constexpr Owner withdrawn = Owner{1} << 31;

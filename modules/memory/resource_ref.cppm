@@ -25,13 +25,12 @@ private:
   };
 
   template <class R>
-  static constexpr Calls calls_of{
-      [](void* object, const detail::Request& request) {
-        return detail::allocate_from(*static_cast<R*>(object), request);
-      },
-      [](void* object, void* pointer, const detail::Request& request) noexcept {
-        detail::deallocate_to(*static_cast<R*>(object), pointer, request);
-      }};
+  static constexpr Calls calls_of{[](void* object, const detail::Request& request) {
+                                    return detail::allocate_from(*static_cast<R*>(object), request);
+                                  },
+                                  [](void* object, void* pointer, const detail::Request& request) noexcept {
+                                    detail::deallocate_to(*static_cast<R*>(object), pointer, request);
+                                  }};
 
   void* object_;
   const Calls* calls_;

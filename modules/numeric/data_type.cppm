@@ -40,10 +40,9 @@ using DataTypes = std::tuple<bool, std::int8_t, std::int16_t, std::int32_t, std:
 
 /// `long long` and `char` are other types than the fixed-width integers, but hold the same values.
 template <class T, class Listed>
-concept StoredLike = std::same_as<T, Listed> ||
-                     (std::integral<T> && std::integral<Listed> && !std::same_as<T, bool> &&
-                      !std::same_as<Listed, bool> && sizeof(T) == sizeof(Listed) &&
-                      std::is_signed_v<T> == std::is_signed_v<Listed>);
+concept StoredLike = std::same_as<T, Listed> || (std::integral<T> && std::integral<Listed> && !std::same_as<T, bool> &&
+                                                 !std::same_as<Listed, bool> && sizeof(T) == sizeof(Listed) &&
+                                                 std::is_signed_v<T> == std::is_signed_v<Listed>);
 
 template <class T, class... Listed>
 consteval DataType find_data_type(std::tuple<Listed...>* /*list*/) {
@@ -89,8 +88,8 @@ constexpr void visit_data_type(DataType type, const Function& function) {
 /// Returns NumPy's or ml_dtypes' name for the type.
 [[nodiscard]] std::string to_string(DataType type) {
   constexpr const char* names[detail::data_type_count] = {
-      "bool",      "int8",       "int16",         "int32",       "int64",           "uint8",          "uint16",
-      "uint32",    "uint64",     "float16",       "bfloat16",    "float32",         "float64",        "complex64",
+      "bool",       "int8",          "int16",       "int32",           "int64",          "uint8",   "uint16",
+      "uint32",     "uint64",        "float16",     "bfloat16",        "float32",        "float64", "complex64",
       "complex128", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"};
   const auto position = static_cast<std::size_t>(type);
   check(position < detail::data_type_count, "{} is no DataType", position);

@@ -9,7 +9,9 @@ namespace weft {
   // Left to itself, the compiler spends an addition on each product.
   if (!std::is_constant_evaluated()) {
     std::array<std::uint32_t, 2> words{};
-    asm("{.reg .b64 p; mul.wide.u32 p, %2, %3; mov.b64 {%1, %0}, p;}" : "=r"(words[0]), "=r"(words[1]) : "r"(b), "r"(a));
+    asm("{.reg .b64 p; mul.wide.u32 p, %2, %3; mov.b64 {%1, %0}, p;}"
+        : "=r"(words[0]), "=r"(words[1])
+        : "r"(b), "r"(a));
     return words;
   }
 #endif
@@ -22,8 +24,8 @@ namespace weft {
 export namespace weft {
 
 /// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011): four random words for each counter and key.
-[[nodiscard, gnu::always_inline]] constexpr std::array<std::uint32_t, 4> philox4x32(std::array<std::uint32_t, 4> counter,
-                                                                std::array<std::uint32_t, 2> key) {
+[[nodiscard, gnu::always_inline]] constexpr std::array<std::uint32_t, 4>
+philox4x32(std::array<std::uint32_t, 4> counter, std::array<std::uint32_t, 2> key) {
 #pragma unroll
   for (int round = 0; round < 10; ++round) {
     const auto [first_high, first_low] = multiply_wide(0xd251'1f53, counter[0]);

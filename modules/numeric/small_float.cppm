@@ -78,7 +78,9 @@ public:
 private:
   friend std::numeric_limits<SmallFloat>;
 
-  static constexpr SmallFloat from_bits(std::uint32_t bits) { return std::bit_cast<SmallFloat>(static_cast<Bits>(bits)); }
+  static constexpr SmallFloat from_bits(std::uint32_t bits) {
+    return std::bit_cast<SmallFloat>(static_cast<Bits>(bits));
+  }
 
   static constexpr auto for_rounding(std::floating_point auto value) { return value; }
 

@@ -30,11 +30,14 @@ module;
 export module weft.prelude.ranges;
 
 export namespace ranges {
-using ranges::accumulate, ranges::all_of, ranges::any_of, ranges::copy, ranges::count_if, ranges::equal, ranges::fill, ranges::find, ranges::find_if, ranges::max_element, ranges::min_element, ranges::none_of, ranges::reverse, ranges::sort, ranges::stable_sort, ranges::to_vector;
+using ranges::accumulate, ranges::all_of, ranges::any_of, ranges::copy, ranges::count_if, ranges::equal, ranges::fill,
+    ranges::find, ranges::find_if, ranges::max_element, ranges::min_element, ranges::none_of, ranges::reverse,
+    ranges::sort, ranges::stable_sort, ranges::to_vector;
 
 using ranges::operator!=, ranges::operator+, ranges::operator-, ranges::operator<, ranges::operator==;
 
 namespace views {
-using views::drop, views::enumerate, views::filter, views::indices, views::iota, views::reverse, views::take, views::transform, views::zip;
+using views::drop, views::enumerate, views::filter, views::indices, views::iota, views::reverse, views::take,
+    views::transform, views::zip;
 }
 } // namespace ranges

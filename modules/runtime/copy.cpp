@@ -48,7 +48,7 @@ public:
 private:
   static constexpr std::size_t largest_chunk = 2 * mebibyte;
 
-  static std::size_t workers() { return std::min(cpu_thread_count(), 12); }
+  static std::size_t workers() { return std::min(cpu_thread_count(), 16); }
 
   struct Slot {
     const StreamRef& stream;

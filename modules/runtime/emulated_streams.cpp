@@ -211,7 +211,7 @@ void wait(NativeStream stream, NativeEvent event) {
 }
 
 void add_callback(NativeStream stream, Callback* callback) {
- enqueue(stream, [callback] { run_callback(callback, {}); });
+  enqueue(stream, [callback] { run_callback(callback, {}); });
 }
 
 NativeEvent create_event(bool) { return new EmulatedEvent; }

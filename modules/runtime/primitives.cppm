@@ -153,8 +153,9 @@ WEFT_INLINE void prefetch_partial_sectors([[maybe_unused]] const void* begin, [[
 
 /// `Count` neighbouring elements, which move in as few instructions as their size allows.
 template <class T, std::size_t Count>
-struct alignas(std::has_single_bit(sizeof(T) * Count) ? std::max(std::min<std::size_t>(sizeof(T) * Count, 16), alignof(T))
-                                                      : alignof(T)) Packet {
+struct alignas(std::has_single_bit(sizeof(T) * Count)
+                   ? std::max(std::min<std::size_t>(sizeof(T) * Count, 16), alignof(T))
+                   : alignof(T)) Packet {
   T elements[Count];
 
   [[nodiscard]] constexpr T& operator[](std::size_t lane) { return elements[lane]; }

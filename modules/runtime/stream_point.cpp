@@ -162,8 +162,8 @@ std::uint64_t note_release(const StreamRef& stream) noexcept {
   const std::uint64_t epoch = state.epoch;
   for (std::uint64_t seen = state.release_epoch;
        seen < epoch && !state.release_epoch.compare_exchange_weak(seen, epoch);) {
-}
- return epoch;
+  }
+  return epoch;
 }
 
 StreamPoint last_release(const StreamRef& stream) { return {stream, state_of(stream).release_epoch}; }

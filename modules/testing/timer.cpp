@@ -135,8 +135,8 @@ std::string TimingTable::text() const {
   std::size_t width = 4;
   for (const Row& row : rows_)
     width = std::max(width, row.name.size());
-  std::string table =
-      std::format("{:{}} {:>12} {:>7} {:>8} {:>8} {:>6}\n", "name", width, "median us", "spread", "GB/s", "ceiling", "share");
+  std::string table = std::format("{:{}} {:>12} {:>7} {:>8} {:>8} {:>6}\n", "name", width, "median us", "spread",
+                                  "GB/s", "ceiling", "share");
   for (const auto& [name, timing, ceiling] : rows_)
     table += std::format("{:{}} {:12.2f} {:6.1f}% {:8.1f} {:8.1f} {:6.3f}\n", name, width, 1e6 * timing.median.count(),
                          100 * timing.spread, timing.gigabytes_per_second(), ceiling.gigabytes_per_second(),

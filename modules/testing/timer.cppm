@@ -9,9 +9,9 @@ struct TimerOptions {
   bool cold_cache = false; ///< Evicts the L2 cache before each call, outside the timed span.
   int warm_up = 2;
   int min_repeats = 7;
-  double stable_within = 0.005;                 ///< It stops once the median's standard error is this share of it,
+  double stable_within = 0.005;                  ///< It stops once the median's standard error is this share of it,
   std::chrono::duration<double> time_limit{2.0}; ///< or else after this long.
-  std::ostream* progress = nullptr;             ///< Where a run reports each second. Null is the standard error stream.
+  std::ostream* progress = nullptr; ///< Where a run reports each second. Null is the standard error stream.
 };
 
 struct Timing {

@@ -2,6 +2,7 @@
 export module weft;
 export import weft.algorithm;
 export import weft.core;
+export import weft.io;
 export import weft.layout;
 export import weft.memory;
 export import weft.numeric;

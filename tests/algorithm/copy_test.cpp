@@ -211,5 +211,6 @@ TEST_CASE("transform_tensor may write over its inputs", "[algorithm]") {
 
 TEST_CASE("batch_pointers gives the start of each slice", "[algorithm]") {
   weft::Tensor<float, 3> batch{Extent{2, 3, 5}};
-  CHECK(tests::to_vector(weft::batch_pointers(batch, 1)) == std::vector{batch.data(), batch.data() + 5, batch.data() + 10});
+  CHECK(tests::to_vector(weft::batch_pointers(batch, 1)) ==
+        std::vector{batch.data(), batch.data() + 5, batch.data() + 10});
 }

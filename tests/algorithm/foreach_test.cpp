@@ -114,7 +114,8 @@ TEST_CASE("an unannotated lambda may call a HIP intrinsic", "[algorithm]") {
 }
 #endif
 
-TEMPLATE_TEST_CASE("fill_tensor writes the elements of any layout and no padding", "[algorithm]", weft::Gpu, weft::Cpu) {
+TEMPLATE_TEST_CASE("fill_tensor writes the elements of any layout and no padding", "[algorithm]", weft::Gpu,
+                   weft::Cpu) {
   check_random_fills<TestType, float, 5>();
   check_random_fills<TestType, std::uint8_t, 2>();
   check_random_fills<TestType, double, 1>();
@@ -136,7 +137,8 @@ TEMPLATE_TEST_CASE("the buffer fills write the whole element space", "[algorithm
 
 TEST_CASE("a fill that would write an element twice is refused", "[algorithm]") {
   weft::Tensor<int, 1> row{Extent{4}};
-  CHECK_REFUSED("repeats an element", weft::fill_tensor(weft::broadcast_to(row, Extent{2, 4}), [](const auto&) { return 1; }));
+  CHECK_REFUSED("repeats an element",
+                weft::fill_tensor(weft::broadcast_to(row, Extent{2, 4}), [](const auto&) { return 1; }));
 }
 
 TEST_CASE("a capture by reference is caught before the launch", "[algorithm]") {

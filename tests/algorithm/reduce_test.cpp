@@ -108,7 +108,8 @@ TEST_CASE("reducing nothing gives the identity, or throws if there is none", "[a
 TEST_CASE("a user's operation, counts and norms", "[algorithm]") {
   const auto values = on_device<float>({3, -4, 1, 2, -2, 6});
   const auto matrix = weft::reshape(values, Extent{3, 2});
-  CHECK(tests::to_vector(weft::reduce_tensor(matrix, Extent{1}, 1.0F, std::multiplies{})) == std::vector<float>{-12, 2, -12});
+  CHECK(tests::to_vector(weft::reduce_tensor(matrix, Extent{1}, 1.0F, std::multiplies{})) ==
+        std::vector<float>{-12, 2, -12});
   const auto positive = [](float value) { return value > 0; };
   CHECK(weft::count_if(values, positive) == 4);
   CHECK(tests::to_vector(weft::count_if(matrix, Extent{0}, positive)) == std::vector<Index>{2, 2});

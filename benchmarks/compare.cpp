@@ -1,0 +1,54 @@
+// compare on two tensors of 1 GiB beside a plain read, and a reference GEMM.
+#include "support/arguments.hpp"
+
+#include <format>
+#include <iostream>
+import weft;
+
+namespace {
+
+void time_comparisons(const weft::Extent<2>& shape, weft::TimingTable& table) {
+  weft::Tensor<float, 2> actual{shape};
+  weft::Tensor<float, 2> expected{shape};
+  weft::fill_random(expected, weft::Uniform{}, weft::Seed{1});
+  const std::size_t bytes = expected.buffer().size_bytes();
+  const weft::Timing read = weft::measure({.bytes = bytes}, [&] { return weft::sum(expected); });
+
+  const auto add = [&](const char* name, float factor, float addend, weft::Index mismatches) {
+    weft::transform_tensor(expected, actual, [=](float value) { return value * factor + addend; });
+    weft::TrackingResource scratch{weft::default_resource()};
+    const auto previous = weft::set_default_resource<weft::DeviceSpace>(scratch);
+    const weft::Index found = weft::compare(actual, expected).mismatches();
+    weft::set_default_resource<weft::DeviceSpace>(previous);
+    weft::check(found == mismatches, "compare found {} mismatches instead of {}", found, mismatches);
+    table.add(std::format("compare {}, {} ({} bytes of device scratch)", shape, name, scratch.statistics().peak_bytes),
+              weft::measure({.bytes = 2 * bytes}, [&] { return weft::compare(actual, expected); }), read);
+  };
+  add("equal", 1, 0, 0);
+  add("close", 1.0000005F, 0, 0);
+  add("all wrong", 1, 1, expected.numel());
+}
+
+weft::Timing time_reference_gemm(weft::Index size) {
+  weft::Tensor<weft::Half, 2> a{weft::Extent{size, size}};
+  weft::Tensor<weft::Half, 2> b{a.shape()};
+  weft::fill_random(a, weft::Normal{}, weft::Seed{1});
+  weft::fill_random(b, weft::Normal{}, weft::Seed{2});
+  return weft::measure({.warm_up = 1, .min_repeats = 3}, [&] { return weft::reference_gemm(a, b); });
+}
+
+} // namespace
+
+int main(int argc, char** argv) {
+  bool json = false;
+  return benchmarks::run(
+      argc, argv, "Compares tensors, as a share of a sum's bandwidth.", {{"--json", &json, "Print JSON"}}, [&] {
+        weft::TimingTable table;
+        time_comparisons(weft::Extent{16384, 16384}, table);
+        time_comparisons(weft::Extent{16383, 16385}, table);
+        std::cout << (json ? table.json() : table.text());
+        const weft::Index size = weft::Gpu::is_emulated ? 512 : 4096;
+        (json ? std::cerr : std::cout) << std::format("reference_gemm, {} cubed, with bounds: {:.3f} s\n", size,
+                                                      time_reference_gemm(size).median.count());
+      });
+}

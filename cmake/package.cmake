@@ -1,0 +1,13 @@
+# The package holds sources. A BMI suits only the flags and GPU architectures that made it, and the
+# targets that CMake invents for imported modules would ignore the offload launcher.
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
+
+install(DIRECTORY modules docs DESTINATION share/weft)
+install(FILES LICENSE README.md DESTINATION share/weft)
+install(FILES cmake/offload_launcher.cmake cmake/platform.cmake cmake/requirements.cmake cmake/weft-config.cmake
+              ${PROJECT_BINARY_DIR}/weft-config-version.cmake DESTINATION share/weft/cmake)
+
+set(CPACK_GENERATOR TGZ)
+set(CPACK_PACKAGE_FILE_NAME weft-${PROJECT_VERSION})
+include(CPack)

@@ -1,0 +1,118 @@
+module;
+#include <weft/hip.hpp>
+
+#include <catch2/catch_tostring.hpp>
+#include <catch2/matchers/catch_matchers_templated.hpp>
+export module weft.catch2:matchers;
+import weft.prelude.standard;
+import weft;
+import :runner;
+
+namespace weft {
+
+void save_text(const std::string& path, const std::string& text);
+
+template <class Actual, class Expected>
+std::string save_failure(const std::string& path, const Actual& actual, const Expected& expected,
+                         const std::string& picture) {
+  const auto saved = try_call([&] {
+    save_text(path + ".svg", picture);
+    if constexpr (NamedNumber<detail::ElementOf<const Actual>>)
+      save_npy(path + ".actual.npy", actual);
+    if constexpr (!TensorLike<const Expected>)
+      save_npy(path + ".expected.npy", expected.values);
+    else if constexpr (NamedNumber<detail::ElementOf<const Expected>>)
+      save_npy(path + ".expected.npy", expected);
+  });
+  return saved ? "saved as " + path + ".svg, .actual.npy and .expected.npy\n" : saved.status().message() + "\n";
+}
+
+/// It owns an expected side that is a temporary, and refers to any other.
+template <class Expected, class... Options>
+class CompareMatcher : public Catch::Matchers::MatcherGenericBase {
+public:
+  CompareMatcher(const char* claim, Expected&& expected, const Options&... options)
+      : claim_{claim}, expected_{std::forward<Expected>(expected)}, options_{options...} {}
+
+  bool match(const NumberTensor auto& actual) const {
+    const auto result =
+        std::apply([&](const auto&... options) { return compare(actual, expected_, options...); }, options_);
+    report_ = result.report();
+    if (!result.passed())
+      if (const auto path = next_failure_path())
+        report_ += save_failure(*path, actual, expected_, result.picture());
+    return result.passed();
+  }
+
+  std::string describe() const override {
+    return detail::message("{}\n{}replay with --rng-seed {}", {claim_, report_, test_seed().value});
+  }
+
+private:
+  const char* claim_;
+  Expected expected_;
+  std::tuple<Options...> options_;
+  mutable std::string report_;
+};
+
+} // namespace weft
+
+export namespace weft {
+
+/// `REQUIRE_THAT(actual, IsCloseTo(expected, options...))` takes what `compare` takes, and prints its report.
+template <class Expected, class... Options>
+[[nodiscard]] auto IsCloseTo(Expected&& expected, const Options&... options) { // NOLINT(readability-identifier-naming)
+  return CompareMatcher<Expected, Options...>{"is close to the expected tensor", std::forward<Expected>(expected),
+                                              options...};
+}
+
+/// Every element has the expected value. The types may differ, +0 equals -0, and NaN equals NaN.
+template <class Expected>
+[[nodiscard]] auto IsEqualTo(Expected&& expected) { // NOLINT(readability-identifier-naming)
+  return CompareMatcher<Expected, Tolerance>{
+      "equals the expected tensor", std::forward<Expected>(expected), {.matching_nans = true}};
+}
+
+/// `REQUIRE_THAT(guarded, HasIntactGuards())` prints the report of `check_guards`.
+class HasIntactGuards : public Catch::Matchers::MatcherGenericBase {
+public:
+  template <class T, std::size_t Rank, class Space>
+  bool match(const GuardedTensor<T, Rank, Space>& tensor) const {
+    report_ = tensor.check_guards().text;
+    return report_.empty();
+  }
+
+  std::string describe() const override {
+    return detail::message("has intact guards\n{}replay with --rng-seed {}", {report_, test_seed().value});
+  }
+
+private:
+  mutable std::string report_;
+};
+
+} // namespace weft
+
+export namespace Catch::Matchers {
+using Catch::Matchers::operator!, Catch::Matchers::operator&&, Catch::Matchers::operator||;
+}
+
+/// A failure names a tensor by its type and layout. Its report shows the elements that matter.
+template <weft::NumberTensor X>
+struct Catch::StringMaker<X> {
+  static std::string convert(const X& tensor) {
+    using Value = weft::detail::ValueOf<weft::detail::ElementOf<const X>>;
+    return weft::detail::message(
+        "a {} tensor of {}, {},",
+        {weft::detail::SpaceOf<const X>::name, to_string(weft::data_type_of<Value>), tensor.view().layout()});
+  }
+};
+
+template <>
+struct Catch::StringMaker<weft::Status> {
+  static std::string convert(const weft::Status& status) { return status.ok() ? "success" : status.message(); }
+};
+
+template <>
+struct Catch::StringMaker<weft::DataType> {
+  static std::string convert(weft::DataType type) { return to_string(type); }
+};

@@ -1,0 +1,17 @@
+export module weft.core:version;
+import weft.prelude.standard;
+
+export namespace weft {
+
+struct Version {
+  int major;
+  int minor;
+  int patch;
+
+  friend constexpr auto operator<=>(const Version&, const Version&) = default;
+};
+
+/// The release of weft. The build reads the package's version from this line.
+inline constexpr Version version{0, 1, 0};
+
+} // namespace weft

@@ -1,0 +1,97 @@
+module;
+#include <dlpack/dlpack.h>
+module weft.io;
+import weft.prelude.ranges;
+import weft.prelude.standard;
+
+namespace weft {
+namespace {
+
+using detail::SpaceKind;
+
+DLDataType dlpack_type(DataType type) {
+  DLDataTypeCode code = kDLFloat;
+  detail::visit_data_type(type, [&]<class T>(T) {
+    if constexpr (std::integral<T>)
+      code = std::same_as<T, bool> ? kDLBool : std::is_signed_v<T> ? kDLInt : kDLUInt;
+    else if constexpr (ComplexNumber<T>)
+      code = kDLComplex;
+  });
+  for (const auto& [narrow, own_code] : {std::pair{DataType::bfloat16, kDLBfloat},
+                                         {DataType::float8_e4m3, kDLFloat8_e4m3fn},
+                                         {DataType::float8_e5m2, kDLFloat8_e5m2},
+                                         {DataType::float8_e4m3_fnuz, kDLFloat8_e4m3fnuz},
+                                         {DataType::float8_e5m2_fnuz, kDLFloat8_e5m2fnuz}})
+    code = type == narrow ? own_code : code;
+  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(type)), 1};
+}
+
+DLDevice dlpack_device(SpaceKind space) {
+  constexpr bool nvidia = Gpu::name == "nvidia";
+  if (space == SpaceKind::host)
+    return {kDLCPU, 0};
+  if (Gpu::is_emulated)
+    return space == SpaceKind::device ? DLDevice{kDLExtDev, current_device()} : DLDevice{kDLCPU, 0};
+  if (space == SpaceKind::pinned)
+    return {nvidia ? kDLCUDAHost : kDLROCMHost, 0};
+  if (space == SpaceKind::managed && nvidia)
+    return {kDLCUDAManaged, 0};
+  return {nvidia ? kDLCUDA : kDLROCM, current_device()};
+}
+
+struct Exported {
+  DLManagedTensorVersioned tensor{};
+  std::vector<Index> shape;
+  std::vector<Index> strides;
+  std::shared_ptr<void> owner;
+};
+
+} // namespace
+
+DLManagedTensorVersioned* export_dlpack(const DlpackSpec& spec, std::shared_ptr<void> owner) {
+  const DLDevice device = dlpack_device(spec.space);
+  auto* const exported = new Exported{.shape = {spec.shape.begin(), spec.shape.end()},
+                                      .strides = {spec.strides, spec.strides + spec.shape.size()},
+                                      .owner = std::move(owner)};
+  exported->tensor = {
+      .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
+      .manager_ctx = exported,
+      .deleter = [](DLManagedTensorVersioned* self) { delete static_cast<Exported*>(self->manager_ctx); },
+      .flags = spec.read_only ? DLPACK_FLAG_BITMASK_READ_ONLY : 0,
+      .dl_tensor = {spec.data, device, static_cast<std::int32_t>(spec.shape.size()), dlpack_type(spec.type),
+                    exported->shape.data(), exported->strides.data(), 0}};
+  return &exported->tensor;
+}
+
+void* read_dlpack(const DLManagedTensorVersioned* tensor, const DlpackSpec& wanted, Index* shape, Index* strides) {
+  check(tensor != nullptr, "DlpackTensor: the pointer is null");
+  check(tensor->version.major == DLPACK_MAJOR_VERSION, "DlpackTensor: DLPack {} is not supported",
+        tensor->version.major);
+  const DLTensor& given = tensor->dl_tensor;
+  const DLDataType type = dlpack_type(wanted.type);
+  check(given.dtype.code == type.code && given.dtype.bits == type.bits && given.dtype.lanes == 1,
+        "DlpackTensor: wanted {}, but the elements have type code {}, {} bits and {} lanes", to_string(wanted.type),
+        given.dtype.code, given.dtype.bits, given.dtype.lanes);
+  check(std::cmp_equal(given.ndim, wanted.shape.size()), "DlpackTensor: wanted rank {}, but the tensor has rank {}",
+        wanted.shape.size(), given.ndim);
+  const DLDevice device = dlpack_device(wanted.space);
+  const bool pinned_as_host = wanted.space == SpaceKind::host &&
+                              (given.device.device_type == kDLCUDAHost || given.device.device_type == kDLROCMHost);
+  check(pinned_as_host ||
+            (given.device.device_type == device.device_type && given.device.device_id == device.device_id),
+        "DlpackTensor: wanted device type {} and number {}, but the tensor is on type {} and number {}",
+        static_cast<int>(device.device_type), device.device_id, static_cast<int>(given.device.device_type),
+        given.device.device_id);
+  check(wanted.read_only || (tensor->flags & DLPACK_FLAG_BITMASK_READ_ONLY) == 0,
+        "DlpackTensor: the tensor is read-only; ask for const elements");
+
+  Index packed = 1;
+  for (const std::size_t axis : ranges::views::indices(wanted.shape.size()) | ranges::views::reverse) {
+    shape[axis] = given.shape[axis];
+    strides[axis] = given.strides != nullptr ? given.strides[axis] : packed; // null before DLPack 1.2 means packed
+    packed = checked_multiply(packed, shape[axis]);
+  }
+  return static_cast<std::byte*>(given.data) + given.byte_offset;
+}
+
+} // namespace weft

@@ -1,0 +1,284 @@
+export module weft.testing:compare;
+import weft.prelude.standard;
+import weft.io;
+import :locate_errors;
+import :measure_errors;
+import :pair_reader;
+import :comparison;
+import :reference;
+import :tolerance;
+
+namespace weft {
+
+template <template <class> class Option, class T>
+inline constexpr bool is_option = false;
+template <template <class> class Option, class X>
+inline constexpr bool is_option<Option, Option<X>> = true;
+
+/// Returns the view of the option of a kind, broadcast to the shape, or `Absent`.
+template <template <class> class Option, std::size_t Rank>
+Absent option_view(const auto& /*executor*/, const Extent<Rank>& /*shape*/) {
+  return {};
+}
+
+template <template <class> class Option, std::size_t Rank, class First>
+auto option_view(const auto& executor, const Extent<Rank>& shape, const First& first, const auto&... rest) {
+  if constexpr (is_option<Option, First>) {
+    detail::prepare(executor, first.tensor);
+    return broadcast_to(first.tensor.view(), shape);
+  } else {
+    return option_view<Option>(executor, shape, rest...);
+  }
+}
+
+template <class View>
+struct ElementOrAbsent : std::type_identity<typename View::value_type> {};
+template <>
+struct ElementOrAbsent<Absent> : std::type_identity<Absent> {};
+
+template <Executor On, class Actual, class Expected, class BoundsView, class MaskView>
+class Comparer {
+  static constexpr std::size_t rank = Actual::rank;
+  using A = Actual::value_type;
+  using E = Expected::value_type;
+  using Reader = PairReader<A, E, typename ElementOrAbsent<BoundsView>::type, typename ElementOrAbsent<MaskView>::type>;
+  template <class T>
+  using Scratch = Buffer<T, detail::ScratchSpace<On>>;
+  template <class T>
+  using Readable = Buffer<T, detail::ResultSpace<On>>;
+
+public:
+  const On& executor;
+  Actual actual;
+  Expected expected;
+  BoundsView bounds;
+  MaskView mask;
+  Rule rule;
+  Shard<rank> shard;
+
+  [[nodiscard]] Comparison<rank> run() const {
+    static_cast<void>(detail::positions_in_whole("compare", actual.shape(), shard));
+    Comparison<rank> result;
+    ComparisonAccess::shape(result) = shard.whole;
+    const detail::ExecutorScope scope{detail::stream_of(executor)};
+    if (actual.numel() > 0)
+      ComparisonAccess::core(result).statistics = measure();
+    if (!result.passed())
+      locate(ComparisonAccess::core(result), ComparisonAccess::axes(result));
+    return result;
+  }
+
+private:
+  /// Enough to fill any GPU, and the same on all, so that sums round alike. No thread counts past 2^32.
+  static Index blocks_for(const Reader& reader) {
+    const Index packets = reader.traversal.packets;
+    return std::max(std::min<Index>(ceil_div(packets, Index{4} * block_threads), 4096), packets >> 28);
+  }
+
+  [[nodiscard]] Reader reader_with(const detail::Operand& key) const {
+    static constexpr Strides<rank> nowhere;
+    const auto operand = []<class View>(const View& view) {
+      if constexpr (std::same_as<View, Absent>)
+        return detail::Operand{.strides = nowhere.data()};
+      else
+        return detail::operand_of(view);
+    };
+    const detail::Operand operands[] = {operand(actual), operand(expected), operand(bounds), operand(mask),
+                                        key.strides != nullptr ? key : operand(Absent{})};
+    auto shape = detail::gpu_traversal_shape(Reader::width);
+    shape.alignment = 0; // the order of the sums must not depend on an address
+    return {rule,
+            detail::traverse<Reader::operands>(detail::make_loop({actual.shape().data(), rank}, operands), shape)};
+  }
+
+  template <class T>
+  static auto view_of(T& buffer) {
+    return TensorView<typename T::value_type, 1, typename T::Space>{buffer.data(), Layout{Extent{buffer.size()}}};
+  }
+
+  /// Runs `launch(scratch)` on a device copy of `values`, and copies it back.
+  template <class T>
+  void with_scratch_copy(Readable<T>& values, const auto& launch) const {
+    Scratch<T> scratch{values.size()};
+    copy_tensor(executor, view_of(values), view_of(scratch));
+    launch(scratch.data());
+    copy_tensor(executor, view_of(scratch), view_of(values));
+    detail::finish(executor);
+  }
+
+  [[nodiscard]] ErrorStatistics measure() const {
+    using Kernel = MeasureKernel<Reader>;
+    const Reader reader = reader_with({});
+    const Index blocks = blocks_for(reader);
+    Readable<typename Kernel::Sums> sums{static_cast<std::size_t>(blocks)};
+    Readable<std::uint64_t> counts{Kernel::counters};
+    for (std::uint64_t& count : counts)
+      count = 0;
+    with_scratch_copy(counts, [&](std::uint64_t* totals) {
+      detail::launch(executor, {blocks, Kernel::shared_bytes}, Kernel{reader, sums.data(), totals});
+    });
+
+    typename Kernel::Sums total;
+    for (const auto& part : sums)
+      total = Kernel::combined(total, part);
+    const auto count = [&](std::size_t counter) { return static_cast<Index>(counts[counter]); };
+    ErrorStatistics statistics{count(Kernel::not_finite),
+                               count(Kernel::mismatches),
+                               count(Kernel::actual_nans),
+                               count(Kernel::expected_nans),
+                               count(Kernel::actual_infinities),
+                               count(Kernel::expected_infinities),
+                               total.largest_error,
+                               total.largest_relative,
+                               total.largest_expected,
+                               total.error_squares,
+                               total.expected_squares};
+    for (std::size_t bucket = 0; bucket < ErrorStatistics::ulp_buckets; ++bucket)
+      statistics.compared += statistics.ulp_histogram[bucket] = count(bucket);
+    return statistics;
+  }
+
+  void locate(ComparisonCore& core, AxisCounts* axes) const {
+    using Kernel = LocateKernel<Reader, rank>;
+    using Found = Whereabouts<rank, std::uint64_t>;
+    const IndexKeys<rank> keys{shard.whole};
+    const Reader reader = reader_with({calculate_offset(shard.origin, keys.strides), 1, keys.strides.data()});
+    const Index blocks = blocks_for(reader);
+    Readable<WorstMismatch> worst_of_blocks{static_cast<std::size_t>(blocks)};
+    Readable<Found> results{1};
+    Found& found = results[0] = {};
+    found.start();
+    with_scratch_copy(results, [&](Found* on_device) {
+      detail::launch(executor, {blocks, Kernel::shared_bytes},
+                     Kernel{reader, keys, shard.whole, on_device, worst_of_blocks.data()});
+    });
+
+    core.zero_actuals = static_cast<Index>(found.zero_actuals);
+    for (std::uint32_t cell = 0; cell < map_rows * map_columns; ++cell)
+      core.map[cell / map_columns] |= std::uint64_t{found.map[cell]} << cell % map_columns;
+    for (std::size_t axis = 0; axis < rank; ++axis) {
+      axes[axis].first = found.lowest[axis];
+      axes[axis].last = found.highest[axis];
+      __builtin_memcpy(axes[axis].bins, found.bins[axis], sizeof axes[axis].bins);
+      __builtin_memcpy(axes[axis].residues, found.residues[axis], sizeof axes[axis].residues);
+    }
+
+    WorstMismatch worst;
+    for (const WorstMismatch& candidate : worst_of_blocks)
+      worst = WorstMismatch::of(worst, candidate);
+    std::vector<Index> wanted(found.first_keys,
+                              found.first_keys + std::min<Index>(core.statistics.mismatches, listed_mismatches));
+    wanted.push_back(worst.key);
+    core.first = fetch(keys, wanted);
+    core.worst = core.first.back();
+    core.first.pop_back();
+  }
+
+  [[nodiscard]] auto fetch(const IndexKeys<rank>& keys, const std::vector<Index>& wanted) const {
+    Readable<A> actuals{wanted.size()};
+    Readable<E> expecteds{wanted.size()};
+    decltype(ComparisonCore::first) listed;
+    for (const Index key : wanted) {
+      Extent<rank> whole_index;
+      Extent<rank> index;
+      for (std::size_t axis = 0; axis < rank; ++axis)
+        index[axis] = (whole_index[axis] = keys.along(axis, key)) - shard.origin[axis];
+      const auto read = [&](const auto& view, auto& values) {
+        copy_tensor(executor, view.as_strided(Extent<0>{}, {}, view.layout()(index)),
+                    select(view_of(values), 0, static_cast<Index>(listed.size())));
+      };
+      read(actual, actuals);
+      read(expected, expecteds);
+      listed.push_back({Layout{shard.whole}(whole_index), 0, 0, 0, {}, {}});
+    }
+    detail::finish(executor);
+
+    for (std::size_t at = 0; at < listed.size(); ++at) {
+      listed[at].actual = convert<std::complex<double>>(actuals[at]).real();
+      listed[at].expected = convert<std::complex<double>>(expecteds[at]).real();
+      listed[at].error = judge(actuals[at], expecteds[at], {}, 0).error;
+      detail::number_text(actuals[at]).copy(listed[at].actual_text.data(), sizeof(ValueText) - 1);
+      detail::number_text(expecteds[at]).copy(listed[at].expected_text.data(), sizeof(ValueText) - 1);
+    }
+    return listed;
+  }
+};
+
+template <class T>
+concept Criterion = std::same_as<T, Tolerance> || std::same_as<T, SameBitsExactly> || is_option<Bounds, T>;
+
+} // namespace weft
+
+export namespace weft {
+
+/// At most one of `Tolerance`, `SameBitsExactly` and `Bounds`; a `Mask`; a `Shard`.
+template <class T, std::size_t Rank>
+concept CompareOption = Criterion<T> || is_option<Mask, T> || std::same_as<T, Shard<Rank>>;
+
+/// Compares two tensors of any layouts and types, and waits for the result. Unequal shapes throw. Without a criterion,
+/// the looser of the two types' `default_tolerance` holds. On a stream, a host tensor is uploaded first.
+template <Executor On, NumberTensor Actual, NumberTensor Expected,
+          CompareOption<detail::tensor_rank<const Actual>>... Options>
+Comparison<detail::tensor_rank<const Actual>> compare(const On& executor, const Actual& actual,
+                                                      const Expected& expected, const Options&... options) {
+  constexpr std::size_t rank = detail::tensor_rank<const Actual>;
+  using A = detail::ElementOf<const Actual>;
+  using E = detail::ElementOf<const Expected>;
+  static_assert(rank == detail::tensor_rank<const Expected>, "compare takes two tensors of one rank");
+  static_assert((0 + ... + Criterion<Options>) <= 1, "compare takes only one of Tolerance, SameBitsExactly and Bounds");
+  static_assert(std::same_as<A, E> || !(std::same_as<Options, SameBitsExactly> || ...),
+                "only tensors of one type can have the same bits");
+  const Extent<rank> shape = actual.view().shape();
+  check(shape == expected.view().shape(), "compare: the actual tensor has the shape {} and the expected one {}", shape,
+        expected.view().shape());
+
+  constexpr bool uploads = !std::same_as<On, Cpu>;
+  if constexpr (uploads && std::same_as<detail::SpaceOf<const Actual>, HostSpace>) {
+    return compare(executor, to_device(executor, actual), expected, options...);
+  } else if constexpr (uploads && std::same_as<detail::SpaceOf<const Expected>, HostSpace>) {
+    return compare(executor, actual, to_device(executor, expected), options...);
+  } else {
+    Rule rule{default_tolerance<A>.relative >= default_tolerance<E>.relative ? default_tolerance<A>
+                                                                             : default_tolerance<E>};
+    Shard<rank> shard{shape};
+    [[maybe_unused]] const auto apply = [&]<class Option>([[maybe_unused]] const Option& option) {
+      if constexpr (std::same_as<Option, Tolerance>)
+        rule.tolerance = option;
+      else if constexpr (is_option<Bounds, Option>)
+        rule.tolerance = {.matching_nans = option.matching_nans};
+      else if constexpr (std::same_as<Option, SameBitsExactly>)
+        rule.by_bits = true;
+      else if constexpr (std::same_as<Option, Shard<rank>>)
+        shard = option;
+    };
+    (apply(options), ...);
+    check(rule.tolerance.absolute >= 0 && rule.tolerance.relative >= 0,
+          "compare: the tolerances {} and {} must not be negative or NaN", rule.tolerance.absolute,
+          rule.tolerance.relative);
+
+    detail::prepare(executor, actual, expected);
+    const auto bounds = option_view<Bounds>(executor, shape, options...);
+    const auto mask = option_view<Mask>(executor, shape, options...);
+    return Comparer<On, TensorView<const A, rank, detail::SpaceOf<const Actual>>,
+                    TensorView<const E, rank, detail::SpaceOf<const Expected>>, std::remove_const_t<decltype(bounds)>,
+                    std::remove_const_t<decltype(mask)>>{executor, actual.view(), expected.view(), bounds, mask,
+                                                         rule,     shard}
+        .run();
+  }
+}
+
+/// Holds each element to the reference's own bound.
+template <NumberTensor Actual, std::size_t Rank, class Space>
+Comparison<Rank> compare(const Executor auto& executor, const Actual& actual, const Reference<Rank, Space>& reference,
+                         const auto&... options) {
+  return compare(executor, actual, reference.values, Bounds{reference.bounds}, options...);
+}
+
+/// Runs on the `Cpu` if the host can reach both and one is a host tensor, and else on the current stream.
+template <NumberTensor Actual, class Expected>
+auto compare(const Actual& actual, const Expected& expected, const auto&... options) {
+  return compare(detail::executor_between<detail::SpaceOf<const Actual>, typename Expected::Space>(), actual, expected,
+                 options...);
+}
+
+} // namespace weft

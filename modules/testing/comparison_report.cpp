@@ -1,0 +1,265 @@
+// Merges comparisons, and puts one into words.
+module weft.testing;
+import weft.prelude.ranges;
+import weft.prelude.standard;
+
+namespace weft {
+namespace {
+
+std::string joined(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string text;
+  for (const std::string& part : parts)
+    text.append(text.empty() ? "" : separator).append(part);
+  return text;
+}
+
+std::string span_text(Index first, Index last) {
+  return first == last ? std::to_string(first) : std::format("{} to {}", first, last);
+}
+
+struct Run {
+  Index first;
+  Index last;
+  Index count;
+};
+
+/// Returns the runs of neighbouring counters that are not zero, or with `level`, of those that are also equal.
+std::vector<Run> runs_of(std::span<const Index> counts, bool level) {
+  std::vector<Run> runs;
+  for (const Index at : ranges::views::indices(std::ssize(counts))) {
+    if (counts[at] == 0)
+      continue;
+    if (!runs.empty() && runs.back().last == at - 1 && (!level || runs.back().count == counts[at]))
+      runs.back().last = at;
+    else
+      runs.push_back({at, at, counts[at]});
+  }
+  return runs;
+}
+
+class AxisReport {
+public:
+  AxisReport(const ComparisonParts& parts, std::size_t axis)
+      : counts_{parts.axes[axis]}, length_{parts.shape[axis]}, shift_{bin_shift(length_, axis_bins)} {
+    const std::size_t from_end = parts.shape.size() - axis;
+    const bool named = parts.shape.size() > 1 && from_end <= 2;
+    one_ = !named ? "index" : from_end == 1 ? "column" : "row";
+    many_ = named ? one_ + "s" : "indices";
+    suffix_ = named || parts.shape.size() == 1 ? "" : std::format(" of axis {}", axis);
+  }
+
+  /// Returns nothing if the mismatches are spread over the axis.
+  [[nodiscard]] std::string pattern() const {
+    if (counts_.first == counts_.last)
+      return length_ == 1 ? "" : std::format("only {} {}{}", one_, counts_.first, suffix_);
+    if (std::string periodic = periodic_pattern(); !periodic.empty())
+      return periodic;
+    const auto runs = runs_of(counts_.bins, false);
+    if (shift_ == 0 && runs.size() > 1 && runs.size() <= 4)
+      return std::format("only {} {}{}", many_, list_of(runs), suffix_);
+    if (counts_.first > 0 || counts_.last < length_ - 1)
+      return std::format("only {} {}{}", many_, span_text(counts_.first, counts_.last), suffix_);
+    return "";
+  }
+
+  /// Returns the mismatches at each index, or in each bin of a long axis.
+  [[nodiscard]] std::string counts() const {
+    constexpr std::size_t most_shown = 10;
+    const auto runs = runs_of(counts_.bins, true);
+    std::vector<std::string> parts;
+    for (const Run& run : runs | ranges::views::take(most_shown)) {
+      const Index first = std::max(run.first << shift_, counts_.first);
+      const Index last = std::min(((run.last + 1) << shift_) - 1, counts_.last);
+      parts.push_back(std::format("{}: {}{}", span_text(first, last), run.count,
+                                  run.first == run.last ? ""
+                                  : shift_ == 0         ? " each"
+                                                        : std::format(" per {}", 1LL << shift_)));
+    }
+    if (runs.size() > most_shown)
+      parts.emplace_back("...");
+    return joined(parts, ", ");
+  }
+
+private:
+  static std::string list_of(const std::vector<Run>& runs) {
+    return joined(runs | ranges::views::transform([](const Run& run) { return span_text(run.first, run.last); }) |
+                      ranges::to_vector,
+                  ", ");
+  }
+
+  static std::string ordinal(Index number) {
+    const Index unit = number % 100 / 10 == 1 ? 0 : number % 10;
+    return std::to_string(number) + (unit == 1 ? "st" : unit == 2 ? "nd" : unit == 3 ? "rd" : "th");
+  }
+
+  /// Looks for the period under which the mismatches take the smallest share of the residues. It must repeat
+  /// at least three times in the box, and the mismatches must fill most of the places that it predicts.
+  [[nodiscard]] std::string periodic_pattern() const {
+    const Index extent = counts_.last - counts_.first;
+    const auto seen = ranges::count_if(counts_.residues, [](Index count) { return count > 0; });
+    const Index total = ranges::accumulate(counts_.residues, Index{0});
+    std::vector<Run> best;
+    Index best_period = 1;
+    Index best_used = 1;
+    for (Index period = 2; period <= std::min<Index>(extent / 2, axis_bins); ++period) {
+      if (shift_ > 0 && axis_bins % period != 0)
+        continue;
+      std::vector<Index> folded(period);
+      for (const Index residue : ranges::views::indices(Index{axis_bins}))
+        folded[residue % period] += counts_.residues[residue];
+      const auto used = ranges::count_if(folded, [](Index count) { return count > 0; });
+      const auto runs = runs_of(folded, false);
+      const bool filled = 4 * seen * period >= 3 * used * std::min<Index>(extent + 1, axis_bins) && total >= 3 * used;
+      if (filled && runs.size() <= 2 && 2 * used <= period && used * best_period < best_used * period)
+        std::tie(best, best_period, best_used) = std::tuple{runs, period, used};
+    }
+    if (best.empty())
+      return "";
+    if (best_used == 1)
+      return std::format("every {} {}{}, from {} to {}", ordinal(best_period), one_, suffix_, counts_.first,
+                         counts_.last);
+    return std::format("only {}{} that are {} modulo {}", many_, suffix_, list_of(best), best_period);
+  }
+
+  const AxisCounts& counts_;
+  Index length_;
+  std::uint32_t shift_;
+  std::string one_;
+  std::string many_;
+  std::string suffix_;
+};
+
+std::string index_text(std::span<const Index> shape, Index position) {
+  std::vector<Index> index(shape.size());
+  for (const std::size_t axis : ranges::views::indices(shape.size()) | ranges::views::reverse)
+    index[axis] = std::exchange(position, position / shape[axis]) % shape[axis];
+  return detail::message("{}", {index});
+}
+
+std::string mismatch_text(std::span<const Index> shape, const ListedMismatch& mismatch) {
+  return std::format("{}: got {}, expected {}, off by {:.3g}", index_text(shape, mismatch.position),
+                     mismatch.actual_text.data(), mismatch.expected_text.data(), mismatch.error);
+}
+
+std::string statistics_text(const ErrorStatistics& all) {
+  std::string text = std::format("largest error: {:.3g} absolute, {:.3g} relative; relative norm error: {:.3g}\n",
+                                 all.largest_absolute_error, all.largest_relative_error, all.relative_norm_error());
+  std::vector<std::string> buckets;
+  for (const auto [bucket, count] : ranges::views::enumerate(all.ulp_histogram))
+    if (const Index least = (Index{1} << bucket) / 2; count > 0)
+      buckets.push_back(std::format("{}: {}",
+                                    bucket + 1 == all.ulp_histogram.size()
+                                        ? std::format("{} or more", least)
+                                        : span_text(least, std::max<Index>(2 * least - 1, 0)),
+                                    count));
+  if (!buckets.empty())
+    text += "elements by ULPs off: " + joined(buckets, ", ") + "\n";
+  if (all.actual_nans + all.expected_nans + all.actual_infinities + all.expected_infinities > 0)
+    text += std::format("NaN: {} actual, {} expected; infinite: {} actual, {} expected\n", all.actual_nans,
+                        all.expected_nans, all.actual_infinities, all.expected_infinities);
+  if (all.compared == 0)
+    text += "warning: no element was compared\n";
+  else if (all.largest_expected == 0 && all.expected_nans + all.expected_infinities == 0)
+    text += "warning: the expected tensor is all zeros, so it may never have been computed\n";
+  return text;
+}
+
+/// Judges by the counts: one right element in each row and column of a square, with the very first among them.
+bool spares_only_the_diagonal(const ComparisonParts& parts) {
+  const std::size_t rank = parts.shape.size();
+  const ErrorStatistics& all = parts.core.statistics;
+  if (rank < 2 || parts.shape[rank - 1] != parts.shape[rank - 2] || parts.shape.back() < 3)
+    return false;
+  const Index side = parts.shape.back();
+  return (all.compared - all.mismatches) * side == all.compared && parts.core.first[0].position == 1 &&
+         ranges::equal(parts.axes[rank - 1].bins, parts.axes[rank - 2].bins);
+}
+
+std::string pattern_text(const ComparisonParts& parts) {
+  const ErrorStatistics& all = parts.core.statistics;
+  std::vector<std::string> patterns;
+  if (all.mismatches == all.compared)
+    patterns.emplace_back("every element is wrong");
+  else if (spares_only_the_diagonal(parts))
+    patterns.emplace_back("all but the diagonal, as if transposed");
+  else
+    for (const std::size_t axis : ranges::views::indices(parts.shape.size()))
+      if (std::string pattern = AxisReport{parts, axis}.pattern(); !pattern.empty())
+        patterns.push_back(std::move(pattern));
+  if (parts.core.zero_actuals == all.mismatches)
+    patterns.emplace_back("the wrong values are all zero");
+  if (all.actual_nans == all.mismatches && all.expected_nans == 0)
+    patterns.emplace_back("the wrong values are all NaN");
+  return "pattern: " + (patterns.empty() ? "scattered over the whole tensor" : joined(patterns, "; ")) + "\n";
+}
+
+std::string map_text(const ComparisonParts& parts) {
+  const Index columns = parts.shape.back();
+  const Index rows = parts.shape.size() > 1 ? parts.shape[parts.shape.size() - 2] : 1;
+  const Index cell_rows = Index{1} << bin_shift(rows, map_rows);
+  const Index cell_columns = Index{1} << bin_shift(columns, map_columns);
+  std::string text = std::format("map{}, with # for a cell of {} by {} that has a mismatch:\n",
+                                 parts.shape.size() > 2 ? " of the last two axes" : "", cell_rows, cell_columns);
+  for (const Index row : ranges::views::indices(ceil_div(rows, cell_rows))) {
+    text += std::format("{:>8} ", row * cell_rows);
+    for (const Index column : ranges::views::indices(ceil_div(columns, cell_columns)))
+      text += (parts.core.map[row] >> column & 1) != 0 ? '#' : '.';
+    text += '\n';
+  }
+  return text;
+}
+
+} // namespace
+
+std::string comparison_report(const ComparisonParts& parts) {
+  const ErrorStatistics& all = parts.core.statistics;
+  const std::string shape = detail::message("{}", {parts.shape});
+  if (all.mismatches == 0)
+    return std::format("all {} compared elements of {} agree\n", all.compared, shape) + statistics_text(all);
+
+  std::string text =
+      std::format("{} of {} compared elements of {} are wrong ({:.3g}%)\n", all.mismatches, all.compared, shape,
+                  100.0 * static_cast<double>(all.mismatches) / static_cast<double>(all.compared));
+  text += pattern_text(parts) + statistics_text(all) + "worst: " + mismatch_text(parts.shape, parts.core.worst) +
+          "\nfirst:\n";
+  for (const ListedMismatch& mismatch : parts.core.first)
+    text += "  " + mismatch_text(parts.shape, mismatch) + "\n";
+  if (parts.shape.empty())
+    return text;
+
+  const auto corner = [&](Index AxisCounts::* end) {
+    return parts.axes | ranges::views::transform(end) | ranges::to_vector;
+  };
+  text += detail::message("bounding box: {} to {}\n", {corner(&AxisCounts::first), corner(&AxisCounts::last)});
+  for (const std::size_t axis : ranges::views::indices(parts.shape.size()))
+    text += std::format("wrong along axis {}: {}\n", axis, AxisReport{parts, axis}.counts());
+  return text + map_text(parts);
+}
+
+void merge_comparisons(ComparisonCore& core, std::span<AxisCounts> axes, const ComparisonParts& other) {
+  const ComparisonCore part = other.core; // a copy, in case the two are one
+  const auto rank_of = [](const ListedMismatch& mismatch) { return std::pair{-mismatch.error, mismatch.position}; };
+  if (part.statistics.mismatches > 0 && (core.statistics.mismatches == 0 || rank_of(part.worst) < rank_of(core.worst)))
+    core.worst = part.worst;
+  add_statistics(core.statistics, part.statistics);
+  core.zero_actuals += part.zero_actuals;
+
+  for (const ListedMismatch& mismatch : part.first)
+    core.first.push_back(mismatch);
+  ranges::sort(core.first, {}, &ListedMismatch::position);
+  while (core.first.size() > listed_mismatches)
+    core.first.pop_back();
+
+  for (const auto [row, more] : ranges::views::zip(core.map, part.map))
+    row |= more;
+  for (const auto [axis, more] : ranges::views::zip(axes, other.axes)) {
+    axis.first = std::min(axis.first, more.first);
+    axis.last = std::max(axis.last, more.last);
+    for (const std::uint32_t bin : ranges::views::indices(axis_bins)) {
+      axis.bins[bin] += more.bins[bin];
+      axis.residues[bin] += more.residues[bin];
+    }
+  }
+}
+
+} // namespace weft

@@ -1,0 +1,95 @@
+module weft.testing;
+import weft.prelude.ranges;
+import weft.prelude.standard;
+
+namespace weft {
+namespace {
+
+/// Puts a red zone on each side of every block, and fills all of it with a byte that makes any wider float NaN.
+class GuardResource {
+public:
+  using Space = DeviceSpace;
+
+  explicit GuardResource(ResourceRef<DeviceSpace> upstream) : upstream_{upstream} {}
+
+  void* allocate(std::size_t bytes, std::size_t alignment,
+                 std::source_location where = std::source_location::current()) {
+    detail::check_request("guarded allocation", bytes, alignment);
+    if (bytes == 0)
+      return nullptr;
+    const std::size_t zone = zone_for(alignment);
+    auto* const base = static_cast<std::uint8_t*>(upstream_.allocate(bytes + 2 * zone, alignment, where));
+    // On a stream of its own, so that the block is ready for any stream and the caller's is not held up.
+    const std::scoped_lock lock{mutex_};
+    fill_bytes_async(own_stream_, Span{base, bytes + 2 * zone}, poison);
+    own_stream_.synchronize();
+    origins_.insert_or_assign(base + zone, Origin{bytes, where});
+    return base + zone;
+  }
+
+  void deallocate(void* pointer, std::size_t bytes, std::size_t alignment) noexcept {
+    if (pointer == nullptr)
+      return;
+    const std::scoped_lock lock{mutex_};
+    const auto origin = origins_.find(pointer);
+    if (origin == origins_.end() || origin->second.bytes != bytes)
+      return detail::report_misuse(detail::message("guards: no live block of {} bytes starts at {}", {bytes, pointer}));
+    const std::size_t zone = zone_for(alignment);
+    auto* const block = static_cast<std::uint8_t*>(pointer);
+    static_cast<void>(try_call([&] { // after a kernel fault there is nothing to read
+      inspect(Span{block - zone, zone}, true, origin->second);
+      inspect(Span{block + bytes, zone}, false, origin->second);
+    }));
+    origins_.erase(origin);
+    upstream_.deallocate(block - zone, bytes + 2 * zone, alignment);
+  }
+
+private:
+  struct Origin {
+    std::size_t bytes;
+    std::source_location where;
+  };
+  static constexpr std::uint8_t poison = 0xff;
+
+  static std::size_t zone_for(std::size_t alignment) { return std::max<std::size_t>(alignment, 4096); }
+
+  void inspect(Span<std::uint8_t> zone, bool before, const Origin& origin) {
+    std::vector<std::uint8_t> bytes(zone.size());
+    const ScopedStream scope{own_stream_};
+    copy(zone, bytes);
+    if (before)
+      ranges::reverse(bytes);
+    const auto nearest = ranges::find_if(bytes, [](std::uint8_t byte) { return byte != poison; });
+    if (nearest != bytes.end())
+      detail::report_misuse(detail::message("guards: a stray write {} bytes {} of the {} bytes allocated at {}:{}",
+                                            {nearest - bytes.begin() + 1, before ? "before the start" : "after the end",
+                                             origin.bytes, origin.where.file_name(), origin.where.line()}));
+  }
+
+  ResourceRef<DeviceSpace> upstream_;
+  Stream own_stream_;
+  std::mutex mutex_;
+  std::unordered_map<void*, Origin> origins_;
+};
+
+} // namespace
+
+ScopedGuards::ScopedGuards() {
+  static auto* const resources = new std::deque<GuardResource>; // a guarded block may outlive the scope
+  static auto* const mutex = new std::mutex;
+  const std::scoped_lock lock{*mutex};
+  for (const int device : ranges::views::indices(device_count())) {
+    const ScopedDevice scope{device};
+    previous_.push_back(set_default_resource<DeviceSpace>(resources->emplace_back(default_resource())));
+  }
+}
+
+ScopedGuards::~ScopedGuards() {
+  for (const auto [device, resource] : ranges::views::enumerate(previous_))
+    static_cast<void>(try_call([&] {
+      const ScopedDevice scope{static_cast<int>(device)};
+      set_default_resource<DeviceSpace>(resource);
+    }));
+}
+
+} // namespace weft

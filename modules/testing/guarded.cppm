@@ -1,0 +1,224 @@
+export module weft.testing:guarded;
+import weft.prelude.standard;
+import weft.algorithm;
+
+export namespace weft {
+
+/// What a kernel did to a guarded tensor that it should not have.
+struct [[nodiscard]] GuardReport {
+  Index writes_before = 0; ///< Elements of the red zone below the tensor that were changed.
+  Index writes_after = 0;
+  Index writes_to_padding = 0;
+  Index never_written = 0;
+  Index modified_inputs = 0;
+  std::string text; ///< A line for each finding, with the tensor's name, the side and the distance or index.
+
+  [[nodiscard]] bool passed() const { return text.empty(); }
+};
+
+/// Until the scope ends, every tensor and buffer from a device's default resource has red zones, checked when it is
+/// freed, and starts as NaN. A stray write goes to the misuse handler. Each free then waits for its stream.
+class ScopedGuards {
+public:
+  [[nodiscard]] ScopedGuards();
+  ScopedGuards(const ScopedGuards&) = delete;
+  ScopedGuards& operator=(const ScopedGuards&) = delete;
+  ~ScopedGuards();
+
+private:
+  std::vector<ResourceRef<DeviceSpace>> previous_;
+};
+
+} // namespace weft
+
+namespace weft {
+
+template <std::size_t Bytes>
+struct RawElement {
+  std::uint8_t bytes[Bytes];
+
+  friend constexpr bool operator==(const RawElement&, const RawElement&) = default;
+};
+
+/// Floats are poisoned with NaN, a different one for fresh elements where the type has several.
+template <class T>
+constexpr RawElement<sizeof(T)> poison_of(bool fresh) {
+  std::uint8_t byte = 0xa5;
+  if constexpr (FloatNumber<T> || ComplexNumber<T>)
+    byte = sizeof(T) > 1
+               ? 0xff
+               : std::bit_cast<RawElement<sizeof(T)>>(convert<T>(std::numeric_limits<float>::quiet_NaN())).bytes[0];
+  RawElement<sizeof(T)> poison{};
+  for (std::uint8_t& each : poison.bytes)
+    each = byte;
+  if (fresh && sizeof(T) > 1)
+    poison.bytes[0] ^= 1;
+  return poison;
+}
+
+/// How many positions have some property, and the first and last of them.
+struct Finding {
+  Index count = 0;
+  Index first = std::numeric_limits<Index>::max();
+  Index last = -1;
+};
+
+template <class Space>
+Finding find_positions(Index begin, Index end, const auto& is_found) {
+  const auto executor = detail::default_executor<Space>();
+  const Finding none;
+  Tensor<Finding, 0, Space> finding{Extent<0>{}};
+  copy_tensor(host_view(&none, finding.layout()), finding);
+  tensor_foreach(executor, Extent{end - begin}, [begin, is_found, found = finding.data()](const Extent<1>& at) {
+    if (const Index position = begin + at[0]; is_found(position)) {
+      atomic_add(&found->count, 1);
+      detail::atomic_min(&found->first, position);
+      detail::atomic_max(&found->last, position);
+    }
+  });
+  return *to_host(finding).data();
+}
+
+} // namespace weft
+
+export namespace weft {
+
+struct GuardOptions {
+  std::size_t zone_bytes = 1 << 16; ///< Of each red zone. It is rounded up to keep the alignment of 256 bytes.
+};
+
+/// A tensor between red zones, with its padding and its fresh elements poisoned. Floats are poisoned with NaN, so a
+/// stray read that reaches a result shows there. It is an output until `seal` makes it an input.
+template <Element T, std::size_t Rank, MemorySpace InSpace = DeviceSpace>
+class GuardedTensor {
+  using Raw = RawElement<sizeof(T)>;
+
+public:
+  using value_type = T;
+  using Space = InSpace;
+  static constexpr std::size_t rank = Rank;
+
+  /// Unlike a `Tensor`, it keeps the layout's offset, so that it can be misaligned.
+  GuardedTensor(std::string name, const Layout<Rank>& layout, const GuardOptions& options = {},
+                std::source_location where = std::source_location::current())
+      : name_{std::move(name)}, layout_{layout.shape(), layout.strides()},
+        zone_{round_up(checked_cast<Index>(ceil_div(options.zone_bytes, sizeof(T))), 256)},
+        begin_{zone_ + std::max<Index>(layout.lowest_offset(), 0)},
+        storage_{Extent{checked_add(checked_add(begin_, layout.element_space_size()), zone_)},
+                 default_resource<Space>(), where} {
+    rearm();
+  }
+
+  GuardedTensor(std::string name, const Extent<Rank>& shape, const GuardOptions& options = {},
+                std::source_location where = std::source_location::current())
+      : GuardedTensor{std::move(name), Layout<Rank>{shape}, options, where} {}
+
+  [[nodiscard]] T* data() { return view().data(); }
+  [[nodiscard]] const T* data() const { return view().data(); }
+  [[nodiscard]] const Layout<Rank>& layout() const { return layout_; }
+  [[nodiscard]] const Extent<Rank>& shape() const { return layout_.shape(); }
+  [[nodiscard]] const Strides<Rank>& strides() const { return layout_.strides(); }
+  [[nodiscard]] Index numel() const { return layout_.numel(); }
+  [[nodiscard]] TensorView<T, Rank, Space> view() & { return {storage_.data(), placed()}; }
+  [[nodiscard]] TensorView<const T, Rank, Space> view() const& { return {storage_.data(), placed()}; }
+  void view() const&& = delete; // it would dangle
+  void used_on(const StreamRef& stream) const { storage_.used_on(stream); }
+
+  /// Makes it an output with everything poisoned, as when it was new. It waits, so any stream may use it next.
+  void rearm() {
+    sealed_.reset();
+    const TensorView<Raw, 1, Space> all{reinterpret_cast<Raw*>(storage_.data()), storage_.layout()};
+    fill_tensor(all, [](const auto&) { return poison_of<T>(false); });
+    fill_tensor(distinct_elements(all.data()), [](const auto&) { return poison_of<T>(true); });
+    detail::finish(detail::default_executor<Space>());
+  }
+
+  /// Makes it an input: from now on, its elements must keep the bits that they have.
+  void seal() {
+    sealed_.emplace(shape());
+    copy_tensor(raw_elements(), *sealed_);
+    detail::finish(detail::default_executor<Space>());
+  }
+
+  /// Runs on the current stream, and waits. Elements of an integer type of one or two bytes
+  /// are not reported as never written, because any poison is also a likely result.
+  GuardReport check_guards() const {
+    detail::declare(detail::default_executor<Space>(), storage_);
+    GuardReport report;
+    check_surroundings(report);
+    const auto now = elements(raw_elements());
+    const auto describe = [&](const Finding& finding, const char* what) {
+      if (finding.count > 0)
+        report.text += detail::message(
+            "{}: {} elements {}, the first at {} and the last at {}\n",
+            {name_, finding.count, what, NdIter{shape()}(finding.first), NdIter{shape()}(finding.last)});
+      return finding.count;
+    };
+    if (sealed_)
+      report.modified_inputs =
+          describe(find_positions<Space>(0, numel(),
+                                         [now, before = sealed_->data()](Index at) { return now[at] != before[at]; }),
+                   "of this input were modified");
+    else if (FloatNumber<T> || sizeof(T) > 2)
+      report.never_written =
+          describe(find_positions<Space>(0, numel(), [now](Index at) { return now[at] == poison_of<T>(true); }),
+                   "were never written");
+    if (report.never_written > 0 && report.never_written == numel())
+      report.text += name_ + ": nothing has written to it. Did the kernel run, or is a wait for its stream missing?\n";
+    return report;
+  }
+
+private:
+  [[nodiscard]] Layout<Rank> placed() const { return {shape(), strides(), begin_ - layout_.lowest_offset()}; }
+  [[nodiscard]] const Raw* raw() const { return reinterpret_cast<const Raw*>(storage_.data()); }
+  [[nodiscard]] TensorView<const Raw, Rank, Space> raw_elements() const { return {raw(), placed()}; }
+
+  /// The elements in some storage, with each repeated axis taken once.
+  [[nodiscard]] TensorView<Raw, Rank, Space> distinct_elements(Raw* storage) const {
+    Extent<Rank> lengths = shape();
+    for (std::size_t axis = 0; axis < Rank; ++axis)
+      lengths[axis] = strides()[axis] == 0 ? std::min<Index>(lengths[axis], 1) : lengths[axis];
+    return {storage, placed().as_strided(lengths, strides())};
+  }
+
+  void check_surroundings(GuardReport& report) const {
+    const auto changed = [](const Raw* memory, Index begin, Index end) {
+      return find_positions<Space>(begin, end, [memory](Index at) { return memory[at] != poison_of<T>(false); });
+    };
+    const Index end = begin_ + layout_.element_space_size();
+    const Finding before = changed(raw(), 0, begin_);
+    const Finding after = changed(raw(), end, storage_.numel());
+    Finding padding;
+    if (!is_contiguous(layout_)) {
+      // In a copy whose elements are poisoned too, whatever differs is padding.
+      Tensor<Raw, 1, Space> copy{storage_.shape()};
+      copy_tensor(TensorView<const Raw, 1, Space>{raw(), storage_.layout()}, copy);
+      fill_tensor(distinct_elements(copy.data()), [](const auto&) { return poison_of<T>(false); });
+      padding = changed(copy.data(), begin_, end);
+    }
+
+    if ((report.writes_before = before.count) > 0)
+      report.text += detail::message("{}: {} stray writes before the start, from {} to {} elements before it\n",
+                                     {name_, before.count, begin_ - before.last, begin_ - before.first});
+    if ((report.writes_after = after.count) > 0)
+      report.text += detail::message("{}: {} stray writes after the end, from {} to {} elements past the last one\n",
+                                     {name_, after.count, after.first - end + 1, after.last - end + 1});
+    if ((report.writes_to_padding = padding.count) > 0) {
+      Index distance = 1;
+      while (!index_at(placed(), padding.first - distance))
+        ++distance;
+      report.text += detail::message(
+          "{}: {} stray writes to padding, the first {} elements past {}\n",
+          {name_, padding.count, distance, index_at(placed(), padding.first - distance).value_or(Extent<Rank>{})});
+    }
+  }
+
+  std::string name_;
+  Layout<Rank> layout_;
+  Index zone_;
+  Index begin_; ///< Of the element space in the storage.
+  Tensor<T, 1, Space> storage_;
+  std::optional<Tensor<Raw, Rank, Space>> sealed_;
+};
+
+} // namespace weft

@@ -1,0 +1,138 @@
+// The rules by which an element passes.
+module;
+#include <weft/attributes.hpp>
+export module weft.testing:tolerance;
+import weft.prelude.standard;
+import weft.algorithm;
+
+export namespace weft {
+
+/// An element passes if `|actual - expected| <= absolute + relative * |expected|`, or if it is within `ulps` steps of
+/// the expected value rounded to its type. Infinities must be equal. NaN fails unless both are and `matching_nans`.
+struct Tolerance {
+  double absolute = 0;
+  double relative = 0;
+  std::uint64_t ulps = 0;
+  bool matching_nans = false;
+};
+
+/// An element passes if it has the bits of the expected one, which must be of its type.
+struct SameBitsExactly {};
+
+/// An element passes if `|actual - expected|` is at most its element of `tensor`, which broadcasts.
+template <TensorLike X>
+struct Bounds {
+  X& tensor;
+  bool matching_nans = false;
+};
+template <class X>
+Bounds(const X&, bool = false) -> Bounds<const X>;
+
+/// Only elements where `tensor`, which broadcasts, is not zero are compared.
+template <TensorLike X>
+struct Mask {
+  X& tensor;
+};
+template <class X>
+Mask(const X&) -> Mask<const X>;
+
+/// Exact for integers. For floats it allows a few roundings; for a long sum, use the bounds of a reference.
+template <Number T>
+inline constexpr Tolerance default_tolerance = [] {
+  using Real = detail::RealOf<T>;
+  if constexpr (std::integral<Real>)
+    return Tolerance{};
+  else if constexpr (std::same_as<Real, double>)
+    return Tolerance{.absolute = 1e-12, .relative = 1e-12};
+  else if constexpr (std::same_as<Real, float>)
+    return Tolerance{.absolute = 1e-5, .relative = 1.3e-6};
+  else
+    return Tolerance{.absolute = 1e-5,
+                     .relative = (sizeof(Real) == 2 ? 2.0 : 1.0) * std::numeric_limits<Real>::epsilon()};
+}();
+
+} // namespace weft
+
+namespace weft {
+
+struct Rule {
+  Tolerance tolerance;
+  bool by_bits = false;
+};
+
+/// Returns `a - e`. It is zero only if they are equal, even for 64-bit integers.
+template <RealNumber A, RealNumber E>
+constexpr double signed_difference(const A& a, const E& e) {
+  const auto low_half = []<class T>(const T& value) {
+    if constexpr (IntegerNumber<T> && sizeof(detail::ValueOf<T>) == 8)
+      return detail::value_of(value) & 0xffff'ffff;
+    else
+      return decltype(detail::widen(value)){};
+  };
+  if constexpr ((IntegerNumber<A> && sizeof(A) == 8) || (IntegerNumber<E> && sizeof(E) == 8))
+    return static_cast<double>(detail::widen(a) - low_half(a)) - static_cast<double>(detail::widen(e) - low_half(e)) +
+           (static_cast<double>(low_half(a)) - static_cast<double>(low_half(e)));
+  else
+    return static_cast<double>(detail::widen(a)) - static_cast<double>(detail::widen(e));
+}
+
+template <Number A, Number E>
+constexpr double distance_between(const A& a, const E& e) {
+  if constexpr (ComplexNumber<A> || ComplexNumber<E>) {
+    const auto x = convert<std::complex<double>>(a);
+    const auto y = convert<std::complex<double>>(e);
+    return detail::absolute_value(std::complex<double>{x.real() - y.real(), x.imag() - y.imag()});
+  } else {
+    return __builtin_fabs(signed_difference(a, e));
+  }
+}
+
+template <Number A, Number E>
+constexpr std::uint64_t ulps_between(const A& a, const E& e) {
+  if constexpr (ComplexNumber<E> && !ComplexNumber<A>)
+    return ulp_distance(convert<E>(a), e);
+  else if constexpr (IntegerNumber<A> && !std::same_as<A, E>)
+    return convert<std::uint64_t>(__builtin_ceil(distance_between(a, e))); // `e` may lie outside the type
+  else
+    return ulp_distance(a, convert<A>(e));
+}
+
+struct Verdict {
+  bool passes;
+  bool finite;  ///< Whether both values are.
+  double error; ///< If not, infinite for a failure and else 0.
+  double size;  ///< Of the expected value.
+  std::uint64_t ulps;
+};
+
+template <Number A, Number E>
+WEFT_INLINE Verdict judge(const A& a, const E& e, const Rule& rule, double bound) {
+  Verdict verdict{false, true, distance_between(a, e), detail::absolute_value(e), 0};
+  if (__builtin_isfinite(verdict.error) ||
+      !(detail::is_nan(a) || detail::is_nan(e) || detail::is_infinite(a) || detail::is_infinite(e))) [[likely]] {
+    verdict.ulps = ulps_between(a, e);
+    verdict.passes =
+        verdict.error <= detail::fused(rule.tolerance.relative, verdict.size, rule.tolerance.absolute + bound) ||
+        (rule.tolerance.ulps > 0 && verdict.ulps <= rule.tolerance.ulps);
+  } else {
+    const auto x = convert<std::complex<double>>(a);
+    const auto y = convert<std::complex<double>>(e);
+    const auto same = [&](double p, double q) {
+      return p == q || (rule.tolerance.matching_nans && detail::is_nan(p) && detail::is_nan(q));
+    };
+    verdict.finite = false;
+    verdict.passes = same(x.real(), y.real()) && same(x.imag(), y.imag());
+  }
+  if constexpr (std::same_as<A, E>)
+    if (rule.by_bits) {
+      using Words = std::array<detail::UnsignedOfSize<sizeof(detail::RealOf<A>)>, ComplexNumber<A> ? 2 : 1>;
+      const auto x = std::bit_cast<Words>(detail::value_of(a));
+      const auto y = std::bit_cast<Words>(detail::value_of(e));
+      verdict.passes = x.front() == y.front() && x.back() == y.back();
+    }
+  if (!verdict.finite)
+    verdict.error = verdict.passes ? 0 : std::numeric_limits<double>::infinity();
+  return verdict;
+}
+
+} // namespace weft

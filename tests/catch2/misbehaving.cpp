@@ -1,0 +1,57 @@
+// Cases that go wrong on purpose. test_runner.py checks what the runner makes of them.
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <catch2/matchers/catch_matchers.hpp>
+
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <thread>
+import weft.catch2;
+
+using weft::Extent;
+
+namespace {
+
+weft::Tensor<float, 2> filled(const Extent<2>& shape, weft::Index good_columns) {
+  weft::Tensor<float, 2> tensor{shape};
+  weft::fill_tensor(tensor, [=](const auto& index) { return index[1] < good_columns ? 1 : 0; });
+  return tensor;
+}
+
+} // namespace
+
+TEST_CASE("segfault", "[crash]") { static_cast<void>(std::raise(SIGSEGV)); }
+TEST_CASE("arithmetic", "[crash]") { static_cast<void>(std::raise(SIGFPE)); }
+TEST_CASE("abort", "[crash]") { std::abort(); }
+TEST_CASE("hang", "[hang]") { std::this_thread::sleep_for(std::chrono::hours{1}); }
+TEST_CASE("fault", "[crash]") {
+  weft::tensor_foreach(Extent{1}, [](const auto&) { weft::check(false, "planted"); });
+}
+
+TEST_CASE("works, [whatever] its *name* \"holds\"", "[crash][hang]") {
+  const auto shape = GENERATE(weft::shapes_around(Extent{8, 8}));
+  const auto layout = GENERATE_COPY(weft::layouts_of(shape));
+  weft::GuardedTensor<float, 2> out{"out", layout};
+  weft::fill_tensor(out, [](const auto&) { return 1; });
+  REQUIRE_THAT(out, weft::HasIntactGuards() && weft::IsEqualTo(filled(shape, shape[1])));
+}
+
+TEST_CASE("mismatch") {
+  REQUIRE_THAT(filled({4, 67}, 64), weft::IsCloseTo(filled({4, 67}, 67), weft::Tolerance{.absolute = 0.5}));
+}
+
+TEST_CASE("leak") { static_cast<void>(weft::default_resource().allocate(123, 1)); }
+TEST_CASE("kept", "[keeps_memory]") { static_cast<void>(weft::default_resource().allocate(123, 1)); }
+
+TEST_CASE("overrun") {
+  weft::Tensor<float, 2> tensor{Extent{1, 3}};
+  weft::fill_tensor(tensor.as_strided(Extent{1, 4}, tensor.strides()), [](const auto&) { return 1; });
+}
+
+TEST_CASE("many devices", "[multi_gpu]") {
+  weft::launch_on({.devices = 99}, [] {});
+}
+TEST_CASE("slow", "[nightly][choice]") { SUCCEED(); }
+TEST_CASE("buggy", "[choice][known_bug:gfx000,Linux]") { SUCCEED(); }
+TEST_CASE("elsewhere", "[choice][arch:gfx000]") { FAIL(); }

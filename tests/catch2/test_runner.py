@@ -1,0 +1,37 @@
+"""Runs misbehaving.cpp, whose path is the argument, and checks what weft's runner reports."""
+
+import pathlib
+import subprocess
+import sys
+import tempfile
+
+import numpy as np
+
+
+def expect(arguments, status, *texts):
+    run = subprocess.run(
+        [sys.argv[1], *arguments], check=False, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
+    output = " ".join(run.stdout.split())  # Catch2 wraps its lines
+    if "no usable GPU" in output:
+        sys.exit(4)
+    assert run.returncode == status and all(text in output for text in texts), (arguments, run.returncode, run.stdout)
+
+
+expect(["leak"], 1, "123 bytes allocated at", "misbehaving.cpp")
+expect(["kept"], 0)
+expect(["[crash]", "--order", "decl"], 1, "SIGSEGV", "SIGFPE", "SIGABRT", "a kernel faulted", "1 passed, 4 failed")
+expect(["hang", "--time-limit", "0.5"], 1, "hang: it ran past the time limit of 0.5 s")
+expect(["overrun"], 0)
+expect(["overrun", "--guards"], 1, "a stray write 1 bytes after the end")
+expect(["many devices"], 4, "needs 99 devices")
+expect(["[choice]"], 0, "1 passed, 0 failed, 2 skipped", "buggy: it is in the category known_bug", "only on gfx000")
+expect(["[choice]", "--category", "KNOWN_BUG"], 0, "slow: it is in the category nightly", "1 passed")
+expect(["--category", "weekly"], 1, '"weekly" is no category')
+expect(["--list-for-ctest"], 0, "([=[buggy]=] PROPERTIES LABELS known_bug", "([=[leak]=] PROPERTIES LABELS quick")
+
+with tempfile.TemporaryDirectory() as folder:
+    expect(["mismatch", "--rng-seed", "77", "--save-failures", folder], 1, "only columns 64 to 66", "--rng-seed 77")
+    saved = pathlib.Path(folder)
+    assert (np.load(saved / "mismatch.expected.npy") - np.load(saved / "mismatch.actual.npy")).sum() == 12
+    assert (saved / "mismatch.svg").read_text().startswith("<svg")

@@ -1,0 +1,96 @@
+"""weft's references, residual network and DLPack against PyTorch. Arguments: convert, the network, the library."""
+
+import ctypes
+import pathlib
+import subprocess
+import sys
+import tempfile
+
+import numpy as np
+
+try:
+    import torch
+    import torch.nn.functional as F
+except ImportError:
+    print("skipped: needs PyTorch")
+    sys.exit(4)
+
+
+def references(x, w, dy, q, k, v, bias, c):
+    x, w = x.clone().requires_grad_(), w.clone().requires_grad_()
+    y = F.conv2d(F.pad(x, (2, 3, 1, 0)), w, stride=(2, 1), dilation=(1, 2), groups=2)
+    dx, dw = torch.autograd.grad(y, (x, w), dy)
+    causal = torch.ones(5, 11, dtype=torch.bool).tril()
+    ragged = torch.zeros(2, 4, 5, 8, dtype=x.dtype)
+    for n, (queries, keys) in enumerate([(5, 11), (2, 4)]):
+        seen = torch.ones(queries, keys, dtype=torch.bool).tril(keys - queries)
+        mask = bias[0, :, :queries, :keys].masked_fill(~seen, -torch.inf)
+        ragged[n, :, :queries] = F.scaled_dot_product_attention(
+            q[n, :, :queries], k[n, :, :keys], v[n, :, :keys], mask, scale=0.3, enable_gqa=True
+        )
+    return {
+        "gemm": 0.5 * k @ v.mT - 2 * c,
+        "convolution": y,
+        "input_gradient": dx,
+        "weight_gradient": dw,
+        "convolution_1d": F.conv1d(x[:, :, 0], w[:, :, 0], groups=2),
+        "pooling_0": F.max_pool2d(x, (3, 2), 2, 1),
+        "pooling_1": F.avg_pool2d(x, (3, 2), 2, 1, count_include_pad=False),
+        "pooling_2": F.avg_pool2d(x, (3, 2), 2, 1),
+        "softmax": x.softmax(2),
+        "layer_norm": F.layer_norm(x, (7, 6), x[0, 0], x[0, 1], 1e-3),
+        "attention": F.scaled_dot_product_attention(q, k, v, bias.masked_fill(~causal, -torch.inf), enable_gqa=True),
+        "attention_ragged": ragged,
+    }
+
+
+def check_references(folder):
+    shapes = {"x": (2, 4, 7, 6), "w": (6, 2, 3, 2), "dy": (2, 6, 3, 9), "q": (2, 4, 5, 8), "k": (2, 2, 11, 8)}
+    shapes |= {"v": (2, 2, 11, 8), "bias": (1, 4, 5, 11), "c": (1, 2, 1, 11)}
+    inputs = {name: torch.randn(shape, dtype=torch.float64) for name, shape in shapes.items()}
+    for name, tensor in inputs.items():
+        np.save(folder / f"{name}.npy", tensor.numpy())
+    subprocess.run([sys.argv[1], folder], check=True)
+
+    in_float = references(**{name: tensor.float() for name, tensor in inputs.items()})
+    for name, expected in references(**inputs).items():
+        values, bounds = (torch.from_numpy(np.load(folder / f"{name}.{part}.npy")) for part in ("values", "bounds"))
+        torch.testing.assert_close(values, expected.detach(), rtol=1e-12, atol=1e-13, msg=name)
+        used = ((in_float[name].detach() - values).abs() / bounds).max().item()
+        print(f"{name}: equal in float64; float32 uses {used:.3f} of the bound")
+        assert 0.002 < used <= 1, name
+
+
+def check_network(folder):
+    subprocess.run([sys.argv[2], folder], check=True)
+    saved = {path.stem: torch.from_numpy(np.load(path)) for path in folder.glob("net_*.npy")}
+    x = F.max_pool2d(F.conv2d(saved["net_image"], saved["net_stem"], stride=2, padding=1).relu(), 2)
+    for block in "01":
+        inner = F.conv2d(x, saved[f"net_first{block}"], padding=1).relu()
+        x = (F.conv2d(inner, saved[f"net_second{block}"], padding=1) + x).relu()
+    expected = (x.mean((2, 3)) @ saved["net_classes"]).softmax(1)
+    torch.testing.assert_close(saved["net_output"], expected, rtol=1e-11, atol=0)
+
+
+def check_dlpack():
+    library, api = ctypes.CDLL(sys.argv[3]), ctypes.pythonapi
+    library.doubled.restype = api.PyCapsule_GetPointer.restype = library.last_address.restype = ctypes.c_void_p
+    api.PyCapsule_New.restype = ctypes.py_object
+    given = torch.arange(12.0, device="cuda").reshape(3, 4).T
+    capsule = ctypes.py_object(given.__dlpack__(max_version=(1, 0)))
+    pointer = ctypes.c_void_p(api.PyCapsule_GetPointer(capsule, b"dltensor_versioned"))
+    api.PyCapsule_SetName(capsule, b"used_dltensor_versioned")
+    back = torch.from_dlpack(api.PyCapsule_New(ctypes.c_void_p(library.doubled(pointer)), b"dltensor_versioned", None))
+    assert torch.equal(back, 2 * torch.arange(12.0, device="cuda").reshape(3, 4).T) and torch.equal(given, -back / 2)
+    assert back.data_ptr() == library.last_address() and library.live_bytes() == 48
+    del back, given, capsule
+    assert library.live_bytes() == 0
+    print("DLPack: a round trip with no copy")
+
+
+torch.manual_seed(1)
+with tempfile.TemporaryDirectory() as name:
+    check_references(pathlib.Path(name))
+    check_network(pathlib.Path(name))
+if len(sys.argv) > 3:
+    check_dlpack()

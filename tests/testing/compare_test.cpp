@@ -1,0 +1,169 @@
+#include "catch.hpp"
+
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <complex>
+#include <cstdint>
+#include <limits>
+#include <numeric>
+#include <vector>
+import tests.support;
+import weft;
+
+using Catch::Matchers::ContainsSubstring;
+using weft::Extent;
+using weft::Index;
+using weft::Layout;
+using weft::Tolerance;
+
+namespace {
+
+template <class T>
+weft::Tensor<T, 1> list(const std::vector<T>& values) {
+  return weft::to_device(weft::host_view(values.data(), Layout{Extent{values.size()}}));
+}
+
+/// Returns the report of a tensor of ones in which `is_wrong` picks the elements that are `value`.
+std::string report_for(const Extent<2>& shape, float value, const auto& is_wrong) {
+  weft::Tensor<float, 2, weft::HostSpace> actual{shape};
+  weft::Tensor<float, 2> expected{shape};
+  for (const auto& index : weft::indices(actual))
+    actual[index] = is_wrong(index[0], index[1]) ? value : 1;
+  weft::fill_tensor(expected, [](const auto&) { return 1; });
+  return weft::compare(actual, expected).report();
+}
+
+} // namespace
+
+TEMPLATE_TEST_CASE("compare equals a naive loop, and shards merge", "[testing]", weft::DeviceSpace, weft::HostSpace) {
+  for (std::uint64_t seed = 0; seed < 80; ++seed) {
+    tests::Random random{seed};
+    const tests::ScopedLimits limits{random};
+    const auto shape = random.shape<3>(20'000);
+    const Layout first = random.layout(shape);
+    const Layout second = random.layout(shape);
+    std::vector<float> a(tests::storage_for(first), -1);
+    std::vector<double> e(tests::storage_for(second), -2);
+    std::vector<Extent<3>> wrong;
+    weft::BoundingBox<3> box{shape, {}};
+    Extent<3> worst;
+    double largest = 0;
+    double squares = 0;
+    for (const auto rarity = random.pick<Index>({1, 7, 3000}); const auto& index : weft::NdIter{shape}) {
+      const auto error = static_cast<double>(random.one_in(rarity) ? random.between(1, 50) : 0);
+      e[second(index)] = static_cast<double>(random.between(1, 99));
+      a[first(index)] = static_cast<float>(e[second(index)] + error);
+      squares += error * error;
+      worst = error > largest ? index : worst;
+      largest = std::max(largest, error);
+      if (error == 0)
+        continue;
+      wrong.push_back(index);
+      for (std::size_t axis = 0; axis < 3; ++axis) {
+        box.first[axis] = std::min(box.first[axis], index[axis]);
+        box.last[axis] = std::max(box.last[axis], index[axis]);
+      }
+    }
+
+    tests::Storage<float, TestType> actual{a};
+    tests::Storage<double, TestType> expected{e};
+    const auto result = weft::compare(actual.view(first), expected.view(second));
+    const weft::ErrorStatistics& all = result.statistics();
+    CAPTURE(seed, first, second);
+    REQUIRE((result.compared() == first.numel() && result.mismatches() == std::ssize(wrong)));
+    REQUIRE((all.largest_absolute_error == largest && all.error_squares == squares));
+    REQUIRE(all.ulp_histogram[0] == first.numel() - std::ssize(wrong));
+    wrong.resize(std::min<std::size_t>(wrong.size(), 8));
+    REQUIRE(std::ranges::equal(result.first_mismatches(), wrong, {}, &weft::Mismatch<3>::index));
+    if (!wrong.empty()) {
+      const auto found = result.worst_mismatch().value_or(weft::Mismatch<3>{});
+      REQUIRE((found.index == worst && found.actual == a[first(worst)] && found.expected == e[second(worst)]));
+      const auto bounds = result.bounding_box().value_or(weft::BoundingBox<3>{});
+      REQUIRE((bounds.first == box.first && bounds.last == box.last));
+    }
+
+    const Index cut = random.between(0, shape[2]);
+    const auto part = [&](Index begin, Index end) {
+      return weft::compare(weft::slice(actual.view(first), 2, begin, end),
+                           weft::slice(expected.view(second), 2, begin, end), weft::Shard{shape, Extent{0, 0, begin}});
+    };
+    auto merged = part(cut, shape[2]);
+    merged.merge(part(0, cut));
+    REQUIRE(merged.report() == result.report());
+    REQUIRE(merged.picture() == result.picture());
+  }
+}
+
+TEMPLATE_TEST_CASE("the short cut for close values changes no result", "[testing]", float, weft::Half) {
+  using Bits = weft::detail::UnsignedOfSize<sizeof(TestType)>;
+  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+    tests::Random random{seed};
+    std::vector<TestType> a(2000);
+    std::vector<TestType> e(a.size());
+    for (std::size_t at = 0; at < a.size(); ++at) {
+      const auto bits = static_cast<Bits>(random.one_in(50) ? 0 : random.bits());
+      e[at] = std::bit_cast<TestType>(bits);
+      a[at] = std::bit_cast<TestType>(static_cast<Bits>(bits + random.between(-5, 5) * random.pick({0, 1, 1})));
+    }
+    const Tolerance tolerance{random.pick({0.0, 1e-5}),
+                              random.pick({0.0, 1.0, 2.5, 4.0}) * std::numeric_limits<TestType>::epsilon()};
+    CAPTURE(seed);
+    // A mask turns the short cut off.
+    REQUIRE(weft::compare(list(a), list(e), tolerance).report() ==
+            weft::compare(list(a), list(e), tolerance, weft::Mask{list<std::uint8_t>({1})}).report());
+  }
+}
+
+TEST_CASE("NaN, infinity, ULPs and bits follow their rules", "[testing]") {
+  const auto plain = list<float>({1, 2, 3});
+  const auto with_nan = list<float>({1, NAN, 3});
+  const Tolerance anything{.absolute = INFINITY, .ulps = UINT64_MAX, .matching_nans = true};
+  for (const auto& result : {weft::compare(plain, with_nan, anything), weft::compare(with_nan, plain, anything),
+                             weft::compare(with_nan, with_nan)})
+    CHECK((result.mismatches() == 1 && result.first_mismatch() == Extent{1}));
+  CHECK(weft::compare(with_nan, with_nan, Tolerance{.matching_nans = true}).statistics().actual_nans == 1);
+  CHECK(weft::compare(with_nan, with_nan, Tolerance{.matching_nans = true}).passed());
+  CHECK(weft::compare(list<float>({INFINITY, -INFINITY, 1}), list<float>({INFINITY, INFINITY, INFINITY}), anything)
+            .mismatches() == 2);
+
+  const auto near = list<float>({1 + 0x1p-22F, 2 + 0x1p-22F, 3});
+  CHECK(weft::compare(near, plain, Tolerance{.ulps = 1}).first_mismatch() == Extent{0});
+  CHECK(weft::compare(near, plain, Tolerance{.ulps = 2}).passed());
+  CHECK(weft::compare(near, plain, Tolerance{.relative = 0x1p-23}).mismatches() == 1);
+  CHECK(weft::compare(list<float>({-0.0F}), list<float>({0.0F}), Tolerance{}).passed());
+  CHECK(!weft::compare(list<float>({-0.0F}), list<float>({0.0F}), weft::SameBitsExactly{}).passed());
+  CHECK_REFUSED("(3) and the expected one (1)", weft::compare(plain, list<float>({0})));
+}
+
+TEST_CASE("wide integers are exact, and bounds and masks apply by element", "[testing]") {
+  CHECK_THAT(weft::compare(list<Index>({INT64_MAX}), list<Index>({INT64_MAX - 1})).report(),
+             ContainsSubstring("got 9223372036854775807, expected 9223372036854775806, off by 1"));
+  using Complex = std::complex<float>;
+  CHECK_THAT(weft::compare(list<Complex>({{3, -4}}), list<Complex>({{0, 0}})).report(),
+             ContainsSubstring("got 3-4j, expected 0+0j, off by 5") && ContainsSubstring("all zeros"));
+
+  const auto result =
+      weft::compare(list<weft::Half>({2, 2, 2, 2}), list<float>({1, 1, 1, 1}),
+                    weft::Mask{list<std::uint8_t>({1, 0, 1, 1})}, weft::Bounds{list<float>({1, 0, 0.5, 2})});
+  CHECK((result.compared() == 3 && result.mismatches() == 1 && result.first_mismatch() == Extent{2}));
+}
+
+TEST_CASE("the report names the pattern of a planted bug", "[testing]") {
+  CHECK_THAT(report_for({40, 67}, 0, [](Index, Index column) { return column >= 64; }),
+             ContainsSubstring("pattern: only columns 64 to 66; the wrong values are all zero\n") &&
+                 ContainsSubstring("bounding box: (0,64) to (39,66)") &&
+                 ContainsSubstring("axis 1: 64 to 66: 40 each") &&
+                 ContainsSubstring("       0 " + std::string(32, '.') + "##\n"));
+  CHECK_THAT(report_for({1000, 9}, 2, [](Index row, Index) { return row % 32 == 5; }),
+             ContainsSubstring("pattern: every 32nd row, from 5 to 997\n"));
+  CHECK_THAT(report_for({4, 100}, 2, [](Index, Index column) { return column % 12 >= 10; }),
+             ContainsSubstring("pattern: only columns that are 10 to 11 modulo 12\n"));
+  CHECK_THAT(report_for({70, 70}, NAN, [](Index row, Index column) { return row == 69 && column == 0; }),
+             ContainsSubstring("only row 69; only column 0; the wrong values are all NaN"));
+  CHECK_THAT(report_for({30, 30}, 2, [](Index row, Index column) { return row != column; }),
+             ContainsSubstring("pattern: all but the diagonal, as if transposed"));
+  CHECK_THAT(report_for({30, 30}, 2, [](Index, Index) { return true; }), ContainsSubstring("every element is wrong"));
+}
