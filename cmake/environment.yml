@@ -4,9 +4,9 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - clangxx=22
-  - clang-tools=22
-  - compiler-rt=22
+  - clangxx=23
+  - clang-scan-deps=23
+  - compiler-rt=23
   - lld=22
   - libstdcxx-devel_linux-64=16
   - cmake=4.4
@@ -14,14 +14,11 @@ dependencies:
   - catch2=3
   - range-v3=0.12
   - dlpack=1
-  - mdspan=0.6
   - rocm-device-libs # for the amd preset on a machine without ROCm
   # Tests, benchmarks and examples only.
   - cli11
-  - gtest
   - libboost-headers
+  - mdspan=0.6
   - mimalloc
   - mpich
   - numpy
-  - mypy
-  - ruff

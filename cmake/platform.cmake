@@ -25,6 +25,8 @@ elseif(WEFT_PLATFORM STREQUAL "amd")
   set(language hip)
   set(architectures gfx90a gfx942 gfx1100)
   set(offload_flags "--rocm-path=${WEFT_HIP_ROOT}" "--rocm-device-lib-path=${WEFT_HIP_DEVICE_LIBRARIES}")
+  # The newer driver hands bitcode to lld, which must then be as new as Clang.
+  list(APPEND offload_flags --no-offload-new-driver)
   target_compile_definitions(weft_platform INTERFACE WEFT_PLATFORM_AMD __HIP_PLATFORM_AMD__)
   # Last on the path, because the folder may be /usr/include, whose C library is not the compiler's.
   target_compile_options(weft_platform INTERFACE "-idirafter${WEFT_HIP_ROOT}/include")

@@ -7,9 +7,10 @@ endfunction()
 if(CMAKE_VERSION VERSION_LESS 4.0)
   _weft_refuse("CMake ${CMAKE_VERSION} is too old. Install CMake 4.0 or later.")
 endif()
-if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang" OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 22)
-  _weft_refuse("${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} cannot build kernels in modules. \
-Configure a fresh build folder with CXX set to Clang 22 or later.")
+# Clang 22.1.0 gives two lambdas of one function in a module the same symbol, and silently calls the wrong one.
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang" OR (CMAKE_CXX_COMPILER_VERSION VERSION_LESS 23 AND NOT WEFT_LINT_ONLY))
+  _weft_refuse("${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} cannot build weft's modules correctly. \
+Configure a fresh build folder with CXX set to Clang 23 or later.")
 endif()
 if(NOT CMAKE_GENERATOR MATCHES "^Ninja")
   _weft_refuse("The generator \"${CMAKE_GENERATOR}\" cannot build modules. Configure a fresh build folder with -G Ninja.")

@@ -133,7 +133,7 @@ struct TileKernel {
       return Word::load(shared + swizzled(base + places[0], plan.swizzle_shift));
     } else {
       using Register = detail::UnsignedOfSize<std::max<std::size_t>(sizeof(Word), 4)>;
-      constexpr std::uint32_t per_register = sizeof(Register) / sizeof(Word);
+      constexpr std::uint32_t per_register = per_chunk * sizeof(Register) / chunk_bytes;
       detail::Packet<Register, per_chunk / per_register> chunk{};
       detail::each_lane<per_chunk>(per_chunk, [&](std::uint32_t lane) {
         chunk[lane / per_register] |= Register{gather(shared, base + places[lane])}

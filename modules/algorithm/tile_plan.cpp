@@ -8,7 +8,6 @@ namespace weft {
 namespace {
 
 using detail::Loop;
-using detail::magnitude;
 
 constexpr Index most_shared_bytes = Index{48} << 10;
 

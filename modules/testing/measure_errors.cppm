@@ -62,7 +62,7 @@ struct MeasureKernel {
       if (thread >= counters)
         return;
       std::uint64_t total = 0;
-      // XOR spreads the threads over the banks. So would a rotation, but Clang 22.1 vectorises that without its wrap.
+      // XOR spreads the threads over the banks.
       for (std::uint32_t other = 0; other < block_threads; ++other)
         total += counts[thread * block_threads + (other ^ thread)];
       if (total > 0)

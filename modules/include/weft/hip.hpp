@@ -12,6 +12,9 @@
 #else
 #define __AMDGCN_WAVEFRONT_SIZE 64
 #endif
+// HIP 5 also counts on Clang to declare these.
+extern "C" __device__ __attribute__((const)) double __ocml_ceil_f64(double), __ocml_floor_f64(double),
+    __ocml_rint_f64(double);
 #include <hip/hip_runtime.h>
 #else
 #include <hip/hip_runtime_api.h>
