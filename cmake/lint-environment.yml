@@ -18,4 +18,5 @@ dependencies:
   - mdspan=0.6
   - mimalloc
   - mpich
+  - mypy
   - ruff

@@ -27,6 +27,16 @@ elseif(WEFT_PLATFORM STREQUAL "amd")
   set(offload_flags "--rocm-path=${WEFT_HIP_ROOT}" "--rocm-device-lib-path=${WEFT_HIP_DEVICE_LIBRARIES}")
   # The newer driver hands bitcode to lld, which must then be as new as Clang.
   list(APPEND offload_flags --no-offload-new-driver)
+  # Not every build of Clang has the bundler, and another version's serves.
+  find_program(WEFT_OFFLOAD_BUNDLER clang-offload-bundler NO_DEFAULT_PATH
+               HINTS "${compiler_folder}" "${WEFT_HIP_ROOT}/llvm/bin" /usr/lib/llvm-19/bin)
+  if(NOT WEFT_OFFLOAD_BUNDLER)
+    message(FATAL_ERROR "weft: clang-offload-bundler was not found. Install ROCm or Debian's clang-tools-19, "
+                        "or set WEFT_OFFLOAD_BUNDLER.")
+  endif()
+  file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/tools")
+  file(CREATE_LINK "${WEFT_OFFLOAD_BUNDLER}" "${CMAKE_CURRENT_BINARY_DIR}/tools/clang-offload-bundler" SYMBOLIC)
+  list(APPEND offload_flags "-B${CMAKE_CURRENT_BINARY_DIR}/tools")
   target_compile_definitions(weft_platform INTERFACE WEFT_PLATFORM_AMD __HIP_PLATFORM_AMD__)
   # Last on the path, because the folder may be /usr/include, whose C library is not the compiler's.
   target_compile_options(weft_platform INTERFACE "-idirafter${WEFT_HIP_ROOT}/include")

@@ -13,7 +13,7 @@ def expect(arguments, status, *texts):
         [sys.argv[1], *arguments], check=False, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )
     output = " ".join(run.stdout.split())  # Catch2 wraps its lines
-    if "no usable GPU" in output:
+    if "no usable GPU: this program was built" in output:
         sys.exit(4)
     assert run.returncode == status and all(text in output for text in texts), (arguments, run.returncode, run.stdout)
 

@@ -1,0 +1,21 @@
+# A user's project. tests/package/run builds it against the installed package, or against a git URL.
+cmake_minimum_required(VERSION 4.0)
+project(consumer LANGUAGES CXX)
+add_compile_options(-Wall -Wextra -Wpedantic -Werror)
+
+if(WEFT_GIT_URL)
+  include(FetchContent)
+  FetchContent_Declare(weft GIT_REPOSITORY ${WEFT_GIT_URL} GIT_TAG ${WEFT_GIT_TAG})
+  FetchContent_MakeAvailable(weft)
+else()
+  find_package(weft 0.1 REQUIRED)
+endif()
+if(TARGET core_test)
+  message(FATAL_ERROR "weft's own tests are part of a user's build")
+endif()
+
+add_executable(consumer consumer.cpp)
+target_link_libraries(consumer PRIVATE weft::weft)
+weft_enable_kernels(consumer)
+# Flags under which a seed must still give the same bits.
+target_compile_options(consumer PRIVATE -O2 -march=native -ffp-contract=fast)
