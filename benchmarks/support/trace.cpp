@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
+#include <cmath>
 #include <deque>
 #include <map>
 #include <stdexcept>
@@ -34,6 +36,12 @@ std::int64_t count_in(std::string text, const std::string& what) {
       text.resize(text.size() - std::string_view{zeros}.size());
   if (const auto count = parse_count(text))
     return *count;
+  // Or it may write a number with an exponent.
+  if (double value = 0;
+      boost::icontains(text, "e+") &&
+      std::from_chars(text.data(), text.data() + text.size(), value).ptr == text.data() + text.size() && value >= 0 &&
+      value < 0x1p53 && value == std::floor(value))
+    return static_cast<std::int64_t>(value);
   throw std::runtime_error{"the " + what + " \"" + original + "\" is not a plain whole number from 0 to 2^63 - 1"};
 }
 
@@ -63,7 +71,10 @@ public:
 
   void read(const std::string& line) {
     const auto cells = cells_of(line, separator_);
-    if (std::ranges::all_of(cells, &std::string::empty))
+    const auto marks_totals = [](const std::string& cell) {
+      return boost::iequals(cell, "total") || boost::iequals(cell, "sum");
+    };
+    if (std::ranges::all_of(cells, &std::string::empty) || std::ranges::any_of(cells, marks_totals))
       return;
     if (cells.size() > header_.size() && !cells[header_.size()].empty())
       throw std::runtime_error{"the row has more cells than the header"};

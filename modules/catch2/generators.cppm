@@ -7,6 +7,8 @@ import weft.prelude.standard;
 import weft;
 import :runner;
 
+WEFT_KEEP_LAUNCH_SYNTAX;
+
 export namespace weft {
 
 /// `GENERATE(weft::shapes_around(weft::Extent{32, 32}))` gives the `awkward_shapes` of that tile for Catch2's seed.

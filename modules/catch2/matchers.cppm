@@ -8,6 +8,8 @@ import weft.prelude.standard;
 import weft;
 import :runner;
 
+WEFT_KEEP_LAUNCH_SYNTAX;
+
 namespace weft {
 
 void save_text(const std::string& path, const std::string& text);

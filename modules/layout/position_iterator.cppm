@@ -6,6 +6,8 @@ export module weft.layout:position_iterator;
 import weft.prelude.standard;
 import weft.core;
 
+WEFT_KEEP_LAUNCH_SYNTAX;
+
 export namespace weft::detail {
 
 /// A random-access iterator whose element is `source(position)`.

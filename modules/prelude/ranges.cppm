@@ -29,6 +29,8 @@ module;
 #include <range/v3/view/zip.hpp>
 export module weft.prelude.ranges;
 
+WEFT_KEEP_LAUNCH_SYNTAX;
+
 export namespace ranges {
 using ranges::accumulate, ranges::all_of, ranges::any_of, ranges::copy, ranges::count_if, ranges::equal, ranges::fill,
     ranges::find, ranges::find_if, ranges::max_element, ranges::min_element, ranges::none_of, ranges::reverse,

@@ -53,6 +53,8 @@ module;
 #include <vector>
 export module weft.prelude.standard;
 
+WEFT_KEEP_LAUNCH_SYNTAX;
+
 export using ::operator delete, ::operator new;
 
 export namespace std {

@@ -5,6 +5,8 @@ import weft.prelude.standard;
 import weft.core;
 import :device;
 
+WEFT_KEEP_LAUNCH_SYNTAX;
+
 namespace weft {
 
 #ifdef WEFT_PLATFORM_HOST

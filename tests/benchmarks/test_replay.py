@@ -17,7 +17,7 @@ def replay(text):
 for same in [
     "id,lower,upper,size,alignment\n0,0,3,600,256\n1,1,2,400,256\n2,3,3,900,1\n",  # as RecordingResource writes it
     '\ufeffMy trace\r\n\r\n"Size";"note";"UPPER";"Lower"\r\n600;"a;b";3;0\r\n;;;\r\n400,0;;2;1\r\n 900 ;;3;3',
-    "lower\tupper\tsize\r0\t3\t600\r1\t2\t400\r3\t3\t900\r",
+    "id\tlower\tupper\tsize\r0\t0\t3\t6E+02\r1\t1\t2\t400\r2\t3\t3\t900\rTotal\t4\t8\t1900\r",
     (
         "start\n[0] Allocation: 600 bytes\nallocation: 400 Bytes; De-allocation: 400 bytes\nReallocation: 5 bytes\n"
         "De-allocation: 600 bytes\nAllocation: 900 bytes at 0x10\n"

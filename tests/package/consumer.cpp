@@ -9,7 +9,9 @@ int main() {
   weft::Tensor<float, 1> values{weft::Extent{50'001}};
   weft::fill_random(values, weft::Normal{1, 2}, weft::Seed{42, 7});
   weft::Tensor<float, 1> mirrored{values.shape()};
-  weft::tensor_foreach(values.shape(), [from = weft::flip(values, 0), to = mirrored.view()](const auto& index) { to[index] = from[index]; });
+  weft::tensor_foreach(values.shape(), [from = weft::flip(values, 0), to = mirrored.view()](const auto& index) {
+    to[index] = from[index];
+  });
   const auto result = weft::compare(weft::flip(mirrored, 0), values);
   std::cout << result.report();
 

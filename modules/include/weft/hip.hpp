@@ -94,3 +94,13 @@ extern "C" __device__ __attribute__((const)) double __ocml_ceil_f64(double), __o
 #define hipSuccess cudaSuccess
 
 #endif
+
+// A module interface that includes this header says this in its purview. Otherwise its BMI
+// drops the function behind `<<<>>>`, and that stops compiling in every importer.
+#ifdef __HIP__
+#define WEFT_KEEP_LAUNCH_SYNTAX using ::__hipPushCallConfiguration
+#elif defined(__CUDA__)
+#define WEFT_KEEP_LAUNCH_SYNTAX using ::__cudaPushCallConfiguration
+#else
+#define WEFT_KEEP_LAUNCH_SYNTAX static_assert(true)
+#endif
