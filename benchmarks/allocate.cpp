@@ -85,6 +85,7 @@ double churn_on_threads(weft::MemoryResource auto& resource, int count) {
   std::vector<double> times(count);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(count);
     for (unsigned seed = 0; double& time : times)
       threads.emplace_back([&resource, &time, seed = seed++] { time = churn(resource, 1000, seed); });
   }
