@@ -20,10 +20,11 @@ function(_weft_add_module name)
   target_link_libraries(weft_${name} PUBLIC weft_platform ${module_IMPORTS})
   target_compile_features(weft_${name} PUBLIC cxx_std_20)
   set_property(TARGET weft_${name} PROPERTY POSITION_INDEPENDENT_CODE ON)
-  # A consumer's debug build should not slow down the kernels and pools that it is not debugging.
-  target_compile_options(weft_${name} PRIVATE $<$<CONFIG:,Debug>:-O2>)
+  # A consumer's debug build should not slow down weft's kernels and pools, nor its warning flags trip over them.
+  # These go on the sources: if a target's options differ from its importer's, CMake 4.4 builds its BMIs a second time.
   if(NOT weft_IS_TOP_LEVEL)
-    target_compile_options(weft_${name} PRIVATE -w)
+    set_property(SOURCE ${module_INTERFACES} ${module_SOURCES} ${module_KERNELS}
+                 APPEND PROPERTY COMPILE_OPTIONS -w $<$<CONFIG:,Debug>:-O2>)
   endif()
   weft_enable_kernels(weft_${name})
 endfunction()

@@ -34,7 +34,8 @@ endif()
 
 if(CMAKE_BUILD_TYPE STREQUAL "Sanitize")
   if(CMAKE_CXX_FLAGS_SANITIZE MATCHES "address")
-    target_compile_options(weft_io PRIVATE -fsanitize=fuzzer-no-link)
+    set_property(SOURCE ../modules/io/npy_header.cpp TARGET_DIRECTORY weft_io
+                 APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
     weft_add_program(fuzz_npy_header exchange/fuzz_npy_header.cpp)
     target_link_options(fuzz_npy_header PRIVATE -fsanitize=fuzzer)
     file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/corpus/plain "{'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }")

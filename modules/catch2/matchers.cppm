@@ -95,6 +95,7 @@ private:
 } // namespace weft
 
 export namespace Catch::Matchers {
+// NOLINTNEXTLINE(misc-unused-using-decls): importers use them
 using Catch::Matchers::operator!, Catch::Matchers::operator&&, Catch::Matchers::operator||;
 }
 

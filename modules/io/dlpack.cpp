@@ -40,7 +40,7 @@ DLDevice dlpack_device(SpaceKind space) {
 }
 
 struct Exported {
-  DLManagedTensorVersioned tensor{};
+  DLManagedTensorVersioned tensor{}; // NOLINT(bugprone-invalid-enum-default-initialization): set at once
   std::vector<Index> shape;
   std::vector<Index> strides;
   std::shared_ptr<void> owner;

@@ -37,7 +37,7 @@ public:
     for (std::size_t axis = 0; axis < Rank; ++axis)
       if (a[axis] != b[axis])
         return a[axis] <=> b[axis];
-    return 0 <=> 0;
+    return std::strong_ordering::equal;
   }
 
 private:

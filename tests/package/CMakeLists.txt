@@ -18,4 +18,4 @@ add_executable(consumer consumer.cpp)
 target_link_libraries(consumer PRIVATE weft::weft)
 weft_enable_kernels(consumer)
 # Flags under which a seed must still give the same bits.
-target_compile_options(consumer PRIVATE -O2 -march=native -ffp-contract=fast)
+set_property(SOURCE consumer.cpp PROPERTY COMPILE_OPTIONS -O2 -march=native -ffp-contract=fast)
