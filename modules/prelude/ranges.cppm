@@ -31,6 +31,7 @@ export module weft.prelude.ranges;
 
 WEFT_KEEP_LAUNCH_SYNTAX;
 
+// NOLINTBEGIN(misc-unused-using-decls): these are for importers, which the check cannot see
 export namespace ranges {
 using ranges::accumulate, ranges::all_of, ranges::any_of, ranges::copy, ranges::count_if, ranges::equal, ranges::fill,
     ranges::find, ranges::find_if, ranges::max_element, ranges::min_element, ranges::none_of, ranges::reverse,
@@ -43,3 +44,4 @@ using views::drop, views::enumerate, views::filter, views::indices, views::iota,
     views::transform, views::zip;
 }
 } // namespace ranges
+// NOLINTEND(misc-unused-using-decls)

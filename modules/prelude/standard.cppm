@@ -55,6 +55,7 @@ export module weft.prelude.standard;
 
 WEFT_KEEP_LAUNCH_SYNTAX;
 
+// NOLINTBEGIN(misc-unused-using-decls): these are for importers, which the check cannot see
 export using ::operator delete, ::operator new;
 
 export namespace std {
@@ -138,3 +139,4 @@ namespace this_thread {
 using this_thread::sleep_for, this_thread::yield;
 }
 } // namespace std
+// NOLINTEND(misc-unused-using-decls)
