@@ -57,8 +57,8 @@ private:
   /// Long delays are for a stream that was idle, so that others overtake it; short ones shuffle busy streams.
   std::chrono::microseconds draw_delay(std::uint64_t seed) {
     static std::mutex mutex;
-    static std::mt19937_64 random;
-    static std::optional<std::uint64_t> seeded_with;
+    static std::mt19937_64 random{seed};
+    static std::uint64_t seeded_with = seed;
     const std::scoped_lock lock{mutex};
     if (std::exchange(seeded_with, seed) != seed)
       random.seed(seed);

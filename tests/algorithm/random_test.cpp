@@ -11,7 +11,6 @@ import tests.support;
 import weft;
 
 using weft::Extent;
-using weft::Layout;
 using weft::Seed;
 
 namespace {

@@ -53,6 +53,7 @@ void check_erased_contract(weft::ResourceRef<Space> resource, bool reports_misus
   std::atomic<int> faults = 0;
   {
     std::vector<std::jthread> threads;
+    threads.reserve(4);
     for (std::uint64_t seed = 0; seed < 4; ++seed)
       threads.emplace_back([&, seed] { check_blocks(resource, seed, faults); });
   }

@@ -137,6 +137,7 @@ TEST_CASE("eight threads share streams, events and memory", "[runtime]") {
   std::atomic<int> right = 0;
   {
     std::vector<std::jthread> threads;
+    threads.reserve(8);
     for (int thread = 0; thread < 8; ++thread)
       threads.emplace_back([&, thread] {
         weft::Array<int> device{64};
