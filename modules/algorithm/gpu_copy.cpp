@@ -123,7 +123,8 @@ struct TileKernel {
             per_chunk, [&](std::uint32_t lane) { places[lane] = table[table_slot(head + column + lane)]; });
       }
       const std::uint32_t base = origin + run.shared + segment * plan.segment_shared;
-      gather_chunk(shared, base, places).store(reinterpret_cast<void*>(start + position * Index{sizeof(Word)}));
+      detail::store_repeatable(gather_chunk(shared, base, places),
+                               reinterpret_cast<void*>(start + position * Index{sizeof(Word)}));
     }
   }
 
@@ -156,8 +157,8 @@ struct TileKernel {
       const std::uint32_t head = std::min(head_of(start), plan.run);
       const std::uint32_t position = edge < head ? edge : edge + (plan.run - head) / per_chunk * per_chunk;
       if (position < plan.run)
-        reinterpret_cast<Word*>(start)[position] =
-            gather(shared, origin + run.shared + plan.positions(position).shared);
+        detail::store_repeatable(gather(shared, origin + run.shared + plan.positions(position).shared),
+                                 reinterpret_cast<Word*>(start) + position);
     }
   }
 };

@@ -188,5 +188,21 @@ private:
   }
 };
 
+/// Stores a word or a packet where another block may store the same value. On the host, only atomics may do that.
+template <class T>
+WEFT_INLINE void store_repeatable(const T& value, void* address) {
+#ifndef WEFT_DEVICE_PASS
+  using Word = std::conditional_t<std::integral<T>, T, std::uint64_t>;
+  std::size_t at = 0;
+  for (const Word word : std::bit_cast<std::array<Word, sizeof value / sizeof(Word)>>(value))
+    __atomic_store_n(static_cast<Word*>(address) + at++, word, __ATOMIC_RELAXED);
+#else
+  if constexpr (std::integral<T>)
+    *static_cast<T*>(address) = value;
+  else
+    value.store(address);
+#endif
+}
+
 } // namespace detail
 } // namespace weft
