@@ -97,7 +97,7 @@ private:
 export namespace Catch::Matchers {
 // NOLINTNEXTLINE(misc-unused-using-decls): importers use them
 using Catch::Matchers::operator!, Catch::Matchers::operator&&, Catch::Matchers::operator||;
-}
+} // namespace Catch::Matchers
 
 /// A failure names a tensor by its type and layout. Its report shows the elements that matter.
 template <weft::NumberTensor X>

@@ -166,7 +166,7 @@ struct LocateKernel {
       const auto changing =
           static_cast<std::uint64_t>((Index{1} << std::bit_width(static_cast<std::uint64_t>(front ^ back))) - 1) &
           -(key_stride & -key_stride);
-#pragma unroll
+      WEFT_UNROLL_ON_DEVICE
       for (std::size_t axis = 0; axis < Rank; ++axis) {
         const auto note = [&](Index key, std::uint32_t count) WEFT_INLINED {
           const Index index = keys.along(axis, key);

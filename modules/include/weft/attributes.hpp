@@ -12,6 +12,13 @@
 #define WEFT_DEVICE_PASS
 #endif
 
+/// For a long loop body. Only a GPU gains from unrolling it, and under a sanitizer Clang warns that it cannot.
+#ifdef WEFT_DEVICE_PASS
+#define WEFT_UNROLL_ON_DEVICE _Pragma("unroll")
+#else
+#define WEFT_UNROLL_ON_DEVICE
+#endif
+
 #define WEFT_INLINE __attribute__((always_inline)) WEFT_HOST_DEVICE inline
 
 /// For a lambda, after its parameters.
