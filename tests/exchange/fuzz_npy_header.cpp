@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <string>
+#include <vector>
 import weft.io;
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data,
