@@ -37,6 +37,7 @@ AllocationLog::AllocationLog(bool keeps_history) : state_{std::make_unique<State
   state_->keeps_history = keeps_history;
 }
 
+AllocationLog::AllocationLog(AllocationLog&&) noexcept = default;
 AllocationLog::~AllocationLog() = default;
 
 void AllocationLog::add(void* pointer, const detail::Request& request) {
@@ -50,7 +51,7 @@ void AllocationLog::add(void* pointer, const detail::Request& request) {
   ++counts.live_blocks;
   counts.live_bytes += request.bytes;
   counts.total_bytes += request.bytes;
-  counts.peak_bytes = std::max(counts.peak_bytes, counts.live_bytes);
+  counts.peak_live_bytes = std::max(counts.peak_live_bytes, counts.live_bytes);
 }
 
 bool AllocationLog::remove(std::string_view who, void* pointer, std::size_t bytes) noexcept {

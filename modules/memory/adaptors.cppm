@@ -7,12 +7,13 @@ import :misuse;
 
 export namespace weft {
 
+/// What has passed through a `TrackingResource`.
 struct TrackingStatistics {
   std::size_t allocations = 0;
   std::size_t deallocations = 0;
   std::size_t live_blocks = 0;
   std::size_t live_bytes = 0;
-  std::size_t peak_bytes = 0;
+  std::size_t peak_live_bytes = 0;
   std::size_t total_bytes = 0; ///< Of all allocations so far.
 };
 
@@ -24,6 +25,7 @@ namespace weft {
 class AllocationLog {
 public:
   explicit AllocationLog(bool keeps_history);
+  AllocationLog(AllocationLog&&) noexcept;
   ~AllocationLog();
 
   void add(void* pointer, const detail::Request& request);
@@ -38,6 +40,12 @@ public:
 private:
   struct State;
   std::unique_ptr<State> state_;
+};
+
+/// An atomic that lets its holder be moved into another resource, before any thread uses it.
+struct Counter : std::atomic<std::size_t> {
+  explicit Counter(std::size_t start) noexcept : atomic{start} {}
+  Counter(Counter&& other) noexcept : atomic{other.load()} {}
 };
 
 template <MemoryResource Upstream>
@@ -145,7 +153,7 @@ private:
   }
 
   Logged<Upstream> logged_;
-  std::atomic<std::size_t> left_;
+  Counter left_;
 };
 
 /// Is out of memory for one allocation, counting from 1, and passes all others on.
@@ -174,7 +182,7 @@ private:
 
   Upstream upstream_;
   std::size_t failing_call_;
-  std::atomic<std::size_t> calls_ = 0;
+  Counter calls_{0};
 };
 
 template <MemoryResource Upstream>

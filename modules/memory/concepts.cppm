@@ -33,11 +33,9 @@ concept MemoryResource = DeclaresSpace<std::remove_reference_t<R>> && HasAllocat
 template <class R>
 concept StreamOrderedResource = MemoryResource<R> && HasAllocate<R, StreamRef> && HasNoexceptDeallocate<R, StreamRef>;
 
-/// A resource of memory in `Space`.
-template <class R, class Space>
-concept ResourceIn = MemoryResource<R> && std::same_as<typename std::remove_reference_t<R>::Space, Space>;
+} // namespace weft
 
-namespace detail {
+export namespace weft::detail {
 
 /// The arguments of any call to a resource.
 struct Request {
@@ -100,5 +98,4 @@ private:
   Self& self() noexcept { return static_cast<Self&>(*this); }
 };
 
-} // namespace detail
-} // namespace weft
+} // namespace weft::detail

@@ -14,12 +14,19 @@ struct HostHooks {
   [[nodiscard]] bool all() const noexcept { return malloc && free && memalign; }
 };
 
+/// Replaces all three hooks, for all threads.
 void set_host_hooks(HostHooks hooks);
+
+/// Returns the hooks in force.
 [[nodiscard]] HostHooks host_hooks();
+
+/// Goes back to the system's functions.
 void clear_host_hooks();
 
-/// These allocate through the hooks. A hook's exception passes unchanged, and its null means out of memory.
+/// Allocates through the `malloc` hook. Its exception passes unchanged, and its null means out of memory.
 [[nodiscard]] void* host_malloc(std::size_t bytes);
+
+/// Like `host_malloc`, through the `memalign` hook.
 [[nodiscard]] void* host_memalign(std::size_t alignment, std::size_t bytes);
 
 /// Calls the `free` that was in force when the block was made, or the present one for null. Its exception passes.

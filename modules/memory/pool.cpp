@@ -31,10 +31,10 @@ public:
         books_{options.granularity, space != detail::SpaceKind::device} {
     check(std::has_single_bit(options.granularity) && options.granularity <= std::size_t{1} << 30,
           "MemoryPool: the granularity {} is not a power of two up to 2^30", options.granularity);
-    check(options.initial_size <= options.maximum_size, "MemoryPool: the initial size {} is above the maximum {}",
-          options.initial_size, options.maximum_size);
-    detail::check_request("MemoryPool", options.initial_size, 1);
-    const std::size_t size = std::min(rounded(options.initial_size), room());
+    check(options.initial_bytes <= options.max_bytes, "MemoryPool: the initial size {} is above the maximum {}",
+          options.initial_bytes, options.max_bytes);
+    detail::check_request("MemoryPool", options.initial_bytes, 1);
+    const std::size_t size = std::min(rounded(options.initial_bytes), room());
     if (std::unique_lock lock{mutex_}; size > 0 && grow(lock, size, options.granularity) == no_block)
       detail::throw_out_of_memory("MemoryPool", size);
   }
@@ -98,7 +98,7 @@ private:
     return (bytes + options_.granularity - 1) & (0 - options_.granularity);
   }
   [[nodiscard]] std::size_t room() const {
-    return (options_.maximum_size - statistics_.reserved_bytes) & (0 - options_.granularity);
+    return (options_.max_bytes - statistics_.reserved_bytes) & (0 - options_.granularity);
   }
   [[nodiscard]] std::size_t peak_with(std::size_t bytes) const {
     return std::max(statistics_.peak_live_bytes, statistics_.live_bytes + bytes);
@@ -115,7 +115,7 @@ private:
   bool would_pin_chunk(const BlockRecord& block, std::size_t size) const {
     const std::size_t upstream_calls = statistics_.upstream_allocations + statistics_.upstream_deallocations;
     return block.is_whole_chunk() && block.size - size > std::max(peak_with(size) / 333, size / 9) &&
-           upstream_calls * 5 < requests_ * 2 && statistics_.reserved_bytes > options_.initial_size;
+           upstream_calls * 5 < requests_ * 2 && statistics_.reserved_bytes > options_.initial_bytes;
   }
 
   BlockId find(const detail::Request& request, bool spare_idle_chunks) {
@@ -193,7 +193,7 @@ private:
     if (const BlockId id = grow(lock, wanted, request.alignment); id != no_block)
       return id;
 
-    if (statistics_.live_bytes + size <= options_.maximum_size) {
+    if (statistics_.live_bytes + size <= options_.max_bytes) {
       if (request.stream != nullptr)
         books_.adopt_all(*request.stream);
       else
@@ -314,6 +314,7 @@ private:
 PoolCore::PoolCore(AnyResource upstream, detail::SpaceKind space, const PoolOptions& options)
     : state_{std::make_unique<State>(upstream, space, options)} {}
 
+PoolCore::PoolCore(PoolCore&&) noexcept = default;
 PoolCore::~PoolCore() = default;
 
 void* PoolCore::allocate(const detail::Request& request) { return state_->allocate(request); }

@@ -6,18 +6,21 @@ import :resource_ref;
 
 export namespace weft {
 
+/// What a pool does when no free block fits.
 enum class PoolPolicy : std::uint8_t {
   fast,  ///< Keeps what it has got, so that repeated work makes no upstream call.
   tight, ///< Returns idle chunks before it grows, so that it holds little more than the peak of live bytes.
 };
 
+/// Settings of a `MemoryPool`.
 struct PoolOptions {
   PoolPolicy policy = PoolPolicy::fast;
-  std::size_t initial_size = 0;
-  std::size_t maximum_size = std::numeric_limits<std::size_t>::max(); ///< Of the bytes held from upstream.
+  std::size_t initial_bytes = 0;
+  std::size_t max_bytes = std::numeric_limits<std::size_t>::max(); ///< Of the bytes held from upstream.
   std::size_t granularity = 256; ///< Sizes are rounded up to this power of two, and blocks are aligned to it.
 };
 
+/// What a `MemoryPool` holds, and how often it has called its upstream.
 struct PoolStatistics {
   std::size_t live_bytes = 0; ///< As asked for, before rounding.
   std::size_t peak_live_bytes = 0;
@@ -35,6 +38,7 @@ namespace weft {
 class PoolCore {
 public:
   PoolCore(AnyResource upstream, detail::SpaceKind space, const PoolOptions& options);
+  PoolCore(PoolCore&&) noexcept;
   ~PoolCore();
 
   void* allocate(const detail::Request& request);
@@ -59,7 +63,8 @@ public:
   using Space = std::remove_reference_t<Upstream>::Space;
 
   explicit MemoryPool(Upstream upstream = {}, const PoolOptions& options = {})
-      : upstream_{std::forward<Upstream>(upstream)}, core_{AnyResource{&upstream_}, detail::kind_of<Space>, options} {}
+      : held_{std::make_unique<Held>(std::forward<Upstream>(upstream))},
+        core_{AnyResource{&held_->upstream}, detail::kind_of<Space>, options} {}
 
   /// Returns null where `allocate` would throw. A stream may follow the alignment.
   template <std::convertible_to<const StreamRef&>... OptionalStream>
@@ -81,7 +86,11 @@ private:
   void* acquire(const detail::Request& request) { return core_.allocate(request); }
   void release(void* pointer, const detail::Request& request) noexcept { core_.deallocate(pointer, request); }
 
-  Upstream upstream_;
+  struct Held {
+    Upstream upstream;
+  };
+
+  std::unique_ptr<Held> held_; ///< Stays where `core_` knows it when the pool moves.
   PoolCore core_;
 };
 

@@ -36,6 +36,9 @@ private:
   const Calls* calls_;
 };
 
+template <class R, class Space>
+concept ResourceIn = MemoryResource<R> && std::same_as<typename std::remove_reference_t<R>::Space, Space>;
+
 template <class R>
 concept StatelessResource = MemoryResource<R> && std::is_empty_v<R> && std::default_initializable<R>;
 

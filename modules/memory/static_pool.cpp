@@ -47,7 +47,11 @@ StaticMemPool::StaticMemPool(std::size_t block_size) : block_size_{block_size}, 
   check(block_size > 0, "StaticMemPool: the block size is 0");
 }
 
+StaticMemPool::StaticMemPool(StaticMemPool&&) noexcept = default;
+
 StaticMemPool::~StaticMemPool() {
+  if (!state_)
+    return;
   for (const auto& [bytes, pieces] : state_->freed)
     for (const State::FreePiece& piece : pieces)
       for (const detail::StreamPoint& copy : piece.copies)

@@ -12,6 +12,7 @@ public:
 
   /// A request larger than `block_size` gets a block of its own.
   explicit StaticMemPool(std::size_t block_size = std::size_t{10} << 20);
+  StaticMemPool(StaticMemPool&&) noexcept;
   ~StaticMemPool();
 
   /// Without an alignment, pieces are packed byte to byte.

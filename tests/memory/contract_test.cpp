@@ -114,10 +114,25 @@ TEST_CASE("adaptors count, limit, fail and record", "[memory]") {
   CHECK_REFUSED("with 400 left", Bytes{401, failing});
   CHECK(Bytes{400, failing}.size() == 400);
   CHECK(tracking.statistics().live_bytes == 600);
-  CHECK(tracking.statistics().peak_bytes == 1000);
+  CHECK(tracking.statistics().peak_live_bytes == 1000);
   CHECK(tracking.leak_report().starts_with("600 bytes allocated at " __FILE__ ":" + std::to_string(line)));
 
   first = Bytes{};
   CHECK(tracking.leak_report().empty());
   CHECK(recording.trace() == "id,lower,upper,size,alignment\n0,0,3,600,256\n1,1,2,400,256\n");
+}
+
+TEST_CASE("resources nest as temporaries", "[memory]") {
+  weft::TrackingResource upstream{weft::HostResource{}};
+  {
+    weft::MemoryPool pool{weft::LimitedResource{weft::MemoryPool{weft::FailingResource{upstream, 99}}, 1024}};
+    const weft::Buffer<char, weft::HostSpace> held{1024, pool};
+    CHECK(pool.try_allocate(1, 1) == nullptr);
+    CHECK(upstream.statistics().live_bytes >= 1024);
+  }
+  CHECK(upstream.leak_report().empty());
+
+  weft::TrackingResource arena{weft::StaticMemPool{64}};
+  arena.deallocate(arena.allocate(8, 8), 8, 8);
+  CHECK(arena.statistics().total_bytes == 8);
 }

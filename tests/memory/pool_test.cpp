@@ -36,7 +36,7 @@ std::size_t upstream_calls(const auto& pool) {
 
 TEST_CASE("a pool takes the smallest gap that fits, and merges what is freed", "[memory]") {
   constexpr std::size_t size = 16 << 20;
-  MemoryPool pool{HostResource{}, {.initial_size = size, .maximum_size = size, .granularity = 16}};
+  MemoryPool pool{HostResource{}, {.initial_bytes = size, .max_bytes = size, .granularity = 16}};
   auto* const base = static_cast<char*>(pool.allocate(size, 1));
   pool.deallocate(base, size, 1);
   tests::Random random{1};
@@ -76,7 +76,7 @@ TEST_CASE("a pool takes the smallest gap that fits, and merges what is freed", "
 }
 
 TEST_CASE("a pool returns idle chunks to make room, and when trimmed", "[memory]") {
-  MemoryPool capped{DeviceResource{}, {.initial_size = 256, .maximum_size = 1024}};
+  MemoryPool capped{DeviceResource{}, {.initial_bytes = 256, .max_bytes = 1024}};
   CHECK(capped.try_allocate(1024, 256) != nullptr);
 
   weft::LimitedResource upstream{DeviceResource{}, 10 << 20};
@@ -94,7 +94,7 @@ TEST_CASE("a pool returns idle chunks to make room, and when trimmed", "[memory]
 
 TEST_CASE("a pool settles after warming up", "[memory]") {
   for (const auto policy : {weft::PoolPolicy::fast, weft::PoolPolicy::tight}) {
-    MemoryPool pool{HostResource{}, {.policy = policy, .initial_size = 16, .granularity = 16}};
+    MemoryPool pool{HostResource{}, {.policy = policy, .initial_bytes = 16, .granularity = 16}};
     std::size_t warm = 0;
     for (int round = 1; round <= 5; ++round) {
       for (void* const block : {pool.allocate(1032, 16), pool.allocate(1032, 16)})
@@ -115,7 +115,7 @@ TEST_CASE("a tight pool holds little more than is live", "[memory]") {
 }
 
 TEST_CASE("a block freed on a stream is reused there at once, and elsewhere only afterwards", "[memory]") {
-  MemoryPool pool{DeviceResource{}, {.initial_size = 4096, .maximum_size = 4096}};
+  MemoryPool pool{DeviceResource{}, {.initial_bytes = 4096, .max_bytes = 4096}};
   const Stream a;
   const Stream b;
   void* const block = pool.allocate(1024, 256, a);
@@ -133,7 +133,7 @@ TEST_CASE("a block freed on a stream is reused there at once, and elsewhere only
 }
 
 TEST_CASE("the wait for a stream follows a block through merges and hand-overs", "[memory]") {
-  MemoryPool pool{DeviceResource{}, {.initial_size = 1024, .maximum_size = 1024}};
+  MemoryPool pool{DeviceResource{}, {.initial_bytes = 1024, .max_bytes = 1024}};
   const Stream a;
   const Stream b;
   const Stream c;
@@ -188,7 +188,7 @@ TEST_CASE("a pinned block is not reused while a copy of it is in flight", "[memo
 }
 
 TEST_CASE("a buffer is ordered with the streams of its own and earlier owners", "[memory]") {
-  MemoryPool pool{DeviceResource{}, {.initial_size = 256}};
+  MemoryPool pool{DeviceResource{}, {.initial_bytes = 256}};
   const Stream home;
   const Stream side;
   const weft::ScopedStream scope{home};
