@@ -6,6 +6,7 @@
 #include <boost/tokenizer.hpp>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <charconv>
 #include <cmath>
@@ -13,6 +14,7 @@
 #include <map>
 #include <stdexcept>
 #include <tuple>
+#include <utility>
 
 namespace benchmarks {
 namespace {
@@ -71,17 +73,11 @@ public:
 
   void read(const std::string& line) {
     const auto cells = cells_of(line, separator_);
-    const auto marks_totals = [](const std::string& cell) {
-      return boost::iequals(cell, "total") || boost::iequals(cell, "sum");
-    };
-    if (std::ranges::all_of(cells, &std::string::empty) || std::ranges::any_of(cells, marks_totals))
+    if (std::ranges::all_of(cells, &std::string::empty) || is_totals(cells))
       return;
     if (cells.size() > header_.size() && !cells[header_.size()].empty())
       throw std::runtime_error{"the row has more cells than the header"};
-    const auto cell = [&](const std::string& name) {
-      const auto column = static_cast<std::size_t>(std::ranges::find(header_, name) - header_.begin());
-      return column < std::min(cells.size(), header_.size()) ? cells[column] : std::string{};
-    };
+    const auto cell = [&](const std::string& name) { return cell_in(cells, name); };
     const auto lower = static_cast<std::size_t>(count_in(cell("lower"), "lower"));
     const auto upper = static_cast<std::size_t>(count_in(cell("upper"), "upper"));
     const auto bytes = static_cast<std::size_t>(count_in(cell("size"), "size"));
@@ -90,6 +86,7 @@ public:
     if (!std::has_single_bit(alignment))
       throw std::runtime_error{"the alignment " + std::to_string(alignment) + " is not a power of two"};
 
+    sums_ = {sums_[0] + lower, sums_[1] + upper, sums_[2] + bytes};
     const std::size_t block = add_block(trace_, {bytes, alignment});
     timed_.emplace_back(lower, true, block);
     timed_.emplace_back(std::max(upper, lower + 1), false, block);
@@ -107,8 +104,27 @@ private:
 
   TableReader(char separator, std::vector<std::string> header) : separator_{separator}, header_{std::move(header)} {}
 
+  [[nodiscard]] std::string cell_in(const std::vector<std::string>& cells, const std::string& name) const {
+    const auto column = static_cast<std::size_t>(std::ranges::find(header_, name) - header_.begin());
+    return column < std::min(cells.size(), header_.size()) ? cells[column] : std::string{};
+  }
+
+  /// "sum" is also a likely name for a block, so each number of the row must be the sum of those above it.
+  [[nodiscard]] bool is_totals(const std::vector<std::string>& cells) const {
+    const auto marks_totals = [](const std::string& cell) {
+      return boost::iequals(cell, "total") || boost::iequals(cell, "sum");
+    };
+    bool totals = std::ranges::any_of(cells, marks_totals);
+    for (std::size_t at = 0; totals && at < sums_.size(); ++at) {
+      const std::string cell = cell_in(cells, required[at]);
+      totals = cell.empty() || marks_totals(cell) || std::cmp_equal(count_in(cell, required[at]), sums_[at]);
+    }
+    return totals;
+  }
+
   char separator_;
   std::vector<std::string> header_;
+  std::array<std::size_t, 3> sums_{}; ///< Of the required columns.
   Trace trace_;
   std::vector<std::tuple<std::size_t, bool, std::size_t>> timed_;
 };

@@ -18,6 +18,8 @@ for same in [
     "id,lower,upper,size,alignment\n0,0,3,600,256\n1,1,2,400,256\n2,3,3,900,1\n",  # as RecordingResource writes it
     '\ufeffMy trace\r\n\r\n"Size";"note";"UPPER";"Lower"\r\n600;"a;b";3;0\r\n;;;\r\n400,0;;2;1\r\n 900 ;;3;3',
     "id\tlower\tupper\tsize\r0\t0\t3\t6E+02\r1\t1\t2\t400\r2\t3\t3\t900\rTotal\t4\t8\t1900\r",
+    "id,lower,upper,size\ntotal,0,3,600\nsum,1,2,400\nSum,3,3,900\n",  # blocks, not totals
+    "lower,upper,size\n0,3,600\n1,2,400\n3,3,900\nSum,,1900\n",
     (
         "start\n[0] Allocation: 600 bytes\nallocation: 400 Bytes; De-allocation: 400 bytes\nReallocation: 5 bytes\n"
         "De-allocation: 600 bytes\nAllocation: 900 bytes at 0x10\n"
