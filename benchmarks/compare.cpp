@@ -21,8 +21,9 @@ void time_comparisons(const weft::Extent<2>& shape, weft::TimingTable& table) {
     const weft::Index found = weft::compare(actual, expected).mismatches();
     weft::set_default_resource<weft::DeviceSpace>(previous);
     weft::check(found == mismatches, "compare found {} mismatches instead of {}", found, mismatches);
-    table.add(std::format("compare {}, {} ({} bytes of device scratch)", shape, name, scratch.statistics().peak_bytes),
-              weft::measure({.bytes = 2 * bytes}, [&] { return weft::compare(actual, expected); }), read);
+    table.add(
+        std::format("compare {}, {} ({} bytes of device scratch)", shape, name, scratch.statistics().peak_live_bytes),
+        weft::measure({.bytes = 2 * bytes}, [&] { return weft::compare(actual, expected); }), read);
   };
   add("equal", 1, 0, 0);
   add("close", 1.0000005F, 0, 0);

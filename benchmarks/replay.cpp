@@ -110,7 +110,7 @@ void replay_others(const benchmarks::Trace& trace) {
   weft::TrackingResource direct{weft::DeviceResource{}};
   replay("hipMalloc", trace, direct, [&] {
     const weft::TrackingStatistics counts = direct.statistics();
-    return Usage{counts.peak_bytes, counts.allocations + counts.deallocations};
+    return Usage{counts.peak_live_bytes, counts.allocations + counts.deallocations};
   });
 #ifdef WEFT_PLATFORM_NVIDIA
   MallocAsyncResource async;

@@ -47,7 +47,7 @@ TEST_CASE("each planted bug gets a report that leads to it") {
   using Catch::Matchers::ContainsSubstring;
   Problem problem{{31, 67, 20}};
   const auto expected = weft::reference_gemm(problem.a, problem.b);
-  const auto report = [&] { return problem.c.check_guards().text + weft::compare(problem.c, expected).report(); };
+  const auto report = [&] { return problem.c.check_guards().report() + weft::compare(problem.c, expected).report(); };
 
   SECTION("the last tile of rows is not cut short") {
     problem.run(Bug::tail_overrun);

@@ -18,7 +18,7 @@ std::string describe_copy(bool on_gpu, std::span<const Index> shape, const detai
 
 template <class Source, class Destination>
 concept CopiesTo = detail::tensor_rank<Source> == detail::tensor_rank<Destination> &&
-                   ConvertsTo<detail::ElementOf<Source>, detail::ElementOf<Destination>>;
+                   detail::ConvertsTo<detail::ElementOf<Source>, detail::ElementOf<Destination>>;
 
 template <std::size_t Rank>
 void check_same_shape(const Extent<Rank>& source, const Extent<Rank>& destination) {
@@ -170,7 +170,7 @@ template <TensorLike X>
 }
 
 /// Returns the address of index zero of each slice along `axis`, in device memory, as batched BLAS calls take them.
-template <Viewable X>
+template <detail::Viewable X>
   requires(AccessibleFrom<detail::SpaceOf<X>, Gpu> && detail::tensor_rank<X> > 0)
 [[nodiscard]] auto batch_pointers(const StreamRef& stream, X&& tensor, Index axis) {
   const auto view = tensor.view();
@@ -185,7 +185,7 @@ template <Viewable X>
   return pointers;
 }
 
-template <Viewable X>
+template <detail::Viewable X>
 [[nodiscard]] auto batch_pointers(X&& tensor, Index axis) {
   return batch_pointers(current_stream(), tensor, axis);
 }

@@ -45,6 +45,7 @@ struct EdgeValues {
   bool non_finite = true;
 };
 
+/// What `fill_random` draws from. The list may grow.
 template <class T>
 concept Distribution = std::same_as<T, Uniform> || std::same_as<T, Normal> || std::same_as<T, UniformInteger> ||
                        std::same_as<T, Bernoulli> || std::same_as<T, EdgeValues>;

@@ -187,14 +187,15 @@ void run_fill(Cpu, T* data, const Layout<Rank>& layout, const Function& function
 template <class X>
 concept OwningTensor = WritableTensor<X> && requires(X& tensor) { tensor.buffer(); };
 
+/// A function that gives a value for a `T` at each index of a shape of `Rank`.
+template <class Function, class T, std::size_t Rank>
+concept ValueFunction =
+    detail::IndexFunction<Function, Rank> &&
+    detail::ConvertsTo<std::remove_cvref_t<std::invoke_result_t<const Function&, const Extent<Rank>&>>, T>;
+
 } // namespace weft
 
 export namespace weft {
-
-/// A function that gives a value for a `T` at each index of a shape of `Rank`.
-template <class Function, class T, std::size_t Rank>
-concept ValueFunction = IndexFunction<Function, Rank> &&
-                        ConvertsTo<std::remove_cvref_t<std::invoke_result_t<const Function&, const Extent<Rank>&>>, T>;
 
 /// Sets each element to `function(index)`, converted as by `convert`. Padding is left alone.
 template <WritableTensor X, ValueFunction<detail::ElementOf<X>, detail::tensor_rank<X>> Function>

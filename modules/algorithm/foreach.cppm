@@ -58,20 +58,24 @@ void run_foreach(Cpu, const Extent<Rank>& shape, const Function& function) {
 
 export namespace weft {
 
+namespace detail {
+
 /// A function that can be called, as a constant, with an index of a shape of `Rank`.
 template <class Function, std::size_t Rank>
 concept IndexFunction = std::invocable<const Function&, const Extent<Rank>&>;
 
+} // namespace detail
+
 /// Calls `function(index)` exactly once for each index of the shape, in parallel and in no particular order.
 /// On a stream, the function is copied into a kernel: capture views and numbers, by value.
-template <std::size_t Rank, IndexFunction<Rank> Function>
+template <std::size_t Rank, detail::IndexFunction<Rank> Function>
 void tensor_foreach(const Executor auto& executor, const Extent<Rank>& shape, const Function& function) {
   detail::check_kernel_function(executor, function);
   if (numel(shape) > 0)
     run_foreach(executor, shape, function);
 }
 
-template <std::size_t Rank, IndexFunction<Rank> Function>
+template <std::size_t Rank, detail::IndexFunction<Rank> Function>
 void tensor_foreach(const Extent<Rank>& shape, const Function& function) {
   tensor_foreach(current_stream(), shape, function);
 }

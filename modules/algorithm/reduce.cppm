@@ -9,6 +9,7 @@ import :reduce_kernels;
 
 export namespace weft {
 
+/// Which `norm` to take.
 enum class Norm : std::uint8_t {
   l1,  ///< The sum of the magnitudes.
   l2,  ///< The root of the sum of their squares.
@@ -216,10 +217,15 @@ auto extreme_index(const char* operation, const auto& executor, const X& tensor,
 
 export namespace weft {
 
+namespace detail {
+
 template <class X>
 concept NumberTensor = TensorLike<const X> && Number<detail::ElementOf<const X>>;
+
 template <class X>
 concept RealTensor = TensorLike<const X> && RealNumber<detail::ElementOf<const X>>;
+
+} // namespace detail
 
 /// Combines the elements, converted to the identity's type, by an operation that must be associative and commutative.
 template <Element Value, std::invocable<Value, Value> Operation>
@@ -238,36 +244,38 @@ template <std::size_t Count, Element Value, std::invocable<Value, Value> Operati
 
 /// Integers add in 64 bits, which is the result's type. Narrow floats add in and give `float`; `float` adds in
 /// `double`.
-template <NumberTensor X, std::size_t... Count>
+template <detail::NumberTensor X, std::size_t... Count>
 [[nodiscard]] auto sum(const Executor auto& executor, const X& tensor, const Extent<Count>&... axes) {
   return reduce_with("sum", executor, tensor, SumReduction<detail::ElementOf<const X>>{}, axes...);
 }
 
-/// NaN if any element is. Throws if a reduced axis is empty, as do the next three.
-template <RealTensor X, std::size_t... Count>
+/// Returns the smallest element, or NaN if any is. Throws if a reduced axis is empty, as do the next three.
+template <detail::RealTensor X, std::size_t... Count>
 [[nodiscard]] auto min_value(const Executor auto& executor, const X& tensor, const Extent<Count>&... axes) {
   return reduce_with("min_value", executor, tensor, ExtremeReduction<detail::ElementOf<const X>, false, false>{},
                      axes...);
 }
 
-template <RealTensor X, std::size_t... Count>
+/// Returns the largest element, as `min_value` does the smallest.
+template <detail::RealTensor X, std::size_t... Count>
 [[nodiscard]] auto max_value(const Executor auto& executor, const X& tensor, const Extent<Count>&... axes) {
   return reduce_with("max_value", executor, tensor, ExtremeReduction<detail::ElementOf<const X>, true, false>{},
                      axes...);
 }
 
 /// Returns the first index of `min_value`. Given axes, it returns flat positions over those axes.
-template <RealTensor X, std::size_t... Count>
+template <detail::RealTensor X, std::size_t... Count>
 [[nodiscard]] auto min_index(const Executor auto& executor, const X& tensor, const Extent<Count>&... axes) {
   return extreme_index<false>("min_index", executor, tensor, axes...);
 }
 
 /// Returns the first index of `max_value`. Given axes, it returns flat positions over those axes.
-template <RealTensor X, std::size_t... Count>
+template <detail::RealTensor X, std::size_t... Count>
 [[nodiscard]] auto max_index(const Executor auto& executor, const X& tensor, const Extent<Count>&... axes) {
   return extreme_index<true>("max_index", executor, tensor, axes...);
 }
 
+/// Returns how many elements satisfy the predicate.
 template <TensorLike X, std::predicate<detail::ElementOf<const X>> Predicate>
 [[nodiscard]] Index count_if(const Executor auto& executor, const X& tensor, const Predicate& predicate) {
   detail::check_kernel_function(executor, predicate);
@@ -282,13 +290,14 @@ template <TensorLike X, std::size_t Count, std::predicate<detail::ElementOf<cons
 }
 
 /// Returns a norm as a `double`. Squares neither overflow nor vanish on the way.
-[[nodiscard]] double norm(const Executor auto& executor, const NumberTensor auto& tensor, Norm kind = Norm::l2) {
+[[nodiscard]] double norm(const Executor auto& executor, const detail::NumberTensor auto& tensor,
+                          Norm kind = Norm::l2) {
   return reduce_with("norm", executor, tensor, NormReduction{{}, kind});
 }
 
 template <std::size_t Count>
-[[nodiscard]] auto norm(const Executor auto& executor, const NumberTensor auto& tensor, const Extent<Count>& axes,
-                        Norm kind = Norm::l2) {
+[[nodiscard]] auto norm(const Executor auto& executor, const detail::NumberTensor auto& tensor,
+                        const Extent<Count>& axes, Norm kind = Norm::l2) {
   return reduce_with("norm", executor, tensor, NormReduction{{}, kind}, axes);
 }
 
@@ -296,25 +305,25 @@ template <std::size_t Count>
 [[nodiscard]] auto reduce_tensor(const TensorLike auto& x, const auto&... rest) {
   return reduce_tensor(detail::executor_for(x), x, rest...);
 }
-[[nodiscard]] auto sum(const NumberTensor auto& x, const auto&... axes) {
+[[nodiscard]] auto sum(const detail::NumberTensor auto& x, const auto&... axes) {
   return sum(detail::executor_for(x), x, axes...);
 }
-[[nodiscard]] auto min_value(const RealTensor auto& x, const auto&... axes) {
+[[nodiscard]] auto min_value(const detail::RealTensor auto& x, const auto&... axes) {
   return min_value(detail::executor_for(x), x, axes...);
 }
-[[nodiscard]] auto max_value(const RealTensor auto& x, const auto&... axes) {
+[[nodiscard]] auto max_value(const detail::RealTensor auto& x, const auto&... axes) {
   return max_value(detail::executor_for(x), x, axes...);
 }
-[[nodiscard]] auto min_index(const RealTensor auto& x, const auto&... axes) {
+[[nodiscard]] auto min_index(const detail::RealTensor auto& x, const auto&... axes) {
   return min_index(detail::executor_for(x), x, axes...);
 }
-[[nodiscard]] auto max_index(const RealTensor auto& x, const auto&... axes) {
+[[nodiscard]] auto max_index(const detail::RealTensor auto& x, const auto&... axes) {
   return max_index(detail::executor_for(x), x, axes...);
 }
 [[nodiscard]] auto count_if(const TensorLike auto& x, const auto&... rest) {
   return count_if(detail::executor_for(x), x, rest...);
 }
-[[nodiscard]] auto norm(const NumberTensor auto& x, const auto&... rest) {
+[[nodiscard]] auto norm(const detail::NumberTensor auto& x, const auto&... rest) {
   return norm(detail::executor_for(x), x, rest...);
 }
 

@@ -19,11 +19,11 @@ std::string save_failure(const std::string& path, const Actual& actual, const Ex
                          const std::string& picture) {
   const auto saved = try_call([&] {
     save_text(path + ".svg", picture);
-    if constexpr (NamedNumber<detail::ElementOf<const Actual>>)
+    if constexpr (detail::NamedNumber<detail::ElementOf<const Actual>>)
       save_npy(path + ".actual.npy", actual);
     if constexpr (!TensorLike<const Expected>)
       save_npy(path + ".expected.npy", expected.values);
-    else if constexpr (NamedNumber<detail::ElementOf<const Expected>>)
+    else if constexpr (detail::NamedNumber<detail::ElementOf<const Expected>>)
       save_npy(path + ".expected.npy", expected);
   });
   return saved ? "saved as " + path + ".svg, .actual.npy and .expected.npy\n" : saved.status().message() + "\n";
@@ -36,7 +36,7 @@ public:
   CompareMatcher(const char* claim, Expected&& expected, const Options&... options)
       : claim_{claim}, expected_{std::forward<Expected>(expected)}, options_{options...} {}
 
-  bool match(const NumberTensor auto& actual) const {
+  bool match(const detail::NumberTensor auto& actual) const {
     const auto result =
         std::apply([&](const auto&... options) { return compare(actual, expected_, options...); }, options_);
     report_ = result.report();
@@ -80,7 +80,7 @@ class HasIntactGuards : public Catch::Matchers::MatcherGenericBase {
 public:
   template <class T, std::size_t Rank, class Space>
   bool match(const GuardedTensor<T, Rank, Space>& tensor) const {
-    report_ = tensor.check_guards().text;
+    report_ = tensor.check_guards().report();
     return report_.empty();
   }
 
@@ -100,7 +100,7 @@ using Catch::Matchers::operator!, Catch::Matchers::operator&&, Catch::Matchers::
 } // namespace Catch::Matchers
 
 /// A failure names a tensor by its type and layout. Its report shows the elements that matter.
-template <weft::NumberTensor X>
+template <weft::detail::NumberTensor X>
 struct Catch::StringMaker<X> {
   static std::string convert(const X& tensor) {
     using Value = weft::detail::ValueOf<weft::detail::ElementOf<const X>>;

@@ -3,6 +3,7 @@ import weft.prelude.standard;
 
 export namespace weft {
 
+/// A release number. A later release compares greater.
 struct Version {
   int major;
   int minor;

@@ -36,7 +36,7 @@ export namespace weft {
 
 /// Hands a tensor over without a copy: the consumer's call of the deleter frees it. DLPack
 /// carries no stream, so the current one is synchronized first. The memory must be on the current device.
-template <NamedNumber T, std::size_t Rank, class Space>
+template <detail::NamedNumber T, std::size_t Rank, class Space>
 [[nodiscard]] DLManagedTensorVersioned* to_dlpack(Tensor<T, Rank, Space>&& tensor) {
   detail::finish(detail::executor_for(tensor));
   const auto owner = std::make_shared<Tensor<T, Rank, Space>>(std::move(tensor));
@@ -44,19 +44,17 @@ template <NamedNumber T, std::size_t Rank, class Space>
 }
 
 /// Lends a view, whose memory the caller keeps alive. A view of const elements is marked read-only.
-template <NamedNumber T, std::size_t Rank, class Space>
+template <detail::NamedNumber T, std::size_t Rank, class Space>
 [[nodiscard]] DLManagedTensorVersioned* to_dlpack(const TensorView<T, Rank, Space>& view) {
   detail::finish(detail::executor_for(view));
   return export_dlpack(spec_of(view), nullptr);
 }
 
 /// Owns another library's tensor, and calls its deleter once the work queued on it has finished.
-template <NamedNumber T, std::size_t Rank, MemorySpace InSpace = DeviceSpace>
-class DlpackTensor {
+template <detail::NamedNumber T, std::size_t Rank, MemorySpace InSpace = DeviceSpace>
+class DlpackTensor : public detail::TensorOwner<DlpackTensor<T, Rank, InSpace>, T, Rank, InSpace> {
 public:
-  using value_type = std::remove_const_t<T>;
   using Space = InSpace;
-  static constexpr std::size_t rank = Rank;
 
   /// Throws, and leaves the tensor the caller's, if its version, type, rank or device
   /// is not this one's, or if it is read-only and `T` is not const.
@@ -72,13 +70,9 @@ public:
     owner_->tensor = tensor;
   }
 
-  [[nodiscard]] T* data() const { return view_.data(); }
+  [[nodiscard]] T* data() { return view_.data(); }
+  [[nodiscard]] const T* data() const { return view_.data(); }
   [[nodiscard]] const Layout<Rank>& layout() const { return view_.layout(); }
-  [[nodiscard]] const Extent<Rank>& shape() const { return view_.shape(); }
-  [[nodiscard]] const Strides<Rank>& strides() const { return view_.strides(); }
-  [[nodiscard]] Index numel() const { return view_.numel(); }
-  [[nodiscard]] TensorView<T, Rank, Space> view() const& { return view_; }
-  void view() const&& = delete; // it would dangle
 
   /// See `Buffer::used_on`.
   void used_on(const StreamRef& stream) const {

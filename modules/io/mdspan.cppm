@@ -3,7 +3,7 @@ export module weft.io:mdspan;
 import weft.prelude.standard;
 import weft.algorithm;
 
-export namespace weft {
+namespace weft {
 
 template <class M>
 concept StridedMdspan = requires(const M& span) {
@@ -11,6 +11,10 @@ concept StridedMdspan = requires(const M& span) {
   requires M::is_always_strided();
   { span.data_handle() } -> std::convertible_to<typename M::element_type*>;
 };
+
+} // namespace weft
+
+export namespace weft {
 
 /// Views an mdspan's elements. The caller vouches for the space.
 template <MemorySpace Space, StridedMdspan M>
@@ -26,7 +30,7 @@ template <MemorySpace Space, StridedMdspan M>
 }
 
 /// Returns an mdspan of type `M`. Throws if its extents, index type or layout cannot describe the tensor's.
-template <StridedMdspan M, Viewable X>
+template <StridedMdspan M, detail::Viewable X>
   requires(M::rank() == detail::tensor_rank<X>)
 [[nodiscard]] constexpr M to_mdspan(X&& tensor) {
   using Integer = M::index_type;

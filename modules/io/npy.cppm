@@ -31,7 +31,7 @@ export namespace weft {
 
 /// Saves a tensor from any space and layout, in C order. If that fails, an older file at the path stays whole.
 template <TensorLike X>
-  requires NamedNumber<detail::ElementOf<const X>>
+  requires detail::NamedNumber<detail::ElementOf<const X>>
 void save_npy(const std::filesystem::path& path, const X& tensor) {
   const auto save = [&](const auto& packed) {
     write_npy(path, data_type_of<detail::ElementOf<const X>>, {packed.shape().data(), packed.rank},
@@ -48,7 +48,7 @@ void save_npy(const std::filesystem::path& path, const X& tensor) {
 
 /// Returns a packed host tensor, which is column-major if the file is in Fortran order.
 /// Another type or rank, or a damaged file, throws before the tensor is allocated.
-template <NamedNumber T, std::size_t Rank>
+template <detail::NamedNumber T, std::size_t Rank>
 [[nodiscard]] Tensor<T, Rank, HostSpace> load_npy(const std::filesystem::path& path,
                                                   std::source_location where = std::source_location::current()) {
   NpyReader reader{path};

@@ -38,15 +38,15 @@ OffsetGrid grid_of(const L& layout) {
   return grid;
 }
 
-} // namespace weft
-
-export namespace weft {
-
 /// A flat, nested or swizzled layout of two axes or modes.
 template <class L>
 concept PlaneLayout = requires(const L& layout) {
   { layout(Extent<2>{}) } -> std::same_as<Index>;
 };
+
+} // namespace weft
+
+export namespace weft {
 
 /// Returns the offset of each element, in aligned rows and columns.
 [[nodiscard]] std::string offset_table(const PlaneLayout auto& layout) { return grid_text(grid_of(layout)); }

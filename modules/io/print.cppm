@@ -34,7 +34,7 @@ template <Number T>
 
 /// Returns the elements as NumPy prints them. Of more than 1000, only the
 /// first and last three along each axis are shown, and only those are fetched from the device.
-template <NumberTensor X>
+template <detail::NumberTensor X>
 [[nodiscard]] std::string to_string(const X& tensor) {
   const auto view = tensor.view();
   constexpr std::size_t rank = view.rank;
@@ -61,14 +61,15 @@ template <NumberTensor X>
   return arrange_texts({view.shape().data(), rank}, {shown.data(), rank}, std::move(texts));
 }
 
-template <class Traits, NumberTensor X>
+/// Writes `to_string(tensor)`.
+template <class Traits, detail::NumberTensor X>
 std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& stream, const X& tensor) {
   return stream << to_string(tensor);
 }
 
 } // namespace weft
 
-template <weft::NumberTensor X>
+template <weft::detail::NumberTensor X>
 struct std::formatter<X> : std::formatter<std::string_view> {
   auto format(const X& tensor, auto& context) const {
     return std::formatter<std::string_view>::format(weft::to_string(tensor), context);

@@ -55,11 +55,16 @@ consteval DataType find_data_type(std::tuple<Listed...>* /*list*/) {
 
 export namespace weft {
 
+namespace detail {
+
 /// A number whose bits are those of a `DataType`.
 template <class T>
 concept NamedNumber = Number<T> && ElementTraits<std::remove_const_t<T>>::same_bits;
 
-template <NamedNumber T>
+} // namespace detail
+
+/// The run-time name of a number that has the bits of one of weft's.
+template <detail::NamedNumber T>
 inline constexpr DataType data_type_of = find_data_type<detail::ValueOf<T>>(static_cast<DataTypes*>(nullptr));
 
 namespace detail {

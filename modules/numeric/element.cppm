@@ -56,21 +56,28 @@ template <Number T>
 using ValueOf = ElementTraits<std::remove_const_t<T>>::Value;
 } // namespace detail
 
+/// An integer or `bool`.
 template <class T>
 concept IntegerNumber = Number<T> && std::integral<detail::ValueOf<T>>;
+
+/// A float of any width.
 template <class T>
 concept FloatNumber = Number<T> && detail::BuiltInFloat<detail::ValueOf<T>>;
+
+/// A number that is not complex.
 template <class T>
 concept RealNumber = IntegerNumber<T> || FloatNumber<T>;
+
+/// A complex number of `float` or `double` parts.
 template <class T>
 concept ComplexNumber = Number<T> && detail::BuiltInComplex<detail::ValueOf<T>>;
+
+namespace detail {
 
 /// `convert<To>` takes a `From`. It does not drop an imaginary part.
 template <class From, class To>
 concept ConvertsTo = (Number<From> && Number<To> && (ComplexNumber<To> || !ComplexNumber<From>)) ||
                      (!(Number<From> && Number<To>) && requires(const From& from) { static_cast<To>(from); });
-
-namespace detail {
 
 template <Number T>
 [[nodiscard]] constexpr ValueOf<T> value_of(const T& element) {
@@ -149,7 +156,7 @@ constexpr To truncate(std::floating_point auto value) {
 
 /// A `static_cast` that gives the same result on every platform. A float rounds once, to nearest even.
 /// A float that becomes an integer is truncated and clamped, and NaN becomes 0.
-template <class To, ConvertsTo<To> From>
+template <class To, detail::ConvertsTo<To> From>
 [[nodiscard]] constexpr To convert(const From& from) {
   if constexpr (std::same_as<To, From>) {
     return from;

@@ -5,8 +5,7 @@ import :spaces;
 import :span;
 import :stream;
 
-export namespace weft {
-namespace detail {
+export namespace weft::detail {
 
 struct ByteCopy {
   const void* source;
@@ -31,7 +30,9 @@ void declare_use(const StreamRef& stream, const Memory& memory) {
     memory.used_on(stream);
 }
 
-} // namespace detail
+} // namespace weft::detail
+
+namespace weft {
 
 /// Memory that a copy or a fill may write.
 template <class Range>
@@ -46,10 +47,6 @@ concept SameElementsAs = ContiguousMemory<Source> &&
 /// Device, pinned, registered or managed memory, which a stream can work on after the call has returned.
 template <class Range>
 concept StreamAccessible = ContiguousMemory<Range> && AccessibleFrom<detail::space_of<Range>, Gpu>;
-
-} // namespace weft
-
-namespace weft {
 
 template <class Source, class Destination>
 void queue_copy(const StreamRef& stream, const Source& source, Destination& destination) {

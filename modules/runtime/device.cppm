@@ -3,8 +3,14 @@ import weft.prelude.standard;
 import weft.core;
 
 namespace weft {
+
+/// A `hipError_t`, a `cudaError_t`, or its value.
+template <class T>
+concept HipResult = std::is_enum_v<T> || std::same_as<T, int>;
+
 [[noreturn]] void throw_hip_error(int code, std::source_location where);
-}
+
+} // namespace weft
 
 export namespace weft {
 
@@ -14,6 +20,7 @@ export namespace weft {
 /// Returns this thread's device. Throws if there is no GPU.
 [[nodiscard]] int current_device();
 
+/// What does not change about a device.
 struct DeviceInfo {
   std::string name;
   std::string architecture; ///< Such as `sm_90`, `gfx942:sramecc+:xnack-` or `emulated`.
@@ -21,13 +28,16 @@ struct DeviceInfo {
   std::size_t l2_cache_bytes = 0;
 };
 
+/// Describes a device. Throws if there is no such device.
 [[nodiscard]] DeviceInfo device_info(int device = current_device());
 
+/// A device's memory, as its driver counts it: what a pool holds is not free.
 struct DeviceMemory {
   std::size_t free_bytes = 0;
   std::size_t total_bytes = 0;
 };
 
+/// Returns how much memory a device has now.
 [[nodiscard]] DeviceMemory device_memory(int device = current_device());
 
 /// Makes a device current on this thread until the scope ends.
@@ -56,14 +66,11 @@ struct EmulationOptions {
   std::optional<std::uint64_t> seed = {};
 };
 
+/// Returns the settings in force.
 [[nodiscard]] EmulationOptions emulation_options();
 
 /// Applies to work queued from now on. A real GPU ignores it.
 void set_emulation_options(const EmulationOptions& options);
-
-/// A `hipError_t`, a `cudaError_t`, or its value.
-template <class T>
-concept HipResult = std::is_enum_v<T> || std::same_as<T, int>;
 
 /// Throws an `Error` that names the failure and the caller's line, unless `result` is success.
 void check_hip(HipResult auto result, std::source_location where = std::source_location::current()) {

@@ -8,13 +8,14 @@ import weft.core;
 namespace weft {
 /// Whether this thread is running an emulated kernel. Constant for the length of any call that asks.
 [[gnu::const]] bool inside_emulated_kernel() noexcept;
-} // namespace weft
-
-export namespace weft {
 
 /// The types that every platform can add atomically.
 template <class T>
 concept AtomicNumber = (std::integral<T> || std::floating_point<T>) && (sizeof(T) == 4 || sizeof(T) == 8);
+
+} // namespace weft
+
+export namespace weft {
 
 /// Adds `value` to `*target` atomically, on the `Gpu` or the `Cpu`, and returns the old value.
 template <AtomicNumber T>

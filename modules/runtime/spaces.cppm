@@ -40,9 +40,11 @@ struct HostSpace {
   static constexpr std::string_view name = "host";
 };
 
+/// Where code runs.
 template <class T>
 concept Platform = std::same_as<T, Gpu> || std::same_as<T, Cpu>;
 
+/// Where memory lies, which decides who may touch it.
 template <class T>
 concept MemorySpace = std::same_as<T, DeviceSpace> || std::same_as<T, PinnedSpace> || std::same_as<T, ManagedSpace> ||
                       std::same_as<T, HostSpace>;

@@ -14,16 +14,16 @@ template <class Range>
   requires MemorySpace<typename Range::allocator_type::Space>
 struct RangeSpace<Range> : std::type_identity<typename Range::allocator_type::Space> {};
 
-} // namespace weft
-
-export namespace weft {
-
 /// Elements that lie one after another: a span, a buffer, a C array or a contiguous container.
 template <class Range>
 concept ContiguousMemory = requires(Range& range) {
   requires std::is_pointer_v<decltype(std::data(range))>;
   std::size(range);
 };
+
+} // namespace weft
+
+export namespace weft {
 
 namespace detail {
 

@@ -33,6 +33,7 @@ struct Callback {
 
 export namespace weft {
 
+/// Settings of an `Event`.
 struct EventOptions {
   bool timing = true; ///< Without it, recording is cheaper and `elapsed_time` throws.
 };
@@ -114,6 +115,7 @@ private:
   std::shared_ptr<StreamState> state_;
 };
 
+/// Settings of a `Stream`.
 struct StreamOptions {
   int priority = 0; ///< Lower runs first. It is clamped to what the device offers.
 };

@@ -39,7 +39,7 @@ private:
 };
 
 /// Views the memory of a packed tensor through a layout of `Rank` modes.
-template <std::size_t Rank, Viewable X>
+template <std::size_t Rank, detail::Viewable X>
 [[nodiscard]] constexpr auto nested_view(X&& storage, const NestedLayout& layout, const Swizzle& swizzle = {}) {
   using View = detail::ViewOf<X>;
   const View view = storage.view();

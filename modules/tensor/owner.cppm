@@ -3,6 +3,7 @@ import weft.prelude.standard;
 import weft.layout;
 import weft.memory;
 import weft.numeric;
+import :owner_base;
 import :view;
 
 export namespace weft {
@@ -25,13 +26,11 @@ template <Element T, std::size_t Rank, class... StridesOrMaker>
 
 /// Owns the element space of a layout, as a `Buffer`. Its elements start undefined.
 template <Element T, std::size_t Rank, MemorySpace InSpace = DeviceSpace>
-class Tensor {
+class Tensor : public detail::TensorOwner<Tensor<T, Rank, InSpace>, T, Rank, InSpace> {
   using Where = std::source_location;
 
 public:
-  using value_type = T;
   using Space = InSpace;
-  static constexpr std::size_t rank = Rank;
 
   /// The layout's offset is dropped: the buffer starts at its lowest element.
   explicit Tensor(const Layout<Rank>& layout, ResourceRef<Space> resource = default_resource<Space>(),
@@ -60,43 +59,11 @@ public:
   [[nodiscard]] T* data() { return buffer_.data() - layout_.lowest_offset(); }
   [[nodiscard]] const T* data() const { return buffer_.data() - layout_.lowest_offset(); }
   [[nodiscard]] const Layout<Rank>& layout() const { return layout_; }
-  [[nodiscard]] const Extent<Rank>& shape() const { return layout_.shape(); }
-  [[nodiscard]] const Strides<Rank>& strides() const { return layout_.strides(); }
-  [[nodiscard]] Index numel() const { return layout_.numel(); }
   [[nodiscard]] TensorDescriptor<T, Rank> descriptor() const { return {layout_}; }
 
   /// Returns the whole element space, padding too, from its lowest address, which is aligned to 256 bytes.
   [[nodiscard]] Span<T, Space> buffer() { return buffer_.span(); }
   [[nodiscard]] Span<const T, Space> buffer() const { return buffer_.span(); }
-
-  [[nodiscard]] TensorView<T, Rank, Space> view() & { return {data(), layout_}; }
-  [[nodiscard]] TensorView<const T, Rank, Space> view() const& { return {data(), layout_}; }
-  void view() const&& = delete; // it would dangle
-
-  /// The index is not checked.
-  [[nodiscard]] T& operator[](const Extent<Rank>& index)
-    requires AccessibleFrom<Space, Cpu>
-  {
-    return data()[layout_(index)];
-  }
-  [[nodiscard]] const T& operator[](const Extent<Rank>& index) const
-    requires AccessibleFrom<Space, Cpu>
-  {
-    return data()[layout_(index)];
-  }
-
-  /// See `TensorView::as_strided`.
-  template <std::size_t NewRank>
-  [[nodiscard]] auto as_strided(const Extent<NewRank>& shape, const Strides<NewRank>& strides, Index distance = 0) & {
-    return view().as_strided(shape, strides, distance);
-  }
-  template <std::size_t NewRank>
-  [[nodiscard]] auto as_strided(const Extent<NewRank>& shape, const Strides<NewRank>& strides,
-                                Index distance = 0) const& {
-    return view().as_strided(shape, strides, distance);
-  }
-  template <std::size_t NewRank>
-  void as_strided(const Extent<NewRank>&, const Strides<NewRank>&, Index = 0) const&& = delete;
 
   /// See `Buffer::used_on`. An algorithm that is given this tensor calls it.
   void used_on(const StreamRef& stream) const { buffer_.used_on(stream); }

@@ -97,7 +97,7 @@ template <TensorLike X>
 }
 
 /// Returns references to the elements, in index order.
-template <Viewable X>
+template <detail::Viewable X>
 [[nodiscard]] constexpr auto elements(X&& tensor) {
   return Elements<detail::ViewOf<X>>{tensor.view()};
 }
@@ -107,14 +107,14 @@ template <class T, std::size_t Rank, class Space>
 using FlatTensorIterator = detail::PositionIterator<Elements<TensorView<T, Rank, Space>>>;
 
 /// Returns a view of rank 1 for each line along the last axis.
-template <Viewable X>
+template <detail::Viewable X>
   requires(detail::tensor_rank<X> > 0)
 [[nodiscard]] constexpr auto rows(X&& tensor) {
   return Rows<detail::ViewOf<X>>{tensor.view()};
 }
 
 /// Returns a view for each tile. Those at the far edges are smaller if `tile` does not divide the shape.
-template <Viewable X>
+template <detail::Viewable X>
 [[nodiscard]] constexpr auto tiles(X&& tensor, const Extent<detail::tensor_rank<X>>& tile) {
   return Tiles<detail::ViewOf<X>>{tensor.view(), tile};
 }

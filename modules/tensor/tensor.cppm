@@ -5,5 +5,6 @@ export import weft.memory;
 export import weft.numeric;
 export import :nested_view;
 export import :owner;
+export import :owner_base;
 export import :ranges;
 export import :view;

@@ -104,9 +104,13 @@ template <class T, std::size_t Rank, class Space>
 template <class X>
 concept WritableTensor = TensorLike<X> && !std::is_const_v<typename detail::ViewOf<X>::element_type>;
 
+namespace detail {
+
 /// A view, or a tensor that is no temporary, so that a view of it may be kept.
 template <class X>
 concept Viewable = TensorLike<X> && requires(X&& x) { std::forward<X>(x).view(); };
+
+} // namespace detail
 
 /// Returns whether the two share a byte. Cautious: "no" is certain, and so is "yes" unless the search gives up.
 template <TensorLike A, TensorLike B>

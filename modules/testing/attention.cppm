@@ -14,6 +14,7 @@ enum class Causal : std::uint8_t {
   from_end,   ///< The last query sees every key, as when decoding with a cache.
 };
 
+/// Settings of `reference_attention`.
 struct AttentionOptions {
   std::optional<double> scale = {}; ///< By default, one over the root of the head size.
   Causal causal = Causal::none;

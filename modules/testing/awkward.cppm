@@ -26,11 +26,12 @@ private:
 
 export namespace weft {
 
+/// Settings of `awkward_shapes`.
 template <std::size_t Rank>
 struct ShapeOptions {
   Extent<Rank> tile; ///< The kernel's tile, around whose multiples the lengths lie.
   std::size_t count = 20;
-  Index most_elements = 1 << 20;
+  Index max_elements = 1 << 20;
   bool allow_empty = true;
 };
 
@@ -57,7 +58,7 @@ template <std::size_t Rank>
     double elements = 1;
     for (const Index length : shape)
       elements *= static_cast<double>(length);
-    if (elements <= static_cast<double>(options.most_elements) && seen.insert(shape).second)
+    if (elements <= static_cast<double>(options.max_elements) && seen.insert(shape).second)
       shapes.push_back(shape);
   }
   return shapes;

@@ -20,6 +20,7 @@ private:
   std::vector<std::string> warnings_;
 };
 
+/// When a case runs. The list may grow.
 enum class Category : std::uint8_t { quick, pre_checkin, nightly, multi_gpu, hmm, known_bug };
 
 /// Returns `quick`, `pre_checkin`, `nightly`, `multi_gpu`, `HMM` or `known_bug`.
@@ -28,6 +29,7 @@ enum class Category : std::uint8_t { quick, pre_checkin, nightly, multi_gpu, hmm
 /// The inverse, in any letter case. An unknown name throws.
 [[nodiscard]] Category parse_category(std::string_view name);
 
+/// What a `CaseFilter` decides by.
 struct TestPlatform {
   std::string operating_system; ///< Such as `linux`.
   std::string architecture;     ///< As in `DeviceInfo`, or empty without a GPU.

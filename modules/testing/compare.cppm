@@ -205,19 +205,19 @@ private:
 };
 
 template <class T>
-concept Criterion = std::same_as<T, Tolerance> || std::same_as<T, SameBitsExactly> || is_option<Bounds, T>;
+concept Criterion = std::same_as<T, Tolerance> || std::same_as<T, Bitwise> || is_option<Bounds, T>;
+
+/// At most one of `Tolerance`, `Bitwise` and `Bounds`; a `Mask`; a `Shard`.
+template <class T, std::size_t Rank>
+concept CompareOption = Criterion<T> || is_option<Mask, T> || std::same_as<T, Shard<Rank>>;
 
 } // namespace weft
 
 export namespace weft {
 
-/// At most one of `Tolerance`, `SameBitsExactly` and `Bounds`; a `Mask`; a `Shard`.
-template <class T, std::size_t Rank>
-concept CompareOption = Criterion<T> || is_option<Mask, T> || std::same_as<T, Shard<Rank>>;
-
 /// Compares two tensors of any layouts and types, and waits for the result. Unequal shapes throw. Without a criterion,
 /// the looser of the two types' `default_tolerance` holds. On a stream, a host tensor is uploaded first.
-template <Executor On, NumberTensor Actual, NumberTensor Expected,
+template <Executor On, detail::NumberTensor Actual, detail::NumberTensor Expected,
           CompareOption<detail::tensor_rank<const Actual>>... Options>
 Comparison<detail::tensor_rank<const Actual>> compare(const On& executor, const Actual& actual,
                                                       const Expected& expected, const Options&... options) {
@@ -225,8 +225,8 @@ Comparison<detail::tensor_rank<const Actual>> compare(const On& executor, const 
   using A = detail::ElementOf<const Actual>;
   using E = detail::ElementOf<const Expected>;
   static_assert(rank == detail::tensor_rank<const Expected>, "compare takes two tensors of one rank");
-  static_assert((0 + ... + Criterion<Options>) <= 1, "compare takes only one of Tolerance, SameBitsExactly and Bounds");
-  static_assert(std::same_as<A, E> || !(std::same_as<Options, SameBitsExactly> || ...),
+  static_assert((0 + ... + Criterion<Options>) <= 1, "compare takes only one of Tolerance, Bitwise and Bounds");
+  static_assert(std::same_as<A, E> || !(std::same_as<Options, Bitwise> || ...),
                 "only tensors of one type can have the same bits");
   const Extent<rank> shape = actual.view().shape();
   check(shape == expected.view().shape(), "compare: the actual tensor has the shape {} and the expected one {}", shape,
@@ -246,7 +246,7 @@ Comparison<detail::tensor_rank<const Actual>> compare(const On& executor, const 
         rule.tolerance = option;
       else if constexpr (is_option<Bounds, Option>)
         rule.tolerance = {.matching_nans = option.matching_nans};
-      else if constexpr (std::same_as<Option, SameBitsExactly>)
+      else if constexpr (std::same_as<Option, Bitwise>)
         rule.by_bits = true;
       else if constexpr (std::same_as<Option, Shard<rank>>)
         shard = option;
@@ -268,14 +268,14 @@ Comparison<detail::tensor_rank<const Actual>> compare(const On& executor, const 
 }
 
 /// Holds each element to the reference's own bound.
-template <NumberTensor Actual, std::size_t Rank, class Space>
+template <detail::NumberTensor Actual, std::size_t Rank, class Space>
 Comparison<Rank> compare(const Executor auto& executor, const Actual& actual, const Reference<Rank, Space>& reference,
                          const auto&... options) {
   return compare(executor, actual, reference.values, Bounds{reference.bounds}, options...);
 }
 
 /// Runs on the `Cpu` if the host can reach both and one is a host tensor, and else on the current stream.
-template <NumberTensor Actual, class Expected>
+template <detail::NumberTensor Actual, class Expected>
 auto compare(const Actual& actual, const Expected& expected, const auto&... options) {
   return compare(detail::executor_between<detail::SpaceOf<const Actual>, typename Expected::Space>(), actual, expected,
                  options...);

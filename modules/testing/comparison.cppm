@@ -29,6 +29,7 @@ struct ErrorStatistics {
   }
 };
 
+/// An element that did not pass.
 template <std::size_t Rank>
 struct Mismatch {
   Extent<Rank> index;

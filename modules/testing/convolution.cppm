@@ -17,12 +17,14 @@ struct ConvolutionOptions {
   Precision precision = {};
 };
 
+/// What `reference_pooling` takes of each window.
 enum class Pooling : std::uint8_t {
   max,
   average,             ///< Over the elements of the window that lie inside the input.
   average_with_padding ///< Over the whole window, with padding as zero.
 };
 
+/// Settings of `reference_pooling`. `Axes` counts the spatial axes.
 template <std::size_t Axes>
 struct PoolingOptions {
   Pooling kind = Pooling::max;

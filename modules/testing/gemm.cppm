@@ -7,6 +7,7 @@ import :reference;
 
 export namespace weft {
 
+/// Settings of `reference_gemm`.
 struct GemmOptions {
   double alpha = 1; ///< If 0, `a` and `b` are not read.
   double beta = 0;  ///< If 0, `c` is not read.

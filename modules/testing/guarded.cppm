@@ -4,16 +4,28 @@ import weft.algorithm;
 
 export namespace weft {
 
+template <Element T, std::size_t Rank, MemorySpace InSpace>
+class GuardedTensor;
+
 /// What a kernel did to a guarded tensor that it should not have.
-struct [[nodiscard]] GuardReport {
+class [[nodiscard]] GuardResult {
+public:
   Index writes_before = 0; ///< Elements of the red zone below the tensor that were changed.
   Index writes_after = 0;
   Index writes_to_padding = 0;
   Index never_written = 0;
   Index modified_inputs = 0;
-  std::string text; ///< A line for each finding, with the tensor's name, the side and the distance or index.
 
-  [[nodiscard]] bool passed() const { return text.empty(); }
+  [[nodiscard]] bool passed() const { return report_.empty(); }
+
+  /// Returns a line for each finding, with the tensor's name, the side and the distance or index.
+  [[nodiscard]] std::string report() const { return report_; }
+
+private:
+  template <Element T, std::size_t Rank, MemorySpace InSpace>
+  friend class GuardedTensor;
+
+  std::string report_;
 };
 
 /// Until the scope ends, every tensor and buffer from a device's default resource has red zones, checked when it is
@@ -83,6 +95,7 @@ Finding find_positions(Index begin, Index end, const auto& is_found) {
 
 export namespace weft {
 
+/// Settings of a `GuardedTensor`.
 struct GuardOptions {
   std::size_t zone_bytes = 1 << 16; ///< Of each red zone. It is rounded up to keep the alignment of 256 bytes.
 };
@@ -90,13 +103,11 @@ struct GuardOptions {
 /// A tensor between red zones, with its padding and its fresh elements poisoned. Floats are poisoned with NaN, so a
 /// stray read that reaches a result shows there. It is an output until `seal` makes it an input.
 template <Element T, std::size_t Rank, MemorySpace InSpace = DeviceSpace>
-class GuardedTensor {
+class GuardedTensor : public detail::TensorOwner<GuardedTensor<T, Rank, InSpace>, T, Rank, InSpace> {
   using Raw = RawElement<sizeof(T)>;
 
 public:
-  using value_type = T;
   using Space = InSpace;
-  static constexpr std::size_t rank = Rank;
 
   /// Unlike a `Tensor`, it keeps the layout's offset, so that it can be misaligned.
   GuardedTensor(std::string name, const Layout<Rank>& layout, const GuardOptions& options = {},
@@ -113,15 +124,11 @@ public:
                 std::source_location where = std::source_location::current())
       : GuardedTensor{std::move(name), Layout<Rank>{shape}, options, where} {}
 
-  [[nodiscard]] T* data() { return view().data(); }
-  [[nodiscard]] const T* data() const { return view().data(); }
+  [[nodiscard]] T* data() { return storage_.data() + origin(); }
+  [[nodiscard]] const T* data() const { return storage_.data() + origin(); }
   [[nodiscard]] const Layout<Rank>& layout() const { return layout_; }
-  [[nodiscard]] const Extent<Rank>& shape() const { return layout_.shape(); }
-  [[nodiscard]] const Strides<Rank>& strides() const { return layout_.strides(); }
-  [[nodiscard]] Index numel() const { return layout_.numel(); }
-  [[nodiscard]] TensorView<T, Rank, Space> view() & { return {storage_.data(), placed()}; }
-  [[nodiscard]] TensorView<const T, Rank, Space> view() const& { return {storage_.data(), placed()}; }
-  void view() const&& = delete; // it would dangle
+
+  /// See `Buffer::used_on`.
   void used_on(const StreamRef& stream) const { storage_.used_on(stream); }
 
   /// Makes it an output with everything poisoned, as when it was new. It waits, so any stream may use it next.
@@ -135,53 +142,55 @@ public:
 
   /// Makes it an input: from now on, its elements must keep the bits that they have.
   void seal() {
-    sealed_.emplace(shape());
+    sealed_.emplace(layout_.shape());
     copy_tensor(raw_elements(), *sealed_);
     detail::finish(detail::default_executor<Space>());
   }
 
   /// Runs on the current stream, and waits. Elements of an integer type of one or two bytes
   /// are not reported as never written, because any poison is also a likely result.
-  GuardReport check_guards() const {
+  GuardResult check_guards() const {
     detail::declare(detail::default_executor<Space>(), storage_);
-    GuardReport report;
-    check_surroundings(report);
+    GuardResult result;
+    check_surroundings(result);
     const auto now = elements(raw_elements());
     const auto describe = [&](const Finding& finding, const char* what) {
       if (finding.count > 0)
-        report.text += detail::message(
-            "{}: {} elements {}, the first at {} and the last at {}\n",
-            {name_, finding.count, what, NdIter{shape()}(finding.first), NdIter{shape()}(finding.last)});
+        result.report_ += detail::message("{}: {} elements {}, the first at {} and the last at {}\n",
+                                          {name_, finding.count, what, NdIter{layout_.shape()}(finding.first),
+                                           NdIter{layout_.shape()}(finding.last)});
       return finding.count;
     };
     if (sealed_)
-      report.modified_inputs =
-          describe(find_positions<Space>(0, numel(),
+      result.modified_inputs =
+          describe(find_positions<Space>(0, layout_.numel(),
                                          [now, before = sealed_->data()](Index at) { return now[at] != before[at]; }),
                    "of this input were modified");
     else if (FloatNumber<T> || sizeof(T) > 2)
-      report.never_written =
-          describe(find_positions<Space>(0, numel(), [now](Index at) { return now[at] == poison_of<T>(true); }),
+      result.never_written =
+          describe(find_positions<Space>(0, layout_.numel(), [now](Index at) { return now[at] == poison_of<T>(true); }),
                    "were never written");
-    if (report.never_written > 0 && report.never_written == numel())
-      report.text += name_ + ": nothing has written to it. Did the kernel run, or is a wait for its stream missing?\n";
-    return report;
+    if (result.never_written > 0 && result.never_written == layout_.numel())
+      result.report_ +=
+          name_ + ": nothing has written to it. Did the kernel run, or is a wait for its stream missing?\n";
+    return result;
   }
 
 private:
-  [[nodiscard]] Layout<Rank> placed() const { return {shape(), strides(), begin_ - layout_.lowest_offset()}; }
+  [[nodiscard]] Index origin() const { return begin_ - layout_.lowest_offset(); }
+  [[nodiscard]] Layout<Rank> placed() const { return {layout_.shape(), layout_.strides(), origin()}; }
   [[nodiscard]] const Raw* raw() const { return reinterpret_cast<const Raw*>(storage_.data()); }
   [[nodiscard]] TensorView<const Raw, Rank, Space> raw_elements() const { return {raw(), placed()}; }
 
   /// The elements in some storage, with each repeated axis taken once.
   [[nodiscard]] TensorView<Raw, Rank, Space> distinct_elements(Raw* storage) const {
-    Extent<Rank> lengths = shape();
+    Extent<Rank> lengths = layout_.shape();
     for (std::size_t axis = 0; axis < Rank; ++axis)
-      lengths[axis] = strides()[axis] == 0 ? std::min<Index>(lengths[axis], 1) : lengths[axis];
-    return {storage, placed().as_strided(lengths, strides())};
+      lengths[axis] = layout_.strides()[axis] == 0 ? std::min<Index>(lengths[axis], 1) : lengths[axis];
+    return {storage, placed().as_strided(lengths, layout_.strides())};
   }
 
-  void check_surroundings(GuardReport& report) const {
+  void check_surroundings(GuardResult& result) const {
     const auto changed = [](const Raw* memory, Index begin, Index end) {
       return find_positions<Space>(begin, end, [memory](Index at) { return memory[at] != poison_of<T>(false); });
     };
@@ -197,17 +206,17 @@ private:
       padding = changed(copy.data(), begin_, end);
     }
 
-    if ((report.writes_before = before.count) > 0)
-      report.text += detail::message("{}: {} stray writes before the start, from {} to {} elements before it\n",
-                                     {name_, before.count, begin_ - before.last, begin_ - before.first});
-    if ((report.writes_after = after.count) > 0)
-      report.text += detail::message("{}: {} stray writes after the end, from {} to {} elements past the last one\n",
-                                     {name_, after.count, after.first - end + 1, after.last - end + 1});
-    if ((report.writes_to_padding = padding.count) > 0) {
+    if ((result.writes_before = before.count) > 0)
+      result.report_ += detail::message("{}: {} stray writes before the start, from {} to {} elements before it\n",
+                                        {name_, before.count, begin_ - before.last, begin_ - before.first});
+    if ((result.writes_after = after.count) > 0)
+      result.report_ += detail::message("{}: {} stray writes after the end, from {} to {} elements past the last one\n",
+                                        {name_, after.count, after.first - end + 1, after.last - end + 1});
+    if ((result.writes_to_padding = padding.count) > 0) {
       Index distance = 1;
       while (!index_at(placed(), padding.first - distance))
         ++distance;
-      report.text += detail::message(
+      result.report_ += detail::message(
           "{}: {} stray writes to padding, the first {} elements past {}\n",
           {name_, padding.count, distance, index_at(placed(), padding.first - distance).value_or(Extent<Rank>{})});
     }

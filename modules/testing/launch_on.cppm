@@ -4,6 +4,7 @@ import weft.algorithm;
 
 export namespace weft {
 
+/// Where `launch_on` runs its body.
 struct Concurrency {
   int threads = 1;
   int streams = 0; ///< For each thread on each device. 0 is the default stream.
@@ -17,6 +18,7 @@ struct RunContext {
   int device;
 };
 
+/// How often `launch_on` ran its body.
 struct LaunchResult {
   int runs = 0;
   std::string skip_reason; ///< Empty unless nothing ran.

@@ -5,6 +5,7 @@ import :reference;
 
 export namespace weft {
 
+/// Settings of `reference_softmax`.
 struct SoftmaxOptions {
   Index axis = -1;
   Precision precision = {};
@@ -45,6 +46,7 @@ template <ReferenceOperand Input, class Epilogue = NoEpilogue>
   return result;
 }
 
+/// Settings of `reference_layer_norm`.
 struct LayerNormOptions {
   double epsilon = 1e-5;
   Precision precision = {};

@@ -23,7 +23,7 @@ struct Reference {
 };
 
 /// An operand given as a shape and a function of the index, which is copied into the reference's kernel.
-template <std::size_t Rank, IndexFunction<Rank> Function>
+template <std::size_t Rank, detail::IndexFunction<Rank> Function>
 struct Computed {
   Extent<Rank> shape;
   Function function;
@@ -36,13 +36,13 @@ template <std::size_t Rank, class Function>
 inline constexpr bool is_computed<Computed<Rank, Function>> = true;
 } // namespace detail
 
-/// A tensor of real numbers, or a `Computed`.
-template <class T>
-concept ReferenceOperand = RealTensor<T> || detail::is_computed<T>;
-
 } // namespace weft
 
 namespace weft {
+
+/// A tensor of real numbers, or a `Computed`.
+template <class T>
+concept ReferenceOperand = detail::RealTensor<T> || detail::is_computed<T>;
 
 /// An operand as a kernel reads it.
 template <std::size_t Rank, class Read>

@@ -4,6 +4,7 @@ import weft.algorithm;
 
 export namespace weft {
 
+/// Settings of `measure`.
 struct TimerOptions {
   std::size_t bytes = 0;   ///< Read plus written by one call, for GB/s.
   bool cold_cache = false; ///< Evicts the L2 cache before each call, outside the timed span.
@@ -14,6 +15,7 @@ struct TimerOptions {
   std::ostream* progress = nullptr; ///< Where a run reports each second. Null is the standard error stream.
 };
 
+/// How long one call takes.
 struct Timing {
   std::chrono::duration<double> median{};
   double spread = 0; ///< The median distance from the median, as a share of it.

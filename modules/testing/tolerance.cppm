@@ -17,7 +17,7 @@ struct Tolerance {
 };
 
 /// An element passes if it has the bits of the expected one, which must be of its type.
-struct SameBitsExactly {};
+struct Bitwise {};
 
 /// An element passes if `|actual - expected|` is at most its element of `tensor`, which broadcasts.
 template <TensorLike X>

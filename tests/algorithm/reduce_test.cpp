@@ -20,10 +20,7 @@ using weft::Layout;
 
 namespace {
 
-template <class T>
-weft::Tensor<T, 1> on_device(const std::vector<T>& values) {
-  return weft::to_device(weft::host_view(values.data(), Layout{Extent{values.size()}}));
-}
+using tests::on_device;
 
 } // namespace
 

@@ -13,7 +13,7 @@ extern "C" {
 
 /// Negates PyTorch's tensor in place, and returns twice its old values in a tensor of weft's.
 DLManagedTensorVersioned* doubled(DLManagedTensorVersioned* given) {
-  const weft::DlpackTensor<float, 2> input{given};
+  weft::DlpackTensor<float, 2> input{given};
   weft::Tensor<float, 2> result{input.shape()};
   weft::transform_tensor(input, input, result, std::plus{});
   weft::transform_tensor(input, input, std::negate{});

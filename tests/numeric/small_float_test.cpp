@@ -166,7 +166,7 @@ TEST_CASE("a DataType names each type, and a trait admits a user's", "[numeric]"
   STATIC_CHECK(weft::data_type_of<long long> == weft::DataType::int64);
   STATIC_CHECK(weft::size_of(weft::data_type_of<std::complex<double>>) == 16);
   CHECK(to_string(weft::data_type_of<const Float8E5M2Fnuz>) == "float8_e5m2fnuz");
-  STATIC_CHECK(weft::FloatNumber<Celsius> && !weft::NamedNumber<Celsius>);
+  STATIC_CHECK(weft::FloatNumber<Celsius> && !weft::detail::NamedNumber<Celsius>);
 
   weft::Tensor<Celsius, 1> temperatures{weft::Extent{4}};
   weft::fill_tensor(temperatures, [](const auto& index) { return 0.5 * static_cast<double>(index[0]); });

@@ -101,6 +101,11 @@ private:
   weft::Buffer<T, Space> buffer_;
 };
 
+template <class T>
+weft::Tensor<T, 1> on_device(const std::vector<T>& values) {
+  return weft::to_device(weft::host_view(values.data(), weft::Layout{weft::Extent{values.size()}}));
+}
+
 /// Returns the elements in index order.
 template <class X>
 auto to_vector(const X& tensor) {

@@ -21,10 +21,7 @@ using weft::Tolerance;
 
 namespace {
 
-template <class T>
-weft::Tensor<T, 1> list(const std::vector<T>& values) {
-  return weft::to_device(weft::host_view(values.data(), Layout{Extent{values.size()}}));
-}
+using tests::on_device;
 
 /// Returns the report of a tensor of ones in which `is_wrong` picks the elements that are `value`.
 std::string report_for(const Extent<2>& shape, float value, const auto& is_wrong) {
@@ -112,42 +109,43 @@ TEMPLATE_TEST_CASE("the short cut for close values changes no result", "[testing
                               random.pick({0.0, 1.0, 2.5, 4.0}) * std::numeric_limits<TestType>::epsilon()};
     CAPTURE(seed);
     // A mask turns the short cut off.
-    REQUIRE(weft::compare(list(a), list(e), tolerance).report() ==
-            weft::compare(list(a), list(e), tolerance, weft::Mask{list<std::uint8_t>({1})}).report());
+    REQUIRE(weft::compare(on_device(a), on_device(e), tolerance).report() ==
+            weft::compare(on_device(a), on_device(e), tolerance, weft::Mask{on_device<std::uint8_t>({1})}).report());
   }
 }
 
 TEST_CASE("NaN, infinity, ULPs and bits follow their rules", "[testing]") {
-  const auto plain = list<float>({1, 2, 3});
-  const auto with_nan = list<float>({1, NAN, 3});
+  const auto plain = on_device<float>({1, 2, 3});
+  const auto with_nan = on_device<float>({1, NAN, 3});
   const Tolerance anything{.absolute = INFINITY, .ulps = UINT64_MAX, .matching_nans = true};
   for (const auto& result : {weft::compare(plain, with_nan, anything), weft::compare(with_nan, plain, anything),
                              weft::compare(with_nan, with_nan)})
     CHECK((result.mismatches() == 1 && result.first_mismatch() == Extent{1}));
   CHECK(weft::compare(with_nan, with_nan, Tolerance{.matching_nans = true}).statistics().actual_nans == 1);
   CHECK(weft::compare(with_nan, with_nan, Tolerance{.matching_nans = true}).passed());
-  CHECK(weft::compare(list<float>({INFINITY, -INFINITY, 1}), list<float>({INFINITY, INFINITY, INFINITY}), anything)
+  CHECK(weft::compare(on_device<float>({INFINITY, -INFINITY, 1}), on_device<float>({INFINITY, INFINITY, INFINITY}),
+                      anything)
             .mismatches() == 2);
 
-  const auto near = list<float>({1 + 0x1p-22F, 2 + 0x1p-22F, 3});
+  const auto near = on_device<float>({1 + 0x1p-22F, 2 + 0x1p-22F, 3});
   CHECK(weft::compare(near, plain, Tolerance{.ulps = 1}).first_mismatch() == Extent{0});
   CHECK(weft::compare(near, plain, Tolerance{.ulps = 2}).passed());
   CHECK(weft::compare(near, plain, Tolerance{.relative = 0x1p-23}).mismatches() == 1);
-  CHECK(weft::compare(list<float>({-0.0F}), list<float>({0.0F}), Tolerance{}).passed());
-  CHECK(!weft::compare(list<float>({-0.0F}), list<float>({0.0F}), weft::SameBitsExactly{}).passed());
-  CHECK_REFUSED("(3) and the expected one (1)", weft::compare(plain, list<float>({0})));
+  CHECK(weft::compare(on_device<float>({-0.0F}), on_device<float>({0.0F}), Tolerance{}).passed());
+  CHECK(!weft::compare(on_device<float>({-0.0F}), on_device<float>({0.0F}), weft::Bitwise{}).passed());
+  CHECK_REFUSED("(3) and the expected one (1)", weft::compare(plain, on_device<float>({0})));
 }
 
 TEST_CASE("wide integers are exact, and bounds and masks apply by element", "[testing]") {
-  CHECK_THAT(weft::compare(list<Index>({INT64_MAX}), list<Index>({INT64_MAX - 1})).report(),
+  CHECK_THAT(weft::compare(on_device<Index>({INT64_MAX}), on_device<Index>({INT64_MAX - 1})).report(),
              ContainsSubstring("got 9223372036854775807, expected 9223372036854775806, off by 1"));
   using Complex = std::complex<float>;
-  CHECK_THAT(weft::compare(list<Complex>({{3, -4}}), list<Complex>({{0, 0}})).report(),
+  CHECK_THAT(weft::compare(on_device<Complex>({{3, -4}}), on_device<Complex>({{0, 0}})).report(),
              ContainsSubstring("got 3-4j, expected 0+0j, off by 5") && ContainsSubstring("all zeros"));
 
   const auto result =
-      weft::compare(list<weft::Half>({2, 2, 2, 2}), list<float>({1, 1, 1, 1}),
-                    weft::Mask{list<std::uint8_t>({1, 0, 1, 1})}, weft::Bounds{list<float>({1, 0, 0.5, 2})});
+      weft::compare(on_device<weft::Half>({2, 2, 2, 2}), on_device<float>({1, 1, 1, 1}),
+                    weft::Mask{on_device<std::uint8_t>({1, 0, 1, 1})}, weft::Bounds{on_device<float>({1, 0, 0.5, 2})});
   CHECK((result.compared() == 3 && result.mismatches() == 1 && result.first_mismatch() == Extent{2}));
 }
 

@@ -111,22 +111,31 @@ TEST_CASE("guards name each kind of stray access", "[testing]") {
   const auto poke = [&](Index offset, Index from) {
     weft::tensor_foreach(Extent{1}, [data = out.data(), offset, from](const auto&) { data[offset] = data[from] + 1; });
   };
-  weft::fill_tensor(weft::slice(out.view(), 1, 0, 4), [](const auto&) { return 1; });
+  weft::fill_tensor(weft::slice(out, 1, 0, 4), [](const auto&) { return 1; });
   for (const Index offset : {-2, 14, 23})
     poke(offset, 0);
-  CHECK(out.check_guards().text == "out: 1 stray writes before the start, from 2 to 2 elements before it\n"
-                                   "out: 1 stray writes after the end, from 3 to 3 elements past the last one\n"
-                                   "out: 1 stray writes to padding, the first 2 elements past (1,4)\n"
-                                   "out: 3 elements were never written, the first at (0,4) and the last at (2,4)\n");
+  CHECK(out.check_guards().report() ==
+        "out: 1 stray writes before the start, from 2 to 2 elements before it\n"
+        "out: 1 stray writes after the end, from 3 to 3 elements past the last one\n"
+        "out: 1 stray writes to padding, the first 2 elements past (1,4)\n"
+        "out: 3 elements were never written, the first at (0,4) and the last at (2,4)\n");
   out.rearm();
   CHECK(out.check_guards().never_written == 15);
   weft::fill_tensor(out, [](const auto&) { return 1; });
   out.seal();
   CHECK(out.check_guards().passed());
   poke(9, -1);
-  CHECK(out.check_guards().text ==
+  CHECK(out.check_guards().report() ==
         "out: 1 elements of this input were modified, the first at (1,1) and the last at (1,1)\n");
   CHECK(std::isnan(weft::sum(out)));
+}
+
+TEST_CASE("a guarded tensor is indexed and rearranged like any other", "[testing]") {
+  weft::GuardedTensor<int, 2, weft::HostSpace> tensor{"t", weft::Layout{Extent{2, 3}, weft::Strides{-4, 1}, 5}};
+  weft::fill_tensor(weft::transpose(tensor), [](const auto& at) { return 10 * at[1] + at[0]; });
+  CHECK(tests::to_vector(tensor) == std::vector{0, 1, 2, 10, 11, 12});
+  CHECK(&tensor[{1, 2}] == tensor.data() - 2);
+  CHECK(tensor.check_guards().passed());
 }
 
 TEST_CASE("one switch guards every tensor", "[testing]") {
