@@ -17,6 +17,7 @@ dependencies:
   - rocm-device-libs # for the amd preset on a machine without ROCm
   # Tests, benchmarks and examples only.
   - cli11
+  - gtest
   - libboost-headers
   - mdspan=0.6
   - mimalloc

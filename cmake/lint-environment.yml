@@ -14,6 +14,7 @@ dependencies:
   - range-v3=0.12
   - dlpack=1
   - cli11
+  - gtest
   - libboost-headers
   - mdspan=0.6
   - mimalloc

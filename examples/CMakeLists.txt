@@ -13,6 +13,11 @@ endif()
 
 weft_add_test(example_tests first_test.cpp gemm_test.cpp variants_test.cpp)
 
+if(WEFT_PLATFORM STREQUAL "nvidia")
+  find_package(CUDAToolkit REQUIRED)
+  add_subdirectory(foreign)
+endif()
+
 # MPI's own threads and allocations would drown a sanitizer's reports.
 find_program(WEFT_MPIEXEC mpiexec)
 find_library(WEFT_MPI_LIBRARY mpi)
