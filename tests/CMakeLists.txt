@@ -48,6 +48,8 @@ endif()
 weft_add_program(convert exchange/convert.cpp)
 weft_add_program_test("NumPy and weft read each other's files"
   Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/exchange/test_numpy.py $<TARGET_FILE:convert>)
+weft_add_program_test("a .npy file past 4 GiB is read and written whole"
+  Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/exchange/test_large_file.py $<TARGET_FILE:convert>)
 if(WEFT_PLATFORM STREQUAL "nvidia")
   add_library(dlpack_library MODULE exchange/dlpack_library.cpp)
   target_link_libraries(dlpack_library PRIVATE weft::weft)
@@ -65,4 +67,8 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release")
     -DOBJECT=$<TARGET_OBJECTS:tiled_index> -P ${CMAKE_CURRENT_SOURCE_DIR}/codegen/count_instructions.cmake)
 endif()
 
+weft_add_program_test("the manual quotes compiled code" Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/docs/test_manual.py)
+
+add_subdirectory(compat)
 add_subdirectory(compile_fail)
+add_subdirectory(toolchain)

@@ -1,0 +1,6 @@
+set(CMAKE_CXX_COMPILER_ID Clang)
+set(CMAKE_CXX_COMPILER_VERSION 23.1.0)
+set(CMAKE_GENERATOR Ninja)
+set(CMAKE_CXX_COMPILER_CLANG_SCAN_DEPS clang-scan-deps)
+set(${VARIABLE} "${VALUE}")
+include(${CMAKE_CURRENT_LIST_DIR}/../../cmake/requirements.cmake)
