@@ -7,6 +7,9 @@ set(WEFT_GPU_ARCHITECTURES "" CACHE STRING "GPU architectures to compile for, su
 add_library(weft_platform INTERFACE)
 target_include_directories(weft_platform INTERFACE "${CMAKE_CURRENT_LIST_DIR}/../modules/include")
 
+# CMake does not look in the compiler's own system root, and warns. The linker does.
+set(CUDAToolkit_rt_LIBRARY -lrt CACHE STRING "How the static CUDA runtime links librt")
+
 if(WEFT_PLATFORM STREQUAL "nvidia")
   find_package(CUDAToolkit REQUIRED)
   set(language cuda)
@@ -49,7 +52,7 @@ else()
   message(FATAL_ERROR "weft: WEFT_PLATFORM is \"${WEFT_PLATFORM}\"; it must be host, amd or nvidia.")
 endif()
 
-if(NOT WEFT_PLATFORM STREQUAL "host")
+if(NOT WEFT_PLATFORM STREQUAL "host" AND NOT WEFT_LINT_ONLY)
   if(WEFT_GPU_ARCHITECTURES)
     set(architectures ${WEFT_GPU_ARCHITECTURES})
   endif()

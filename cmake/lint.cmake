@@ -1,0 +1,15 @@
+# Gives clang-tidy and clangd a command for each source that the build leaves out. None is compiled.
+if(WEFT_PLATFORM STREQUAL "host")
+  add_library(lint_only OBJECT tests/exchange/dlpack_library.cpp tests/exchange/fuzz_npy_header.cpp tests/package/consumer.cpp)
+  find_package(CUDAToolkit)
+  if(CUDAToolkit_FOUND)
+    target_sources(lint_only PRIVATE examples/foreign/dense_layer_test.cpp)
+    target_link_libraries(lint_only PRIVATE CUDA::toolkit)
+  endif()
+else()
+  set(kernels benchmarks/compile_time/with_thrust.cu benchmarks/support/cub_peers.cpp examples/foreign/add_bias.cu)
+  add_library(lint_only OBJECT ${kernels})
+  set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX CXX_SCAN_FOR_MODULES OFF
+    COMPILE_OPTIONS "-xcuda;--cuda-host-only;--cuda-path=${CUDAToolkit_LIBRARY_ROOT};-Wno-unknown-cuda-version")
+endif()
+target_link_libraries(lint_only PRIVATE weft::weft)
