@@ -3,7 +3,7 @@
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 
-install(DIRECTORY modules docs DESTINATION share/weft)
+install(DIRECTORY modules docs examples DESTINATION share/weft)
 install(FILES LICENSE README.md DESTINATION share/weft)
 install(FILES cmake/offload_launcher.cmake cmake/platform.cmake cmake/requirements.cmake cmake/weft-config.cmake
               ${PROJECT_BINARY_DIR}/weft-config-version.cmake DESTINATION share/weft/cmake)

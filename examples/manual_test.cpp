@@ -1,0 +1,127 @@
+// The snippets of the manual, a case for each.
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <catch2/matchers/catch_matchers.hpp>
+
+#include <filesystem>
+#include <format>
+#include <string>
+#include <unistd.h>
+#include <vector>
+import weft.catch2;
+
+using weft::Extent;
+
+TEST_CASE("manual: flat layouts") {
+  constexpr weft::Layout image{Extent{3, 4, 5}, weft::PaddedRowsLayout{8}};
+  static_assert(image.strides() == weft::Strides{32, 8, 1} && image({1, 2, 3}) == 51);
+  constexpr auto odd_rows = weft::slice(image, 1, 1, {}, 2); // image[:, 1::2]
+  CHECK(std::format("{}", odd_rows.shape()) == "(3,2,5)");
+}
+
+TEST_CASE("manual: nested layouts") {
+  const weft::NestedLayout matrix = weft::Layout{Extent{4, 6}};
+  const auto tiles = weft::zipped_divide(matrix, Extent{2, 3}); // (which tile, where in it)
+  CHECK(std::format("{}", tiles) == "((2,2),(2,3)):((12,3),(6,1))");
+}
+
+TEST_CASE("manual: streams") {
+  const weft::Array<int, weft::PinnedSpace> input{1000, 7};
+  weft::Array<int, weft::PinnedSpace> output{1000, 0};
+  weft::Array<int> device{1000};
+
+  const weft::Stream upload;
+  const weft::Stream download;
+  weft::Event uploaded;
+  weft::copy_async(upload, input, device);
+  upload.record(uploaded);
+  download.wait(uploaded);
+  weft::copy_async(download, device, output);
+  download.synchronize();
+  CHECK(output[999] == 7);
+}
+
+TEST_CASE("manual: a pinned pool") {
+  weft::TrackingResource pinned{weft::PinnedResource{}};
+  weft::MemoryPool pool{pinned, {.initial_bytes = 8 << 20}};
+  for (int batch = 0; batch < 100; ++batch) {
+    const std::vector<float, weft::Allocator<float, weft::PinnedSpace>> staged(1000, 1.0F, pool);
+    weft::Buffer<float> device{staged.size()};
+    weft::copy_async(weft::current_stream(), staged, device);
+  }
+  CHECK(pinned.statistics().allocations == 1);
+}
+
+TEST_CASE("manual: tensors") {
+  weft::Tensor<int, 2, weft::HostSpace> table{Extent{2, 3}};
+  for (const auto index : weft::indices(table))
+    table[index] = static_cast<int>(10 * index[0] + index[1]);
+  for (int& element : weft::elements(weft::select(table, 1, -1))) // the last column
+    element = 0;
+  CHECK(std::format("{}", table) == "[[ 0  1  0]\n [10 11  0]]");
+}
+
+TEST_CASE("manual: algorithms") {
+  const Extent shape{2, 3, 4, 5};
+  weft::Tensor<float, 4> nchw{shape};
+  weft::Tensor<weft::Half, 4> nhwc{weft::Layout{shape, weft::NamedLayout{"NCHW", "NHWC"}}};
+  weft::fill_tensor(nchw, [](const auto& index) { return index[1]; });
+  weft::copy_tensor(nchw, nhwc); // transposes and converts
+  weft::transform_tensor(nchw, nhwc, nchw, [](float a, float b) { return a * b; });
+  CHECK(weft::to_string(weft::sum(nchw, Extent{0, 2, 3})) == "[  0.  40. 160.]");
+}
+
+TEST_CASE("manual: files") {
+  const auto path = std::filesystem::temp_directory_path() / std::format("weft-manual-{}.npy", getpid());
+  weft::Tensor<float, 2> weights{Extent{64, 32}};
+  weft::fill_random(weights, weft::Normal{.deviation = 0.02}, weft::Seed{1});
+  weft::save_npy(path, weights);
+  const auto loaded = weft::to_device(weft::load_npy<float, 2>(path));
+  CHECK_THAT(loaded, weft::IsEqualTo(weights));
+  std::filesystem::remove(path);
+}
+
+TEST_CASE("manual: compare") {
+  weft::Tensor<float, 2> expected{Extent{8, 8}};
+  weft::Tensor<float, 2> actual{expected.shape()};
+  weft::fill_tensor(expected, [](const auto&) { return 1; });
+  weft::fill_tensor(actual, [](const auto& index) { return index[1] == 7 ? 2 : 1; });
+
+  const auto result = weft::compare(actual, expected, weft::Tolerance{.absolute = 1e-3, .relative = 1e-2});
+  CHECK(result.mismatches() == 8);
+  CHECK(result.report().find("only column 7") != std::string::npos);
+}
+
+TEST_CASE("manual: a reference") {
+  weft::Tensor<weft::Half, 4> image{Extent{2, 3, 9, 9}};
+  weft::Tensor<weft::Half, 4> filters{Extent{8, 3, 3, 3}};
+  weft::fill_random(image, weft::Normal{}, weft::test_seed(0));
+  weft::fill_random(filters, weft::Normal{}, weft::test_seed(1));
+
+  const weft::ConvolutionOptions<2> options{.stride = {2, 2},
+                                            .left_padding = {1, 1},
+                                            .right_padding = {1, 1},
+                                            .precision = {.output = weft::DataType::float16}};
+  const auto expected = weft::reference_convolution(image, filters, options);
+  CHECK(expected.values.shape() == Extent{2, 8, 5, 5});
+}
+
+TEST_CASE("manual: threads and streams") {
+  const auto result = weft::launch_on({.threads = 4, .streams = 2}, [](const weft::RunContext& run) {
+    weft::Tensor<int, 1> values{Extent{100}};
+    weft::fill_tensor(values, [thread = run.thread](const auto&) { return thread; });
+    weft::check(weft::sum(values) == 100 * run.thread, "another thread wrote here");
+  });
+  CHECK(result.runs == 8);
+}
+
+TEST_CASE("manual: a copy is right in every layout", "[pre_checkin]") {
+  const auto shape = GENERATE(weft::shapes_around(Extent{16, 16}));
+  const auto layout = GENERATE_COPY(weft::layouts_of(shape));
+  weft::Tensor<float, 2> input{shape};
+  weft::GuardedTensor<float, 2> output{"output", layout};
+  weft::fill_random(input, weft::Normal{}, weft::test_seed());
+  weft::copy_tensor(input, output);
+  REQUIRE_THAT(output, weft::HasIntactGuards());
+  REQUIRE_THAT(output, weft::IsEqualTo(input));
+}
