@@ -7,6 +7,7 @@ if(WEFT_PLATFORM STREQUAL "host")
     target_link_libraries(lint_only PRIVATE CUDA::toolkit)
   endif()
 else()
+  find_package(CUDAToolkit REQUIRED)
   set(kernels benchmarks/compile_time/with_thrust.cu benchmarks/support/cub_peers.cpp examples/foreign/add_bias.cu)
   add_library(lint_only OBJECT ${kernels})
   set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX CXX_SCAN_FOR_MODULES OFF
