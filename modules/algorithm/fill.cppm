@@ -184,6 +184,13 @@ void run_fill(Cpu, T* data, const Layout<Rank>& layout, const Function& function
   }
 }
 
+template <class T>
+struct Constant {
+  T value;
+
+  constexpr T operator()(const auto& /*index*/) const { return value; }
+};
+
 template <class X>
 concept OwningTensor = WritableTensor<X> && requires(X& tensor) { tensor.buffer(); };
 
@@ -192,6 +199,11 @@ template <class Function, class T, std::size_t Rank>
 concept ValueFunction =
     detail::IndexFunction<Function, Rank> &&
     detail::ConvertsTo<std::remove_cvref_t<std::invoke_result_t<const Function&, const Extent<Rank>&>>, T>;
+
+/// A lambda can convert to `bool`, but is no value.
+template <class Value, class X>
+concept ValueFor =
+    detail::ConvertsTo<Value, detail::ElementOf<X>> && !detail::IndexFunction<Value, detail::tensor_rank<X>>;
 
 } // namespace weft
 
@@ -212,6 +224,17 @@ void fill_tensor(const Executor auto& executor, X&& tensor, const Function& func
 template <WritableTensor X, ValueFunction<detail::ElementOf<X>, detail::tensor_rank<X>> Function>
 void fill_tensor(X&& tensor, const Function& function) {
   fill_tensor(detail::executor_for(tensor), tensor, function);
+}
+
+/// Sets each element to `value`.
+template <WritableTensor X>
+void fill_tensor(const Executor auto& executor, X&& tensor, const ValueFor<X> auto& value) {
+  fill_tensor(executor, tensor, Constant{convert<detail::ElementOf<X>>(value)});
+}
+
+template <WritableTensor X>
+void fill_tensor(X&& tensor, const ValueFor<X> auto& value) {
+  fill_tensor(detail::executor_for(tensor), tensor, value);
 }
 
 template <class T, std::size_t Rank, class Space, ValueFunction<T, Rank> Function>

@@ -114,7 +114,10 @@ template <TensorLike First, class... Rest>
 void transform_tensor(First&& first, Rest&&... rest) {
   const auto others = std::tie(rest...);
   [&]<std::size_t... Other>(std::index_sequence<Other...>) {
-    transform_tensor(detail::executor_for(first, std::get<Other>(others)...), first, rest...);
+    constexpr bool in_order = (TensorLike<decltype(std::get<Other>(others))> && ...);
+    static_assert(in_order, "transform_tensor takes input tensors, then a writable output, then a function");
+    if constexpr (in_order)
+      transform_tensor(detail::executor_for(first, std::get<Other>(others)...), first, rest...);
   }(std::make_index_sequence<sizeof...(Rest) - 1>{});
 }
 

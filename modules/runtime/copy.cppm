@@ -46,7 +46,7 @@ concept SameElementsAs = ContiguousMemory<Source> &&
 
 /// Device, pinned, registered or managed memory, which a stream can work on after the call has returned.
 template <class Range>
-concept StreamAccessible = ContiguousMemory<Range> && AccessibleFrom<detail::space_of<Range>, Gpu>;
+concept PinnedOrOnDevice = ContiguousMemory<Range> && AccessibleFrom<detail::space_of<Range>, Gpu>;
 
 template <class Source, class Destination>
 void queue_copy(const StreamRef& stream, const Source& source, Destination& destination) {
@@ -68,20 +68,20 @@ template <WritableMemory Destination, SameElementsAs<Destination> Source>
 void copy(const Source& source, Destination&& destination) {
   const StreamRef stream = current_stream();
   queue_copy(stream, source, destination);
-  if constexpr (StreamAccessible<Source> && StreamAccessible<Destination>)
+  if constexpr (PinnedOrOnDevice<Source> && PinnedOrOnDevice<Destination>)
     stream.synchronize();
 }
 
 /// Queues a copy. Unequal sizes and overlap throw.
 template <WritableMemory Destination, SameElementsAs<Destination> Source>
-  requires StreamAccessible<Source> && StreamAccessible<Destination>
+  requires PinnedOrOnDevice<Source> && PinnedOrOnDevice<Destination>
 void copy_async(const StreamRef& stream, const Source& source, Destination&& destination) {
   queue_copy(stream, source, destination);
 }
 
 /// Queues a memset: every byte becomes `value`.
 template <WritableMemory Destination>
-  requires StreamAccessible<Destination>
+  requires PinnedOrOnDevice<Destination>
 void fill_bytes_async(const StreamRef& stream, Destination&& destination, std::uint8_t value) {
   detail::declare_use(stream, destination);
   detail::fill_bytes(stream, std::data(destination), detail::kind_of<detail::space_of<Destination>>,
@@ -90,7 +90,7 @@ void fill_bytes_async(const StreamRef& stream, Destination&& destination, std::u
 
 /// Sets every byte to `value` on the current stream, and waits.
 template <WritableMemory Destination>
-  requires StreamAccessible<Destination>
+  requires PinnedOrOnDevice<Destination>
 void fill_bytes(Destination&& destination, std::uint8_t value) {
   const StreamRef stream = current_stream();
   fill_bytes_async(stream, destination, value);

@@ -43,6 +43,14 @@ constexpr void check_device_access() {
 #endif
 }
 
+/// Throws if an emulated kernel is about to touch ordinary host memory, where a real one would fault.
+constexpr void check_host_access() {
+#ifdef WEFT_PLATFORM_HOST
+  check(std::is_constant_evaluated() || !inside_emulated_kernel(),
+        "a kernel touched an element of a host view; call to_device, or run the function on the Cpu");
+#endif
+}
+
 [[nodiscard]] constexpr std::uint32_t multiply_high(std::uint32_t a, std::uint32_t b) {
 #if defined(WEFT_DEVICE_PASS) && defined(WEFT_PLATFORM_NVIDIA)
   if (!std::is_constant_evaluated())

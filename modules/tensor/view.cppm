@@ -39,10 +39,12 @@ public:
   [[nodiscard]] constexpr Index numel() const { return layout_.numel(); }
   [[nodiscard]] constexpr TensorView view() const { return *this; }
 
-  /// The index is not checked. On the host, a view in `DeviceSpace` throws.
+  /// The index is not checked. On the host, a view in `DeviceSpace` throws; in a kernel, one in `HostSpace` fails.
   [[nodiscard]] constexpr T& operator[](const Extent<Rank>& index) const {
     if constexpr (!AccessibleFrom<Space, Cpu>)
       detail::check_device_access();
+    else if constexpr (!AccessibleFrom<Space, Gpu>)
+      detail::check_host_access();
     return data_[calculate_offset(index, strides())];
   }
 

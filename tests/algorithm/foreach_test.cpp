@@ -149,3 +149,13 @@ TEST_CASE("a capture by reference is caught before the launch", "[algorithm]") {
   weft::tensor_foreach(weft::Cpu{}, Extent{1}, [&](const auto&) { ++local; });
   CHECK(local == 1);
 }
+
+TEST_CASE("fill_tensor takes a value in place of a function", "[algorithm]") {
+  weft::Tensor<weft::Half, 2> halves{Extent{3, 5}};
+  weft::fill_tensor(halves, 2);
+  weft::fill_tensor(weft::select(halves, 1, 0), 0.5);
+  CHECK(weft::sum(halves) == 25.5);
+  weft::Tensor<bool, 1, weft::HostSpace> flags{Extent{4}};
+  weft::fill_tensor(flags, [](const Extent<1>& at) { return at[0] == 1; });
+  CHECK(weft::sum(flags) == 1);
+}

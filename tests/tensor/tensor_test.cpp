@@ -94,3 +94,11 @@ TEST_CASE("the flat iterator walks rank 10 in index order, on the host and in a 
   weft::fill_tensor(walked, [end, count = layout.numel()](const auto& index) { return (end - count)[index[0]]; });
   CHECK((tests::to_vector(walked) == expected));
 }
+
+TEST_CASE("an emulated kernel may not touch a host view", "[tensor]") {
+  if (!weft::Gpu::is_emulated)
+    SKIP("a real kernel would fault");
+  weft::Tensor<int, 1, weft::HostSpace> host{Extent{3}};
+  weft::tensor_foreach(host.shape(), [view = host.view()](const auto& at) { view[at] = 1; });
+  CHECK_REFUSED("a kernel touched an element of a host view", weft::synchronize());
+}

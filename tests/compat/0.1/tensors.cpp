@@ -53,6 +53,8 @@ TEST_CASE("0.1: algorithms") {
   CHECK((min_index(b) == Extent{0, 0} && max_index(b) == Extent{1, 3}));
   CHECK((count_if(b, [](int x) { return x > 0; }) == 7 && reduce_tensor(b, 0, std::plus{}) == 48));
   CHECK((norm(b, Norm::l1) == 50 && norm(b, Norm::max) == 13 && norm(b, Norm::l2) > 13));
+  fill_tensor(stream, b, 2.0);
+  CHECK(sum(b) == 16);
   clear_tensor_buffer(b);
   copy_tensor(select(a, 0, 1), select(b, 0, 0));
   CHECK((sum(b) == 22 && !describe_copy_plan(a, b).empty() && to_host(batch_pointers(b, 0))[1] == b.data() + 4));
