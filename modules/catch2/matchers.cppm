@@ -18,6 +18,7 @@ template <class Actual, class Expected>
 std::string save_failure(const std::string& path, const Actual& actual, const Expected& expected,
                          const std::string& picture) {
   const auto saved = try_call([&] {
+    std::filesystem::create_directories(std::filesystem::path{path}.parent_path());
     save_text(path + ".svg", picture);
     if constexpr (detail::NamedNumber<detail::ElementOf<const Actual>>)
       save_npy(path + ".actual.npy", actual);
@@ -32,6 +33,10 @@ std::string save_failure(const std::string& path, const Actual& actual, const Ex
 /// It owns an expected side that is a temporary, and refers to any other.
 template <class Expected, class... Options>
 class CompareMatcher : public Catch::Matchers::MatcherGenericBase {
+  static_assert(
+      TensorLike<Expected> || requires(Expected expected) { expected.bounds; },
+      "the expected side must be a tensor, a view or a Reference: host_view makes a view of your own memory");
+
 public:
   CompareMatcher(const char* claim, Expected&& expected, const Options&... options)
       : claim_{claim}, expected_{std::forward<Expected>(expected)}, options_{options...} {}
@@ -64,6 +69,7 @@ export namespace weft {
 /// `REQUIRE_THAT(actual, IsCloseTo(expected, options...))` takes what `compare` takes, and prints its report.
 template <class Expected, class... Options>
 [[nodiscard]] auto IsCloseTo(Expected&& expected, const Options&... options) { // NOLINT(readability-identifier-naming)
+  static_assert(!(Number<Options> || ...), "give IsCloseTo a Tolerance{.absolute = a, .relative = r}, not a number");
   return CompareMatcher<Expected, Options...>{"is close to the expected tensor", std::forward<Expected>(expected),
                                               options...};
 }

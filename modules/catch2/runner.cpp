@@ -263,7 +263,7 @@ std::optional<std::string> next_failure_path() {
   static std::mutex mutex;
   static TestNames names;
   const std::scoped_lock lock{mutex};
-  std::filesystem::create_directories(options().failure_folder);
+
   std::string title = Catch::getResultCapture().getCurrentTestName().substr(0, 150);
   std::erase(title, '*');
   return (std::filesystem::path{options().failure_folder} / names.make(title)).string();

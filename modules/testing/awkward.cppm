@@ -96,23 +96,32 @@ template <std::size_t Rank>
   return layout.lowest_offset() + layout.element_space_size();
 }
 
-/// Shrinks a shape for which `fails` is true until no single axis can be made shorter. No length becomes 0.
+/// Shrinks a shape for which `fails` is true until no single axis can be made shorter. No length falls below that in
+/// `least`, or below 1.
 template <std::size_t Rank, std::predicate<const Extent<Rank>&> Fails>
-[[nodiscard]] Extent<Rank> shrink_shape(Extent<Rank> shape, const Fails& fails) {
+[[nodiscard]] Extent<Rank> shrink_shape(Extent<Rank> shape, const std::type_identity_t<Extent<Rank>>& least,
+                                        const Fails& fails) {
   check(fails(std::as_const(shape)), "shrink_shape: the shape {} does not fail", shape);
   for (bool shrunk = true; std::exchange(shrunk, false);)
     for (std::size_t axis = 0; axis < Rank; ++axis) {
-      // A fault often needs a remainder, so cuts of every power of two are tried, besides the length 1.
-      for (Index cut = shape[axis] - 1; cut > 0;) {
+      // A fault often needs a remainder, so cuts of every power of two are tried, besides the least length.
+      const Index shortest = std::max<Index>(least[axis], 1);
+      for (Index cut = shape[axis] - shortest; cut > 0;) {
         Extent<Rank> smaller = shape;
         smaller[axis] -= cut;
         const bool still_fails = fails(std::as_const(smaller));
         shrunk = shrunk || still_fails;
         shape = still_fails ? smaller : shape;
-        cut = still_fails ? shape[axis] - 1 : static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(cut - 1)));
+        cut = still_fails ? shape[axis] - shortest
+                          : static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(cut - 1)));
       }
     }
   return shape;
+}
+
+template <std::size_t Rank, std::predicate<const Extent<Rank>&> Fails>
+[[nodiscard]] Extent<Rank> shrink_shape(const Extent<Rank>& shape, const Fails& fails) {
+  return shrink_shape(shape, Extent<Rank>{}, fails);
 }
 
 } // namespace weft

@@ -42,6 +42,7 @@ class Comparer {
   using A = Actual::value_type;
   using E = Expected::value_type;
   using Reader = PairReader<A, E, typename ElementOrAbsent<BoundsView>::type, typename ElementOrAbsent<MaskView>::type>;
+  static constexpr bool has_bounds = !std::same_as<BoundsView, Absent>;
   template <class T>
   using Scratch = Buffer<T, detail::ScratchSpace<On>>;
   template <class T>
@@ -177,6 +178,7 @@ private:
   [[nodiscard]] auto fetch(const IndexKeys<rank>& keys, const std::vector<Index>& wanted) const {
     Readable<A> actuals{wanted.size()};
     Readable<E> expecteds{wanted.size()};
+    Readable<std::conditional_t<has_bounds, typename ElementOrAbsent<BoundsView>::type, double>> limits{wanted.size()};
     decltype(ComparisonCore::first) listed;
     for (const Index key : wanted) {
       Extent<rank> whole_index;
@@ -189,14 +191,20 @@ private:
       };
       read(actual, actuals);
       read(expected, expecteds);
-      listed.push_back({Layout{shard.whole}(whole_index), 0, 0, 0, {}, {}});
+      if constexpr (has_bounds)
+        read(bounds, limits);
+      listed.push_back({Layout{shard.whole}(whole_index), 0, 0, 0, 0, {}, {}});
     }
     detail::finish(executor);
 
     for (std::size_t at = 0; at < listed.size(); ++at) {
       listed[at].actual = convert<std::complex<double>>(actuals[at]).real();
       listed[at].expected = convert<std::complex<double>>(expecteds[at]).real();
-      listed[at].error = judge(actuals[at], expecteds[at], {}, 0).error;
+      const Verdict verdict = judge(actuals[at], expecteds[at], {}, 0);
+      listed[at].error = verdict.error;
+      if (verdict.finite && !rule.by_bits && rule.tolerance.ulps == 0)
+        listed[at].allowed = rule.tolerance.absolute + rule.tolerance.relative * verdict.size +
+                             (has_bounds ? convert<double>(limits[at]) : 0);
       detail::number_text(actuals[at]).copy(listed[at].actual_text.data(), sizeof(ValueText) - 1);
       detail::number_text(expecteds[at]).copy(listed[at].expected_text.data(), sizeof(ValueText) - 1);
     }
@@ -204,12 +212,17 @@ private:
   }
 };
 
+/// Added to `Bounds`.
+struct Slack {
+  Tolerance tolerance;
+};
+
 template <class T>
 concept Criterion = std::same_as<T, Tolerance> || std::same_as<T, Bitwise> || is_option<Bounds, T>;
 
 /// At most one of `Tolerance`, `Bitwise` and `Bounds`; a `Mask`; a `Shard`.
 template <class T, std::size_t Rank>
-concept CompareOption = Criterion<T> || is_option<Mask, T> || std::same_as<T, Shard<Rank>>;
+concept CompareOption = Criterion<T> || is_option<Mask, T> || std::same_as<T, Shard<Rank>> || std::same_as<T, Slack>;
 
 } // namespace weft
 
@@ -246,6 +259,8 @@ Comparison<detail::tensor_rank<const Actual>> compare(const On& executor, const 
         rule.tolerance = option;
       else if constexpr (is_option<Bounds, Option>)
         rule.tolerance = {.matching_nans = option.matching_nans};
+      else if constexpr (std::same_as<Option, Slack>)
+        rule.tolerance = option.tolerance;
       else if constexpr (std::same_as<Option, Bitwise>)
         rule.by_bits = true;
       else if constexpr (std::same_as<Option, Shard<rank>>)
@@ -271,7 +286,10 @@ Comparison<detail::tensor_rank<const Actual>> compare(const On& executor, const 
 template <detail::NumberTensor Actual, std::size_t Rank, class Space>
 Comparison<Rank> compare(const Executor auto& executor, const Actual& actual, const Reference<Rank, Space>& reference,
                          const auto&... options) {
-  return compare(executor, actual, reference.values, Bounds{reference.bounds}, options...);
+  Slack slack;
+  if constexpr (FloatNumber<detail::ElementOf<const Actual>>)
+    slack.tolerance = further_rounding(data_type_of<detail::ElementOf<const Actual>>, reference.output);
+  return compare(executor, actual, reference.values, Bounds{reference.bounds}, slack, options...);
 }
 
 /// Runs on the `Cpu` if the host can reach both and one is a host tensor, and else on the current stream.

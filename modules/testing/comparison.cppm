@@ -74,6 +74,7 @@ struct ListedMismatch {
   double actual;
   double expected;
   double error;
+  double allowed; ///< Zero if no error is, or if the rule is no distance.
   ValueText actual_text;
   ValueText expected_text;
 };

@@ -137,8 +137,9 @@ std::string index_text(std::span<const Index> shape, Index position) {
 }
 
 std::string mismatch_text(std::span<const Index> shape, const ListedMismatch& mismatch) {
-  return std::format("{}: got {}, expected {}, off by {:.3g}", index_text(shape, mismatch.position),
-                     mismatch.actual_text.data(), mismatch.expected_text.data(), mismatch.error);
+  return std::format("{}: got {}, expected {}, off by {:.3g}{}", index_text(shape, mismatch.position),
+                     mismatch.actual_text.data(), mismatch.expected_text.data(), mismatch.error,
+                     mismatch.allowed > 0 ? std::format(" (allowed: {:.3g})", mismatch.allowed) : "");
 }
 
 std::string statistics_text(const ErrorStatistics& all) {
@@ -175,6 +176,30 @@ bool spares_only_the_diagonal(const ComparisonParts& parts) {
          ranges::equal(parts.axes[rank - 1].bins, parts.axes[rank - 2].bins);
 }
 
+/// Returns how the listed values follow from the expected ones, or nothing. Only distinct values are evidence.
+std::string relation_text(std::span<const ListedMismatch> listed) {
+  const auto near = [](double a, double b) { return __builtin_fabs(a - b) <= 0.01 * __builtin_fabs(b); };
+  if (listed.size() < 4 || near(listed[0].expected, listed[1].expected))
+    return "";
+  const double ratio = listed[0].actual / listed[0].expected;
+  if (!near(ratio, 1) && ratio != 0 &&
+      ranges::all_of(listed, [&](const auto& one) { return near(one.actual / one.expected, ratio); }))
+    return std::format("the first values are {:.3g} times the expected ones", ratio);
+
+  const Index count = std::ssize(listed);
+  if (listed.back().position - listed.front().position == count - 1)
+    for (const Index shift : {1, -1, 2, -2, 3, -3, 4, -4}) {
+      const auto places = ranges::views::indices(std::max<Index>(-shift, 0), count - std::max<Index>(shift, 0));
+      if (places.size() >= 3 && ranges::all_of(places, [&](Index at) {
+            return !near(listed[at].actual, listed[at].expected) &&
+                   near(listed[at].actual, listed[at + shift].expected);
+          }))
+        return std::format("the first values are those expected {} {}", shift > 0 ? shift : -shift,
+                           shift > 0 ? "later" : "earlier");
+    }
+  return "";
+}
+
 std::string pattern_text(const ComparisonParts& parts) {
   const ErrorStatistics& all = parts.core.statistics;
   std::vector<std::string> patterns;
@@ -186,6 +211,8 @@ std::string pattern_text(const ComparisonParts& parts) {
     for (const std::size_t axis : ranges::views::indices(parts.shape.size()))
       if (std::string pattern = AxisReport{parts, axis}.pattern(); !pattern.empty())
         patterns.push_back(std::move(pattern));
+  if (std::string relation = relation_text(parts.core.first); !relation.empty())
+    patterns.push_back(std::move(relation));
   if (parts.core.zero_actuals == all.mismatches)
     patterns.emplace_back("the wrong values are all zero");
   if (all.actual_nans == all.mismatches && all.expected_nans == 0)

@@ -60,17 +60,18 @@ struct Windows {
   Extent<Axes> dilation;
   Extent<Axes> output;
 
-  Windows(const Extent<Axes>& input_shape, const Extent<Axes>& window_shape, const auto& options)
+  Windows(const char* operation, const Extent<Axes>& input_shape, const Extent<Axes>& window_shape, const auto& options)
       : input{input_shape}, window{window_shape}, stride{options.stride}, left_padding{options.left_padding},
         dilation{options.dilation} {
     for (std::size_t axis = 0; axis < Axes; ++axis) {
       check(window[axis] > 0 && stride[axis] > 0 && dilation[axis] > 0 && left_padding[axis] >= 0 &&
                 options.right_padding[axis] >= 0,
-            "the window {}, stride {} and dilation {} must be positive, and the padding {} and {} not negative", window,
-            stride, dilation, left_padding, options.right_padding);
+            "{}: the window {}, stride {} and dilation {} must be positive, and the padding {} and {} not negative",
+            operation, window, stride, dilation, left_padding, options.right_padding);
       const Index room =
           input[axis] + left_padding[axis] + options.right_padding[axis] - (window[axis] - 1) * dilation[axis];
-      check(room > 0, "the window {} with dilation {} does not fit the padded input {}", window, dilation, input);
+      check(room > 0, "{}: the window {} with dilation {} does not fit the input {} with the padding {} and {}",
+            operation, window, dilation, input, left_padding, options.right_padding);
       output[axis] = ceil_div(room, stride[axis]);
     }
   }
@@ -106,15 +107,17 @@ struct Convolution {
   Index outputs_per_group = 0;
 
   Convolution(const Extent<Rank>& input, const Extent<Rank>& weights, const ConvolutionOptions<Rank - 2>& options)
-      : windows{spatial(input), spatial(weights), options},
+      : windows{"reference_convolution", spatial(input), spatial(weights), options},
         output_shape{with_leading(input[0], weights[0], windows.output)}, inputs_per_group{weights[1]} {
     check(options.groups > 0 && weights[0] % options.groups == 0 && weights[1] * options.groups == input[1],
-          "the weights {} do not convolve the input {} in {} groups", weights, input, options.groups);
+          "reference_convolution: the weights {} do not convolve the input {} in {} groups", weights, input,
+          options.groups);
     outputs_per_group = weights[0] / options.groups;
   }
 
   void check_gradient(const Extent<Rank>& shape) const {
-    check(shape == output_shape, "the output's gradient has the shape {}, but the output {}", shape, output_shape);
+    check(shape == output_shape, "reference_convolution: the output's gradient has the shape {}, but the output {}",
+          shape, output_shape);
   }
 };
 
@@ -213,7 +216,7 @@ template <ReferenceOperand Input, class Epilogue = NoEpilogue, std::size_t Rank 
   using Space = ReferenceSpace<Input>;
   const auto executor = detail::default_executor<Space>();
   const auto x = source_of(executor, input);
-  const Windows<Rank - 2> windows{spatial(x.shape), options.window, options};
+  const Windows<Rank - 2> windows{"reference_pooling", spatial(x.shape), options.window, options};
   auto result = make_reference<Space>(with_leading(x.shape[0], x.shape[1], windows.output));
   tensor_foreach(executor, result.values.shape(),
                  [x, windows, kind = options.kind, taps = numel(options.window),

@@ -5,7 +5,15 @@ import weft.prelude.standard;
 namespace weft {
 namespace {
 
-/// Puts a red zone on each side of every block, and fills all of it with a byte that makes any wider float NaN.
+/// Returns the bytes of a red zone. They are NaN as any float of 16 bits or more, and differ from tag to tag.
+std::vector<std::uint8_t> zone_pattern(std::uint8_t tag, std::size_t offset, std::size_t bytes) {
+  const auto low = static_cast<std::uint8_t>(0xc0 + tag);
+  const std::uint8_t word[] = {low, 0xff, low, 0xff, low, 0xff, static_cast<std::uint8_t>(0xf8 + tag % 7), 0xff};
+  return ranges::views::indices(offset, offset + bytes) |
+         ranges::views::transform([&](std::size_t at) { return word[at % sizeof word]; }) | ranges::to_vector;
+}
+
+/// Puts a red zone on each side of every block, and fills the block with a byte that makes any wider float NaN.
 class GuardResource {
 public:
   using Space = DeviceSpace;
@@ -21,9 +29,12 @@ public:
     auto* const base = static_cast<std::uint8_t*>(upstream_.allocate(bytes + 2 * zone, alignment, where));
     // On a stream of its own, so that the block is ready for any stream and the caller's is not held up.
     const std::scoped_lock lock{mutex_};
-    fill_bytes_async(own_stream_, Span{base, bytes + 2 * zone}, poison);
-    own_stream_.synchronize();
-    origins_.insert_or_assign(base + zone, Origin{bytes, where});
+    const ScopedStream scope{own_stream_};
+    const Origin origin{bytes, where, next_poison_tag()};
+    copy(zone_pattern(origin.tag, 0, zone), Span{base, zone});
+    copy(zone_pattern(origin.tag, bytes, zone), Span{base + zone + bytes, zone});
+    fill_bytes(Span{base + zone, bytes}, 0xff);
+    origins_.insert_or_assign(base + zone, origin);
     return base + zone;
   }
 
@@ -48,8 +59,8 @@ private:
   struct Origin {
     std::size_t bytes;
     std::source_location where;
+    std::uint8_t tag;
   };
-  static constexpr std::uint8_t poison = 0xff;
 
   static std::size_t zone_for(std::size_t alignment) { return std::max<std::size_t>(alignment, 4096); }
 
@@ -57,9 +68,12 @@ private:
     std::vector<std::uint8_t> bytes(zone.size());
     const ScopedStream scope{own_stream_};
     copy(zone, bytes);
+    const auto intact = zone_pattern(origin.tag, before ? 0 : origin.bytes, zone.size());
+    for (const auto [byte, pattern] : ranges::views::zip(bytes, intact))
+      byte ^= pattern;
     if (before)
       ranges::reverse(bytes);
-    const auto nearest = ranges::find_if(bytes, [](std::uint8_t byte) { return byte != poison; });
+    const auto nearest = ranges::find_if(bytes, [](std::uint8_t change) { return change != 0; });
     if (nearest != bytes.end())
       detail::report_misuse(detail::message("guards: a stray write {} bytes {} of the {} bytes allocated at {}:{}",
                                             {nearest - bytes.begin() + 1, before ? "before the start" : "after the end",
@@ -73,6 +87,11 @@ private:
 };
 
 } // namespace
+
+std::uint8_t next_poison_tag() {
+  thread_local std::uint8_t tag = 0;
+  return tag = tag % 31 + 1;
+}
 
 ScopedGuards::ScopedGuards() {
   static auto* const resources = new std::deque<GuardResource>; // a guarded block may outlive the scope

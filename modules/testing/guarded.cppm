@@ -52,19 +52,20 @@ struct RawElement {
   friend constexpr bool operator==(const RawElement&, const RawElement&) = default;
 };
 
-/// Floats are poisoned with NaN, a different one for fresh elements where the type has several.
+/// Returns a number from 1 to 31, each in turn.
+std::uint8_t next_poison_tag();
+
+/// Floats are poisoned with NaN. Where the type has several, fresh elements get their own, and so does each tensor:
+/// arithmetic keeps a NaN's payload, so a stray write of a stray read would otherwise change nothing.
 template <class T>
-constexpr RawElement<sizeof(T)> poison_of(bool fresh) {
-  std::uint8_t byte = 0xa5;
-  if constexpr (FloatNumber<T> || ComplexNumber<T>)
-    byte = sizeof(T) > 1
-               ? 0xff
-               : std::bit_cast<RawElement<sizeof(T)>>(convert<T>(std::numeric_limits<float>::quiet_NaN())).bytes[0];
+constexpr RawElement<sizeof(T)> poison_of(std::uint8_t tag, bool fresh) {
+  constexpr bool is_float = FloatNumber<T> || ComplexNumber<T>;
+  if constexpr (is_float && sizeof(T) == 1)
+    return std::bit_cast<RawElement<1>>(convert<T>(std::numeric_limits<float>::quiet_NaN()));
   RawElement<sizeof(T)> poison{};
-  for (std::uint8_t& each : poison.bytes)
-    each = byte;
-  if (fresh && sizeof(T) > 1)
-    poison.bytes[0] ^= 1;
+  for (std::uint8_t& byte : poison.bytes)
+    byte = is_float ? 0xff : 0xa5;
+  poison.bytes[0] ^= tag << 1 | (fresh && sizeof(T) > 1 ? 1 : 0);
   return poison;
 }
 
@@ -135,8 +136,8 @@ public:
   void rearm() {
     sealed_.reset();
     const TensorView<Raw, 1, Space> all{reinterpret_cast<Raw*>(storage_.data()), storage_.layout()};
-    fill_tensor(all, [](const auto&) { return poison_of<T>(false); });
-    fill_tensor(distinct_elements(all.data()), [](const auto&) { return poison_of<T>(true); });
+    fill_tensor(all, poison(false));
+    fill_tensor(distinct_elements(all.data()), poison(true));
     detail::finish(detail::default_executor<Space>());
   }
 
@@ -167,9 +168,9 @@ public:
                                          [now, before = sealed_->data()](Index at) { return now[at] != before[at]; }),
                    "of this input were modified");
     else if (FloatNumber<T> || sizeof(T) > 2)
-      result.never_written =
-          describe(find_positions<Space>(0, layout_.numel(), [now](Index at) { return now[at] == poison_of<T>(true); }),
-                   "were never written");
+      result.never_written = describe(
+          find_positions<Space>(0, layout_.numel(), [now, fresh = poison(true)](Index at) { return now[at] == fresh; }),
+          "were never written");
     if (result.never_written > 0 && result.never_written == layout_.numel())
       result.report_ +=
           name_ + ": nothing has written to it. Did the kernel run, or is a wait for its stream missing?\n";
@@ -177,6 +178,7 @@ public:
   }
 
 private:
+  [[nodiscard]] Raw poison(bool fresh) const { return poison_of<T>(poison_tag_, fresh); }
   [[nodiscard]] Index origin() const { return begin_ - layout_.lowest_offset(); }
   [[nodiscard]] Layout<Rank> placed() const { return {layout_.shape(), layout_.strides(), origin()}; }
   [[nodiscard]] const Raw* raw() const { return reinterpret_cast<const Raw*>(storage_.data()); }
@@ -191,8 +193,8 @@ private:
   }
 
   void check_surroundings(GuardResult& result) const {
-    const auto changed = [](const Raw* memory, Index begin, Index end) {
-      return find_positions<Space>(begin, end, [memory](Index at) { return memory[at] != poison_of<T>(false); });
+    const auto changed = [intact = poison(false)](const Raw* memory, Index begin, Index end) {
+      return find_positions<Space>(begin, end, [memory, intact](Index at) { return memory[at] != intact; });
     };
     const Index end = begin_ + layout_.element_space_size();
     const Finding before = changed(raw(), 0, begin_);
@@ -202,7 +204,7 @@ private:
       // In a copy whose elements are poisoned too, whatever differs is padding.
       Tensor<Raw, 1, Space> copy{storage_.shape()};
       copy_tensor(TensorView<const Raw, 1, Space>{raw(), storage_.layout()}, copy);
-      fill_tensor(distinct_elements(copy.data()), [](const auto&) { return poison_of<T>(false); });
+      fill_tensor(distinct_elements(copy.data()), poison(false));
       padding = changed(copy.data(), begin_, end);
     }
 
@@ -223,6 +225,7 @@ private:
   }
 
   std::string name_;
+  std::uint8_t poison_tag_ = next_poison_tag();
   Layout<Rank> layout_;
   Index zone_;
   Index begin_; ///< Of the element space in the storage.

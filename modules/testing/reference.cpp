@@ -24,10 +24,21 @@ Rounding rounding_of(DataType type) {
 
 } // namespace
 
+Tolerance further_rounding(DataType stored, DataType allowed_for) {
+  const Rounding needed = rounding_of(stored);
+  const Rounding covered = rounding_of(allowed_for);
+  return {.absolute = needed.unit > 0 && needed.floor > covered.floor ? needed.floor : 0,
+          .relative = needed.unit > covered.unit ? needed.unit : 0};
+}
+
 ErrorModel::ErrorModel(const Precision& precision, std::initializer_list<int> operand_digits)
     : input{rounding_of(precision.input).unit}, operand{0}, accumulator{rounding_of(precision.accumulator).unit},
       drift{precision.accumulator == DataType::float32 ? accumulator / 4 : 0},
-      output{rounding_of(precision.output).unit}, smallest_output{rounding_of(precision.output).floor} {
+      output{rounding_of(precision.output).unit}, underflow{rounding_of(precision.output).floor},
+      output_type{precision.output} {
+  // GPUs may flush subnormal results to zero, in every type that has the range of `float` or more.
+  underflow += precision.accumulator == DataType::float64 ? std::numeric_limits<double>::min()
+                                                          : std::numeric_limits<float>::min();
   for (const int digits : operand_digits)
     operand += digits > rounding_of(precision.input).digits ? input : 0;
 }

@@ -4,6 +4,7 @@ module;
 export module weft.testing:reference;
 import weft.prelude.standard;
 import weft.algorithm;
+import :tolerance;
 
 export namespace weft {
 
@@ -20,6 +21,8 @@ struct Reference {
   using Space = InSpace;
   Tensor<double, Rank, Space> values;
   Tensor<double, Rank, Space> bounds; ///< How far a correct kernel may be from each value.
+  DataType output =
+      DataType::float32; ///< The type whose rounding they allow for. `compare` adds that of a coarser one.
 };
 
 /// An operand given as a shape and a function of the index, which is copied into the reference's kernel.
@@ -131,7 +134,8 @@ struct ErrorModel {
   double accumulator;
   double drift; ///< For each term. Matrix units add `float` by truncating, which errs to one side.
   double output;
-  double smallest_output; ///< Half the spacing of the output type around zero.
+  double underflow; ///< The largest absolute error around zero.
+  DataType output_type;
 
   /// Returns the error of a sum of `count` terms, relative to the size of its partial sums.
   [[nodiscard]] WEFT_INLINE double growth(Index count) const {
@@ -147,9 +151,12 @@ struct ErrorModel {
 
   /// Adds the rounding to the output type.
   [[nodiscard]] WEFT_INLINE double stored(double value, double error) const {
-    return error + output * (__builtin_fabs(value) + error) + smallest_output;
+    return error + output * (__builtin_fabs(value) + error) + underflow;
   }
 };
+
+/// Returns what storing a result as one type costs, if the bounds allow only for a finer one.
+Tolerance further_rounding(DataType stored, DataType allowed_for);
 
 template <class... Sources>
 ErrorModel error_model(const Precision& precision, const Sources&... /*operands*/) {
@@ -185,6 +192,7 @@ template <std::size_t Rank, class Space, class Epilogue>
 auto writer_for(Reference<Rank, Space>& result, const ErrorModel& model, const Epilogue& epilogue) {
   static_assert(std::invocable<const Epilogue&, double, const Extent<Rank>&>,
                 "an epilogue takes a double and its index");
+  result.output = model.output_type;
   return ResultWriter<Rank, Space, Epilogue>{result.values.view(), result.bounds.view(), model, epilogue};
 }
 

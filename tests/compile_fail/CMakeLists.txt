@@ -1,6 +1,6 @@
 function(add_mistake target)
   add_library(${target} OBJECT ${ARGN} mistakes.cpp)
-  target_link_libraries(${target} PRIVATE weft::weft)
+  target_link_libraries(${target} PRIVATE weft::catch2)
   set_target_properties(${target} PROPERTIES CXX_SCAN_FOR_MODULES ON)
 endfunction()
 

@@ -2,7 +2,7 @@
 #include <array>
 #include <cstddef>
 #include <vector>
-import weft;
+import weft.catch2;
 
 namespace {
 
@@ -32,14 +32,22 @@ void use(weft::Tensor<int, 1>& device, weft::Tensor<int, 1, weft::HostSpace>& ho
                        [view = device.view(), table = Table{}](const auto& at) { view[at] = table[0]; });
 #if MISTAKE == 4 // cannot touch a host tensor
   weft::clear_tensor_buffer(weft::current_stream(), host);
-#elif MISTAKE == 5 // OwningTensor
+#elif MISTAKE == 5  // OwningTensor
   auto view = host.view();
   weft::clear_tensor_buffer(view);
-#elif MISTAKE == 6 // AccessibleFrom
+#elif MISTAKE == 6  // AccessibleFrom
   device[0] = 1;
-#elif MISTAKE == 7 // Strided
+#elif MISTAKE == 7  // Strided
   host[0] = weft::flip(weft::to_host(device), 0)[0];
+#elif MISTAKE == 8  // takes input tensors, then a writable output
+  weft::transform_tensor(host, [](int x) { return x; }, host);
+#elif MISTAKE == 9  // not a number
+  static_cast<void>(weft::IsCloseTo(host, 1e-3));
+#elif MISTAKE == 10 // host_view makes a view
+  static_cast<void>(weft::IsEqualTo(std::vector{1}));
 #else
+  weft::transform_tensor(host, host, [](int x) { return x; });
+  static_cast<void>(weft::IsCloseTo(host, weft::Tolerance{.absolute = 1e-3}));
   weft::clear_tensor_buffer(host);
   host[0] = weft::flip(host, 0)[0];
 #endif

@@ -165,3 +165,17 @@ TEST_CASE("the report names the pattern of a planted bug", "[testing]") {
              ContainsSubstring("pattern: all but the diagonal, as if transposed"));
   CHECK_THAT(report_for({30, 30}, 2, [](Index, Index) { return true; }), ContainsSubstring("every element is wrong"));
 }
+
+TEST_CASE("the report gives the allowed error, and names a factor or a shift", "[testing]") {
+  const auto expected = on_device<float>({3, 1, 4, 10, 5, 9, 2, 6});
+  const auto report = [&](const std::vector<float>& actual, const auto&... options) {
+    return weft::compare(on_device(actual), expected, options...).report();
+  };
+  const std::vector<float> doubled{6, 2, 8, 20, 10, 18, 4, 12};
+  CHECK_THAT(report(doubled, Tolerance{.absolute = 0.5, .relative = 0.1}),
+             ContainsSubstring("expected 10, off by 10 (allowed: 1.5)") && ContainsSubstring("2 times the expected"));
+  CHECK_THAT(report(doubled, weft::Bounds{on_device<float>({0.25})}), ContainsSubstring("off by 10 (allowed: 0.25)"));
+  CHECK_THAT(report({1, 4, 10, 5, 9, 2, 6, 0}), ContainsSubstring("those expected 1 later"));
+  CHECK_THAT(report({0, 0, 3, 1, 4, 10, 5, 9}), ContainsSubstring("those expected 2 earlier"));
+  CHECK_THAT(report({7, 7, 8, 2, 8, 1, 8, 3}), ContainsSubstring("pattern: every element is wrong\n"));
+}

@@ -130,6 +130,34 @@ TEST_CASE("guards name each kind of stray access", "[testing]") {
   CHECK(std::isnan(weft::sum(out)));
 }
 
+TEMPLATE_TEST_CASE("guards see a stray write of a stray read", "[testing]", float, double, weft::Half, weft::BFloat16,
+                   int, std::uint8_t) {
+  const auto copy_past_the_end = [](const auto& from, auto& to) {
+    weft::tensor_foreach(Extent{8}, [x = from.data(), y = to.data()](const auto& at) { y[at[0]] = x[at[0]]; });
+  };
+  const auto require_nan_around = [](const auto& tensor) {
+    for (const TestType value : tests::to_vector(tensor.as_strided(Extent{16}, tensor.strides(), -4)))
+      REQUIRE(std::isnan(weft::convert<double>(value)) == weft::FloatNumber<TestType>);
+  };
+  for (int round = 0; round < 20; ++round) { // through every poison
+    weft::GuardedTensor<TestType, 1> input{"x", Extent{5}, {.zone_bytes = 256}};
+    weft::GuardedTensor<TestType, 1> output{"y", Extent{5}, {.zone_bytes = 256}};
+    copy_past_the_end(input, output);
+    require_nan_around(input);
+    REQUIRE(output.check_guards().writes_after == 3);
+  }
+
+  tests::MisuseLog misuse;
+  const weft::ScopedGuards guards;
+  for (int round = 0; round < 20; ++round) {
+    const weft::Tensor<TestType, 1> input{Extent{5}};
+    weft::Tensor<TestType, 1> output{Extent{5}};
+    copy_past_the_end(input, output);
+    require_nan_around(input);
+  }
+  CHECK(misuse.reports.size() == 20);
+}
+
 TEST_CASE("a guarded tensor is indexed and rearranged like any other", "[testing]") {
   weft::GuardedTensor<int, 2, weft::HostSpace> tensor{"t", weft::Layout{Extent{2, 3}, weft::Strides{-4, 1}, 5}};
   weft::fill_tensor(weft::transpose(tensor), [](const auto& at) { return 10 * at[1] + at[0]; });
@@ -163,6 +191,7 @@ TEST_CASE("awkward shapes and layouts are valid, and a failing shape shrinks", "
   CHECK(weft::shrink_shape(Extent{500, 777}, [](const auto& shape) {
           return shape[0] > 2 && shape[1] > 64 && shape[1] % 8 == 1;
         }) == Extent{3, 65});
+  CHECK(weft::shrink_shape(Extent{500, 777}, {7, 0}, [](const auto&) { return true; }) == Extent{7, 1});
 }
 
 TEST_CASE("the timer repeats, reports progress, and writes names as text", "[testing]") {

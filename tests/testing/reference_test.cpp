@@ -124,4 +124,20 @@ TEST_CASE("the gradients of a convolution are its adjoints", "[testing]") {
   CHECK(std::abs(dot(x, weft::reference_convolution_input_gradient(dy, w, x.shape(), options)) - forward) < 1e-12);
   CHECK(std::abs(dot(w, weft::reference_convolution_weight_gradient(dy, x, w.shape(), options)) - forward) < 1e-12);
   CHECK_REFUSED("in 1 groups", weft::reference_convolution(x, w));
+  CHECK_REFUSED("reference_convolution: the window (3,2) with dilation (9,1) does not fit the input (7,6) with the "
+                "padding (1,2) and (0,0)",
+                weft::reference_convolution(x, w, {.left_padding = {1, 2}, .dilation = {9, 1}}));
+}
+
+TEST_CASE("the bounds allow for underflow, and for the type that holds the result", "[testing]") {
+  const auto flushed = tests::on_device<float>({1, 0});
+  CHECK(weft::compare(flushed, weft::reference_softmax(tests::on_device<float>({0, -90}))).passed());
+  CHECK(!weft::compare(flushed, weft::reference_softmax(tests::on_device<float>({0, -80}))).passed());
+
+  const auto reference = weft::reference_softmax(random_tensor<float>(Extent{40, 300}, 1));
+  Tensor<Half, 2> rounded{reference.values.shape()};
+  weft::copy_tensor(reference.values, rounded);
+  CHECK(weft::compare(rounded, reference).passed());
+  weft::transform_tensor(reference.values, rounded, [](double value) { return value * (1 + 0x1p-10); });
+  CHECK(!weft::compare(rounded, reference).passed());
 }

@@ -57,7 +57,7 @@ TEST_CASE("0.1: references") {
   const GemmOptions gemm{.alpha = 2, .beta = 1, .precision = precision};
   const Reference<3, HostSpace> product =
       reference_gemm(x, twos, ones(Extent{1, 1, 1}), gemm, [](double value, const auto&) { return -value; });
-  CHECK((first(product) == -17 && *product.bounds.data() > 0));
+  CHECK((first(product) == -17 && *product.bounds.data() > 0 && product.output == DataType::float16));
 
   const ConvolutionOptions<1> window{
       .stride = {2}, .left_padding = {0}, .right_padding = {0}, .dilation = {1}, .groups = 1, .precision = precision};
@@ -90,6 +90,7 @@ TEST_CASE("0.1: guards and generators") {
   CHECK((awkward_shapes(options, test_seed()).size() == 2 && !awkward_layouts(shape, test_seed(1)).empty()));
   CHECK(storage_size(layout) >= layout.element_space_size());
   CHECK(shrink_shape(Extent{9}, [](const auto& smaller) { return smaller[0] > 2; }) == Extent{3});
+  CHECK(shrink_shape(Extent{9}, Extent{4}, [](const auto&) { return true; }) == Extent{4});
 
   const ScopedGuards guards;
   GuardedTensor<float, 1> tensor{"tensor", layout, GuardOptions{.zone_bytes = 256}};
