@@ -34,6 +34,12 @@ if(map_argument)
   separate_arguments(module_map UNIX_COMMAND "${module_map}")
 endif()
 
+if(module_map MATCHES "=weft[a-z0-9_.:]*=[^;]*@synth")
+  message(FATAL_ERROR "weft: the target of ${source} has compile options, features or extensions that weft's targets "
+                      "lack, so CMake built weft's interfaces again, without the GPU passes. Set them before adding "
+                      "weft, or set COMPILE_OPTIONS on the sources.")
+endif()
+
 string(REPLACE "," ";" architectures "${ARCHITECTURES}")
 list(TRANSFORM architectures PREPEND --offload-arch= OUTPUT_VARIABLE offload)
 list(APPEND offload -x ${LANGUAGE} "@${FLAGS_FILE}")

@@ -26,6 +26,7 @@ template <MemorySpace Space = DeviceSpace>
 [[nodiscard]] ResourceRef<Space> default_resource();
 
 /// Replaces it for all threads, in `DeviceSpace` on the current device only, and returns the previous one.
+/// It is only referred to: put the previous one back, and free its blocks, before it is destroyed.
 template <MemorySpace Space>
 ResourceRef<Space> set_default_resource(std::type_identity_t<ResourceRef<Space>> resource);
 

@@ -4,7 +4,11 @@ import pathlib
 import re
 
 root = pathlib.Path(__file__).resolve().parents[2]
-sources = [*root.glob("examples/**/*.[ch]pp"), root / "tests/package/CMakeLists.txt"]
+sources = [
+    *root.glob("examples/**/*.[ch]pp"),
+    root / "examples/project/CMakeLists.txt",
+    root / "tests/package/CMakeLists.txt",
+]
 compiled = [source.read_text().split() for source in sources]
 
 snippets = 0

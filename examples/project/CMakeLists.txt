@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 4.0)
+project(my_kernels LANGUAGES CXX)
+find_package(weft REQUIRED)
+enable_testing()
+weft_add_test(first_test ../first_test.cpp)
