@@ -16,6 +16,18 @@
 extern "C" __device__ __attribute__((const)) double __ocml_ceil_f64(double), __ocml_floor_f64(double),
     __ocml_rint_f64(double);
 #include <hip/hip_runtime.h>
+#if HIP_VERSION_MAJOR == 5
+// Its barriers and fences call this, which newer device libraries lack. The strongest order serves for every one.
+__device__ inline void weft_work_item_fence(unsigned flags, unsigned order,
+                                            unsigned scope) asm("__atomic_work_item_fence");
+__device__ inline __attribute__((used)) void weft_work_item_fence(unsigned /*flags*/, unsigned /*order*/,
+                                                                  unsigned scope) {
+  if (scope == __OPENCL_MEMORY_SCOPE_WORK_GROUP)
+    __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "workgroup");
+  else
+    __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "");
+}
+#endif
 #else
 #include <hip/hip_runtime_api.h>
 #endif
