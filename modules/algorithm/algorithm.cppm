@@ -2,6 +2,7 @@
 export module weft.algorithm;
 export import weft.tensor;
 export import :copy;
+export import :cpu_fill;
 export import :digits;
 export import :distributions;
 export import :executor;

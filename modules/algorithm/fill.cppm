@@ -3,6 +3,7 @@ module;
 export module weft.algorithm:fill;
 import weft.prelude.standard;
 import weft.tensor;
+import :cpu_fill;
 import :executor;
 import :foreach;
 import :loop;
@@ -91,19 +92,6 @@ struct FillKernel {
   }
 };
 
-/// Returns whether the first axis changes faster in memory than the last.
-template <std::size_t Rank>
-bool lies_left(const Layout<Rank>& layout) {
-  Index first = 0;
-  Index last = 0;
-  for (std::size_t axis = 0; axis < Rank; ++axis)
-    if (layout.shape()[axis] > 1) {
-      last = detail::magnitude(layout.strides()[axis]);
-      first = first == 0 ? last : first;
-    }
-  return first < last;
-}
-
 template <class T, std::size_t Rank, class Function>
 void run_fill(const StreamRef& stream, T* data, const Layout<Rank>& layout, const Function& function) {
   const auto try_launch = [&](const auto& kernel) {
@@ -119,69 +107,6 @@ void run_fill(const StreamRef& stream, T* data, const Layout<Rank>& layout, cons
   launch_wide_foreach(stream, layout.shape(), [data, strides = layout.strides(), function](const Extent<Rank>& index) {
     data[calculate_offset(index, strides)] = convert<T>(function(index));
   });
-}
-
-/// Fills the positions from `begin` to `end`. A packed tensor too large for the cache is computed
-/// in a small buffer and streamed out, which spares the memory a read of each line before its write.
-template <bool Left, class T, std::size_t Rank, class Function>
-[[gnu::always_inline]] inline void fill_piece(T* data, const Layout<Rank> layout, const Function function, Index begin,
-                                              Index end, bool streams) {
-  constexpr std::size_t fastest = Left ? 0 : Rank - 1;
-  constexpr Index capacity = std::max<Index>(512 / sizeof(T), 1);
-  alignas(std::max<std::size_t>(64, alignof(T))) detail::Slot<T> buffer[2 * capacity];
-  Index buffered = 0;
-  T* next = data + (streams ? begin : 0);
-
-  const auto write = [&](Extent<Rank> index, Index count, T* __restrict out, auto stride) WEFT_INLINED {
-    const Index first = index[fastest];
-#pragma clang loop interleave_count(1)
-    for (Index step = 0; step < count; ++step) {
-      index[fastest] = first + step;
-      out[step * stride] = convert<T>(function(std::as_const(index)));
-    }
-  };
-  constexpr std::integral_constant<Index, 1> unit_stride;
-
-  for_each_run<Left>(layout.shape(), begin, end, [&](Extent<Rank> index, Index count) WEFT_INLINED {
-    if (!streams && layout.strides()[fastest] != 1)
-      return write(index, count, data + layout(index), layout.strides()[fastest]);
-    while (count > 0) {
-      const Index part = streams ? std::min(count, capacity) : count;
-      write(index, part, streams ? &buffer[buffered].value : data + layout(index), unit_stride);
-      index[fastest] += part;
-      count -= part;
-      if (streams && (buffered += part) >= capacity) {
-        detail::stream_bytes(buffer, std::exchange(next, next + capacity), capacity * sizeof(T));
-        __builtin_memcpy(buffer, buffer + capacity, (buffered -= capacity) * sizeof(T));
-      }
-    }
-  });
-  if (streams) {
-    detail::stream_bytes(buffer, next, buffered * sizeof(T));
-    detail::finish_streaming();
-  }
-}
-
-template <class T, std::size_t Rank, class Function>
-void run_fill(Cpu, T* data, const Layout<Rank>& layout, const Function& function) {
-  if constexpr (Rank == 0) {
-    *data = convert<T>(function(layout.shape()));
-  } else {
-    const auto run = [&]<bool Left>(std::bool_constant<Left>) {
-      const bool streams = layout.numel() * Index{sizeof(T)} >= detail::plan_limits().streamed_bytes &&
-                           (Left ? is_packed(transpose(layout)) : is_packed(layout));
-      // A function that cannot be copied cheaply is called through a reference.
-      using Held = std::conditional_t<std::is_trivially_copyable_v<Function>, Function, const Function&>;
-      for_each_piece(layout.numel(), 4096, [&](Index begin, Index end) {
-        detail::with_widest_vectors(
-            [&]() WEFT_INLINED { fill_piece<Left, T, Rank, Held>(data, layout, function, begin, end, streams); });
-      });
-    };
-    if constexpr (Rank > 1)
-      if (lies_left(layout))
-        return run(std::true_type{});
-    run(std::false_type{});
-  }
 }
 
 template <class T>

@@ -159,3 +159,24 @@ TEST_CASE("fill_tensor takes a value in place of a function", "[algorithm]") {
   weft::fill_tensor(flags, [](const Extent<1>& at) { return at[0] == 1; });
   CHECK(weft::sum(flags) == 1);
 }
+
+TEMPLATE_TEST_CASE("a streamed fill is right for any row length and alignment", "[algorithm]", std::uint8_t, float,
+                   double) {
+  for (std::uint64_t seed = 0; seed < 150; ++seed) {
+    tests::Random random{seed};
+    const tests::ScopedLimits limits{random};
+    weft::detail::plan_limits().streamed_bytes = 0;
+    const Extent shape{random.between(1, 200), random.between(1, 200)};
+    const weft::Layout packed{shape,
+                              random.one_in(2) ? weft::PackedRightLayout{}(shape) : weft::PackedLeftLayout{}(shape),
+                              random.between(0, 64)};
+    const auto value_at = [](const auto& index) { return (7 * index[0] + index[1]) % 100; };
+    std::vector<TestType> expected(packed.numel() + 128, 111);
+    std::vector<TestType> actual = expected;
+    weft::fill_tensor(weft::host_view(actual.data(), packed), value_at);
+    for (const auto& index : weft::NdIter{shape})
+      expected[packed(index)] = static_cast<TestType>(value_at(index));
+    CAPTURE(seed, packed);
+    REQUIRE((actual == expected));
+  }
+}
