@@ -33,9 +33,9 @@ foreach(module prelude core numeric layout runtime memory tensor algorithm io te
   add_subdirectory(${module})
 endforeach()
 
-find_package(Catch2 3 QUIET GLOBAL)
+find_package(Catch2 3.7.1 QUIET GLOBAL) # before that, four failures exit as a skip does
 if(Catch2_FOUND OR TARGET Catch2::Catch2)
   add_subdirectory(catch2)
 else()
-  message(STATUS "weft: Catch2 3 was not found, so there is no weft::catch2")
+  message(STATUS "weft: Catch2 3.7.1 or later was not found, so there is no weft::catch2")
 endif()

@@ -50,13 +50,14 @@ const TestPlatform& this_platform() {
 struct TaggedCase {
   std::string name;
   CaseFilter filter;
+  std::vector<Category> tagged;
   bool keeps_memory = false;
 
   explicit TaggedCase(const Catch::TestCaseInfo& info) : name{info.name} {
     for (const Catch::Tag& tag : info.tags) {
       const std::string text{tag.original};
       if (const auto category = try_call(parse_category, text))
-        filter.category = category.value();
+        tagged.push_back(category.value());
       keeps_memory |= text == "keeps_memory";
       for (const auto& [prefix, list] : {std::pair{std::string_view{"os:"}, &filter.operating_systems},
                                          {"arch:", &filter.architectures},
@@ -67,12 +68,25 @@ struct TaggedCase {
   }
 
   // The GPU is not woken unless a tag asks about it.
-  [[nodiscard]] Category category() const {
-    return filter.known_bug_platforms.empty() ? filter.category : filter.category_on(this_platform());
+  [[nodiscard]] std::vector<Category> categories() const {
+    if (ranges::find(tagged, Category::known_bug) != tagged.end() ||
+        (!filter.known_bug_platforms.empty() && filter.category_on(this_platform()) == Category::known_bug))
+      return {Category::known_bug};
+    return tagged.empty() ? std::vector{Category::quick} : tagged;
+  }
+  [[nodiscard]] std::string category_names(std::string_view separator) const {
+    std::string names;
+    for (const Category category : categories())
+      names.append(names.empty() ? "" : separator).append(to_string(category));
+    return names;
   }
   [[nodiscard]] std::optional<std::string> skip_reason() const {
-    return filter.operating_systems.empty() && filter.architectures.empty() ? std::nullopt
-                                                                            : filter.skip_reason(this_platform());
+    if (!filter.operating_systems.empty() || !filter.architectures.empty())
+      if (auto reason = filter.skip_reason(this_platform()))
+        return reason;
+    if (ranges::none_of(categories(), [](Category category) { return options().selects(category); }))
+      return "it is in the category " + category_names(" and ");
+    return std::nullopt;
   }
 
   /// Returns the test specification that matches this case alone.
@@ -118,6 +132,8 @@ private:
 
 int run_in_this_process(Catch::Session& session, const std::vector<TaggedCase>& cases) {
   Catch::ConfigData data = session.configData();
+  data.shardCount = 1; // the cases are those of one shard already
+  data.shardIndex = 0;
   data.testsOrTags = {""};
   for (const TaggedCase& one : cases)
     data.testsOrTags[0] += (&one == cases.data() ? "" : ",") + one.specification();
@@ -142,6 +158,8 @@ int run_each_in_a_process(Catch::Session& session, const std::vector<TaggedCase>
   std::size_t passed = 0;
   std::vector<std::string> failures;
   for (const TaggedCase& one : cases) {
+    if (const int most = session.configData().abortAfter; most > 0 && std::ssize(failures) >= most)
+      break;
     std::cout << std::flush;
     const ChildOutcome outcome = run_child(argv,
                                            {std::format("{}={}", case_variable, one.name),
@@ -173,7 +191,7 @@ void list_for_ctest(const std::vector<TaggedCase>& cases) {
     std::cout << std::format(
         "add_test({0} {1} {2})\nset_tests_properties({0} PROPERTIES LABELS {3} SKIP_RETURN_CODE {4} "
         "SKIP_REGULAR_EXPRESSION \"no usable GPU: this program\")\n",
-        quoted(one.name), program, quoted(one.specification()), to_string(one.category()), skipped_status);
+        quoted(one.name), program, quoted(one.specification()), quoted(one.category_names(";")), skipped_status);
 }
 
 int run_selected(Catch::Session& session, char** argv) {
@@ -187,18 +205,25 @@ int run_selected(Catch::Session& session, char** argv) {
   for (const std::string& name : detail::words_of(options().categories))
     static_cast<void>(parse_category(name));
 
+  if (std::exchange(session.configData().filenamesAsTags, false))
+    for (const Catch::TestCaseHandle& handle : Catch::getAllTestCasesSorted(session.config()))
+      const_cast<Catch::TestCaseInfo&>(handle.getTestCaseInfo()).addFilenameTag(); // Catch2's way varies by version
+
+  const Catch::Config& config = session.config();
+  if (config.warnAboutUnmatchedTestSpecs())
+    for (const auto& match : config.testSpec().matchesByFilter(Catch::getAllTestCasesSorted(config), config))
+      check(!match.tests.empty(), "no case matches {}", match.name);
+
   std::vector<TaggedCase> cases;
   std::size_t skipped = 0;
-  const Catch::Config& config = session.config();
   for (const Catch::TestCaseHandle& handle :
        Catch::filterTests(Catch::getAllTestCasesSorted(config), config.testSpec(), config)) {
     TaggedCase one{handle.getTestCaseInfo()};
     if (only || options().list_for_ctest) {
       if (!only || one.name == only)
         cases.push_back(std::move(one));
-    } else if (const auto reason = one.skip_reason(); reason || !options().selects(one.category())) {
-      std::cerr << "SKIPPED: " << one.name << ": "
-                << reason.value_or("it is in the category " + to_string(one.category())) << '\n';
+    } else if (const auto reason = one.skip_reason(); reason) {
+      std::cerr << "SKIPPED: " << one.name << ": " << *reason << '\n';
       ++skipped;
     } else {
       cases.push_back(std::move(one));
@@ -246,10 +271,12 @@ int run_catch2(int argc, char** argv) {
 Seed test_seed(std::uint64_t sequence) { return {Catch::getSeed(), sequence}; }
 
 void skip_unless(const CaseFilter& filter) {
+  check(filter.category == Category::quick, "skip_unless: cases are chosen before they run, so tag this one [{}]",
+        filter.category);
   if (const auto reason = filter.skip_reason(this_platform()))
     SKIP(*reason);
-  if (const Category category = filter.category_on(this_platform()); !options().selects(category))
-    SKIP("it is in the category " + to_string(category));
+  if (filter.category_on(this_platform()) == Category::known_bug && !options().selects(Category::known_bug))
+    SKIP("it is in the category known_bug");
 }
 
 void save_text(const std::string& path, const std::string& text) {

@@ -11,7 +11,8 @@ export namespace weft {
 /// Returns a seed that follows Catch2's `--rng-seed`.
 [[nodiscard]] Seed test_seed(std::uint64_t sequence = 0);
 
-/// Skips the running case unless the filter lets it run here, in one of the categories that were asked for.
+/// Skips the running case unless the filter lets it run here, or if it is a known bug here and those were not asked
+/// for. Any other category must be a tag, and throws.
 void skip_unless(const CaseFilter& filter);
 
 } // namespace weft

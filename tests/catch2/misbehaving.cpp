@@ -55,3 +55,14 @@ TEST_CASE("many devices", "[multi_gpu]") {
 TEST_CASE("slow", "[nightly][choice]") { SUCCEED(); }
 TEST_CASE("buggy", "[choice][known_bug:gfx000,Linux]") { SUCCEED(); }
 TEST_CASE("elsewhere", "[choice][arch:gfx000]") { FAIL(); }
+
+TEST_CASE("nightly bug", "[several][nightly][known_bug]") { FAIL(); }
+TEST_CASE("two categories", "[several][nightly][multi_gpu]") {
+  weft::skip_unless({.predicate = [](const auto&) { return true; }});
+  SUCCEED();
+}
+TEST_CASE("ruled out", "[several][nightly]") {
+  weft::skip_unless({.predicate = [](const auto&) { return false; }});
+  FAIL();
+}
+TEST_CASE("late category") { weft::skip_unless({.category = weft::Category::nightly}); }

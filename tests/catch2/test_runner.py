@@ -28,7 +28,19 @@ expect(["many devices"], 4, "needs 99 devices")
 expect(["[choice]"], 0, "1 passed, 0 failed, 2 skipped", "buggy: it is in the category known_bug", "only on gfx000")
 expect(["[choice]", "--category", "KNOWN_BUG"], 0, "slow: it is in the category nightly", "1 passed")
 expect(["--category", "weekly"], 1, '"weekly" is no category')
-expect(["--list-for-ctest"], 0, "([=[buggy]=] PROPERTIES LABELS known_bug", "([=[leak]=] PROPERTIES LABELS quick")
+expect(["[several]"], 0, "1 passed, 0 failed, 2 skipped", "its predicate rules this platform out")
+for category in ["nightly", "multi_gpu"]:
+    expect(["[several]", "--category", category], 0, "1 passed, 0 failed")
+expect(["[several]", "--category", "known_bug"], 1, "FAILED: nightly bug")
+expect(["late category"], 1, "tag this one [nightly]")
+for shard in "012":
+    sharded = ["slow,kept,two categories", "--shard-count", "3", "--shard-index", shard]
+    expect(sharded, 0, "1 passed, 0 failed")
+    expect([*sharded, "--no-isolation"], 0, "test case")
+expect(["-#", "[#misbehaving][choice]"], 0, "1 passed, 0 failed, 2 skipped")
+expect(["[crash]", "--order", "decl", "--abort"], 1, "0 passed, 1 failed")
+expect(["slow,missing", "-w", "UnmatchedTestSpec"], 1, "no case matches")
+expect(["--list-for-ctest"], 0, "[=[buggy]=] PROPERTIES LABELS [=[known_bug]=]", "LABELS [=[multi_gpu;nightly]=]")
 
 with tempfile.TemporaryDirectory() as folder:
     expect(["mismatch", "--rng-seed", "77", "--save-failures", folder], 1, "only columns 64 to 66", "--rng-seed 77")
