@@ -5,12 +5,13 @@ import weft.prelude.standard;
 namespace weft {
 namespace {
 
-/// Returns the bytes of a red zone. They are NaN as any float of 16 bits or more, and differ from tag to tag.
-std::vector<std::uint8_t> zone_pattern(std::uint8_t tag, std::size_t offset, std::size_t bytes) {
-  const auto low = static_cast<std::uint8_t>(0xc0 + tag);
-  const std::uint8_t word[] = {low, 0xff, low, 0xff, low, 0xff, static_cast<std::uint8_t>(0xf8 + tag % 7), 0xff};
-  return ranges::views::indices(offset, offset + bytes) |
-         ranges::views::transform([&](std::size_t at) { return word[at % sizeof word]; }) | ranges::to_vector;
+/// Returns the bytes of a red zone, which differ from tag to tag. They are a signalling NaN as `float` or `BFloat16`,
+/// NaN as `Half`, and about -1e306 as `double`.
+std::vector<std::uint8_t> zone_pattern(std::uint8_t tag, std::size_t bytes) {
+  std::vector<std::uint8_t> pattern(bytes, 0xff);
+  for (std::size_t at = 0; at < bytes; at += 2)
+    pattern[at] = 0x80 + tag;
+  return pattern;
 }
 
 /// Puts a red zone on each side of every block, and fills the block with a byte that makes any wider float NaN.
@@ -31,8 +32,9 @@ public:
     const std::scoped_lock lock{mutex_};
     const ScopedStream scope{own_stream_};
     const Origin origin{bytes, where, next_poison_tag()};
-    copy(zone_pattern(origin.tag, 0, zone), Span{base, zone});
-    copy(zone_pattern(origin.tag, bytes, zone), Span{base + zone + bytes, zone});
+    const auto pattern = zone_pattern(origin.tag, zone);
+    copy(pattern, Span{base, zone});
+    copy(pattern, Span{base + zone + bytes, zone});
     fill_bytes(Span{base + zone, bytes}, 0xff);
     origins_.insert_or_assign(base + zone, origin);
     return base + zone;
@@ -68,7 +70,7 @@ private:
     std::vector<std::uint8_t> bytes(zone.size());
     const ScopedStream scope{own_stream_};
     copy(zone, bytes);
-    const auto intact = zone_pattern(origin.tag, before ? 0 : origin.bytes, zone.size());
+    const auto intact = zone_pattern(origin.tag, zone.size());
     for (const auto [byte, pattern] : ranges::views::zip(bytes, intact))
       byte ^= pattern;
     if (before)

@@ -55,17 +55,24 @@ struct RawElement {
 /// Returns a number from 1 to 31, each in turn.
 std::uint8_t next_poison_tag();
 
-/// Floats are poisoned with NaN. Where the type has several, fresh elements get their own, and so does each tensor:
-/// arithmetic keeps a NaN's payload, so a stray write of a stray read would otherwise change nothing.
+/// Floats are poisoned with NaN. Where the type has several, it is a signalling one, which any arithmetic changes, and
+/// each tensor and its fresh elements get their own, so that a stray copy between two red zones shows.
 template <class T>
 constexpr RawElement<sizeof(T)> poison_of(std::uint8_t tag, bool fresh) {
-  constexpr bool is_float = FloatNumber<T> || ComplexNumber<T>;
-  if constexpr (is_float && sizeof(T) == 1)
-    return std::bit_cast<RawElement<1>>(convert<T>(std::numeric_limits<float>::quiet_NaN()));
+  const int payload = tag << 1 | (fresh && sizeof(T) > 1 ? 1 : 0);
   RawElement<sizeof(T)> poison{};
-  for (std::uint8_t& byte : poison.bytes)
-    byte = is_float ? 0xff : 0xa5;
-  poison.bytes[0] ^= tag << 1 | (fresh && sizeof(T) > 1 ? 1 : 0);
+  if constexpr (!FloatNumber<T> && !ComplexNumber<T>) {
+    for (std::uint8_t& byte : poison.bytes)
+      byte = 0xa5;
+    poison.bytes[0] ^= payload;
+  } else if constexpr (sizeof(T) == 1) {
+    poison = std::bit_cast<RawElement<1>>(convert<T>(std::numeric_limits<float>::quiet_NaN()));
+  } else {
+    using Real = detail::RealOf<T>;
+    const std::uint64_t bits = ~std::uint64_t{0} << (std::numeric_limits<Real>::digits - 1) | payload;
+    for (std::size_t byte = 0; byte < sizeof(T); ++byte)
+      poison.bytes[byte] = bits >> byte % sizeof(Real) * 8;
+  }
   return poison;
 }
 

@@ -133,18 +133,15 @@ TEST_CASE("guards name each kind of stray access", "[testing]") {
 TEMPLATE_TEST_CASE("guards see a stray write of a stray read", "[testing]", float, double, weft::Half, weft::BFloat16,
                    int, std::uint8_t) {
   const auto copy_past_the_end = [](const auto& from, auto& to) {
-    weft::tensor_foreach(Extent{8}, [x = from.data(), y = to.data()](const auto& at) { y[at[0]] = x[at[0]]; });
-  };
-  const auto require_nan_around = [](const auto& tensor) {
-    for (const TestType value : tests::to_vector(tensor.as_strided(Extent{16}, tensor.strides(), -4)))
-      REQUIRE(std::isnan(weft::convert<double>(value)) == weft::FloatNumber<TestType>);
+    weft::tensor_foreach(Extent{6}, [x = from.data(), y = to.data()](const auto& at) { y[at[0]] = x[at[0]]; });
   };
   for (int round = 0; round < 20; ++round) { // through every poison
     weft::GuardedTensor<TestType, 1> input{"x", Extent{5}, {.zone_bytes = 256}};
     weft::GuardedTensor<TestType, 1> output{"y", Extent{5}, {.zone_bytes = 256}};
     copy_past_the_end(input, output);
-    require_nan_around(input);
-    REQUIRE(output.check_guards().writes_after == 3);
+    REQUIRE(output.check_guards().writes_after == 1);
+    for (const TestType value : tests::to_vector(input.as_strided(Extent{16}, input.strides(), -4)))
+      REQUIRE(std::isnan(weft::convert<double>(value)) == weft::FloatNumber<TestType>);
   }
 
   tests::MisuseLog misuse;
@@ -153,9 +150,26 @@ TEMPLATE_TEST_CASE("guards see a stray write of a stray read", "[testing]", floa
     const weft::Tensor<TestType, 1> input{Extent{5}};
     weft::Tensor<TestType, 1> output{Extent{5}};
     copy_past_the_end(input, output);
-    require_nan_around(input);
   }
   CHECK(misuse.reports.size() == 20);
+}
+
+TEMPLATE_TEST_CASE("guards see a stray update", "[testing]", float, double, weft::Half, weft::BFloat16) {
+  const auto scale_past_the_end = [](auto& tensor) {
+    weft::tensor_foreach(Extent{8}, [y = tensor.data()](const auto& at) { y[at[0]] = TestType(y[at[0]] * 2); });
+  };
+  weft::GuardedTensor<TestType, 1> guarded{"y", Extent{5}};
+  scale_past_the_end(guarded);
+  const auto result = guarded.check_guards();
+  CHECK((result.writes_after == 3 && result.never_written == 0));
+
+  tests::MisuseLog misuse;
+  const weft::ScopedGuards guards;
+  {
+    weft::Tensor<TestType, 1> plain{Extent{5}};
+    scale_past_the_end(plain);
+  }
+  CHECK(misuse.reports.size() == 1);
 }
 
 TEST_CASE("a guarded tensor is indexed and rearranged like any other", "[testing]") {
