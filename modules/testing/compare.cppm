@@ -15,20 +15,30 @@ inline constexpr bool is_option = false;
 template <template <class> class Option, class X>
 inline constexpr bool is_option<Option, Option<X>> = true;
 
-/// Returns the view of the option of a kind, broadcast to the shape, or `Absent`.
-template <template <class> class Option, std::size_t Rank>
-Absent option_view(const auto& /*executor*/, const Extent<Rank>& /*shape*/) {
+/// Returns the tensor of the option of a kind where the executor can read it: a view, an uploaded copy, or `Absent`.
+template <template <class> class Option>
+Absent option_tensor(const auto& /*executor*/) {
   return {};
 }
 
-template <template <class> class Option, std::size_t Rank, class First>
-auto option_view(const auto& executor, const Extent<Rank>& shape, const First& first, const auto&... rest) {
-  if constexpr (is_option<Option, First>) {
-    detail::prepare(executor, first.tensor);
-    return broadcast_to(first.tensor.view(), shape);
+template <template <class> class Option, Executor On, class First>
+auto option_tensor(const On& executor, const First& first, const auto&... rest) {
+  if constexpr (!is_option<Option, First>) {
+    return option_tensor<Option>(executor, rest...);
+  } else if constexpr (!std::same_as<On, Cpu> && OnHost<std::remove_cvref_t<decltype(first.tensor)>>) {
+    return to_device(executor, first.tensor);
   } else {
-    return option_view<Option>(executor, shape, rest...);
+    detail::prepare(executor, first.tensor);
+    return first.tensor.view();
   }
+}
+
+template <class Held, std::size_t Rank>
+auto option_view(const Held& held, const Extent<Rank>& shape) {
+  if constexpr (std::same_as<Held, Absent>)
+    return held;
+  else
+    return broadcast_to(held.view(), shape);
 }
 
 template <class View>
@@ -272,8 +282,10 @@ Comparison<detail::tensor_rank<const Actual>> compare(const On& executor, const 
           rule.tolerance.relative);
 
     detail::prepare(executor, actual, expected);
-    const auto bounds = option_view<Bounds>(executor, shape, options...);
-    const auto mask = option_view<Mask>(executor, shape, options...);
+    const auto held_bounds = option_tensor<Bounds>(executor, options...);
+    const auto held_mask = option_tensor<Mask>(executor, options...);
+    const auto bounds = option_view(held_bounds, shape);
+    const auto mask = option_view(held_mask, shape);
     return Comparer<On, TensorView<const A, rank, detail::SpaceOf<const Actual>>,
                     TensorView<const E, rank, detail::SpaceOf<const Expected>>, std::remove_const_t<decltype(bounds)>,
                     std::remove_const_t<decltype(mask)>>{executor, actual.view(), expected.view(), bounds, mask,

@@ -141,3 +141,11 @@ TEST_CASE("the bounds allow for underflow, and for the type that holds the resul
   weft::transform_tensor(reference.values, rounded, [](double value) { return value * (1 + 0x1p-10); });
   CHECK(!weft::compare(rounded, reference).passed());
 }
+
+TEST_CASE("a reference and a mask on the host judge a result on the device", "[testing]") {
+  const auto input = weft::to_host(tests::on_device<float>({1, 1}));
+  const auto mask = weft::to_host(tests::on_device<int>({1, 0}));
+  const auto actual = tests::on_device<float>({0.5, 0.25});
+  CHECK(weft::compare(actual, weft::reference_softmax(input)).first_mismatch() == Extent{1});
+  CHECK(weft::compare(actual, weft::reference_softmax(input), weft::Mask{mask}).passed());
+}
