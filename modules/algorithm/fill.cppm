@@ -126,9 +126,8 @@ concept ValueFunction =
     detail::ConvertsTo<std::remove_cvref_t<std::invoke_result_t<const Function&, const Extent<Rank>&>>, T>;
 
 /// A lambda can convert to `bool`, but is no value.
-template <class Value, class X>
-concept ValueFor =
-    detail::ConvertsTo<Value, detail::ElementOf<X>> && !detail::IndexFunction<Value, detail::tensor_rank<X>>;
+template <class Value, class T, std::size_t Rank>
+concept ValueFor = detail::ConvertsTo<Value, T> && !detail::IndexFunction<Value, Rank>;
 
 } // namespace weft
 
@@ -153,12 +152,13 @@ void fill_tensor(X&& tensor, const Function& function) {
 
 /// Sets each element to `value`.
 template <WritableTensor X>
-void fill_tensor(const Executor auto& executor, X&& tensor, const ValueFor<X> auto& value) {
+void fill_tensor(const Executor auto& executor, X&& tensor,
+                 const ValueFor<detail::ElementOf<X>, detail::tensor_rank<X>> auto& value) {
   fill_tensor(executor, tensor, Constant{convert<detail::ElementOf<X>>(value)});
 }
 
 template <WritableTensor X>
-void fill_tensor(X&& tensor, const ValueFor<X> auto& value) {
+void fill_tensor(X&& tensor, const ValueFor<detail::ElementOf<X>, detail::tensor_rank<X>> auto& value) {
   fill_tensor(detail::executor_for(tensor), tensor, value);
 }
 
@@ -176,6 +176,17 @@ void fill_tensor(const Executor auto& executor, const NestedView<T, Rank, Space>
 template <class T, std::size_t Rank, class Space, ValueFunction<T, Rank> Function>
 void fill_tensor(const NestedView<T, Rank, Space>& view, const Function& function) {
   fill_tensor(detail::default_executor<Space>(), view, function);
+}
+
+template <class T, std::size_t Rank, class Space>
+void fill_tensor(const Executor auto& executor, const NestedView<T, Rank, Space>& view,
+                 const ValueFor<T, Rank> auto& value) {
+  fill_tensor(executor, view, Constant{convert<T>(value)});
+}
+
+template <class T, std::size_t Rank, class Space>
+void fill_tensor(const NestedView<T, Rank, Space>& view, const ValueFor<T, Rank> auto& value) {
+  fill_tensor(detail::default_executor<Space>(), view, value);
 }
 
 /// Sets each element of an owner's `buffer()`, padding too, to `function(offset in the buffer)`.

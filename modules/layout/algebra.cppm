@@ -159,7 +159,8 @@ export namespace weft {
   WeightedLeaf previous{.length = 1, .stride = 1, .weight = 0};
   for (const WeightedLeaf& leaf : by_stride(coalesce(layout))) {
     check(leaf.stride % previous.stride == 0 && leaf.stride / previous.stride >= previous.length,
-          "left_inverse: the leaves of {} repeat, descend or interleave", layout);
+          "left_inverse: each stride of {} must be a positive multiple of the next smaller, and clear its leaf",
+          layout);
     inverse.push_back({.length = leaf.stride / previous.stride, .stride = previous.weight});
     previous = leaf;
   }

@@ -97,7 +97,7 @@ template <TensorLike X>
 inline constexpr std::size_t tensor_rank = ViewOf<X>::rank;
 
 template <class T, std::size_t Rank, class Space>
-[[nodiscard]] Footprint footprint_of(const TensorView<T, Rank, Space>& view) {
+[[nodiscard]] constexpr Footprint footprint_of(const TensorView<T, Rank, Space>& view) {
   return {reinterpret_cast<Index>(view.data()), sizeof(T), view.shape().data(), view.strides().data(), Rank};
 }
 } // namespace detail
@@ -116,7 +116,7 @@ concept Viewable = TensorLike<X> && requires(X&& x) { std::forward<X>(x).view();
 
 /// Returns whether the two share a byte. Cautious: "no" is certain, and so is "yes" unless the search gives up.
 template <TensorLike A, TensorLike B>
-[[nodiscard]] bool overlaps(const A& a, const B& b) {
+[[nodiscard]] constexpr bool overlaps(const A& a, const B& b) {
   return a.view().numel() > 0 && b.view().numel() > 0 &&
          detail::footprints_meet<detail::tensor_rank<A> + detail::tensor_rank<B> + 2>(detail::footprint_of(a.view()),
                                                                                       detail::footprint_of(b.view()));

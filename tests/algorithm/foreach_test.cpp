@@ -155,6 +155,8 @@ TEST_CASE("fill_tensor takes a value in place of a function", "[algorithm]") {
   weft::fill_tensor(halves, 2);
   weft::fill_tensor(weft::select(halves, 1, 0), 0.5);
   CHECK(weft::sum(halves) == 25.5);
+  weft::fill_tensor(weft::nested_view<2>(halves, weft::NestedLayout{{3, 5}, {1, 3}}), 1);
+  CHECK(weft::sum(halves) == 15);
   weft::Tensor<bool, 1, weft::HostSpace> flags{Extent{4}};
   weft::fill_tensor(flags, [](const Extent<1>& at) { return at[0] == 1; });
   CHECK(weft::sum(flags) == 1);

@@ -146,3 +146,14 @@ TEST_CASE("views convert to and from mdspan", "[io]") {
   CHECK(weft::to_mdspan<stdex::mdspan<int, Plane, stdex::layout_left>>(turned)(2, 0) == 2);
   CHECK_REFUSED("use layout_stride", weft::to_mdspan<stdex::mdspan<int, Plane>>(turned));
 }
+
+TEST_CASE("a negative stride keeps its sign through DLPack", "[io]") {
+  std::vector<int> values{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
+  const auto turned = weft::transpose(weft::flip(weft::host_view(values.data(), Layout{Extent{3, 4}}), 1));
+  const weft::DlpackTensor<int, 2, weft::HostSpace> back{weft::to_dlpack(turned)};
+  const auto address = [&](weft::Index row, weft::Index column) {
+    return reinterpret_cast<const char*>(&back[{row, column}]);
+  };
+  CHECK((address(1, 0) - address(0, 0) == -4 && address(0, 1) - address(0, 0) == 16));
+  CHECK(tests::to_vector(back) == std::vector{3, 7, 11, 2, 6, 10, 1, 5, 9, 0, 4, 8});
+}

@@ -102,3 +102,11 @@ TEST_CASE("an emulated kernel may not touch a host view", "[tensor]") {
   weft::tensor_foreach(host.shape(), [view = host.view()](const auto& at) { view[at] = 1; });
   CHECK_REFUSED("a kernel touched an element of a host view", weft::synchronize());
 }
+
+TEST_CASE("a kernel can ask whether views overlap", "[tensor]") {
+  weft::Tensor<int, 1> answers{Extent{4}};
+  weft::fill_tensor(answers, [all = answers.view()](const auto& at) {
+    return weft::overlaps(weft::slice(all, 0, 0, {}, 2), weft::select(all, 0, at[0]));
+  });
+  CHECK(tests::to_vector(answers) == std::vector{1, 0, 1, 0});
+}
