@@ -57,6 +57,8 @@ if(NOT WEFT_PLATFORM STREQUAL "host" AND NOT WEFT_LINT_ONLY)
     set(architectures ${WEFT_GPU_ARCHITECTURES})
   endif()
   list(JOIN architectures "," architectures)
+  # Kernels are optimised unless a flag says otherwise, as nvcc's are. libstdc++'s assertions call abort, which a GPU lacks.
+  list(APPEND offload_flags -Xarch_device -O3 -Xarch_device -Wp,-U_GLIBCXX_ASSERTIONS,-D_GLIBCXX_NO_ASSERTIONS)
   list(JOIN offload_flags "\"\n\"" offload_flags)
   set(flags_file "${CMAKE_CURRENT_BINARY_DIR}/offload.rsp")
   file(CONFIGURE OUTPUT "${flags_file}" CONTENT "\"${offload_flags}\"\n")

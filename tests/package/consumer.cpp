@@ -5,6 +5,8 @@ import weft;
 
 static_assert(weft::version >= weft::Version{0, 1, 0});
 
+bool debugged_kernel_works();
+
 int main() {
   weft::Tensor<float, 1> values{weft::Extent{50'001}};
   weft::fill_random(values, weft::Normal{1, 2}, weft::Seed{42, 7});
@@ -19,5 +21,5 @@ int main() {
   std::uint64_t hash = 0xcbf2'9ce4'8422'2325;
   for (const std::byte byte : std::as_bytes(std::span{host.buffer()}))
     hash = (hash ^ static_cast<std::uint64_t>(byte)) * 0x100'0000'01b3;
-  return result.passed() && hash == 0x840e'd6b8'fd50'902d ? 0 : 1;
+  return result.passed() && hash == 0x840e'd6b8'fd50'902d && debugged_kernel_works() ? 0 : 1;
 }
