@@ -14,9 +14,10 @@ if(TARGET core_test)
   message(FATAL_ERROR "weft's own tests are part of a user's build")
 endif()
 
-add_executable(my_test consumer.cpp debugged.cpp)
+add_executable(my_test consumer.cpp)
 target_link_libraries(my_test PRIVATE weft::weft)
 weft_enable_kernels(my_test)
 # Flags under which a seed must still give the same bits.
 set_property(SOURCE consumer.cpp PROPERTY COMPILE_OPTIONS -O2 -march=native -ffp-contract=fast)
+target_sources(my_test PRIVATE debugged.cpp)
 set_property(SOURCE debugged.cpp PROPERTY COMPILE_OPTIONS -O0 -g -D_GLIBCXX_ASSERTIONS)
