@@ -41,6 +41,7 @@ expect(["-#", "[#misbehaving][choice]"], 0, "1 passed, 0 failed, 2 skipped")
 expect(["[crash]", "--order", "decl", "--abort"], 1, "0 passed, 1 failed")
 expect(["slow,missing", "-w", "UnmatchedTestSpec"], 1, "no case matches")
 expect(["--list-for-ctest"], 0, "[=[buggy]=] PROPERTIES LABELS [=[known_bug]=]", "LABELS [=[multi_gpu;nightly]=]")
+expect(["--list-for-ctest"], 0, "([=[leak]=] PROPERTIES LABELS [=[quick]=]")
 
 with tempfile.TemporaryDirectory() as folder:
     expect(["mismatch", "--rng-seed", "77", "--save-failures", folder], 1, "only columns 64 to 66", "--rng-seed 77")

@@ -1,5 +1,6 @@
 #include "catch.hpp"
 
+#include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include <algorithm>
@@ -132,16 +133,20 @@ TEST_CASE("guards name each kind of stray access", "[testing]") {
 
 TEMPLATE_TEST_CASE("guards see a stray write of a stray read", "[testing]", float, double, weft::Half, weft::BFloat16,
                    int, std::uint8_t) {
-  const auto copy_past_the_end = [](const auto& from, auto& to) {
-    weft::tensor_foreach(Extent{6}, [x = from.data(), y = to.data()](const auto& at) { y[at[0]] = x[at[0]]; });
+  const weft::Index strays = GENERATE(1, 3);
+  const auto copy_past_the_end = [&](const auto& from, auto& to) {
+    weft::tensor_foreach(Extent{5 + strays}, [x = from.data(), y = to.data()](const auto& at) { y[at[0]] = x[at[0]]; });
+  };
+  const auto require_nan_around = [](const auto& tensor) {
+    for (const TestType value : tests::to_vector(tensor.as_strided(Extent{16}, tensor.strides(), -4)))
+      REQUIRE(std::isnan(weft::convert<double>(value)) == weft::FloatNumber<TestType>);
   };
   for (int round = 0; round < 20; ++round) { // through every poison
     weft::GuardedTensor<TestType, 1> input{"x", Extent{5}, {.zone_bytes = 256}};
     weft::GuardedTensor<TestType, 1> output{"y", Extent{5}, {.zone_bytes = 256}};
     copy_past_the_end(input, output);
-    REQUIRE(output.check_guards().writes_after == 1);
-    for (const TestType value : tests::to_vector(input.as_strided(Extent{16}, input.strides(), -4)))
-      REQUIRE(std::isnan(weft::convert<double>(value)) == weft::FloatNumber<TestType>);
+    require_nan_around(input);
+    REQUIRE(output.check_guards().writes_after == strays);
   }
 
   tests::MisuseLog misuse;
@@ -150,6 +155,13 @@ TEMPLATE_TEST_CASE("guards see a stray write of a stray read", "[testing]", floa
     const weft::Tensor<TestType, 1> input{Extent{5}};
     weft::Tensor<TestType, 1> output{Extent{5}};
     copy_past_the_end(input, output);
+    if constexpr (std::same_as<TestType, double>) { // no pattern is both NaN as double and signalling as each float
+      const auto around = tests::to_vector(input.as_strided(Extent{16}, input.strides(), -4));
+      for (std::size_t at = 0; at < around.size(); ++at)
+        REQUIRE((at >= 4 && at < 9 ? std::isnan(around[at]) : around[at] < -1e306));
+    } else {
+      require_nan_around(input);
+    }
   }
   CHECK(misuse.reports.size() == 20);
 }
