@@ -100,7 +100,6 @@ void fill_runs(T* data, const Layout<Rank>& layout, const Function& function) {
   using Filler = RunFiller<fastest, T, Rank,
                            std::conditional_t<std::is_trivially_copyable_v<Function>, Function, const Function&>>;
   const bool streams = layout.numel() * Index{sizeof(T)} >= detail::plan_limits().streamed_bytes &&
-
                        reinterpret_cast<std::uintptr_t>(data) % sizeof(T) == 0 &&
                        (Left ? is_packed(transpose(layout)) : is_packed(layout));
   for_each_piece(layout.numel(), 4096, [&](Index begin, Index end) {

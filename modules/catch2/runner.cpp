@@ -222,7 +222,7 @@ int run_selected(Catch::Session& session, char** argv) {
     if (only || options().list_for_ctest) {
       if (!only || one.name == only)
         cases.push_back(std::move(one));
-    } else if (const auto reason = one.skip_reason(); reason) {
+    } else if (const auto reason = one.skip_reason()) {
       std::cerr << "SKIPPED: " << one.name << ": " << *reason << '\n';
       ++skipped;
     } else {

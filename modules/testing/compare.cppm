@@ -256,9 +256,9 @@ Comparison<detail::tensor_rank<const Actual>> compare(const On& executor, const 
         expected.view().shape());
 
   constexpr bool uploads = !std::same_as<On, Cpu>;
-  if constexpr (uploads && std::same_as<detail::SpaceOf<const Actual>, HostSpace>) {
+  if constexpr (uploads && OnHost<Actual>) {
     return compare(executor, to_device(executor, actual), expected, options...);
-  } else if constexpr (uploads && std::same_as<detail::SpaceOf<const Expected>, HostSpace>) {
+  } else if constexpr (uploads && OnHost<Expected>) {
     return compare(executor, actual, to_device(executor, expected), options...);
   } else {
     Rule rule{default_tolerance<A>.relative >= default_tolerance<E>.relative ? default_tolerance<A>
