@@ -26,17 +26,17 @@ struct alignas(64) BlockRecord {
   std::uintptr_t dirty_begin = 0;
   std::uintptr_t dirty_end = 0;
 
-  [[nodiscard]] std::uintptr_t end() const { return address + size; }
-  [[nodiscard]] bool is_dirty() const { return dirty_begin < dirty_end; }
-  [[nodiscard]] bool is_whole_chunk() const { return before == no_block && after == no_block; }
+  [[nodiscard]] inline std::uintptr_t end() const { return address + size; }
+  [[nodiscard]] inline bool is_dirty() const { return dirty_begin < dirty_end; }
+  [[nodiscard]] inline bool is_whole_chunk() const { return before == no_block && after == no_block; }
 };
 
 class BlockRecords {
 public:
-  BlockRecord& operator[](BlockId id) { return records_[id]; }
+  inline BlockRecord& operator[](BlockId id) { return records_[id]; }
 
   /// May move the records.
-  BlockId add(const BlockRecord& record) {
+  inline BlockId add(const BlockRecord& record) {
     if (spare_ == no_block) {
       records_.push_back(record);
       return static_cast<BlockId>(records_.size() - 1);
@@ -46,7 +46,7 @@ public:
     return id;
   }
 
-  void remove(BlockId id) { records_[id].after = std::exchange(spare_, id); }
+  inline void remove(BlockId id) { records_[id].after = std::exchange(spare_, id); }
 
 private:
   std::vector<BlockRecord> records_{1}; // record 0 absorbs writes to a missing neighbour
@@ -65,7 +65,7 @@ public:
   }
 
   /// Returns the block's slot, which holds `no_block` if there is none.
-  std::size_t find(std::uintptr_t address, BlockRecords& records) const {
+  inline std::size_t find(std::uintptr_t address, BlockRecords& records) const {
     const std::uint32_t wanted = hash(address);
     std::size_t at = wanted & mask();
     while (slots_[at].id != no_block && (slots_[at].hash != wanted || records[slots_[at].id].address != address))
@@ -73,7 +73,7 @@ public:
     return at;
   }
 
-  [[nodiscard]] BlockId operator[](std::size_t slot) const { return slots_[slot].id; }
+  [[nodiscard]] inline BlockId operator[](std::size_t slot) const { return slots_[slot].id; }
 
   /// Closes the hole with later entries that a search would otherwise no longer reach.
   void erase(std::size_t hole) {
@@ -90,11 +90,11 @@ private:
     BlockId id = no_block;
   };
 
-  static std::uint32_t hash(std::uintptr_t address) {
+  static inline std::uint32_t hash(std::uintptr_t address) {
     return static_cast<std::uint32_t>((address ^ address >> 21) * 0x9e37'79b9'7f4a'7c15 >> 32);
   }
 
-  [[nodiscard]] std::size_t mask() const { return slots_.size() - 1; }
+  [[nodiscard]] inline std::size_t mask() const { return slots_.size() - 1; }
 
   void place(Slot slot) {
     std::size_t at = slot.hash & mask();

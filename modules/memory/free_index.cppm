@@ -11,7 +11,7 @@ public:
   FreeIndex(BlockRecords& records, std::size_t granularity)
       : records_{&records}, granule_bits_{std::countr_zero(granularity)} {}
 
-  [[nodiscard]] bool empty() const { return used_groups_ == 0; }
+  [[nodiscard]] inline bool empty() const { return used_groups_ == 0; }
 
   void insert(BlockId id) {
     const std::size_t bin = bin_of(at(id).size);

@@ -19,11 +19,11 @@ public:
     lists_.push_back({std::nullopt, std::make_unique<FreeIndex>(records_, granularity)});
   }
 
-  BlockRecord& operator[](BlockId id) { return records_[id]; }
+  inline BlockRecord& operator[](BlockId id) { return records_[id]; }
   [[nodiscard]] Owner owner_count() const { return static_cast<Owner>(lists_.size()); }
 
   /// Returns the stream's free list, or `anyone` if it has none.
-  [[nodiscard]] Owner find_owner(const StreamRef* stream) const {
+  [[nodiscard]] inline Owner find_owner(const StreamRef* stream) const {
     if (stream != nullptr)
       for (Owner owner = 1; owner < lists_.size(); ++owner)
         if (lists_[owner].stream == *stream)
@@ -93,7 +93,7 @@ public:
   ///
   /// Programs soon ask again for the sizes that they free, so the last few blocks are only parked: they stay
   /// whole and in the table of addresses. All other calls need `file_parked` first.
-  [[gnu::always_inline]] bool give_back(std::uintptr_t address, std::size_t bytes, const StreamRef* stream) {
+  [[gnu::always_inline]] inline bool give_back(std::uintptr_t address, std::size_t bytes, const StreamRef* stream) {
     const BlockId id = live_[live_.find(address, records_)];
     if (id == no_block || records_[id].owner != BlockRecord::live || records_[id].size - records_[id].slack != bytes)
       return false;
@@ -111,7 +111,8 @@ public:
   }
 
   /// Revives a parked block of exactly `size` that the stream may use at once. Returns 0 if there is none.
-  std::uintptr_t take_parked(std::size_t bytes, std::size_t size, std::size_t alignment, const StreamRef* stream) {
+  inline std::uintptr_t take_parked(std::size_t bytes, std::size_t size, std::size_t alignment,
+                                    const StreamRef* stream) {
     for (std::size_t at = parked_count_; at-- > 0;) {
       const auto [id, owner] = parked_[at];
       BlockRecord& block = records_[id];
@@ -194,7 +195,7 @@ public:
     return idle;
   }
 
-  void set_poisoned(std::uintptr_t address, std::size_t size, bool poisoned) const {
+  inline void set_poisoned(std::uintptr_t address, std::size_t size, bool poisoned) const {
     if (__has_feature(address_sanitizer) && poisons_)
       (poisoned ? poison : unpoison)(reinterpret_cast<const void*>(address), size);
   }
@@ -216,7 +217,7 @@ private:
   FreeIndex& index(Owner owner) { return *lists_[owner].index; }
 
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a list with blocks has a stream
-  const StreamRef& stream_of(Owner owner) { return *lists_[owner & ~withdrawn].stream; }
+  inline const StreamRef& stream_of(Owner owner) { return *lists_[owner & ~withdrawn].stream; }
 
   std::vector<BlockId> withdraw_all(Owner owner) {
     std::vector<BlockId> ids = index(owner).all();
