@@ -18,11 +18,11 @@ using CopyWord = std::conditional_t<Bytes == 16, detail::Packet<std::uint32_t, 4
 template <class Word>
 struct TileKernel {
   static constexpr std::uint32_t per_chunk = chunk_bytes / sizeof(Word);
+  static constexpr std::uint32_t per_column = places_per_column(per_chunk);
   GpuTilePlan plan;
 
   WEFT_INLINE void operator()(const Block& block) const {
     std::byte* const shared = block.shared();
-    auto* const table = reinterpret_cast<std::uint32_t*>(shared + plan.table_offset);
 #pragma nounroll
     for (std::uint32_t tile = block.index(); tile < plan.tiles; tile += block.count()) {
       Index corner[2] = {plan.addresses[to_side], plan.addresses[from_side]};
@@ -41,14 +41,14 @@ struct TileKernel {
       Block::each_thread([&](std::uint32_t thread) {
         load(thread, corner[from_side], phase, shared);
         if (tile == block.index())
-          fill_table(thread, table);
+          fill_tables(thread, shared);
         detail::finish_shared_copies();
       });
       Block::barrier();
       Block::each_thread([&](std::uint32_t thread) {
-        store_chunks(thread, corner[to_side], phase + plan.origin, shared, table);
+        store_chunks(thread, corner[to_side], phase, shared);
         if (per_chunk > 1 && plan.has_edges)
-          store_edges(thread, corner[to_side], phase + plan.origin, shared);
+          store_edges(thread, corner[to_side], phase, shared);
       });
     }
   }
@@ -66,7 +66,7 @@ struct TileKernel {
       const Index from = corner + run.global + static_cast<std::int32_t>(into_run - lead);
       std::byte* const to = shared + swizzled(start - lead + into_run, plan.swizzle_shift);
       if (per_chunk == 1 || (from >= plan.source_begin && from + chunk_bytes <= plan.source_end)) [[likely]] {
-        detail::start_shared_copy(reinterpret_cast<const std::byte*>(from), to);
+        detail::start_shared_copy(reinterpret_cast<const std::byte*>(from), to, plan.dense_source);
         continue;
       }
 #pragma nounroll
@@ -75,16 +75,32 @@ struct TileKernel {
     }
   }
 
-  /// The table has a gap after each chunk's entries, so that neighbouring threads read different banks.
-  static constexpr std::uint32_t table_slot(std::uint32_t position) {
-    return per_chunk == 1 ? position : position + position / per_chunk;
+  /// Both tables count from the tile's lowest address in shared memory, so that no entry is negative there.
+  WEFT_INLINE void fill_tables(std::uint32_t thread, std::byte* shared) const {
+#pragma nounroll
+    for (std::uint32_t row = thread; row < plan.rows.count; row += block_threads) {
+      const TileLoops::Offsets offsets = plan.rows(row);
+      reinterpret_cast<RowEntry*>(shared + plan.row_table)[row] = offsets.global << 16 | (plan.origin + offsets.shared);
+    }
+#pragma nounroll
+    for (std::uint32_t entry = thread; entry < plan.segment_chunks.divisor() * per_column; entry += block_threads)
+      reinterpret_cast<PlaceEntry*>(shared + plan.place_table)[entry] = static_cast<PlaceEntry>(
+          plan.origin + plan.positions(entry / per_column * per_chunk + entry % per_column).shared);
   }
 
-  /// Notes where in shared memory each element of a segment lies.
-  WEFT_INLINE void fill_table(std::uint32_t thread, std::uint32_t* table) const {
-#pragma nounroll
-    for (std::uint32_t position = thread; position < plan.table_size; position += block_threads)
-      table[table_slot(position)] = plan.positions(position).shared;
+  struct Row {
+    Index address;
+    std::uint32_t base; ///< Plus the place of an element, its address in shared memory.
+  };
+
+  [[nodiscard]] WEFT_INLINE Row row_at(std::uint32_t row, Index corner, std::uint32_t phase,
+                                       const std::byte* shared) const {
+    const RowEntry entry = reinterpret_cast<const RowEntry*>(shared + plan.row_table)[row];
+    return {corner + (entry >> 16), static_cast<std::uint16_t>(entry) + phase - plan.origin};
+  }
+
+  [[nodiscard]] WEFT_INLINE const PlaceEntry* places_of(std::uint32_t column, const std::byte* shared) const {
+    return reinterpret_cast<const PlaceEntry*>(shared + plan.place_table) + std::size_t{column * per_column};
   }
 
   [[nodiscard]] WEFT_INLINE Word gather(const std::byte* shared, std::uint32_t address) const {
@@ -96,11 +112,11 @@ struct TileKernel {
     return static_cast<std::uint32_t>(-address & (chunk_bytes - 1)) / sizeof(Word);
   }
 
-  WEFT_INLINE void store_chunks(std::uint32_t thread, Index corner, std::uint32_t origin, const std::byte* shared,
-                                const std::uint32_t* table) const {
+  WEFT_INLINE void store_chunks(std::uint32_t thread, Index corner, std::uint32_t phase,
+                                const std::byte* shared) const {
     const std::uint32_t rows_at_once = block_threads / plan.segment_chunks;
     const std::uint32_t first_row = thread / plan.segment_chunks;
-    const std::uint32_t column = (thread - first_row * plan.segment_chunks.divisor()) * per_chunk;
+    const std::uint32_t column = thread - first_row * plan.segment_chunks.divisor();
     if (first_row >= rows_at_once)
       return;
 
@@ -109,22 +125,17 @@ struct TileKernel {
     std::uint32_t places_head = per_chunk;
 #pragma nounroll
     for (std::uint32_t row = first_row; row < plan.rows.count; row += rows_at_once) {
-      detail::Digits digits = plan.rows.radix(row);
-      const std::uint32_t segment = digits.next(plan.segments);
-      const TileLoops::Offsets run = plan.rows.follow(digits);
-      const Index start = corner + run.global;
-      const std::uint32_t head = head_of(start);
-      const std::uint32_t position = segment * plan.segment_chunks.divisor() * per_chunk + head + column;
-      if (position + per_chunk > plan.run)
+      const auto [address, base] = row_at(row, corner, phase, shared);
+      const std::uint32_t head = head_of(address);
+      const std::uint32_t position = head + column * per_chunk;
+      if (row >= plan.last_rows && position + per_chunk > plan.last_segment)
         continue;
       if (head != places_head) {
         places_head = head;
-        detail::each_lane<per_chunk>(
-            per_chunk, [&](std::uint32_t lane) { places[lane] = table[table_slot(head + column + lane)]; });
+        const PlaceEntry* const entries = places_of(column, shared) + head;
+        detail::each_lane<per_chunk>(per_chunk, [&](std::uint32_t lane) { places[lane] = entries[lane]; });
       }
-      const std::uint32_t base = origin + run.shared + segment * plan.segment_shared;
-      detail::store_repeatable(gather_chunk(shared, base, places),
-                               reinterpret_cast<void*>(start + position * Index{sizeof(Word)}));
+      detail::store_repeatable(gather_chunk(shared, base, places), reinterpret_cast<Word*>(address) + position);
     }
   }
 
@@ -144,21 +155,21 @@ struct TileKernel {
     }
   }
 
-  WEFT_INLINE void store_edges(std::uint32_t thread, Index corner, std::uint32_t origin,
-                               const std::byte* shared) const {
+  WEFT_INLINE void store_edges(std::uint32_t thread, Index corner, std::uint32_t phase, const std::byte* shared) const {
 #pragma nounroll
     for (std::uint32_t item = thread; item < plan.runs * plan.edge_elements.divisor(); item += block_threads) {
-      const std::uint32_t row = item / plan.edge_elements;
-      const std::uint32_t edge = item - row * plan.edge_elements.divisor();
-      detail::Digits digits = plan.rows.radix(row);
-      digits.next(plan.segments);
-      const TileLoops::Offsets run = plan.rows.follow(digits);
-      const Index start = corner + run.global;
-      const std::uint32_t head = std::min(head_of(start), plan.run);
-      const std::uint32_t position = edge < head ? edge : edge + (plan.run - head) / per_chunk * per_chunk;
-      if (position < plan.run)
-        detail::store_repeatable(gather(shared, origin + run.shared + plan.positions(position).shared),
-                                 reinterpret_cast<Word*>(start) + position);
+      const std::uint32_t run = item / plan.edge_elements;
+      std::uint32_t position = item - run * plan.edge_elements.divisor();
+      Row row = row_at(run, corner, phase, shared);
+      if (const std::uint32_t head = std::min(head_of(row.address), plan.last_segment); position >= head) {
+        position += (plan.last_segment - head) / per_chunk * per_chunk;
+        if (position >= plan.last_segment)
+          continue;
+        row = row_at(plan.last_rows + run, corner, phase, shared);
+      }
+      const std::uint32_t column = std::min(position / per_chunk, plan.segment_chunks.divisor() - 1);
+      detail::store_repeatable(gather(shared, row.base + places_of(column, shared)[position - column * per_chunk]),
+                               reinterpret_cast<Word*>(row.address) + position);
     }
   }
 };

@@ -24,9 +24,10 @@ public:
       return std::nullopt;
     plan_stores();
     choose_swizzle();
-    const Index table_bytes = 4 * (plan_.table_size + plan_.table_size / per_chunk_);
-    plan_.table_offset = static_cast<std::uint32_t>(tile_bytes);
-    plan_.shared_bytes = static_cast<std::uint32_t>(tile_bytes + table_bytes);
+    plan_.row_table = static_cast<std::uint32_t>(tile_bytes);
+    plan_.place_table = plan_.row_table + plan_.rows.count * sizeof(RowEntry);
+    plan_.shared_bytes =
+        plan_.place_table + plan_.segment_chunks.divisor() * places_per_column(per_chunk_) * sizeof(PlaceEntry);
     return plan_.shared_bytes <= most_shared_bytes ? std::optional{plan_} : std::nullopt;
   }
 
@@ -65,6 +66,7 @@ private:
     for (const detail::LoopAxis& axis : loop_.axes)
       (axis.strides[from_side] < 0 ? plan_.source_begin : plan_.source_end) +=
           (axis.length - 1) * axis.strides[from_side];
+    plan_.dense_source = plan_.source_end - plan_.source_begin < loop_.count() * word_ / 4 * 5;
 
     Index tiles = 1;
     for (const std::size_t axis : tile_.grid_order(loop_)) {
@@ -125,10 +127,9 @@ private:
     const Index even = ceil_div(chunks, ceil_div(chunks, most_chunks));
     const Index segment_chunks = std::min(round_up(even, period_chunks()), chunks);
     const Index segment = segment_chunks * per_chunk_;
-    plan_.run = static_cast<std::uint32_t>(run);
-    plan_.segments = static_cast<std::uint32_t>(ceil_div(chunks, segment_chunks));
+    const Index segments = ceil_div(chunks, segment_chunks);
+    plan_.last_segment = static_cast<std::uint32_t>(run - (segments - 1) * segment);
     plan_.segment_chunks = FastDivisor{static_cast<std::uint32_t>(segment_chunks)};
-    plan_.table_size = static_cast<std::uint32_t>(segment + per_chunk_ - 1);
     const Index edges = std::min(run, run % per_chunk_ + (is_aligned(to_side, run_axes) ? 0 : per_chunk_));
     plan_.has_edges = edges > 0;
     plan_.edge_elements = FastDivisor{static_cast<std::uint32_t>(std::max<Index>(edges, 1))};
@@ -136,7 +137,7 @@ private:
     for (const std::size_t axis : order | ranges::views::take(run_axes - 1))
       add_level(plan_.positions, tile_.lengths[axis], shared_strides_[axis], 0);
     const Index slowest_stride = shared_strides_[order[run_axes - 1]];
-    add_level(plan_.positions, ceil_div(std::max<Index>(run, plan_.table_size), step()), slowest_stride, 0);
+    add_level(plan_.positions, ceil_div(segment + per_chunk_ + 2, step()), slowest_stride, 0);
     seal(plan_.positions, 1);
 
     // Neighbouring rows are neighbours in the source, so that a warp reads the same shared words.
@@ -145,8 +146,10 @@ private:
       if (tile_.lengths[axis] > 1 && ranges::count_if(run_axis_list, [&](auto other) { return other == axis; }) == 0)
         add_level(plan_.rows, tile_.lengths[axis], shared_strides_[axis], stride(axis, to_side));
     plan_.runs = plan_.rows.count;
-    seal(plan_.rows, plan_.segments);
-    plan_.segment_shared = static_cast<std::int32_t>(segment / step() * slowest_stride);
+    if (segments > 1)
+      add_level(plan_.rows, segments, segment / step() * slowest_stride, segment * word_);
+    plan_.last_rows = plan_.rows.count - plan_.runs;
+    seal(plan_.rows, 1);
   }
 
   /// Tries each swizzle on the first elements that neighbouring threads gather, and keeps the one that hits most banks.
@@ -201,7 +204,7 @@ std::optional<GpuTilePlan> plan_gpu_tiles(const Loop& words, Tile* chosen) {
     costs = {.capacity_bytes = 2 * usual, .alignment_bytes = sector_bytes, .run_overhead_bytes = {256, 32}};
 
   // Short runs are padded in shared memory, and may fit only in a smaller tile.
-  for (int tries = 0; tries < 4; ++tries, costs.capacity_bytes = costs.capacity_bytes * 3 / 4) {
+  for (int tries = 0; tries < 6; ++tries, costs.capacity_bytes = costs.capacity_bytes * 3 / 4) {
     const auto tile = choose_tile(words, costs);
     if (!tile)
       break;

@@ -84,6 +84,16 @@ constexpr std::uint32_t swizzled(std::uint32_t address, std::uint32_t shift) {
   return address ^ (address >> shift & 0x70);
 }
 
+/// Where a row of a tile starts: 48 bits for global memory above 16 for shared memory.
+using RowEntry = std::int64_t;
+
+/// Where an element of a row lies in shared memory.
+using PlaceEntry = std::uint16_t;
+
+/// The entries for one chunk of a row. They cover it at any alignment, and an odd count of words spreads over the
+/// banks.
+constexpr std::uint32_t places_per_column(Index per_chunk) { return static_cast<std::uint32_t>(2 * per_chunk + 2); }
+
 /// A block loads the source's runs of a tile into shared memory as whole aligned chunks, each at the alignment that it
 /// has in global memory. Then each thread gathers the elements of aligned chunks of the destination and stores them.
 /// So all global accesses are 16 bytes wide, whatever the element size and alignment, but for the ends of runs.
@@ -98,6 +108,7 @@ struct GpuTilePlan {
   Index addresses[2];
   Index source_begin; ///< Nothing outside these bounds is read.
   Index source_end;
+  bool dense_source; ///< Whether most of what lies between them is.
   std::uint32_t tiles;
   detail::Radix grid_radix;
 
@@ -105,22 +116,22 @@ struct GpuTilePlan {
   std::uint32_t source_run_chunks;
   std::int32_t origin;         ///< Of the tile's first element in shared memory; above 0 if the source runs backward.
   std::uint32_t swizzle_shift; ///< Spreads the chunks that a warp gathers from over the banks.
-  std::uint32_t table_offset;
-  std::uint32_t table_size;
+  std::uint32_t row_table;     ///< Where the tables lie in shared memory.
+  std::uint32_t place_table;
   std::uint32_t shared_bytes;
 
-  std::uint32_t run; ///< The elements in a run of the destination.
+  // A run of the destination is cut into segments, whose elements lie alike in shared memory. Each is a "row".
   std::uint32_t runs;
-  std::uint32_t segments; ///< A run is cut into segments, whose elements lie alike in shared memory.
-  std::int32_t segment_shared;
+  std::uint32_t last_rows;    ///< The first row that ends a run,
+  std::uint32_t last_segment; ///< and the elements in such a row.
   FastDivisor<std::uint32_t> segment_chunks;
   FastDivisor<std::uint32_t> edge_elements; ///< The most that a run can have outside its aligned chunks.
   bool has_edges;
 
   detail::InlineVector<GridAxis, detail::max_axes + 1> grid;
   TileLoops loads;     ///< The source's runs; the count includes their chunks.
-  TileLoops rows;      ///< The destination's runs; the count includes their segments.
-  TileLoops positions; ///< The elements of one of those.
+  TileLoops rows;      ///< The segments, and within each the destination's runs.
+  TileLoops positions; ///< The elements of a row.
 };
 
 /// Returns none if a packet for each thread is the better method.

@@ -9,5 +9,5 @@ _weft_add_module(runtime
     runtime.cppm array.cppm backend.cppm copy.cppm device.cppm launch.cppm primitives.cppm raw_memory.cppm
     spaces.cppm span.cppm stream.cppm stream_point.cppm stream_state.cppm workers.cppm
   SOURCES
-    copy.cpp device.cpp launch.cpp raw_memory.cpp stream.cpp stream_point.cpp workers.cpp ${backend}
+    callback.cpp copy.cpp device.cpp launch.cpp raw_memory.cpp stream.cpp stream_point.cpp workers.cpp ${backend}
   IMPORTS core)

@@ -90,6 +90,8 @@ void unregister_host(void* pointer) noexcept;
 void check_reachable(int device, const void* pointer);
 
 void copy(NativeStream stream, const void* source, void* destination, std::size_t bytes);
+/// Copies to host memory and waits for the stream.
+void download(NativeStream stream, const void* source, void* destination, std::size_t bytes);
 void fill(NativeStream stream, void* destination, std::size_t bytes, std::uint8_t value);
 void launch(const StreamRef& stream, const detail::ErasedKernel& kernel, detail::Grid grid);
 

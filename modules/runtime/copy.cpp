@@ -16,7 +16,7 @@ constexpr std::size_t mebibyte = std::size_t{1} << 20;
 class StagingRing {
 public:
   /// Below this size the runtime's own pageable copy is as fast.
-  static constexpr std::size_t smallest_copy = 8 * mebibyte;
+  static constexpr std::size_t smallest_copy = 4 * mebibyte;
 
   /// Runs the copy, unless another thread has the ring or there is no pinned memory for it.
   static bool try_copy(const StreamRef& stream, const detail::ByteCopy& copy) {
@@ -29,9 +29,9 @@ public:
     if (ring->memory_ == nullptr)
       return false;
 
-    const std::size_t chunk_bytes = std::min(round_up(copy.bytes / (4 * workers()), 4096), +largest_chunk);
+    const std::size_t chunk_bytes = std::clamp(round_up(copy.bytes / workers(), 4096), +smallest_chunk, +largest_chunk);
     std::atomic<std::size_t> next = 0;
-    detail::parallel_for(static_cast<Index>(workers()), [&](Index worker) {
+    detail::parallel_for(static_cast<Index>(std::min(workers(), ceil_div(copy.bytes, chunk_bytes))), [&](Index worker) {
       const OnDevice on_device{stream.device()};
       std::byte* const memory = ring->memory_ + 2 * static_cast<std::size_t>(worker) * largest_chunk;
       Slot slots[] = {{stream, copy, memory}, {stream, copy, memory + largest_chunk}};
@@ -46,6 +46,7 @@ public:
   }
 
 private:
+  static constexpr std::size_t smallest_chunk = mebibyte / 2; // the workers take turns at the runtime's lock
   static constexpr std::size_t largest_chunk = 2 * mebibyte;
 
   static std::size_t workers() { return std::min(cpu_thread_count(), 16); }
@@ -106,7 +107,7 @@ void copy_bytes(Cpu, const void* source, void* destination, std::size_t bytes) {
 }
 
 void copy_bytes(const StreamRef& stream, const ByteCopy& copy) {
-  const StreamState& state = StreamAccess::open(stream, "copy");
+  StreamState& state = StreamAccess::open(stream, "copy");
   const auto from = reinterpret_cast<std::uintptr_t>(copy.source);
   const auto to = reinterpret_cast<std::uintptr_t>(copy.destination);
   check(std::max(from, to) - std::min(from, to) >= copy.bytes, "copy: the {} bytes at {} and at {} overlap", copy.bytes,
@@ -130,9 +131,16 @@ void copy_bytes(const StreamRef& stream, const ByteCopy& copy) {
   const bool large = copy.bytes >= StagingRing::smallest_copy;
   if (large)
     stream.synchronize(); // so that no CPU worker is kept waiting for earlier work
-  if (!large || !StagingRing::try_copy(stream, copy))
+  if (large && StagingRing::try_copy(stream, copy))
+    return stream.synchronize();
+  const std::uint64_t epoch = state.advance();
+  if (copy.destination_space == SpaceKind::host) {
+    backend::download(state.handle, copy.source, copy.destination, copy.bytes);
+  } else {
     backend::copy(state.handle, copy.source, copy.destination, copy.bytes);
-  stream.synchronize();
+    backend::synchronize(state.handle);
+  }
+  state.end_wait(epoch);
 }
 
 void fill_bytes(const StreamRef& stream, void* destination, SpaceKind space, std::size_t bytes, std::uint8_t value) {

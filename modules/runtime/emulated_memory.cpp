@@ -82,6 +82,11 @@ void copy(NativeStream stream, const void* source, void* destination, std::size_
   enqueue(stream, [=] { detail::copy_bytes(Cpu{}, source, destination, bytes); });
 }
 
+void download(NativeStream stream, const void* source, void* destination, std::size_t bytes) {
+  copy(stream, source, destination, bytes);
+  synchronize(stream);
+}
+
 void fill(NativeStream stream, void* destination, std::size_t bytes, std::uint8_t value) {
   const std::size_t share = ceil_div(bytes, static_cast<std::size_t>(cpu_thread_count()));
   const std::size_t piece = std::max(round_up(share, 4096), std::size_t{1} << 19);

@@ -253,6 +253,15 @@ void copy(NativeStream stream, const void* source, void* destination, std::size_
   run("copy", [&] { return hipMemcpyAsync(destination, source, bytes, hipMemcpyDefault, stream); });
 }
 
+void download(NativeStream stream, const void* source, void* destination, std::size_t bytes) {
+  if (stream == nullptr) {
+    run("copy", [&] { return hipMemcpy(destination, source, bytes, hipMemcpyDefault); });
+  } else {
+    copy(stream, source, destination, bytes);
+    synchronize(stream);
+  }
+}
+
 void fill(NativeStream stream, void* destination, std::size_t bytes, std::uint8_t value) {
   run("fill_bytes", [&] { return hipMemsetAsync(destination, value, bytes, stream); });
 }

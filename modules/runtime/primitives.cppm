@@ -136,10 +136,15 @@ private:
 };
 
 /// Starts copying 16 aligned bytes from global to shared memory. They are there after `finish_shared_copies`.
-WEFT_INLINE void start_shared_copy(const std::byte* global, std::byte* shared) {
+/// `with_neighbours` says that the memory around them will be wanted soon too.
+WEFT_INLINE void start_shared_copy(const std::byte* global, std::byte* shared, [[maybe_unused]] bool with_neighbours) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  __nvvm_cp_async_cg_shared_global_16((__attribute__((address_space(3))) void*)shared,
-                                      (const __attribute__((address_space(1))) void*)global);
+  const auto to =
+      static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>((__attribute__((address_space(3))) void*)shared));
+  if (with_neighbours)
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" : : "r"(to), "l"(global) : "memory");
+  else
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" : : "r"(to), "l"(global) : "memory");
 #else
   __builtin_memcpy(__builtin_assume_aligned(shared, 16), __builtin_assume_aligned(global, 16), 16);
 #endif
@@ -151,13 +156,18 @@ WEFT_INLINE void finish_shared_copies() {
 #endif
 }
 
-/// Brings into the L2 cache the memory sectors, at either end of a range, that a write of the range covers in part.
-WEFT_INLINE void prefetch_partial_sectors([[maybe_unused]] const void* begin, [[maybe_unused]] std::size_t bytes) {
+/// Starts bringing the memory at `address` into the L2 cache, where the platform has a way to.
+WEFT_INLINE void prefetch([[maybe_unused]] const void* address) {
 #ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+#endif
+}
+
+/// Brings into the L2 cache the memory sectors, at either end of a range, that a write of the range covers in part.
+WEFT_INLINE void prefetch_partial_sectors(const void* begin, std::size_t bytes) {
   for (const std::size_t end : {std::size_t{0}, bytes})
     if (const auto address = reinterpret_cast<std::uintptr_t>(begin) + end; address % 32 != 0)
-      asm volatile("prefetch.global.L2 [%0];" : : "l"(address / 32 * 32));
-#endif
+      prefetch(reinterpret_cast<const void*>(address / 32 * 32));
 }
 
 /// `Count` neighbouring elements, which move in as few instructions as their size allows.

@@ -8,17 +8,6 @@ namespace {
 
 thread_local const ScopedStream* innermost_scope = nullptr;
 
-/// A callback's captures may call the runtime when they are destroyed, so it
-/// retires to this list, which a later stream call on a user's thread empties.
-std::atomic<Callback*> retired_callbacks = nullptr;
-
-void destroy_retired_callbacks() {
-  if (retired_callbacks.load(std::memory_order_relaxed) == nullptr)
-    return;
-  for (Callback* callback = retired_callbacks.exchange(nullptr); callback != nullptr;)
-    delete std::exchange(callback, callback->next_retired);
-}
-
 Status take_reported_error(StreamState& state) {
   const std::scoped_lock lock{state.error_mutex};
   state.has_error = false;
@@ -53,24 +42,6 @@ void close_stream(const StreamRef& stream) noexcept {
 
 } // namespace
 
-void run_callback(Callback* callback, Status status) noexcept {
-  StreamState& state = *callback->state;
-  if (status.ok() && state.has_error) {
-    const std::scoped_lock lock{state.error_mutex};
-    status = state.error;
-  }
-  try {
-    const InsideCallback inside;
-    callback->run(status);
-  } catch (...) {
-    const Status thrown = detail::current_exception_status();
-    state.report({thrown.code(), "a stream callback threw: " + thrown.message()});
-  }
-  callback->next_retired = retired_callbacks.load();
-  while (!retired_callbacks.compare_exchange_weak(callback->next_retired, callback)) {
-  }
-}
-
 StreamState::~StreamState() {
   if (fence != nullptr)
     backend::destroy_event(fence);
@@ -80,6 +51,13 @@ void StreamState::report(Status failure) {
   const std::scoped_lock lock{error_mutex};
   if (!has_error.exchange(true))
     error = std::move(failure);
+}
+
+void StreamState::end_wait(std::uint64_t begun) {
+  finish(begun);
+  destroy_retired_callbacks();
+  if (has_error) [[unlikely]]
+    take_reported_error(*this).throw_if_failed();
 }
 
 StreamState& StreamAccess::open(const StreamRef& stream, const char* operation) {
@@ -136,10 +114,7 @@ void StreamRef::synchronize() const {
   const OnDevice on_device{state.device};
   const std::uint64_t epoch = state.advance();
   backend::synchronize(state.handle);
-  state.finish(epoch);
-  destroy_retired_callbacks();
-  if (state.has_error) [[unlikely]]
-    take_reported_error(state).throw_if_failed();
+  state.end_wait(epoch);
 }
 
 bool StreamRef::is_done() const {

@@ -20,8 +20,11 @@ using NativeEvent = hipEvent_t;
 struct StreamState;
 struct StreamAccess;
 
-/// A callback on its way through a stream.
-struct Callback {
+/// A callback on its way through a stream. Two threads write it, so it shares no cache line.
+struct alignas(64) Callback {
+  static void* operator new(std::size_t bytes, std::align_val_t alignment);
+  static void operator delete(void* pointer, std::size_t bytes, std::align_val_t alignment) noexcept;
+
   virtual ~Callback() = default;
   virtual void run(const Status& status) = 0;
 
@@ -105,7 +108,9 @@ public:
   [[nodiscard]] NativeStream native_handle() const;
 
   /// Two streams are equal if they are one stream; equal handles do not prove that.
-  friend bool operator==(const StreamRef& a, const StreamRef& b) noexcept { return a.state_.get() == b.state_.get(); }
+  friend inline bool operator==(const StreamRef& a, const StreamRef& b) noexcept {
+    return a.state_.get() == b.state_.get();
+  }
 
 private:
   friend StreamAccess;

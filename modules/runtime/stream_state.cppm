@@ -19,6 +19,9 @@ struct StreamState {
   std::uint64_t advance() noexcept { return ++epoch; }
   void finish(std::uint64_t up_to) noexcept;
 
+  /// Ends a wait for the whole stream that began in epoch `begun`. Throws its first error, if it has one.
+  void end_wait(std::uint64_t begun);
+
   /// Records `fence` behind the work queued so far. Needs `mutex`.
   void record_fence();
 
@@ -40,8 +43,11 @@ struct StreamState {
   Status error;
 };
 
+/// Destroys the callbacks that have run.
+void destroy_retired_callbacks();
+
 struct StreamAccess {
-  static const std::shared_ptr<StreamState>& state(const StreamRef& stream) noexcept { return stream.state_; }
+  static inline const std::shared_ptr<StreamState>& state(const StreamRef& stream) noexcept { return stream.state_; }
   static StreamRef refer_to(std::shared_ptr<StreamState> state) noexcept { return StreamRef{std::move(state)}; }
   static bool& recorded(Event& event) noexcept { return event.recorded_; }
   static bool can_time(const Event& event) noexcept { return event.recorded_ && event.timing_; }

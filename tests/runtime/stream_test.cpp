@@ -115,6 +115,25 @@ TEST_CASE("a callback's exception is reported once, and the stream lives on", "[
   CHECK(stream.take_error().ok());
 }
 
+TEST_CASE("captures keep their alignment, and are destroyed even if nothing synchronizes", "[runtime]") {
+  struct alignas(256) Capture {
+    std::shared_ptr<std::atomic<int>> misaligned = std::make_shared<std::atomic<int>>();
+  } capture;
+  const Stream stream;
+  Event done;
+  for (int round = 0; round < 300; ++round) {
+    stream.add_callback([capture](const Status&) {
+      const void* volatile const address = &capture;
+      *capture.misaligned += reinterpret_cast<std::uintptr_t>(address) % 256 != 0 ? 1 : 0;
+    });
+    stream.record(done);
+    done.synchronize();
+  }
+  CHECK(capture.misaligned.use_count() < 100);
+  stream.synchronize();
+  CHECK((capture.misaligned.use_count() == 1 && *capture.misaligned == 0));
+}
+
 TEST_CASE("a destroyed stream finishes its work, and its references refuse more", "[runtime]") {
   std::atomic<bool> ran = false;
   Event after;
