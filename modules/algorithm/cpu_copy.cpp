@@ -267,7 +267,7 @@ std::optional<Tile> plan_cpu_tiles(const Loop& words) {
   if (words.count() * words.element_bytes[0] < limits.tiled_bytes)
     return std::nullopt;
   return choose_tile(
-      words, {.capacity_bytes = 4 * limits.tile_bytes, .alignment_bytes = cache_line, .run_overhead_bytes = {16, 128}});
+      words, {.capacity_bytes = limits.tile_bytes, .alignment_bytes = cache_line, .run_overhead_bytes = {64, 64}});
 }
 
 void copy_on_cpu(const Loop& words) {

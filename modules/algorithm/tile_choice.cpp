@@ -155,12 +155,16 @@ Tile::Axes Tile::grid_order(const Loop& words) const {
   for (const auto [axis, loop_axis] : ranges::views::enumerate(words.axes))
     if (lengths[axis] < loop_axis.length)
       axes.push_back(static_cast<std::uint8_t>(axis));
-  // Tiles that run at the same time should be neighbours on both sides, and above all in the destination.
-  const auto distance = [&](std::size_t axis) {
+  // Neighbouring tiles share memory sectors, so they should run at the same time, above all in the destination.
+  // An axis goes faster the more of those seams it has, and the fewer tiles it puts between the neighbours of others.
+  const auto urgency = [&](std::size_t axis) {
     const LoopAxis& along = words.axes[axis];
-    return lengths[axis] * std::min(along.strides[to_side], 4 * magnitude(along.strides[from_side]));
+    const auto seams = [&](std::size_t side) {
+      return 1 / static_cast<double>(lengths[axis] * std::max<Index>(magnitude(along.strides[side]), 1));
+    };
+    return (16 * seams(to_side) + seams(from_side)) / static_cast<double>((along.length - 1) / lengths[axis]);
   };
-  detail::sort_small(axes, [&](std::size_t a, std::size_t b) { return distance(a) > distance(b); });
+  detail::sort_small(axes, [&](std::size_t a, std::size_t b) { return urgency(a) < urgency(b); });
   return axes;
 }
 
