@@ -35,6 +35,9 @@ public:
     fill<std::int64_t>("fill_tensor, 64-bit sum", packed.layout());
     fill<std::uint32_t>("fill_tensor, packed left", weft::Layout{shape, weft::PackedLeftLayout{}});
     fill<std::uint32_t>("fill_tensor, padded odd rows", weft::Layout{padded, weft::PaddedRowsLayout{32}});
+    weft::Extent<Rank> wider = padded;
+    wider[Rank - 1] += 3;
+    fill<std::uint32_t>("fill_tensor, rows padded by 3", weft::Layout{padded, weft::Layout{wider}.strides()});
     weft::Extent<Rank> even = padded;
     even[Rank - 1] = weft::round_up(padded[Rank - 1], 8);
     fill<std::uint32_t>("fill_tensor, padded rows of 8n", weft::Layout{even, weft::PaddedRowsLayout{128}});

@@ -9,19 +9,6 @@ import :walk;
 
 namespace weft {
 
-/// Returns whether the first axis changes faster in memory than the last.
-template <std::size_t Rank>
-bool lies_left(const Layout<Rank>& layout) {
-  Index first = 0;
-  Index last = 0;
-  for (std::size_t axis = 0; axis < Rank; ++axis)
-    if (layout.shape()[axis] > 1) {
-      last = detail::magnitude(layout.strides()[axis]);
-      first = first == 0 ? last : first;
-    }
-  return first < last;
-}
-
 /// Fills runs along the `Fastest` axis. Its members are inlined, so that they are compiled for the widest vectors.
 template <std::size_t Fastest, class T, std::size_t Rank, class Function>
 struct RunFiller {

@@ -16,6 +16,7 @@ template <class T, std::size_t Rank, std::size_t StepAxis, class Function>
 struct FillKernel {
   // Every lane holds a whole index in registers.
   static constexpr std::size_t width = std::min<std::size_t>(detail::packet_width<T>, Rank <= 3 ? 8 : 4);
+  static constexpr std::size_t row_axis = Rank - 1 - StepAxis;
   using Values = detail::PacketOf<T, width>;
 
   Walk<Rank, StepAxis, width> walk;
@@ -23,9 +24,19 @@ struct FillKernel {
   Strides<Rank> strides;
   Function function;
 
-  FillKernel(T* first, const Layout<Rank>& layout, const Function& value_at)
-      : walk{layout.shape(), layout.strides().data(), sizeof(T), Values::is_aligned(first)}, data{first},
-        strides{layout.strides()}, function{value_at} {}
+  /// For the columns from `begin` to `end` of each row.
+  FillKernel(T* first, const Layout<Rank>& layout, Index begin, Index end, const Function& value_at)
+      : walk{with_row_length(layout.shape(), end - begin), layout.strides().data(), sizeof(T),
+             Values::is_aligned(first)},
+        data{first}, strides{layout.strides()}, function{value_at} {
+    walk.first_column = static_cast<std::uint32_t>(begin);
+    walk.plan.packed = walk.plan.packed && begin == 0;
+  }
+
+  static Extent<Rank> with_row_length(Extent<Rank> shape, Index length) {
+    shape[row_axis] = length;
+    return shape;
+  }
 
   WEFT_INLINE void operator()(const detail::Block& block) const {
     detail::Block::each_thread([&](std::uint32_t thread) {
@@ -57,8 +68,7 @@ struct FillKernel {
     });
   }
 
-  /// A row that ends inside a memory sector makes the cache read that sector, and reads that trickle in among writes
-  /// keep turning the memory bus around. So the first blocks of each window fetch the next one's row ends in a burst.
+  /// For rows that `try_fill` cannot split: the first blocks of each window fetch the next one's row ends in a burst.
   WEFT_INLINE void prefetch_row_ends(std::uint32_t block, std::uint32_t thread) const {
     const WalkPlan& plan = walk.plan;
     const std::uint32_t window = plan.window_blocks * detail::block_threads * width;
@@ -92,17 +102,35 @@ struct FillKernel {
   }
 };
 
+/// Returns false if the shape is too large for this step axis.
+///
+/// A row that ends inside a memory sector makes the cache read that sector, and reads that trickle in among writes
+/// keep turning the memory bus around. So such ends get a launch of their own.
+template <std::size_t StepAxis, class T, std::size_t Rank, class Function>
+bool try_fill(const StreamRef& stream, T* data, const Layout<Rank>& layout, const Function& function) {
+  using Kernel = FillKernel<T, Rank, StepAxis, Function>;
+  const Index row = layout.shape()[Kernel::row_axis];
+  const Index whole =
+      columns_in_whole_sectors({layout.shape().data(), Rank},
+                               {reinterpret_cast<Index>(data), sizeof(T), layout.strides().data()}, Kernel::row_axis);
+  const Kernel body{data, layout, 0, whole, function};
+  if (body.walk.plan.slab == 0)
+    return false;
+  if (whole < row) {
+    const Kernel ends{data, layout, whole, row, function};
+    detail::launch(stream, ends.walk.grid(), ends);
+  }
+  detail::launch(stream, body.walk.grid(), body);
+  return true;
+}
+
 template <class T, std::size_t Rank, class Function>
 void run_fill(const StreamRef& stream, T* data, const Layout<Rank>& layout, const Function& function) {
-  const auto try_launch = [&](const auto& kernel) {
-    detail::launch(stream, kernel.walk.grid(), kernel);
-    return kernel.walk.plan.slab > 0;
-  };
   if constexpr (Rank > 1)
-    if (lies_left(layout) && try_launch(FillKernel<T, Rank, Rank - 1, Function>{data, layout, function}))
+    if (lies_left(layout) && try_fill<Rank - 1>(stream, data, layout, function))
       return;
   if constexpr (Rank > 0)
-    if (try_launch(FillKernel<T, Rank, 0, Function>{data, layout, function}))
+    if (try_fill<0>(stream, data, layout, function))
       return;
   launch_wide_foreach(stream, layout.shape(), [data, strides = layout.strides(), function](const Extent<Rank>& index) {
     data[calculate_offset(index, strides)] = convert<T>(function(index));

@@ -38,6 +38,23 @@ void plan_row_ends(WalkPlan& plan, Index row, Index break_bytes, const WalkReque
 
 } // namespace
 
+Index columns_in_whole_sectors(std::span<const Index> shape, const detail::Operand& tensor, std::size_t row_axis) {
+  using detail::sector_bytes;
+  const Index row = shape[row_axis];
+  Index rows = 1;
+  Index starts = tensor.address;
+  for (const auto [axis, length] : ranges::views::enumerate(shape))
+    if (axis != row_axis && length > 1) {
+      rows *= length;
+      starts |= tensor.strides[axis] * tensor.element_bytes;
+    }
+  const Index row_bytes = row * tensor.element_bytes;
+  const bool splits = rows > 1 && rows * row_bytes >= detail::plan_limits().streamed_bytes &&
+                      tensor.strides[row_axis] == 1 && starts % sector_bytes == 0 &&
+                      sector_bytes % tensor.element_bytes == 0 && row_bytes > sector_bytes;
+  return splits ? row_bytes / sector_bytes * sector_bytes / tensor.element_bytes : row;
+}
+
 WalkPlan plan_walk(const WalkRequest& request, WalkAxis* axes) {
   const auto [shape, strides, step_axis, width, element_bytes, aligned] = request;
   const Index slice = ranges::accumulate(shape, Index{1}, std::multiplies{}) / shape[step_axis];

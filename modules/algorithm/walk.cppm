@@ -42,6 +42,23 @@ struct WalkRequest {
 
 WalkPlan plan_walk(const WalkRequest& request, WalkAxis* axes);
 
+/// Returns how many elements of each row fill whole memory sectors, if a large tensor has rows that start on a sector
+/// and end inside one. Otherwise it returns the length of the row.
+Index columns_in_whole_sectors(std::span<const Index> shape, const detail::Operand& tensor, std::size_t row_axis);
+
+/// Returns whether the first axis changes faster in memory than the last.
+template <std::size_t Rank>
+bool lies_left(const Layout<Rank>& layout) {
+  Index first = 0;
+  Index last = 0;
+  for (std::size_t axis = 0; axis < Rank; ++axis)
+    if (layout.shape()[axis] > 1) {
+      last = detail::magnitude(layout.strides()[axis]);
+      first = first == 0 ? last : first;
+    }
+  return first < last;
+}
+
 /// One GPU thread's `Width` indices.
 template <std::size_t Rank, std::size_t StepAxis, std::size_t Width>
 struct Walker {
@@ -54,6 +71,7 @@ struct Walk {
   WalkPlan plan;
   Index step_length;
   WalkAxis axes[Rank];
+  std::uint32_t first_column = 0; ///< Added to the index along the axis at the other end from the step axis.
 
   Walk(const Extent<Rank>& shape, const Index* strides = nullptr, Index element_bytes = 0, bool aligned = false)
       : step_length{shape[StepAxis]} {
@@ -67,7 +85,8 @@ struct Walk {
     Extent<Rank> index;
 #pragma unroll
     for (std::size_t axis = 0; axis < Rank; ++axis)
-      index[axis] = digits.at(axes[axis].slower, axes[axis].length);
+      index[axis] = digits.at(axes[axis].slower, axes[axis].length) +
+                    (Rank > 1 && axis == Rank - 1 - StepAxis ? first_column : 0);
     return index;
   }
 

@@ -29,6 +29,14 @@ void check_each_index_is_visited_once(const Extent<Rank>& shape) {
   REQUIRE((counters.values() == expected));
 }
 
+template <std::size_t Rank>
+weft::Layout<Rank> sector_aligned_rows(Extent<Rank> shape, bool left) {
+  if (!left)
+    return weft::Layout{shape, weft::PaddedRowsLayout{32}};
+  std::ranges::reverse(shape);
+  return weft::transpose(weft::Layout{shape, weft::PaddedRowsLayout{32}});
+}
+
 template <class On, class T, std::size_t Rank>
 void check_random_fills() {
   for (std::uint64_t seed = 0; seed < 150; ++seed) {
@@ -37,6 +45,7 @@ void check_random_fills() {
     const auto shape = random.shape<Rank>(20'000);
     const auto layout = random.one_in(4)   ? weft::Layout{shape}
                         : random.one_in(3) ? weft::Layout{shape, weft::PackedLeftLayout{}}
+                        : random.one_in(3) ? sector_aligned_rows(shape, random.one_in(2))
                                            : random.layout(shape);
     const auto value_at = [packed = weft::Layout{shape}](const auto& index) { return packed(index) % 101; };
     CAPTURE(seed, layout);
