@@ -151,16 +151,23 @@ struct ReduceKernel {
       });
     };
 
+    // Packets are aligned as counted from the tensor's lowest element, not by address, which must not affect the
+    // order. So a lone row may have a head, which follows its other packets.
+    const Index offset = (output.addresses[0] - plan.kept.addresses[0]) / Index{sizeof(T)};
+    const std::uint32_t head = plan.reduced.flat ? static_cast<std::uint32_t>(-offset) & (plan.reduced.width - 1) : 0;
+    const Index length = row.length - head;
+    const Index start = output.addresses[0] + head * row.strides[0];
+
     // Along a single axis, a thread's packets lie evenly apart and need no decoding.
     Index packet = first;
     const Index leap = step * plan.reduced.width * row.strides[0];
     const auto position_of = [&](Index at) {
-      return plan.reduced.addresses[1] + at * plan.reduced.width * row.strides[1];
+      return plan.reduced.addresses[1] + (head + at * plan.reduced.width) * row.strides[1];
     };
-    Index address = output.addresses[0] + plan.reduced.addresses[0] + first * plan.reduced.width * row.strides[0];
+    Index address = start + plan.reduced.addresses[0] + first * plan.reduced.width * row.strides[0];
     Values values[loads_in_flight];
     if (plan.reduced.flat && plan.reduced.width * plan.kept.width == 1) {
-      // Single elements, gathered from successive steps.
+      // Single elements, gathered from successive steps. Loads without a condition are all in flight at once.
       for (Index left = ceil_div(std::max<Index>(plan.reduced.packets - first, 0), step); left > 0;
            left -= Index{loads_in_flight * width}) {
         const auto batch = static_cast<std::uint32_t>(std::min<Index>(left, loads_in_flight * width));
@@ -168,10 +175,12 @@ struct ReduceKernel {
           return batch - std::min<std::uint32_t>(batch, ahead * width);
         };
         detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t ahead) WEFT_INLINED {
-          detail::each_lane<width>(count_of(ahead), [&](std::uint32_t lane) WEFT_INLINED {
-            values[ahead][lane] = *reinterpret_cast<const detail::Slot<T>*>(std::exchange(address, address + leap));
+          detail::each_lane<width>(width, [&](std::uint32_t lane) WEFT_INLINED {
+            const std::uint32_t steps = std::min<std::uint32_t>(ahead * width + lane, batch - 1);
+            values[ahead][lane] = *reinterpret_cast<const detail::Slot<T>*>(address + steps * leap);
           });
         });
+        address += Index{loads_in_flight * width} * leap;
         detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t ahead) WEFT_INLINED {
           add_packet(values[ahead], count_of(ahead), position_of(packet), step * row.strides[1]);
           packet += Index{width} * step;
@@ -179,7 +188,7 @@ struct ReduceKernel {
       }
     } else if (plan.reduced.flat && (plan.along_rows || output.count == width) &&
                Values::is_aligned(reinterpret_cast<const void*>(address))) {
-      const Index whole = std::min(plan.reduced.packets, plan.along_rows ? row.length / Index{width} : row.length);
+      const Index whole = std::min(plan.reduced.packets, plan.along_rows ? length / Index{width} : length);
 #pragma nounroll
       while (packet < whole) {
         detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t ahead) WEFT_INLINED {
@@ -197,11 +206,17 @@ struct ReduceKernel {
     }
 
 #pragma nounroll
-    for (; packet < plan.reduced.packets; packet += step) {
-      const detail::PacketPlace<2> place = plan.reduced(packet);
-      const std::uint32_t count = plan.along_rows ? place.count : output.count;
-      add_packet(detail::load_packet<T, width>(output.addresses[0] + place.addresses[0], stride, count), count,
-                 place.addresses[1], position_stride);
+    for (; packet < plan.reduced.packets + (head > 0 ? 1 : 0); packet += step) {
+      const bool is_head = packet == plan.reduced.packets;
+      const detail::PacketPlace<2> place = plan.reduced(is_head ? 0 : packet);
+      const std::uint32_t skipped = is_head ? 0 : head;
+      std::uint32_t count = plan.along_rows ? place.count : output.count;
+      if (head > 0)
+        count =
+            is_head ? head : static_cast<std::uint32_t>(std::clamp<Index>(length - packet * Index{width}, 0, width));
+      add_packet(
+          detail::load_packet<T, width>(output.addresses[0] + place.addresses[0] + skipped * stride, stride, count),
+          count, place.addresses[1] + skipped * position_stride, position_stride);
     }
   }
 };

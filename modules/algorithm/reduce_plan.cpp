@@ -31,8 +31,10 @@ bool has_aligned_rows(const detail::Loop& outputs, const detail::Loop& inputs, b
   const auto keeps_alignment = [&](const detail::LoopAxis& axis) {
     return &axis == &rows.axes.back() ? axis.strides[0] == element : axis.strides[0] % (width * element) == 0;
   };
-  return !rows.axes.empty() && ranges::all_of(outputs.axes, keeps_alignment) &&
-         ranges::all_of(inputs.axes, keeps_alignment);
+  // A long row that stands alone finds its own packet boundary.
+  const bool realigns = along_rows && rows.axes.size() == 1 && rows.axes[0].length >= 8 * width;
+  return !rows.axes.empty() && ranges::all_of(inputs.axes, keeps_alignment) &&
+         (realigns || ranges::all_of(outputs.axes, keeps_alignment));
 }
 
 std::uint32_t power_of_two_covering(Index count) {
