@@ -145,7 +145,7 @@ struct NormalSampler {
     const RandomWords words = draw(seed, block);
     for (std::size_t pair = 0; pair < per_block; pair += 2) {
       const Real unit = detail::fused(static_cast<Real>(word_at<Word>(words, pair)), step, step / 2);
-      const Real radius = __builtin_elementwise_sqrt(-2 * detail::portable_log(unit));
+      const Real radius = detail::moderate_root(-2 * detail::portable_log(unit));
 
       // The top bits place the angle in a quarter turn, and the lowest two choose the quarter.
       const Word turn = word_at<Word>(words, pair + 1);

@@ -42,6 +42,36 @@ template <std::floating_point Real>
   return __builtin_elementwise_fma(a, b, c);
 }
 
+// CUDA's division and square root test for operands at the ends of the range, which cannot occur here. Without that
+// test, each is an estimate and a correction that rounds exactly.
+
+/// `a / b`, for `b` from 1 to 4 and `|a|` zero or from 2^-24 to 1.
+template <std::floating_point Real>
+[[nodiscard]] WEFT_INLINE Real moderate_quotient(Real a, Real b) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(Real) == 4) {
+    const float estimate = __nvvm_rcp_approx_ftz_f(b);
+    const float inverse = fused(fused(-b, estimate, 1), estimate, estimate);
+    const float quotient = a * inverse;
+    return fused(fused(-b, quotient, a), inverse, quotient);
+  }
+#endif
+  return a / b;
+}
+
+/// The square root of -0, or of a number from 2^-24 to 64.
+template <std::floating_point Real>
+[[nodiscard]] WEFT_INLINE Real moderate_root(Real x) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(Real) == 4) {
+    const float inverse = __nvvm_rsqrt_approx_ftz_f(__builtin_fmaxf(x, 0x1p-24F));
+    const float root = x * inverse;
+    return fused(fused(-root, root, x), inverse / 2, root);
+  }
+#endif
+  return __builtin_elementwise_sqrt(x);
+}
+
 /// The natural logarithm of a positive, normal number.
 template <std::floating_point Real>
 [[nodiscard]] WEFT_INLINE Real portable_log(Real x) {
@@ -50,7 +80,7 @@ template <std::floating_point Real>
   const Bits bits = std::bit_cast<Bits>(x);
   const Bits exponent = (bits - std::bit_cast<Bits>(static_cast<Real>(0.7071067811865476))) >> mantissa;
   const auto near_one = std::bit_cast<Real>(static_cast<Bits>(bits - exponent * (Bits{1} << mantissa)));
-  const Real s = (near_one - 1) / (near_one + 1);
+  const Real s = moderate_quotient(near_one - 1, near_one + 1);
   const Real rest = s * polynomial<(sizeof(Real) == 4 ? 5 : 11), AtanhSeries{}>(s * s);
   return fused(static_cast<Real>(exponent), static_cast<Real>(0.6931471805599453), rest);
 }

@@ -1,6 +1,7 @@
 #include "catch.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <complex>
 #include <cstdint>
@@ -103,6 +104,21 @@ TEST_CASE("the portable functions are accurate", "[algorithm]") {
                       std::abs(weft::detail::portable_sine_and_cosine(0.785 * x).cosine - std::cos(0.785 * x))});
   }
   CHECK(worst < 1e-15);
+}
+
+TEST_CASE("the short cuts for dividing and for roots round exactly", "[algorithm]") {
+  constexpr auto least = std::bit_cast<std::uint32_t>(0x1p-24F);
+  constexpr std::uint32_t step = weft::Gpu::is_emulated ? 1001 : 1; // only a GPU takes them
+  weft::Tensor<unsigned, 0> wrong{Extent<0>{}};
+  weft::clear_tensor_buffer(wrong);
+  weft::tensor_foreach(Extent{(30U << 23) / step}, [count = wrong.data()](const Extent<1>& index) {
+    const auto differ = [](float a, float b) { return std::bit_cast<int>(a) != std::bit_cast<int>(b); };
+    const float x = index[0] == 0 ? -0.0F : std::bit_cast<float>(static_cast<std::uint32_t>(least + index[0] * step));
+    if (differ(weft::detail::moderate_root(x), __builtin_sqrtf(x)) ||
+        (x <= 2 && differ(weft::detail::moderate_quotient(x - 1, x + 1), (x - 1) / (x + 1))))
+      weft::atomic_add(count, 1U);
+  });
+  CHECK(*weft::to_host(wrong).data() == 0);
 }
 
 TEST_CASE("a uniform range stays half-open after rounding", "[algorithm]") {
