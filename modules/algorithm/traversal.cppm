@@ -150,6 +150,8 @@ using PacketOf = Packet<Slot<T>, Width>;
 template <class T, std::size_t Width>
 [[nodiscard]] WEFT_INLINE PacketOf<T, Width> gather_packet(Index address, Index stride, std::uint32_t count) {
   PacketOf<T, Width> packet;
+  // Left undefined, the lanes past the count would keep their registers from one packet to the next.
+  __builtin_memset(static_cast<void*>(&packet), 0, sizeof packet);
   each_lane<Width>(
       count, [&](std::uint32_t lane) { packet[lane] = *reinterpret_cast<const Slot<T>*>(address + lane * stride); });
   return packet;

@@ -28,6 +28,21 @@ template <BuiltInFloat T>
       static_cast<UnsignedOfSize<sizeof(T)>>(position >= middle ? position - middle : sign | (middle - position)));
 }
 
+/// The steps between two values that are not NaN, computed in no more bits than that takes.
+template <RealNumber T>
+[[nodiscard]] constexpr auto steps_between(const T& a, const T& b) {
+  if constexpr (IntegerNumber<T>) {
+    return std::max(ordinal(a), ordinal(b)) - std::min(ordinal(a), ordinal(b));
+  } else {
+    using Bits = UnsignedOfSize<sizeof(ValueOf<T>)>;
+    using Word = std::common_type_t<Bits, std::uint32_t>;
+    constexpr Word sign = Word{1} << (8 * sizeof(Bits) - 1);
+    const Word x = std::bit_cast<Bits>(value_of(a));
+    const Word y = std::bit_cast<Bits>(value_of(b));
+    return (x ^ y) >= sign ? x + y - sign : std::max(x, y) - std::min(x, y);
+  }
+}
+
 } // namespace detail
 
 /// Returns the number of steps between two values of a type: 0 for +0 and -0, and the largest
@@ -41,9 +56,7 @@ template <Number T>
   } else {
     if (detail::is_nan(a) || detail::is_nan(b))
       return std::numeric_limits<std::uint64_t>::max();
-    const std::uint64_t x = detail::ordinal(a);
-    const std::uint64_t y = detail::ordinal(b);
-    return x > y ? x - y : y - x;
+    return detail::steps_between(a, b);
   }
 }
 

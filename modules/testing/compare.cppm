@@ -1,6 +1,7 @@
 export module weft.testing:compare;
 import weft.prelude.standard;
 import weft.io;
+import :index_keys;
 import :locate_errors;
 import :measure_errors;
 import :pair_reader;
@@ -86,7 +87,7 @@ private:
     return std::max(std::min<Index>(ceil_div(packets, Index{4} * block_threads), 4096), packets >> 28);
   }
 
-  [[nodiscard]] Reader reader_with(const detail::Operand& key) const {
+  [[nodiscard]] Reader reader_with(const detail::Operand& key, Index width = Reader::width) const {
     static constexpr Strides<rank> nowhere;
     const auto operand = []<class View>(const View& view) {
       if constexpr (std::same_as<View, Absent>)
@@ -96,7 +97,7 @@ private:
     };
     const detail::Operand operands[] = {operand(actual), operand(expected), operand(bounds), operand(mask),
                                         key.strides != nullptr ? key : operand(Absent{})};
-    auto shape = detail::gpu_traversal_shape(Reader::width);
+    auto shape = detail::gpu_traversal_shape(width);
     shape.alignment = 0; // the order of the sums must not depend on an address
     return {rule,
             detail::traverse<Reader::operands>(detail::make_loop({actual.shape().data(), rank}, operands), shape)};
@@ -119,31 +120,33 @@ private:
 
   [[nodiscard]] ErrorStatistics measure() const {
     using Kernel = MeasureKernel<Reader>;
-    const Reader reader = reader_with({});
+    Reader reader = reader_with({});
     const Index blocks = blocks_for(reader);
-    Readable<typename Kernel::Sums> sums{static_cast<std::size_t>(blocks)};
-    Readable<std::uint64_t> counts{Kernel::counters};
+    reader.set_step(blocks * block_threads, false);
+    Readable<typename Kernel::Squares> squares{static_cast<std::size_t>(blocks)};
+    Readable<std::uint64_t> counts{std::size_t{Kernel::counters} + Kernel::records};
     for (std::uint64_t& count : counts)
       count = 0;
     with_scratch_copy(counts, [&](std::uint64_t* totals) {
-      detail::launch(executor, {blocks, Kernel::shared_bytes}, Kernel{reader, sums.data(), totals});
+      detail::launch(executor, {blocks, Kernel::shared_bytes}, Kernel{reader, squares.data(), totals});
     });
 
-    typename Kernel::Sums total;
-    for (const auto& part : sums)
-      total = Kernel::combined(total, part);
+    typename Kernel::Squares total;
+    for (const auto& part : squares)
+      total = {total.errors + part.errors, total.expected + part.expected};
     const auto count = [&](std::size_t counter) { return static_cast<Index>(counts[counter]); };
+    const auto record = [&](std::size_t which) { return std::bit_cast<double>(counts[Kernel::counters + which]); };
     ErrorStatistics statistics{count(Kernel::not_finite),
                                count(Kernel::mismatches),
                                count(Kernel::actual_nans),
                                count(Kernel::expected_nans),
                                count(Kernel::actual_infinities),
                                count(Kernel::expected_infinities),
-                               total.largest_error,
-                               total.largest_relative,
-                               total.largest_expected,
-                               total.error_squares,
-                               total.expected_squares};
+                               record(Kernel::largest_error),
+                               record(Kernel::largest_relative),
+                               record(Kernel::largest_expected),
+                               total.errors,
+                               total.expected};
     for (std::size_t bucket = 0; bucket < ErrorStatistics::ulp_buckets; ++bucket)
       statistics.compared += statistics.ulp_histogram[bucket] = count(bucket);
     return statistics;
@@ -152,16 +155,23 @@ private:
   void locate(ComparisonCore& core, AxisCounts* axes) const {
     using Kernel = LocateKernel<Reader, rank>;
     using Found = Whereabouts<rank, std::uint64_t>;
-    const IndexKeys<rank> keys{shard.whole};
-    const Reader reader = reader_with({calculate_offset(shard.origin, keys.strides), 1, keys.strides.data()});
+    IndexKeys<rank> keys{shard.whole};
+    const detail::Operand key{calculate_offset(shard.origin, keys.strides), 1, keys.strides.data()};
+    Reader reader = reader_with(key);
+    keys.set_row_stride(reader.traversal.x.strides[4]);
+    // An axis that merges with the next is a power of two long, so only a very short one ends inside a packet.
+    if constexpr (rank > 0)
+      if (const Index row = actual.shape()[keys.row_axis]; row < Index{Reader::width})
+        reader = reader_with(key, row);
+    const auto plain = reader_with({}).traversal;
+    reader.set_step(block_threads, plain.flat && plain.x.strides[0] == sizeof(A) && plain.x.strides[1] == sizeof(E));
     const Index blocks = blocks_for(reader);
     Readable<WorstMismatch> worst_of_blocks{static_cast<std::size_t>(blocks)};
     Readable<Found> results{1};
     Found& found = results[0] = {};
     found.start();
     with_scratch_copy(results, [&](Found* on_device) {
-      detail::launch(executor, {blocks, Kernel::shared_bytes},
-                     Kernel{reader, keys, shard.whole, on_device, worst_of_blocks.data()});
+      detail::launch(executor, {blocks, Kernel::shared_bytes}, Kernel{reader, keys, on_device, worst_of_blocks.data()});
     });
 
     core.zero_actuals = static_cast<Index>(found.zero_actuals);

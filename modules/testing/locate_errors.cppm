@@ -5,6 +5,7 @@ export module weft.testing:locate_errors;
 import weft.prelude.standard;
 import weft.algorithm;
 import :comparison;
+import :index_keys;
 import :pair_reader;
 import :tolerance;
 
@@ -13,33 +14,13 @@ namespace weft {
 using detail::Block;
 using detail::block_threads;
 
-/// Packs an index into the bit fields of one number. Keys sort as indices do, and unpack without dividing.
-template <std::size_t Rank>
-struct IndexKeys {
-  Strides<Rank> strides;
-  Extent<Rank> masks;
-  std::uint32_t shifts[Rank + 1]{};
-
-  explicit IndexKeys(const Extent<Rank>& shape) {
-    int bits = 0;
-    for (std::size_t axis = Rank; axis-- > 0;) {
-      const int width = std::bit_width(static_cast<std::uint64_t>(shape[axis] - 1));
-      check(bits + width < 63, "compare: the shape {} is too large to locate mismatches in", shape);
-      shifts[axis] = std::exchange(bits, bits + width);
-      strides[axis] = Index{1} << shifts[axis];
-      masks[axis] = (Index{1} << width) - 1;
-    }
-  }
-
-  [[nodiscard]] constexpr Index along(std::size_t axis, Index key) const { return key >> shifts[axis] & masks[axis]; }
-};
-
 struct WorstMismatch {
   double error = -1;
   Index key = 0;
 
   static constexpr WorstMismatch of(const WorstMismatch& a, const WorstMismatch& b) {
-    return b.error > a.error || (b.error == a.error && b.key < a.key) ? b : a;
+    const bool is_worse = b.key < a.key ? b.error >= a.error : b.error > a.error;
+    return {is_worse ? b.error : a.error, is_worse ? b.key : a.key};
   }
 };
 
@@ -66,8 +47,22 @@ struct Whereabouts {
 
   /// Each slot keeps the smaller key and passes the larger on, which leaves the smallest in order whatever the timing.
   WEFT_INLINE void offer(Index key) {
-    for (std::size_t slot = 0; slot < listed_mismatches && key != no_key; ++slot)
-      key = std::max(key, detail::atomic_min(first_keys + slot, key));
+#pragma nounroll
+    for (std::size_t slot = 0; slot < listed_mismatches && would_list(key); ++slot)
+      key = std::max(key, lower(first_keys[slot], key));
+  }
+
+  [[nodiscard]] WEFT_INLINE bool would_list(Index key) const {
+    return key < __atomic_load_n(first_keys + listed_mismatches - 1, __ATOMIC_RELAXED);
+  }
+
+  /// `atomic_min`, except that a thread stops trying once another has gone lower.
+  WEFT_INLINE static Index lower(Index& slot, Index key) {
+    Index seen = __atomic_load_n(&slot, __ATOMIC_RELAXED);
+    while (key < seen && !__scoped_atomic_compare_exchange_n(&slot, &seen, key, true, __ATOMIC_RELAXED,
+                                                             __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE)) {
+    }
+    return seen;
   }
 };
 
@@ -77,9 +72,11 @@ struct LocateKernel {
   static constexpr std::size_t shared_bytes = std::max(sizeof(Local), block_threads * sizeof(WorstMismatch));
   static_assert(shared_bytes <= 48 << 10, "compare takes ranks up to 20");
 
+  static constexpr std::uint32_t resident_blocks = Reader::resident_blocks;
+  static constexpr std::uint32_t other_axes = std::max<std::size_t>(Rank, 1) - 1;
+
   Reader reader;
   IndexKeys<Rank> keys;
-  Extent<Rank> shape;
   Whereabouts<Rank, std::uint64_t>* found;
   WorstMismatch* worst; ///< One for each block.
 
@@ -125,90 +122,122 @@ struct LocateKernel {
     });
   }
 
+  /// One thread's account of an axis. It holds keys that are cut down to the axis's field.
+  struct AxisNotes {
+    Index lowest = Local::no_key;
+    Index highest = 0;
+    Tally bins;
+
+    WEFT_INLINE void include(Index low, Index high) {
+      lowest = std::min(lowest, low);
+      highest = std::max(highest, high);
+    }
+  };
+
+  /// Along the other axes, a thread holds back its count while the index stays the same.
+  struct Notes {
+    AxisNotes row;
+    AxisNotes others[Rank + 1];
+    std::uint32_t held[Rank + 1]{};
+    Index held_key = 0;
+  };
+
+  /// The `at`th axis that is not the row's.
+  [[nodiscard]] WEFT_INLINE std::size_t other_axis(std::size_t at) const { return at < keys.row_axis ? at : at + 1; }
+
+  WEFT_INLINE void release(std::size_t at, Notes& notes, Local& local) const {
+    const AxisField& field = keys.fields[other_axis(at)];
+    const std::uint32_t count = std::exchange(notes.held[at], 0);
+    if (count == 0)
+      return;
+    notes.others[at].include(notes.held_key & field.bits, notes.held_key & field.bits);
+    notes.others[at].bins.add(local.bins[other_axis(at)], field.bin(notes.held_key), count);
+    atomic_add(local.residues[other_axis(at)] + field.residue(notes.held_key), count);
+  }
+
+  /// Notes the mismatches of a packet, whose first element has `key`. `wrong` has a bit for each lane.
+  WEFT_INLINE void note(Index key, std::uint32_t wrong, Notes& notes, Local& local) const {
+    const Index key_stride = reader.traversal.x.strides[4];
+    const auto each_wrong_key = [&](const auto& visit) WEFT_INLINED {
+#pragma nounroll
+      for (std::uint32_t rest = wrong; rest != 0; rest &= rest - 1)
+        visit(key + std::countr_zero(rest) * key_stride);
+    };
+    const std::uint32_t count = std::popcount(wrong);
+    const Index front = key + static_cast<std::uint32_t>(__builtin_ctz(wrong)) * key_stride;
+    const Index back = key + static_cast<std::uint32_t>(31 - __builtin_clz(wrong)) * key_stride;
+    const Index low = key_stride < 0 ? back : front;
+    const Index high = key_stride < 0 ? front : back;
+    if (local.would_list(low)) [[unlikely]]
+      each_wrong_key([&](Index one) { local.offer(one); });
+
+    const AxisField& field = keys.fields[keys.row_axis];
+    notes.row.include(low & field.bits, high & field.bits);
+    if (((low ^ high) & keys.coarse_bits) == 0) {
+      local.map[keys.cell(low)] = 1;
+      notes.row.bins.add(local.bins[keys.row_axis], field.bin(low), count);
+    } else {
+      each_wrong_key([&](Index one) {
+        local.map[keys.cell(one)] = 1;
+        atomic_add(local.bins[keys.row_axis] + field.bin(one), 1);
+      });
+    }
+    const std::uint32_t residue = field.residue(key);
+    const std::uint32_t direction = key_stride < 0 ? -1 : 1;
+    detail::each_lane<Reader::width>(Reader::width, [&](std::uint32_t lane) WEFT_INLINED {
+      atomic_add(local.residues[keys.row_axis] + (residue + lane * direction) % axis_bins, wrong >> lane & 1);
+    });
+
+    detail::each_lane<Rank>(other_axes, [&](std::uint32_t at) WEFT_INLINED {
+      if (((key ^ notes.held_key) & keys.fields[other_axis(at)].bits) != 0)
+        release(at, notes, local);
+      notes.held[at] += count;
+    });
+    notes.held_key = key;
+  }
+
+  WEFT_INLINE void close(std::size_t axis, AxisNotes& notes, Local& local) const {
+    if (notes.lowest == Local::no_key)
+      return;
+    notes.bins.add(local.bins[axis], axis_bins, 0);
+    Local::lower(local.lowest[axis], keys.along(axis, notes.lowest));
+    if (const Index highest = keys.along(axis, notes.highest);
+        highest > __atomic_load_n(local.highest + axis, __ATOMIC_RELAXED))
+      detail::atomic_max(local.highest + axis, highest);
+  }
+
   WEFT_INLINE WorstMismatch search(Index first, Index end, Local& local) const {
     WorstMismatch own;
     std::uint32_t zeros = 0;
-    Tally bins[Rank + 1];
-    Tally residues[Rank + 1];
-    Index lowest[Rank + 1];
-    Index highest[Rank + 1]{};
-    for (Index& index : lowest)
-      index = Local::no_key;
+    Notes notes;
     const Index key_stride = reader.traversal.x.strides[4];
-
-#pragma nounroll
-    for (Index packet = first; packet < end; packet += block_threads) {
-      const auto place = reader.traversal(packet);
-      std::uint32_t wrong = 0; // a bit for each lane
-      reader.read(
-          place, [](const auto&, const auto&) { return false; },
-          [&](std::uint32_t lane, const auto& a, const auto&, const Verdict& verdict) WEFT_INLINED {
-            if (verdict.passes)
-              return;
-            wrong |= 1U << lane;
-            zeros += detail::absolute_value(a) == 0 ? 1 : 0;
-            own = WorstMismatch::of(own, {verdict.error, place.addresses[4] + lane * key_stride});
+    reader.for_each(first, end, [&](const Reader::Packets& packets) WEFT_INLINED {
+      std::uint32_t wrong = 0;
+      std::uint32_t worst_lane = 0;
+      double worst_error = -1;
+      reader.judge_each(
+          packets, [&](std::uint32_t lane, const auto& a, const auto&, const Verdict& verdict) WEFT_INLINED {
+            const bool is_worse =
+                !verdict.passes && (key_stride < 0 ? verdict.error >= worst_error : verdict.error > worst_error);
+            worst_error = is_worse ? verdict.error : worst_error;
+            worst_lane = is_worse ? lane : worst_lane;
+            wrong |= verdict.passes ? 0 : 1U << lane;
+            zeros += !verdict.passes && detail::absolute_value(a) == 0 ? 1 : 0;
           });
       if (wrong == 0)
-        continue;
+        return;
+      own = WorstMismatch::of(own, {worst_error, packets.key + worst_lane * key_stride});
+      note(packets.key, wrong, notes, local);
+    });
 
-      const auto key_of = [&](int lane) { return place.addresses[4] + lane * key_stride; };
-      const auto each_wrong_key = [&](const auto& visit) WEFT_INLINED {
-        for (std::uint32_t rest = wrong; rest != 0; rest &= rest - 1)
-          visit(key_of(std::countr_zero(rest)));
-      };
-      const Index front = key_of(std::countr_zero(wrong));
-      const Index back = key_of(std::bit_width(wrong) - 1);
-      if (std::min(front, back) < __atomic_load_n(&local.first_keys[listed_mismatches - 1], __ATOMIC_RELAXED))
-        each_wrong_key([&](Index key) { local.offer(key); });
-
-      // The axes above the highest bit in which the packet's keys differ, and below its stride, do not change in it.
-      const auto changing =
-          static_cast<std::uint64_t>((Index{1} << std::bit_width(static_cast<std::uint64_t>(front ^ back))) - 1) &
-          -(key_stride & -key_stride);
-      WEFT_UNROLL_ON_DEVICE
-      for (std::size_t axis = 0; axis < Rank; ++axis) {
-        const auto note = [&](Index key, std::uint32_t count) WEFT_INLINED {
-          const Index index = keys.along(axis, key);
-          lowest[axis] = std::min(lowest[axis], index);
-          highest[axis] = std::max(highest[axis], index);
-          bins[axis].add(local.bins[axis], static_cast<std::uint32_t>(index >> bin_shift(shape[axis], axis_bins)),
-                         count);
-          residues[axis].add(local.residues[axis], static_cast<std::uint32_t>(index) % axis_bins, count);
-        };
-        if (keys.along(axis, static_cast<Index>(changing)) == 0)
-          note(front, std::popcount(wrong));
-        else
-          each_wrong_key([&](Index key) WEFT_INLINED { note(key, 1); });
-      }
-      if (cell_of(static_cast<Index>(changing)) == 0)
-        local.map[cell_of(front)] = 1;
-      else
-        each_wrong_key([&](Index key) { local.map[cell_of(key)] = 1; });
-    }
-
-#pragma unroll
-    for (std::size_t axis = 0; axis < Rank; ++axis)
-      if (bins[axis].count > 0) {
-        bins[axis].add(local.bins[axis], axis_bins, 0);
-        residues[axis].add(local.residues[axis], axis_bins, 0);
-        if (lowest[axis] < __atomic_load_n(local.lowest + axis, __ATOMIC_RELAXED))
-          detail::atomic_min(local.lowest + axis, lowest[axis]);
-        if (highest[axis] > __atomic_load_n(local.highest + axis, __ATOMIC_RELAXED))
-          detail::atomic_max(local.highest + axis, highest[axis]);
-      }
+    close(keys.row_axis, notes.row, local);
+    detail::each_lane<Rank>(other_axes, [&](std::uint32_t at) WEFT_INLINED {
+      release(at, notes, local);
+      close(other_axis(at), notes.others[at], local);
+    });
     if (zeros > 0)
       atomic_add(&local.zero_actuals, zeros);
     return own;
-  }
-
-  [[nodiscard]] WEFT_INLINE std::uint32_t cell_of([[maybe_unused]] Index key) const {
-    Index cell = 0;
-    if constexpr (Rank > 0)
-      cell = keys.along(Rank - 1, key) >> bin_shift(shape[Rank - 1], map_columns);
-    if constexpr (Rank > 1)
-      cell += map_columns * (keys.along(Rank - 2, key) >> bin_shift(shape[Rank - 2], map_rows));
-    return static_cast<std::uint32_t>(cell);
   }
 
   WEFT_INLINE void publish(std::uint32_t thread, const Local& local) const {

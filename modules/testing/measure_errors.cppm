@@ -27,26 +27,25 @@ struct MeasureKernel {
     counters
   };
 
-  struct Sums {
-    double largest_error = 0;
-    double largest_relative = 0;
-    double largest_expected = 0;
-    double error_squares = 0;
-    double expected_squares = 0;
+  /// The largest values so far. None is negative, so their bits sort as they do.
+  enum Record : std::uint8_t { largest_error, largest_relative, largest_expected, records };
 
-    WEFT_INLINE void add(double error, double size) {
-      error_squares = detail::fused(error, error, error_squares);
-      expected_squares = detail::fused(size, size, expected_squares);
-      if (error > largest_relative * size && size > 0) [[unlikely]]
-        largest_relative = error / size;
-    }
+  struct Squares {
+    double errors = 0;
+    double expected = 0;
+  };
+
+  struct Sums {
+    Squares squares;
+    double largest[records]{};
   };
 
   static constexpr std::size_t shared_bytes = block_threads * std::max(sizeof(Sums), counters * sizeof(std::uint32_t));
 
+  static constexpr std::uint32_t resident_blocks = Reader::resident_blocks;
   Reader reader;
-  Sums* sums;            ///< One for each block.
-  std::uint64_t* totals; ///< One for each counter.
+  Squares* squares;      ///< One for each block.
+  std::uint64_t* totals; ///< One for each counter, and then the bits of each record.
 
   WEFT_INLINE void operator()(const Block& block) const {
     auto* const counts = block.shared<std::uint32_t>();
@@ -54,8 +53,7 @@ struct MeasureKernel {
     Block::each_thread([&](std::uint32_t thread) WEFT_INLINED {
       for (std::uint32_t counter = 0; counter < counters; ++counter)
         counts[counter * block_threads + thread] = 0;
-      partial[thread].value =
-          measure(Index{block.index()} * block_threads + thread, Index{block.count()} * block_threads, counts + thread);
+      partial[thread].value = measure(Index{block.index()} * block_threads + thread, counts + thread);
     });
     Block::barrier();
     Block::each_thread([&](std::uint32_t thread) {
@@ -71,85 +69,64 @@ struct MeasureKernel {
     Block::barrier();
     detail::combine_in_block(block, partial, block_threads, 1, combined);
     Block::each_thread([&](std::uint32_t thread) {
-      if (thread == 0)
-        sums[block.index()] = partial[thread].value;
+      if (thread != 0)
+        return;
+      const Sums& all = partial[thread].value;
+      squares[block.index()] = all.squares;
+      detail::each_lane<records>(records, [&](std::uint32_t which) {
+        detail::atomic_max(totals + counters + which, std::bit_cast<std::uint64_t>(all.largest[which]));
+      });
     });
   }
 
   static constexpr Sums combined(const Sums& a, const Sums& b) {
-    return {std::max(a.largest_error, b.largest_error), std::max(a.largest_relative, b.largest_relative),
-            std::max(a.largest_expected, b.largest_expected), a.error_squares + b.error_squares,
-            a.expected_squares + b.expected_squares};
+    return {{a.squares.errors + b.squares.errors, a.squares.expected + b.squares.expected},
+            {std::max(a.largest[0], b.largest[0]), std::max(a.largest[1], b.largest[1]),
+             std::max(a.largest[2], b.largest[2])}};
   }
 
-  WEFT_INLINE Sums measure(Index first, Index step, std::uint32_t* counts) const {
-    Sums own;
+  [[nodiscard]] WEFT_INLINE double record(std::uint32_t which) const {
+    return std::bit_cast<double>(__atomic_load_n(totals + counters + which, __ATOMIC_RELAXED));
+  }
+
+  WEFT_INLINE static void raise(double (&largest)[records], double error, double size) {
+    // The sign is exact, so the result does not depend on the order.
+    const bool is_relative_record = __builtin_signbit(detail::fused(largest[largest_relative], size, -error));
+    const bool is_other_record = error > largest[largest_error] || size > largest[largest_expected];
+    if (!is_relative_record && !is_other_record) [[likely]]
+      return;
+    largest[largest_error] = std::max(largest[largest_error], error);
+    largest[largest_expected] = std::max(largest[largest_expected], size);
+    if (is_relative_record && size > 0)
+      largest[largest_relative] = std::max(largest[largest_relative], error / size);
+  }
+
+  WEFT_INLINE Sums measure(Index first, std::uint32_t* counts) const {
+    // A thread starts from the records of earlier blocks, and so seldom breaks one.
+    Sums own{{}, {record(largest_error), record(largest_relative), record(largest_expected)}};
+    std::uint32_t wrong = 0;
     const auto count = [counts](std::uint32_t counter, bool happened = true) {
       counts[counter * block_threads] += happened ? 1 : 0;
     };
-    // Nearly every packet passes with a few ULPs to spare. Then the differences are exact in `float`, and a
-    // tolerance that is cut a little short makes up for its own rounding there.
-    const auto cut_short = [&](double limit) {
-      return reader.rule.by_bits || limit < 0x1p-100 ? 0 : static_cast<float>(std::min(limit, 0x1p100) * (1 - 0x1p-20));
+    const auto note = [&](std::uint32_t, const auto& a, const auto& e, const Verdict& verdict) WEFT_INLINED {
+      wrong += verdict.passes ? 0 : 1;
+      if (!verdict.finite) [[unlikely]] {
+        count(not_finite);
+        count(actual_nans, detail::is_nan(a));
+        count(expected_nans, detail::is_nan(e));
+        count(actual_infinities, detail::is_infinite(a));
+        count(expected_infinities, detail::is_infinite(e));
+        return;
+      }
+      count(std::bit_width(
+          static_cast<std::uint32_t>(std::min<std::uint64_t>(verdict.ulps, 1 << (ErrorStatistics::ulp_buckets - 2)))));
+      own.squares.errors = detail::fused(verdict.error, verdict.error, own.squares.errors);
+      own.squares.expected = detail::fused(verdict.size, verdict.size, own.squares.expected);
+      raise(own.largest, verdict.error, verdict.size);
     };
-    const float absolute = cut_short(reader.rule.tolerance.absolute);
-    const float relative = cut_short(reader.rule.tolerance.relative);
-    float largest_error = 0;
-    float largest_expected = 0;
-    const auto settle = [&](const auto& actual, const auto& expected) WEFT_INLINED {
-      using Value = detail::ValueOf<decltype(actual[0].value)>;
-      constexpr std::uint32_t sign = 1U << (8 * sizeof(Value) - 1);
-      constexpr std::uint32_t most_steps =
-          std::min(1U << (ErrorStatistics::ulp_buckets - 2), 1U << (std::numeric_limits<Value>::digits - 1));
-      std::uint32_t steps[Reader::width];
-      float errors[Reader::width];
-      float sizes[Reader::width];
-      bool all_close = true;
-      detail::each_lane<Reader::width>(Reader::width, [&](std::uint32_t lane) WEFT_INLINED {
-        const std::uint32_t a =
-            std::bit_cast<detail::UnsignedOfSize<sizeof(Value)>>(detail::value_of(actual[lane].value));
-        const std::uint32_t e =
-            std::bit_cast<detail::UnsignedOfSize<sizeof(Value)>>(detail::value_of(expected[lane].value));
-        steps[lane] = std::max(a, e) - std::min(a, e);
-        sizes[lane] = __builtin_fabsf(detail::widen(expected[lane].value));
-        errors[lane] = __builtin_fabsf(detail::widen(actual[lane].value) - detail::widen(expected[lane].value));
-        const bool is_normal = errors[lane] >= 0x1p-100F && errors[lane] < 0x1p127F;
-        const bool within = is_normal && errors[lane] <= detail::fused(relative, sizes[lane], absolute);
-        all_close = all_close && (a ^ e) < sign && steps[lane] < most_steps && (errors[lane] == 0 || within);
-      });
-      if (!all_close)
-        return false;
-      detail::each_lane<Reader::width>(Reader::width, [&](std::uint32_t lane) WEFT_INLINED {
-        count(std::bit_width(steps[lane]));
-        largest_error = __builtin_fmaxf(largest_error, errors[lane]);
-        largest_expected = __builtin_fmaxf(largest_expected, sizes[lane]);
-        own.add(errors[lane], sizes[lane]);
-      });
-      return true;
-    };
-
-#pragma nounroll
-    for (Index packet = first; packet < reader.traversal.packets; packet += step)
-      reader.read(reader.traversal(packet), settle,
-                  [&](std::uint32_t, const auto& a, const auto& e, const Verdict& verdict) WEFT_INLINED {
-                    if (!verdict.passes)
-                      count(mismatches);
-                    if (!verdict.finite) [[unlikely]] {
-                      count(not_finite);
-                      count(actual_nans, detail::is_nan(a));
-                      count(expected_nans, detail::is_nan(e));
-                      count(actual_infinities, detail::is_infinite(a));
-                      count(expected_infinities, detail::is_infinite(e));
-                      return;
-                    }
-                    count(std::bit_width(static_cast<std::uint32_t>(
-                        std::min<std::uint64_t>(verdict.ulps, 1 << (ErrorStatistics::ulp_buckets - 2)))));
-                    own.largest_error = std::max(own.largest_error, verdict.error);
-                    own.largest_expected = std::max(own.largest_expected, verdict.size);
-                    own.add(verdict.error, verdict.size);
-                  });
-    own.largest_error = std::max<double>(own.largest_error, largest_error);
-    own.largest_expected = std::max<double>(own.largest_expected, largest_expected);
+    reader.for_each(first, reader.traversal.packets,
+                    [&](const Reader::Packets& packets) WEFT_INLINED { reader.judge_each(packets, note); });
+    counts[mismatches * block_threads] = wrong;
     return own;
   }
 };

@@ -16,40 +16,100 @@ template <class A, class E, class Bound, class MaskElement>
 struct PairReader {
   static constexpr std::size_t operands = 5;
   static constexpr std::size_t width = std::min<std::size_t>(detail::packet_width<A, E>, 8);
+  static constexpr std::uint32_t resident_blocks = sizeof(A) + sizeof(E) <= 12 ? 4 : 0;
   using Place = detail::PacketPlace<operands>;
 
   Rule rule;
   detail::Traversal<operands> traversal;
+  std::uint32_t step = 0;  ///< The packets from one of a thread's to its next,
+  Index leaps[operands]{}; ///< and how far that is along one row.
+  Index foreseen = 0;      ///< Below this packet, a leap ends near the right place in actual and expected.
+
+  /// `dense` says that actual and expected are each one row, even if the keys are not.
+  void set_step(Index packets, bool dense) {
+    step = static_cast<std::uint32_t>(packets);
+    for (std::size_t operand = 0; operand < operands; ++operand)
+      leaps[operand] = packets * traversal.width * traversal.x.strides[operand];
+    // Every packet holds an element, so a leap this far from the end stays inside the tensors.
+    foreseen = traversal.flat ? traversal.packets - 1 : dense ? traversal.packets - packets * traversal.width : 0;
+  }
 
   template <class T>
-  [[nodiscard]] WEFT_INLINE auto load(const Place& place, std::size_t operand) const {
+  using Loaded = std::conditional_t<std::same_as<T, Absent>, Absent, detail::PacketOf<T, width>>;
+
+  template <class T>
+  [[nodiscard]] WEFT_INLINE Loaded<T> load(const Place& place, std::size_t operand) const {
     if constexpr (std::same_as<T, Absent>)
       return Absent{};
     else
       return detail::load_packet<T, width>(place.addresses[operand], traversal.x.strides[operand], place.count);
   }
 
-  /// Calls `visit(lane, actual, expected, verdict)` for each element that is not masked,
-  /// unless `settle(actual packet, expected packet)` deals with a whole packet that has neither mask nor bounds.
-  WEFT_INLINE void read(const Place& place, const auto& settle, const auto& visit) const {
-    const auto actual = load<A>(place, 0);
-    const auto expected = load<E>(place, 1);
-    [[maybe_unused]] const auto bounds = load<Bound>(place, 2);
-    [[maybe_unused]] const auto mask = load<MaskElement>(place, 3);
-    if constexpr (std::same_as<A, E> && FloatNumber<A> && sizeof(detail::ValueOf<A>) <= 4 &&
-                  std::same_as<Bound, Absent> && std::same_as<MaskElement, Absent>)
-      if (place.count == width && settle(actual, expected)) [[likely]]
-        return;
-    detail::each_lane<width>(place.count, [&](std::uint32_t lane) WEFT_INLINED {
+  struct Packets {
+    Index key;
+    std::uint32_t count;
+    detail::PacketOf<A, width> actual;
+    detail::PacketOf<E, width> expected;
+    [[no_unique_address]] Loaded<Bound> bounds;
+    [[no_unique_address]] Loaded<MaskElement> mask;
+  };
+
+  [[nodiscard]] WEFT_INLINE Packets load(const Place& place) const {
+    return {place.addresses[4], place.count,           load<A>(place, 0),
+            load<E>(place, 1),  load<Bound>(place, 2), load<MaskElement>(place, 3)};
+  }
+
+  /// Calls `body(packets)` for every `step`th packet from `first` to `end`.
+  WEFT_INLINE void for_each(Index first, Index end, const auto& body) const {
+    Place place{}; // decoded afresh when it is empty
+#pragma nounroll
+    while (first < end) {
+      if (place.count == 0)
+        place = traversal(first);
+      const Place now = place;
+      for (std::size_t operand = 0; operand < operands; ++operand)
+        place.addresses[operand] += leaps[operand];
+      const bool is_foreseen = (first += step) < foreseen;
+      if (is_foreseen)
+        for (const std::size_t operand : {0, 1})
+          detail::prefetch(reinterpret_cast<const void*>(place.addresses[operand]));
+      place.count = is_foreseen && traversal.flat ? now.count : 0;
+      body(load(now));
+    }
+  }
+
+  /// Calls `visit(lane, actual, expected, verdict)` for each element that is not masked.
+  WEFT_INLINE void judge_each(const Packets& packets, const auto& visit) const {
+    const auto& [key, count, actual, expected, bounds, mask] = packets;
+    const auto bound_of = [&]([[maybe_unused]] std::uint32_t lane) {
+      if constexpr (std::same_as<Bound, Absent>)
+        return -0.0; // which adds nothing, even to the compiler's eye
+      else
+        return convert<double>(bounds[lane].value);
+    };
+
+    // Nearly every packet is whole and finite, and then its elements are judged side by side.
+    if constexpr (RealNumber<A> && RealNumber<E> && std::same_as<MaskElement, Absent>)
+      if (count == width) [[likely]] {
+        double errors = -0.0;
+        detail::each_lane<width>(width, [&](std::uint32_t lane) WEFT_INLINED {
+          errors += distance_between(actual[lane].value, expected[lane].value);
+        });
+        if (__builtin_isfinite(errors)) [[likely]]
+          return detail::each_lane<width>(width, [&](std::uint32_t lane) WEFT_INLINED {
+            const A& a = actual[lane].value;
+            const E& e = expected[lane].value;
+            visit(lane, a, e, judge_finite(a, e, rule, bound_of(lane)));
+          });
+      }
+
+    detail::each_lane<width>(count, [&](std::uint32_t lane) WEFT_INLINED {
       if constexpr (!std::same_as<MaskElement, Absent>)
         if (!convert<bool>(mask[lane].value))
           return;
-      double bound = 0;
-      if constexpr (!std::same_as<Bound, Absent>)
-        bound = convert<double>(bounds[lane].value);
       const A& a = actual[lane].value;
       const E& e = expected[lane].value;
-      visit(lane, a, e, judge(a, e, rule, bound));
+      visit(lane, a, e, judge(a, e, rule, bound_of(lane)));
     });
   }
 };

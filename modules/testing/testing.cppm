@@ -10,6 +10,7 @@ export import :comparison;
 export import :convolution;
 export import :gemm;
 export import :guarded;
+export import :index_keys;
 export import :launch_on;
 export import :locate_errors;
 export import :measure_errors;

@@ -87,9 +87,12 @@ constexpr double distance_between(const A& a, const E& e) {
   }
 }
 
+/// For finite values.
 template <Number A, Number E>
 constexpr std::uint64_t ulps_between(const A& a, const E& e) {
-  if constexpr (ComplexNumber<E> && !ComplexNumber<A>)
+  if constexpr (std::same_as<A, E> && RealNumber<A>)
+    return detail::steps_between(a, e);
+  else if constexpr (ComplexNumber<E> && !ComplexNumber<A>)
     return ulp_distance(convert<E>(a), e);
   else if constexpr (IntegerNumber<A> && !std::same_as<A, E>)
     return convert<std::uint64_t>(__builtin_ceil(distance_between(a, e))); // `e` may lie outside the type
@@ -106,33 +109,42 @@ struct Verdict {
 };
 
 template <Number A, Number E>
-WEFT_INLINE Verdict judge(const A& a, const E& e, const Rule& rule, double bound) {
-  Verdict verdict{false, true, distance_between(a, e), detail::absolute_value(e), 0};
-  if (__builtin_isfinite(verdict.error) ||
-      !(detail::is_nan(a) || detail::is_nan(e) || detail::is_infinite(a) || detail::is_infinite(e))) [[likely]] {
-    verdict.ulps = ulps_between(a, e);
-    verdict.passes =
-        verdict.error <= detail::fused(rule.tolerance.relative, verdict.size, rule.tolerance.absolute + bound) ||
-        (rule.tolerance.ulps > 0 && verdict.ulps <= rule.tolerance.ulps);
+constexpr bool same_bits(const A& a, const E& e) {
+  if constexpr (std::same_as<A, E>) {
+    using Words = std::array<detail::UnsignedOfSize<sizeof(detail::RealOf<A>)>, ComplexNumber<A> ? 2 : 1>;
+    const auto x = std::bit_cast<Words>(detail::value_of(a));
+    const auto y = std::bit_cast<Words>(detail::value_of(e));
+    return x.front() == y.front() && x.back() == y.back();
   } else {
-    const auto x = convert<std::complex<double>>(a);
-    const auto y = convert<std::complex<double>>(e);
-    const auto same = [&](double p, double q) {
-      return p == q || (rule.tolerance.matching_nans && detail::is_nan(p) && detail::is_nan(q));
-    };
-    verdict.finite = false;
-    verdict.passes = same(x.real(), y.real()) && same(x.imag(), y.imag());
+    return false;
   }
-  if constexpr (std::same_as<A, E>)
-    if (rule.by_bits) {
-      using Words = std::array<detail::UnsignedOfSize<sizeof(detail::RealOf<A>)>, ComplexNumber<A> ? 2 : 1>;
-      const auto x = std::bit_cast<Words>(detail::value_of(a));
-      const auto y = std::bit_cast<Words>(detail::value_of(e));
-      verdict.passes = x.front() == y.front() && x.back() == y.back();
-    }
-  if (!verdict.finite)
-    verdict.error = verdict.passes ? 0 : std::numeric_limits<double>::infinity();
-  return verdict;
+}
+
+/// `judge` for finite values. It does not branch.
+template <Number A, Number E>
+WEFT_INLINE Verdict judge_finite(const A& a, const E& e, const Rule& rule, double bound) {
+  const Tolerance& allowed = rule.tolerance;
+  const double error = distance_between(a, e);
+  const double size = detail::absolute_value(e);
+  const std::uint64_t ulps = ulps_between(a, e);
+  const bool is_near = error <= detail::fused(allowed.relative, size, allowed.absolute + bound);
+  const bool is_few_steps = allowed.ulps > 0 && ulps <= allowed.ulps;
+  const bool is_same = same_bits(a, e);
+  return {rule.by_bits ? is_same : is_near || is_few_steps, true, error, size, ulps};
+}
+
+template <Number A, Number E>
+WEFT_INLINE Verdict judge(const A& a, const E& e, const Rule& rule, double bound) {
+  if (__builtin_isfinite(distance_between(a, e)) ||
+      !(detail::is_nan(a) || detail::is_nan(e) || detail::is_infinite(a) || detail::is_infinite(e))) [[likely]]
+    return judge_finite(a, e, rule, bound);
+  const auto x = convert<std::complex<double>>(a);
+  const auto y = convert<std::complex<double>>(e);
+  const auto same = [&](double p, double q) {
+    return p == q || (rule.tolerance.matching_nans && detail::is_nan(p) && detail::is_nan(q));
+  };
+  const bool passes = rule.by_bits ? same_bits(a, e) : same(x.real(), y.real()) && same(x.imag(), y.imag());
+  return {passes, false, passes ? 0 : std::numeric_limits<double>::infinity(), detail::absolute_value(e), 0};
 }
 
 } // namespace weft

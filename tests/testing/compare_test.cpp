@@ -49,6 +49,8 @@ TEMPLATE_TEST_CASE("compare equals a naive loop, and shards merge", "[testing]",
     Extent<3> worst;
     double largest = 0;
     double squares = 0;
+    double largest_relative = 0;
+    double largest_expected = 0;
     for (const auto rarity = random.pick<Index>({1, 7, 3000}); const auto& index : weft::NdIter{shape}) {
       const auto error = static_cast<double>(random.one_in(rarity) ? random.between(1, 50) : 0);
       e[second(index)] = static_cast<double>(random.between(1, 99));
@@ -56,6 +58,8 @@ TEMPLATE_TEST_CASE("compare equals a naive loop, and shards merge", "[testing]",
       squares += error * error;
       worst = error > largest ? index : worst;
       largest = std::max(largest, error);
+      largest_relative = std::max(largest_relative, error / e[second(index)]);
+      largest_expected = std::max(largest_expected, e[second(index)]);
       if (error == 0)
         continue;
       wrong.push_back(index);
@@ -72,6 +76,7 @@ TEMPLATE_TEST_CASE("compare equals a naive loop, and shards merge", "[testing]",
     CAPTURE(seed, first, second);
     REQUIRE((result.compared() == first.numel() && result.mismatches() == std::ssize(wrong)));
     REQUIRE((all.largest_absolute_error == largest && all.error_squares == squares));
+    REQUIRE((all.largest_relative_error == largest_relative && all.largest_expected == largest_expected));
     REQUIRE(all.ulp_histogram[0] == first.numel() - std::ssize(wrong));
     wrong.resize(std::min<std::size_t>(wrong.size(), 8));
     REQUIRE(std::ranges::equal(result.first_mismatches(), wrong, {}, &weft::Mismatch<3>::index));
@@ -94,7 +99,31 @@ TEMPLATE_TEST_CASE("compare equals a naive loop, and shards merge", "[testing]",
   }
 }
 
-TEMPLATE_TEST_CASE("the short cut for close values changes no result", "[testing]", float, weft::Half) {
+TEST_CASE("a report does not depend on the layout, even where rows merge or run backward", "[testing]") {
+  for (std::uint64_t seed = 0; seed < 60; ++seed) {
+    tests::Random random{seed};
+    const Extent shape{random.pick<Index>({1, 3, 4}), random.pick<Index>({2, 7, 300}),
+                       random.pick<Index>({2, 4, 64, 600})};
+    std::vector<float> values(weft::numel(shape));
+    const auto rarity = random.pick<Index>({1, 3, 500});
+    std::ranges::generate(values, [&] { return static_cast<float>(random.one_in(rarity) ? random.between(0, 3) : 1); });
+    const auto report = [&](const Layout<3>& layout) {
+      tests::Storage<float, weft::DeviceSpace> actual{std::vector<float>(tests::storage_for(layout))};
+      tests::Storage<float, weft::DeviceSpace> expected{std::vector<float>(tests::storage_for(layout), 1)};
+      weft::copy_tensor(weft::host_view(values.data(), Layout{shape}), actual.view(layout));
+      const auto result = weft::compare(actual.view(layout), expected.view(layout));
+      return result.report() + result.picture();
+    };
+    CAPTURE(seed);
+    const Layout packed{shape};
+    const std::string usual = report(packed);
+    for (const auto& other :
+         {Layout{shape, weft::PackedLeftLayout{}}, weft::flip(weft::flip(packed, 2), 1), random.layout(shape)})
+      REQUIRE(report(other) == usual);
+  }
+}
+
+TEMPLATE_TEST_CASE("the short cut for finite values changes no result", "[testing]", float, weft::Half) {
   using Bits = weft::detail::UnsignedOfSize<sizeof(TestType)>;
   for (std::uint64_t seed = 0; seed < 40; ++seed) {
     tests::Random random{seed};
