@@ -30,7 +30,7 @@ void time_calls() {
   std::cout << std::format("{:28} {:>9} {:>9} {:>7} {:>7}\n", "call", "weft ns", "raw ns", "ratio", "more");
   const auto row = [&](const char* name, const auto& wrapped, const auto& bare) {
     const auto settle = [&] { stream.synchronize(), other.synchronize(); };
-    const auto [ours, theirs] = benchmarks::nanoseconds_per_call(200, settle, wrapped, [&] { check_hip(bare()); });
+    const auto [ours, theirs] = benchmarks::nanoseconds_per_call<201>(200, settle, wrapped, [&] { check_hip(bare()); });
     std::cout << std::format("{:28} {:9.0f} {:9.0f} {:7.2f} {:7.0f}\n", name, ours, theirs, ours / theirs,
                              ours - theirs);
   };
