@@ -162,6 +162,8 @@ TEST_CASE("NaN, infinity, ULPs and bits follow their rules", "[testing]") {
   CHECK(weft::compare(near, plain, Tolerance{.relative = 0x1p-23}).mismatches() == 1);
   CHECK(weft::compare(on_device<float>({-0.0F}), on_device<float>({0.0F}), Tolerance{}).passed());
   CHECK(!weft::compare(on_device<float>({-0.0F}), on_device<float>({0.0F}), weft::Bitwise{}).passed());
+  CHECK(weft::compare(weft::select(near, 0, 0), weft::select(plain, 0, 0), Tolerance{}).first_mismatch() ==
+        Extent<0>{});
   CHECK_REFUSED("(3) and the expected one (1)", weft::compare(plain, on_device<float>({0})));
 }
 
