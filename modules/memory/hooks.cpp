@@ -1,11 +1,24 @@
 module;
 #include <cstdlib>
+#include <sys/mman.h>
 #include <weft/hooks.h>
 module weft.memory;
 import weft.prelude.standard;
 
 namespace weft {
 namespace {
+
+/// A large block asks for huge pages, which spare a strided pass most of its walks through the page tables.
+void* system_memory(std::size_t bytes, std::size_t alignment) {
+  constexpr std::size_t huge_page = std::size_t{2} << 20;
+  const bool is_large = bytes >= 4 * huge_page;
+  void* pointer = nullptr;
+  if (posix_memalign(&pointer, std::max(alignment, is_large ? huge_page : alignof(std::max_align_t)), bytes) != 0)
+    return nullptr;
+  if (is_large)
+    madvise(pointer, bytes / huge_page * huge_page, MADV_HUGEPAGE); // only advice, so a refusal does no harm
+  return pointer;
+}
 
 class HostHeap {
 public:
@@ -37,8 +50,8 @@ public:
     void* pointer = nullptr;
     if (used->any())
       pointer = alignment ? used->memalign(*alignment, asked) : used->malloc(asked);
-    else if (posix_memalign(&pointer, std::max(alignment.value_or(1), alignof(std::max_align_t)), asked) != 0)
-      pointer = nullptr;
+    else
+      pointer = system_memory(asked, alignment.value_or(1));
     if (pointer == nullptr)
       detail::throw_out_of_memory("host allocation", bytes);
 
