@@ -59,7 +59,7 @@ template <class Word, std::size_t Side>
 class TileCopier {
 public:
   TileCopier(const Loop& words, const Tile& tile)
-      : loop_{words}, tile_{tile}, word_{words.element_bytes[0]}, grid_{tile.grid_order(words)},
+      : loop_{words}, tile_{tile}, word_{words.element_bytes[0]}, grid_{tile.cut_axes(words)},
         streams_{words.count() * word_ >= detail::plan_limits().streamed_bytes} {
     lay_out_buffer();
     group_axes();
@@ -266,8 +266,12 @@ std::optional<Tile> plan_cpu_tiles(const Loop& words) {
   const detail::PlanLimits& limits = detail::plan_limits();
   if (words.count() * words.element_bytes[0] < limits.tiled_bytes)
     return std::nullopt;
-  return choose_tile(
-      words, {.capacity_bytes = limits.tile_bytes, .alignment_bytes = cache_line, .run_overhead_bytes = {64, 64}});
+  // Tiles follow the source, and the processor's own prefetcher keeps up with the few dozen rows of a small one.
+  // But part of a cache line cannot be streamed, so a misaligned destination needs long runs more.
+  const auto small = choose_tile(words, {limits.tile_bytes / 2, cache_line, {64, 64}});
+  return small && !small->ends_inside(words, cache_line)
+             ? small
+             : choose_tile(words, {4 * limits.tile_bytes, cache_line, {256, 64}});
 }
 
 void copy_on_cpu(const Loop& words) {

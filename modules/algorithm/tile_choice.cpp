@@ -150,22 +150,19 @@ std::optional<Tile> choose_tile(const Loop& words, const TileCosts& costs) {
   return tile.run[to_side] > 1 && tile.run[from_side] > 1 ? std::optional{tile} : std::nullopt;
 }
 
-Tile::Axes Tile::grid_order(const Loop& words) const {
+Tile::Axes Tile::cut_axes(const Loop& words) const {
   Axes axes;
-  for (const auto [axis, loop_axis] : ranges::views::enumerate(words.axes))
-    if (lengths[axis] < loop_axis.length)
-      axes.push_back(static_cast<std::uint8_t>(axis));
-  // Neighbouring tiles share memory sectors, so they should run at the same time, above all in the destination.
-  // An axis goes faster the more of those seams it has, and the fewer tiles it puts between the neighbours of others.
-  const auto urgency = [&](std::size_t axis) {
-    const LoopAxis& along = words.axes[axis];
-    const auto seams = [&](std::size_t side) {
-      return 1 / static_cast<double>(lengths[axis] * std::max<Index>(magnitude(along.strides[side]), 1));
-    };
-    return (16 * seams(to_side) + seams(from_side)) / static_cast<double>((along.length - 1) / lengths[axis]);
-  };
-  detail::sort_small(axes, [&](std::size_t a, std::size_t b) { return urgency(a) < urgency(b); });
+  for (const std::uint8_t axis : order[from_side] | ranges::views::reverse)
+    if (lengths[axis] < words.axes[axis].length)
+      axes.push_back(axis);
   return axes;
+}
+
+bool Tile::ends_inside(const Loop& words, Index unit_bytes) const {
+  Index bits = words.addresses[to_side] | run[to_side] * words.element_bytes[to_side];
+  for (const std::size_t axis : order[to_side] | ranges::views::drop(run_axes[to_side]))
+    bits |= words.axes[axis].strides[to_side];
+  return bits % unit_bytes != 0;
 }
 
 } // namespace weft

@@ -59,6 +59,21 @@ private:
     loops.radix = detail::Radix{loops.count};
   }
 
+  /// Neighbouring tiles share memory sectors, so they should run at the same time, above all in the destination.
+  /// An axis goes faster the more of those seams it has, and the fewer tiles it puts between the neighbours of others.
+  [[nodiscard]] Tile::Axes grid_order() const {
+    const auto urgency = [&](std::size_t axis) {
+      const auto seams = [&](std::size_t side) {
+        return 1 / static_cast<double>(tile_.lengths[axis] * std::max<Index>(detail::magnitude(stride(axis, side)), 1));
+      };
+      const Index other_tiles = (loop_.axes[axis].length - 1) / tile_.lengths[axis];
+      return (16 * seams(to_side) + seams(from_side)) / static_cast<double>(other_tiles);
+    };
+    Tile::Axes axes = tile_.cut_axes(loop_);
+    detail::sort_small(axes, [&](std::size_t a, std::size_t b) { return urgency(a) < urgency(b); });
+    return axes;
+  }
+
   bool plan_grid() {
     plan_.source_begin = plan_.addresses[from_side] = loop_.addresses[from_side];
     plan_.source_end = plan_.source_begin + word_;
@@ -69,7 +84,7 @@ private:
     plan_.dense_source = plan_.source_end - plan_.source_begin < loop_.count() * word_ / 4 * 5;
 
     Index tiles = 1;
-    for (const std::size_t axis : tile_.grid_order(loop_)) {
+    for (const std::size_t axis : grid_order()) {
       const Index length = loop_.axes[axis].length;
       const Index count = ceil_div(length, tile_.lengths[axis]);
       plan_.grid.push_back({static_cast<std::uint32_t>(count),
@@ -191,16 +206,10 @@ std::optional<GpuTilePlan> plan_gpu_tiles(const Loop& words, Tile* chosen) {
   // Where a run of the destination ends inside a memory sector, the L2 cache must merge two partial writes.
   // That is several times the cost of any other end of a run, so such copies get larger tiles with longer runs.
   using detail::sector_bytes;
-  const auto ends_inside_sectors = [&](const Tile& tile) {
-    Index bits = words.addresses[to_side] | tile.run[to_side] * word;
-    for (const std::size_t axis : tile.order[to_side] | ranges::views::drop(tile.run_axes[to_side]))
-      bits |= words.axes[axis].strides[to_side];
-    return bits % sector_bytes != 0;
-  };
   const Index usual = detail::plan_limits().tile_bytes;
   TileCosts costs{
       .capacity_bytes = word >= 4 ? usual : 2 * usual, .alignment_bytes = 128, .run_overhead_bytes = {32, 32}};
-  if (const auto tile = choose_tile(words, costs); tile && ends_inside_sectors(*tile))
+  if (const auto tile = choose_tile(words, costs); tile && tile->ends_inside(words, sector_bytes))
     costs = {.capacity_bytes = 2 * usual, .alignment_bytes = sector_bytes, .run_overhead_bytes = {256, 32}};
 
   // Short runs are padded in shared memory, and may fit only in a smaller tile.

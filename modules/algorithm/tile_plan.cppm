@@ -31,8 +31,11 @@ struct Tile {
   Index run[2]{};                        ///< The words in that run.
   Index volume = 1;
 
-  /// Returns the axes along which there are several tiles, slowest first.
-  [[nodiscard]] Axes grid_order(const detail::Loop& words) const;
+  /// Returns the axes along which there are several tiles, the source's slowest first.
+  [[nodiscard]] Axes cut_axes(const detail::Loop& words) const;
+
+  /// Returns whether some run of the destination starts or ends inside an aligned unit of memory.
+  [[nodiscard]] bool ends_inside(const detail::Loop& words, Index unit_bytes) const;
 };
 
 struct TileCosts {
