@@ -64,11 +64,12 @@ TEMPLATE_TEST_CASE("reductions equal a naive loop on random layouts", "[algorith
 TEST_CASE("rows of any length and alignment reduce whole, in an order that ignores the address", "[algorithm]") {
   tests::Random random{1};
   for (const Index row : {31, 33, 34, 35, 127, 803, 70'001}) {
-    const Layout layout{Extent{Index{5}, row}};
+    const Layout layout{Extent{Index{8}, row}};
     std::vector<double> values(layout.numel());
     std::ranges::generate(values, [&] { return 1 / static_cast<double>(random.between(2, 1000)); });
-    const std::vector<Index> peaks{0, 0, 1, row - 2, row - 1};
-    for (Index at = 0; at < 5; ++at)
+    // At each end of a row of each alignment.
+    const std::vector<Index> peaks{0, 0, 0, 0, row - 1, row - 1, row - 1, row - 1};
+    for (Index at = 0; at < 8; ++at)
       values[at * row + peaks[at]] = 1;
 
     CAPTURE(row);
@@ -79,7 +80,7 @@ TEST_CASE("rows of any length and alignment reduce whole, in an order that ignor
       return tests::to_vector(weft::sum(storage.view(Layout{layout.shape(), layout.strides(), offset}), Extent{1}));
     };
     const auto sums = sums_from(0);
-    for (Index at = 0; at < 5; ++at)
+    for (Index at = 0; at < 8; ++at)
       CHECK(std::abs(sums[at] - std::reduce(&values[at * row], &values[at * row] + row)) < 1e-9);
     values.insert(values.begin(), 0);
     CHECK(sums_from(1) == sums);
