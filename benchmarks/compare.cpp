@@ -7,9 +7,10 @@ import weft;
 
 namespace {
 
-void time_comparisons(const weft::Extent<2>& shape, weft::TimingTable& table) {
-  weft::Tensor<float, 2> actual{shape};
-  weft::Tensor<float, 2> expected{shape};
+template <std::size_t Rank>
+void time_comparisons(const weft::Extent<Rank>& shape, weft::TimingTable& table) {
+  weft::Tensor<float, Rank> actual{shape};
+  weft::Tensor<float, Rank> expected{shape};
   weft::fill_random(expected, weft::Uniform{}, weft::Seed{1});
   const std::size_t bytes = expected.buffer().size_bytes();
   const weft::Timing read = weft::measure({.bytes = bytes}, [&] { return weft::sum(expected); });
@@ -47,6 +48,7 @@ int main(int argc, char** argv) {
         weft::TimingTable table;
         time_comparisons(weft::Extent{16384, 16384}, table);
         time_comparisons(weft::Extent{16383, 16385}, table);
+        time_comparisons(weft::Extent{620, 541, 803}, table);
         std::cout << (json ? table.json() : table.text());
         const weft::Index size = weft::Gpu::is_emulated ? 512 : 4096;
         (json ? std::cerr : std::cout) << std::format("reference_gemm, {} cubed, with bounds: {:.3f} s\n", size,
