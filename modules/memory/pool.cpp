@@ -114,8 +114,8 @@ private:
   /// rather swap a large idle chunk for one that fits. It does so while upstream calls stay rare.
   bool would_pin_chunk(const BlockRecord& block, std::size_t size) const {
     const std::size_t upstream_calls = statistics_.upstream_allocations + statistics_.upstream_deallocations;
-    return block.is_whole_chunk() && block.size - size > std::max(peak_with(size) / 333, size / 9) &&
-           upstream_calls * 5 < requests_ * 2 && statistics_.reserved_bytes > options_.initial_bytes;
+    return block.is_whole_chunk() && block.size - size > peak_with(size) / 1000 && upstream_calls * 5 < requests_ * 2 &&
+           statistics_.reserved_bytes > options_.initial_bytes;
   }
 
   BlockId find(const detail::Request& request, bool spare_idle_chunks) {

@@ -114,6 +114,19 @@ TEST_CASE("a tight pool holds little more than is live", "[memory]") {
   CHECK(pool.statistics().peak_reserved_bytes * 100 <= pool.statistics().peak_live_bytes * 105);
 }
 
+TEST_CASE("a tight pool lets no small block pin a chunk that nearly fitted", "[memory]") {
+  constexpr std::size_t unit = 1 << 16;
+  MemoryPool pool{DeviceResource{}, {.policy = weft::PoolPolicy::tight}};
+  for (int repeat = 0; repeat < 20; ++repeat)
+    pool.deallocate(pool.allocate(100 * unit, 256), 100 * unit, 256);
+  void* const large = pool.allocate(95 * unit, 256);
+  void* const lasting = pool.allocate(4 * unit, 256);
+  pool.deallocate(large, 95 * unit, 256);
+  pool.deallocate(pool.allocate(101 * unit, 256), 101 * unit, 256);
+  pool.deallocate(lasting, 4 * unit, 256);
+  CHECK(pool.statistics().peak_reserved_bytes == 105 * unit);
+}
+
 TEST_CASE("a block freed on a stream is reused there at once, and elsewhere only afterwards", "[memory]") {
   MemoryPool pool{DeviceResource{}, {.initial_bytes = 4096, .max_bytes = 4096}};
   const Stream a;
