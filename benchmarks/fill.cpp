@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <cstring>
 #include <format>
 #include <iostream>
 import weft;
@@ -19,6 +20,15 @@ constexpr auto index_sum = []<std::size_t Rank>(const weft::Extent<Rank>& index)
   return static_cast<float>(sum);
 };
 
+/// A memset on the threads of `weft::Cpu`.
+void set_bytes(void* memory, std::size_t bytes, int value) {
+  const weft::Index threads = weft::cpu_thread_count();
+  weft::detail::parallel_for(threads, [&](weft::Index thread) {
+    const std::size_t begin = bytes * thread / threads;
+    std::memset(static_cast<std::byte*>(memory) + begin, value, bytes * (thread + 1) / threads - begin);
+  });
+}
+
 template <class Executor, class Space>
 class FillBenchmark {
 public:
@@ -30,6 +40,9 @@ public:
     weft::Tensor<float, Rank, Space> packed{shape};
     const weft::TimerOptions options{.bytes = packed.buffer().size_bytes(), .time_limit = std::chrono::seconds{1}};
     memset_ = weft::measure(executor_, options, [&] { weft::clear_tensor_buffer(executor_, packed); });
+    if constexpr (std::same_as<Executor, weft::Cpu>) // Some processors write zeros much faster than other bytes.
+      table_.add(std::format("rank {:2} memset of 0x55", Rank),
+                 weft::measure(executor_, options, [&] { set_bytes(packed.data(), options.bytes, 0x55); }), memset_);
 
     fill<std::uint32_t>("fill_tensor", packed.layout());
     fill<std::int64_t>("fill_tensor, 64-bit sum", packed.layout());

@@ -16,8 +16,6 @@ struct RunFiller {
   static constexpr Index lanes = std::max<Index>(line_bytes / sizeof(T), 1);
   static constexpr bool fills_lines = lanes * sizeof(T) == line_bytes;
 
-  static constexpr std::integral_constant<Index, 1> unit_stride{};
-
   T* data;
   Layout<Rank> layout;
   Function function;
@@ -33,7 +31,7 @@ struct RunFiller {
 
   [[gnu::always_inline]] void write(const Extent<Rank>& index, Index count) const {
     if (layout.strides()[Fastest] == 1)
-      write(index, count, data + layout(index), unit_stride);
+      write(index, count, data + layout(index), std::integral_constant<Index, 1>{});
     else
       write(index, count, data + layout(index), layout.strides()[Fastest]);
   }
@@ -45,38 +43,54 @@ struct RunFiller {
     __builtin_nontemporal_store(bits, reinterpret_cast<Line*>(line));
   }
 
-  /// For a packed tensor. Whole lines bypass the cache, which spares the memory a
-  /// read of each. They go straight from registers: through a larger buffer, computing and storing take turns.
-  template <bool Left>
-  [[gnu::always_inline]] void stream(Index begin, Index end) const {
-    T* line = data + begin;
-    detail::Slot<T> shared[lanes]; // the line that two runs share
-    Index held = 0;
-    for_each_run<Left>(layout.shape(), begin, end, [&](Extent<Rank> index, Index count) WEFT_INLINED {
-      const Index stop = index[Fastest] + count;
-      const auto misalignment = static_cast<Index>(reinterpret_cast<std::uintptr_t>(line) % line_bytes / sizeof(T));
-      if (const Index head = std::min(count, (lanes - held - misalignment) % lanes); head > 0) {
-        write(index, head, misalignment > 0 ? line : &shared[held].value, unit_stride);
-        index[Fastest] += head;
-        if (misalignment > 0) {
-          line += head;
-        } else if ((held += head) == lanes) {
-          stream_line(shared, std::exchange(line, line + lanes));
-          held = 0;
-        }
-      }
-      for (; index[Fastest] + lanes <= stop; line += lanes) {
-        detail::Slot<T> values[lanes];
+  /// Computes `Count` values in straight-line code, which becomes vectors, and moves `index` past them.
+  template <Index Count>
+  [[gnu::always_inline]] void compute(Extent<Rank>& index, detail::Slot<T>* __restrict values) const {
 #pragma unroll
-        for (Index lane = 0; lane < lanes; ++lane, ++index[Fastest])
-          values[lane].value = convert<T>(function(std::as_const(index)));
+    for (Index lane = 0; lane < Count; ++lane, ++index[Fastest])
+      values[lane].value = convert<T>(function(std::as_const(index)));
+  }
+
+  /// Computes less than a line, one bit of `count` at a time. A loop would spend its time getting in and out.
+  template <Index Bit = lanes / 2>
+  [[gnu::always_inline]] void compute_part(Extent<Rank>& index, detail::Slot<T>* values, Index count) const {
+    if constexpr (Bit > 0) {
+      if ((count & Bit) != 0)
+        compute<Bit>(index, std::exchange(values, values + Bit));
+      compute_part<Bit / 2>(index, values, count);
+    }
+  }
+
+  /// Fills the whole lines of a packed tensor between two positions, and returns where they begin and end.
+  ///
+  /// They bypass the cache, which spares the memory a read of each. They go
+  /// straight from registers: through a larger buffer, computing and storing take turns.
+  template <bool Left>
+  [[gnu::always_inline]] std::pair<Index, Index> stream(Index begin, Index end) const {
+    const auto gap = static_cast<Index>((0 - reinterpret_cast<std::uintptr_t>(data + begin)) % line_bytes / sizeof(T));
+    const Index first = std::min(begin + gap, end);
+    const Index last = end - (end - first) % lanes;
+    T* line = data + first;
+    alignas(line_bytes) detail::Slot<T> shared[lanes]; // the line that two runs share
+    Index held = 0;
+    for_each_run<Left>(layout.shape(), first, last, [&](Extent<Rank> index, Index count) WEFT_INLINED {
+      if (held > 0) {
+        const Index head = std::min(count, lanes - held);
+        compute_part(index, shared + held, head);
+        count -= head;
+        if ((held += head) < lanes)
+          return;
+        stream_line(shared, std::exchange(line, line + lanes));
+      }
+      for (; count >= lanes; count -= lanes, line += lanes) {
+        detail::Slot<T> values[lanes];
+        compute<lanes>(index, values);
         stream_line(values, line);
       }
-      if (index[Fastest] < stop)
-        write(index, held = stop - index[Fastest], &shared[0].value, unit_stride);
+      compute_part(index, shared, held = count);
     });
-    __builtin_memcpy(line, shared, held * sizeof(T));
     detail::finish_streaming();
+    return {first, last};
   }
 };
 
@@ -92,11 +106,15 @@ void fill_runs(T* data, const Layout<Rank>& layout, const Function& function) {
   for_each_piece(layout.numel(), 4096, [&](Index begin, Index end) {
     detail::with_widest_vectors([&]() WEFT_INLINED {
       const Filler filler{data, layout, function};
+      std::pair streamed{end, end};
       if constexpr (Filler::fills_lines)
         if (streams)
-          return filler.template stream<Left>(begin, end);
-      for_each_run<Left>(layout.shape(), begin, end,
-                         [&](const Extent<Rank>& index, Index count) WEFT_INLINED { filler.write(index, count); });
+          streamed = filler.template stream<Left>(begin, end);
+      const std::pair<Index, Index> rest[]{{begin, streamed.first}, {streamed.second, end}};
+#pragma nounroll
+      for (const auto& [from, to] : rest)
+        for_each_run<Left>(layout.shape(), from, to,
+                           [&](const Extent<Rank>& index, Index count) WEFT_INLINED { filler.write(index, count); });
     });
   });
 }
