@@ -10,13 +10,10 @@ import time
 HERE = pathlib.Path(__file__).resolve().parent
 
 
-def median_seconds(command: list[str], folder: str) -> float:
-    times = []
-    for _ in range(5):
-        start = time.perf_counter()
-        subprocess.run(command, cwd=folder, check=True)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+def seconds(command: list[str], folder: str) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, cwd=folder, check=True)
+    return time.perf_counter() - start
 
 
 def main() -> None:
@@ -28,10 +25,13 @@ def main() -> None:
     listing = ["ninja", "-t", "commands", "with_weft"]
     commands = subprocess.run(listing, cwd=arguments.build, check=True, capture_output=True, text=True).stdout
     scan_and_compile = [line for line in commands.splitlines() if str(HERE / "with_weft.cpp") in line]
-    weft = median_seconds(["sh", "-ec", "\n".join(scan_and_compile)], arguments.build)
+    with_weft = ["sh", "-ec", "\n".join(scan_and_compile)]
+    flags = ["-std=c++20", "-O3", "-arch=sm_90", "--extended-lambda"]
+    with_thrust = [arguments.nvcc, *flags, "-c", str(HERE / "with_thrust.cu")]
     with tempfile.TemporaryDirectory() as folder:
-        flags = ["-std=c++20", "-O3", "-arch=sm_90", "--extended-lambda"]
-        thrust = median_seconds([arguments.nvcc, *flags, "-c", str(HERE / "with_thrust.cu")], folder)
+        # In turns, so that a change in the machine's load falls on both.
+        rounds = [(seconds(with_weft, arguments.build), seconds(with_thrust, folder)) for _ in range(7)]
+    weft, thrust = map(statistics.median, zip(*rounds, strict=True))
     print(f"weft {weft:.1f} s, Thrust with nvcc {thrust:.1f} s, ratio {weft / thrust:.2f}")
 
 

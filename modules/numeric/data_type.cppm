@@ -44,6 +44,7 @@ concept StoredLike = std::same_as<T, Listed> || (std::integral<T> && std::integr
                                                  !std::same_as<Listed, bool> && sizeof(T) == sizeof(Listed) &&
                                                  std::is_signed_v<T> == std::is_signed_v<Listed>);
 
+/// Call it qualified: a lookup by argument would instantiate the whole tuple in every user's source.
 template <class T, class... Listed>
 consteval DataType find_data_type(std::tuple<Listed...>* /*list*/) {
   int position = 0;
@@ -65,7 +66,7 @@ concept NamedNumber = Number<T> && ElementTraits<std::remove_const_t<T>>::same_b
 
 /// The run-time name of a number that has the bits of one of weft's.
 template <detail::NamedNumber T>
-inline constexpr DataType data_type_of = find_data_type<detail::ValueOf<T>>(static_cast<DataTypes*>(nullptr));
+inline constexpr DataType data_type_of = weft::find_data_type<detail::ValueOf<T>>(static_cast<DataTypes*>(nullptr));
 
 namespace detail {
 

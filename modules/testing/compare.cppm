@@ -47,6 +47,9 @@ struct ElementOrAbsent : std::type_identity<typename View::value_type> {};
 template <>
 struct ElementOrAbsent<Absent> : std::type_identity<Absent> {};
 
+/// The first mismatches, then the worst.
+using WantedKeys = detail::InlineVector<Index, listed_mismatches + 1>;
+
 template <Executor On, class Actual, class Expected, class BoundsView, class MaskView>
 class Comparer {
   static constexpr std::size_t rank = Actual::rank;
@@ -187,15 +190,16 @@ private:
     WorstMismatch worst;
     for (const WorstMismatch& candidate : worst_of_blocks)
       worst = WorstMismatch::of(worst, candidate);
-    std::vector<Index> wanted(found.first_keys,
-                              found.first_keys + std::min<Index>(core.statistics.mismatches, listed_mismatches));
+    WantedKeys wanted;
+    for (Index at = 0; at < std::min<Index>(core.statistics.mismatches, listed_mismatches); ++at)
+      wanted.push_back(found.first_keys[at]);
     wanted.push_back(worst.key);
     core.first = fetch(keys, wanted);
     core.worst = core.first.back();
     core.first.pop_back();
   }
 
-  [[nodiscard]] auto fetch(const IndexKeys<rank>& keys, const std::vector<Index>& wanted) const {
+  [[nodiscard]] auto fetch(const IndexKeys<rank>& keys, const WantedKeys& wanted) const {
     Readable<A> actuals{wanted.size()};
     Readable<E> expecteds{wanted.size()};
     Readable<std::conditional_t<has_bounds, typename ElementOrAbsent<BoundsView>::type, double>> limits{wanted.size()};
