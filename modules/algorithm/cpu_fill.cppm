@@ -111,7 +111,7 @@ void fill_runs(T* data, const Layout<Rank>& layout, const Function& function) {
         if (streams)
           streamed = filler.template stream<Left>(begin, end);
       const std::pair<Index, Index> rest[]{{begin, streamed.first}, {streamed.second, end}};
-#pragma nounroll
+#pragma nounroll // so that the function is inlined once for both ends
       for (const auto& [from, to] : rest)
         for_each_run<Left>(layout.shape(), from, to,
                            [&](const Extent<Rank>& index, Index count) WEFT_INLINED { filler.write(index, count); });

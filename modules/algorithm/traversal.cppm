@@ -114,7 +114,7 @@ template <std::size_t Operands>
   keep(plan.addresses, result.addresses);
   keep(plan.x.strides, result.x.strides);
   keep(plan.y.strides, result.y.strides);
-#pragma nounroll
+#pragma nounroll // unrolling it would only lengthen users' builds
   for (const LoopAxis& axis : plan.outer) {
     result.outer.push_back({.length = axis.length});
     keep(axis.strides, result.outer.back().strides);
