@@ -39,10 +39,16 @@ public:
   void run(const weft::Extent<Rank>& shape, const weft::Extent<Rank>& padded) {
     weft::Tensor<float, Rank, Space> packed{shape};
     const weft::TimerOptions options{.bytes = packed.buffer().size_bytes(), .time_limit = std::chrono::seconds{1}};
-    memset_ = weft::measure(executor_, options, [&] { weft::clear_tensor_buffer(executor_, packed); });
-    if constexpr (std::same_as<Executor, weft::Cpu>) // Some processors write zeros much faster than other bytes.
-      table_.add(std::format("rank {:2} memset of 0x55", Rank),
-                 weft::measure(executor_, options, [&] { set_bytes(packed.data(), options.bytes, 0x55); }), memset_);
+    if constexpr (std::same_as<Executor, weft::Cpu>) {
+      const auto time_memset = [&](int value) {
+        return weft::measure(executor_, options, [&] { set_bytes(packed.data(), options.bytes, value); });
+      };
+      memset_ = time_memset(0);
+      // Some processors write zeros much faster than other bytes.
+      table_.add(std::format("rank {:2} memset of 0x55", Rank), time_memset(0x55), memset_);
+    } else {
+      memset_ = weft::measure(executor_, options, [&] { weft::clear_tensor_buffer(executor_, packed); });
+    }
 
     fill<std::uint32_t>("fill_tensor", packed.layout());
     fill<std::int64_t>("fill_tensor, 64-bit sum", packed.layout());
