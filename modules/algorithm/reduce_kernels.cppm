@@ -13,12 +13,12 @@ import :traversal;
 export namespace weft::detail {
 
 /// Combines the values of each group of `lanes` threads, a power of two, into its first, as a tree in shared memory.
-/// A group's threads are `spacing` apart.
+/// A group's threads are `spacing` apart, and it may be cut short by the end of the block.
 template <class Value, class Combine>
 WEFT_INLINE void combine_in_block(const Block& block, PerThread<Slot<Value>>& values, std::uint32_t lanes,
-                                  std::uint32_t spacing, const Combine& combine) {
+                                  const Combine& combine, const FastDivisor<std::uint32_t>& spacing = {}) {
   Slot<Value>* const shared = block.shared<Slot<Value>>();
-  const auto lane_of = [&](std::uint32_t thread) { return thread >> std::countr_zero(spacing) & (lanes - 1); };
+  const auto lane_of = [&](std::uint32_t thread) { return thread / spacing & (lanes - 1); };
 #pragma nounroll
   for (std::uint32_t half = lanes / 2; half > 0; half /= 2) {
     Block::each_thread([&](std::uint32_t thread) {
@@ -27,8 +27,9 @@ WEFT_INLINE void combine_in_block(const Block& block, PerThread<Slot<Value>>& va
     });
     Block::barrier();
     Block::each_thread([&](std::uint32_t thread) {
-      if (lane_of(thread) < half)
-        values[thread].value = combine(values[thread].value, shared[thread + half * spacing].value);
+      if (const std::uint32_t other = thread + half * spacing.divisor();
+          lane_of(thread) < half && other < block_threads)
+        values[thread].value = combine(values[thread].value, shared[other].value);
     });
   }
   if (lanes > 1)
@@ -50,10 +51,11 @@ struct ReducePlan {
   bool short_rows = false;       ///< Whether `ShortRowReducer` is the faster.
   std::uint32_t staged_rows = 0; ///< If `StagedRowKernel` is faster still, the rows of each of its blocks.
   std::uint32_t lanes = 1;
+  std::uint32_t tree_lanes = 1; ///< `lanes`, rounded up to a power of two.
   std::uint32_t splits = 1;
-  Index groups = 1; ///< The blocks of each split.
-
-  [[nodiscard]] constexpr std::uint32_t packets_per_block() const { return block_threads >> std::countr_zero(lanes); }
+  std::uint32_t block_packets = 1;    ///< The kept packets of each block. Threads that are left over stay idle.
+  FastDivisor<std::uint32_t> spacing; ///< From a thread to the next with the same output.
+  Index groups = 1;                   ///< The blocks of each split.
 };
 
 struct ReduceRequest {
@@ -89,11 +91,11 @@ struct ReduceKernel {
 
   /// Neighbouring threads read neighbouring memory.
   [[nodiscard]] WEFT_INLINE Role role_of(Index group, std::uint32_t thread) const {
-    const std::uint32_t packets = plan.packets_per_block();
-    const std::uint32_t fast = plan.along_rows ? plan.lanes : packets;
-    const std::uint32_t low = thread & (fast - 1);
-    const std::uint32_t high = thread >> std::countr_zero(fast);
-    return {group * packets + (plan.along_rows ? high : low), plan.along_rows ? low : high};
+    const Index first = group * plan.block_packets;
+    if (plan.along_rows)
+      return {first + (thread >> std::countr_zero(plan.lanes)), thread & (plan.lanes - 1)};
+    const std::uint32_t lane = thread / plan.spacing;
+    return {lane < plan.lanes ? first + thread % plan.spacing : plan.kept.packets, lane};
   }
 
   [[nodiscard]] WEFT_INLINE detail::PacketPlace<2> place_of(const Role& role) const {
@@ -120,9 +122,9 @@ struct ReduceKernel {
         });
     });
 
+    const auto combine = [&](const Accumulator& a, const Accumulator& b) { return reduction.combine(a, b); };
     detail::each_lane<width>(plan.kept.width, [&](std::uint32_t lane) {
-      detail::combine_in_block(block, totals[lane], plan.lanes, plan.along_rows ? 1 : plan.packets_per_block(),
-                               [&](const Accumulator& a, const Accumulator& b) { return reduction.combine(a, b); });
+      detail::combine_in_block(block, totals[lane], plan.tree_lanes, combine, plan.spacing);
     });
 
     Block::each_thread([&](std::uint32_t thread) {
@@ -170,25 +172,27 @@ struct ReduceKernel {
     Index address = start + plan.reduced.addresses[0] + first * plan.reduced.width * row.strides[0];
     Values values[loads_in_flight];
     if (plan.reduced.flat && plan.reduced.width * plan.kept.width == 1) {
-      // Single elements, gathered from successive steps. Loads without a condition are all in flight at once.
-      for (Index left = ceil_div(std::max<Index>(plan.reduced.packets - first, 0), step); left > 0;
-           left -= Index{loads_in_flight * width}) {
-        const auto batch = static_cast<std::uint32_t>(std::min<Index>(left, loads_in_flight * width));
-        const auto count_of = [&](std::uint32_t ahead) {
-          return batch - std::min<std::uint32_t>(batch, ahead * width);
-        };
-        detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t ahead) WEFT_INLINED {
-          detail::each_lane<width>(width, [&](std::uint32_t lane) WEFT_INLINED {
-            const std::uint32_t steps = std::min<std::uint32_t>(ahead * width + lane, batch - 1);
-            values[ahead][lane] = *reinterpret_cast<const detail::Slot<T>*>(address + steps * leap);
-          });
+      // Single elements, gathered from successive steps. Loads without a condition are all in flight at once, so those
+      // past the end repeat the last.
+      constexpr std::uint32_t batch = loads_in_flight * width;
+      const auto add_batch = [&](std::uint32_t count) WEFT_INLINED {
+        detail::each_lane<batch>(batch, [&](std::uint32_t ahead) WEFT_INLINED {
+          values[ahead / width][ahead % width] = *reinterpret_cast<const detail::Slot<T>*>(address);
+          address += ahead + 1 < count ? leap : 0;
+          detail::make_opaque(address);
         });
-        address += Index{loads_in_flight * width} * leap;
         detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t ahead) WEFT_INLINED {
-          add_packet(values[ahead], count_of(ahead), position_of(packet), step * row.strides[1]);
+          add_packet(values[ahead], count - std::min<std::uint32_t>(count, ahead * width), position_of(packet),
+                     step * row.strides[1]);
           packet += Index{width} * step;
         });
-      }
+        address += leap;
+      };
+#pragma nounroll
+      while (packet + (batch - 1) * step < plan.reduced.packets)
+        add_batch(batch);
+      if (packet < plan.reduced.packets)
+        add_batch(static_cast<std::uint32_t>(plan.reduced.packets - packet - 1) / static_cast<std::uint32_t>(step) + 1);
     } else if (plan.reduced.flat && (plan.along_rows || output.count == width) &&
                Values::is_aligned(reinterpret_cast<const void*>(address))) {
       const Index whole = std::min(plan.reduced.packets, plan.along_rows ? length / Index{width} : length);
@@ -248,7 +252,7 @@ struct ReduceFinishKernel {
         for (std::uint32_t split = thread % lanes; split < plan.splits; split += lanes)
           totals[thread].value = combine(totals[thread].value, first.partials[output_of(thread) * plan.splits + split]);
     });
-    detail::combine_in_block(block, totals, lanes, 1, combine);
+    detail::combine_in_block(block, totals, lanes, combine);
     Block::each_thread([&](std::uint32_t thread) {
       const std::uint32_t lane = output_of(thread) % plan.kept.width;
       if (const auto place = place_of(thread); thread % lanes == 0 && lane < place.count)

@@ -5,6 +5,9 @@ import weft.prelude.standard;
 namespace weft {
 namespace {
 
+/// A constant, not a fact of the device, so that every GPU combines in the same order.
+constexpr Index wanted_blocks = 2048;
+
 /// The axes of one kind, with their strides in the input and in a second operand.
 struct AxisGroup {
   std::vector<Index> shape;
@@ -47,6 +50,23 @@ Index threads_sharing_a_row(const detail::Traversal<2>& row, Index width) {
   if (!row.flat)
     return std::min<Index>(row.packets / 2, width == 1 ? 8 : 4);
   return width == 1 || row.packets < 12 ? 1 : row.packets < 24 ? 2 : 4;
+}
+
+/// The packets of outputs for each block, where these lie along the fastest axis.
+std::uint32_t packets_side_by_side(const detail::Traversal<2>& kept, Index useful_lanes) {
+  constexpr Index threads = detail::block_threads;
+  const Index row = ceil_div(kept.x.length, Index{kept.width});
+  const Index lanes_to_fill_the_gpu = std::min(ceil_div(wanted_blocks * threads, kept.packets), useful_lanes);
+
+  // After a short row, the neighbouring memory lies along the reduced axes. A block that takes whole rows reads all of
+  // it, which is worth some idle threads.
+  const Index whole_rows = row * std::max<Index>(threads / std::max(lanes_to_fill_the_gpu, useful_lanes / 2) / row, 1);
+  if (row <= threads / 2 && threads % whole_rows <= threads / 4)
+    return static_cast<std::uint32_t>(whole_rows);
+
+  // Unaligned parts of a row share a sector with the block on either side, so long rows are cut less often.
+  const std::uint32_t least = kept.width == 1 ? std::clamp(power_of_two_covering(row / 16), 32U, 128U) : 32;
+  return std::max(least, detail::block_threads / power_of_two_covering(lanes_to_fill_the_gpu));
 }
 
 /// Whether the rows, each along one axis, fill a range of memory.
@@ -101,21 +121,18 @@ ReducePlan plan_reduction(const ReduceRequest& request) {
   if (count == 0)
     plan.reduced.packets = 0;
 
-  // Constants, not facts of the device, so that every GPU combines in the same order.
-  const Index wanted_blocks = 2048;
   const Index least_packets_per_thread = width == 1 ? 64 : 16;
-  const Index useful_lanes = ceil_div(plan.reduced.packets, least_packets_per_thread);
+  const Index useful_lanes = std::max<Index>(ceil_div(plan.reduced.packets, least_packets_per_thread), 1);
   if (plan.along_rows) {
     plan.lanes = power_of_two_covering(std::max(useful_lanes, threads_sharing_a_row(plan.reduced, width)));
+    plan.block_packets = detail::block_threads / plan.lanes;
   } else {
-    const Index to_fill_the_gpu = ceil_div(wanted_blocks * detail::block_threads, plan.kept.packets);
-    // Where a row of outputs is too short for a warp, the neighbouring memory lies along the reduced axes.
-    const std::uint32_t side_by_side = std::min(power_of_two_covering(ceil_div(plan.kept.x.length, width)), 32U);
-    const Index wanted_lanes =
-        std::clamp<Index>(to_fill_the_gpu, side_by_side < 32 ? useful_lanes / 2 : 0, useful_lanes);
-    plan.lanes = std::min(detail::block_threads / side_by_side, power_of_two_covering(wanted_lanes));
+    plan.block_packets = packets_side_by_side(plan.kept, useful_lanes);
+    plan.lanes = detail::block_threads / plan.block_packets;
+    plan.spacing = FastDivisor{plan.block_packets};
   }
-  plan.groups = ceil_div(plan.kept.packets, plan.packets_per_block());
+  plan.tree_lanes = std::bit_ceil(plan.lanes);
+  plan.groups = ceil_div(plan.kept.packets, plan.block_packets);
   plan.splits =
       static_cast<std::uint32_t>(std::max<Index>(std::min(wanted_blocks / plan.groups, useful_lanes / plan.lanes), 1));
   return plan;

@@ -176,6 +176,13 @@ WEFT_INLINE void prefetch_partial_sectors(const void* begin, std::size_t bytes) 
       prefetch(reinterpret_cast<const void*>(address / 32 * 32));
 }
 
+/// Makes the compiler step an address as written, instead of holding all of a loop's offsets in registers.
+WEFT_INLINE void make_opaque([[maybe_unused]] Index& address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("" : "+l"(address));
+#endif
+}
+
 /// `Count` neighbouring elements, which move in as few instructions as their size allows.
 template <class T, std::size_t Count>
 struct alignas(std::has_single_bit(sizeof(T) * Count)

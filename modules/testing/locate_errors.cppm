@@ -84,7 +84,7 @@ struct LocateKernel {
 
     Block::each_thread([&](std::uint32_t thread) { found->whereabouts.add_part(thread, shared.whereabouts); });
     Block::barrier();
-    detail::combine_in_block(block, own_worst, block_threads, 1, WorstMismatch::of);
+    detail::combine_in_block(block, own_worst, block_threads, WorstMismatch::of);
     Block::each_thread([&](std::uint32_t thread) {
       if (thread == 0)
         worst[block.index()] = own_worst[thread].value;
@@ -113,7 +113,7 @@ struct LocateKernel {
     for (std::uint32_t axis = 0; axis < Rank; ++axis) {
       detail::PerThread<detail::Slot<IndexRange>> range;
       Block::each_thread([&](std::uint32_t thread) { range[thread].value = own_box[thread][axis]; });
-      detail::combine_in_block(block, range, block_threads, 1, IndexRange::of);
+      detail::combine_in_block(block, range, block_threads, IndexRange::of);
       Block::each_thread([&](std::uint32_t thread) {
         if (thread != 0)
           return;

@@ -67,7 +67,7 @@ struct MeasureKernel {
         atomic_add(totals + thread, total);
     });
     Block::barrier();
-    detail::combine_in_block(block, partial, block_threads, 1, combined);
+    detail::combine_in_block(block, partial, block_threads, combined);
     Block::each_thread([&](std::uint32_t thread) {
       if (thread != 0)
         return;

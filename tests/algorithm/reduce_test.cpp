@@ -136,6 +136,17 @@ TEMPLATE_TEST_CASE("rows without gaps reduce whole, in any order and at any addr
   }
 }
 
+TEMPLATE_TEST_CASE("a middle axis reduces whole, whatever the length of the last", "[algorithm]", DeviceSpace,
+                   HostSpace) {
+  for (std::uint64_t seed = 0; seed < 60; ++seed) {
+    tests::Random random{seed};
+    const tests::ScopedLimits limits{random};
+    const Index last = random.between(2, random.pick<Index>({9, 140, 1100})) * random.pick<Index>({1, 1, 8});
+    const Layout packed{Extent{random.between(1, 3), random.between(9, 9 + 60'000 / last), last}};
+    check_last_axis<TestType>(weft::permute(packed, Extent{0, 2, 1}), random);
+  }
+}
+
 TEST_CASE("narrow types accumulate wide", "[algorithm]") {
   CHECK(weft::sum(on_device(std::vector<weft::Half>(100'000, 1))) == 100'000.0F);
   CHECK(weft::sum(on_device(std::vector<std::uint8_t>(100'000, 255))) == 25'500'000U);
