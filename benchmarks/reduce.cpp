@@ -2,10 +2,13 @@
 #include "support/arguments.hpp"
 #include "support/cub_peers.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <format>
 #include <functional>
 #include <iostream>
+#include <random>
 import weft;
 
 namespace {
@@ -59,6 +62,18 @@ void time_short_axes(weft::TimingTable& table) {
   }
 }
 
+/// Two lengths are log-uniform from 2 to 8192. The third makes up the size, and takes each place in turn.
+void time_random_shapes(std::uint64_t count, std::uint64_t seed, weft::TimingTable& table) {
+  std::mt19937_64 engine{seed};
+  const auto draw = [&] { return std::lround(std::exp2(1 + 12 * (static_cast<double>(engine()) * 0x1p-64))); };
+  for (std::uint64_t drawn = 0; drawn < count; ++drawn) {
+    weft::Index lengths[3] = {draw(), draw(), 0};
+    lengths[2] = (1 << 28) / (lengths[0] * lengths[1]);
+    std::ranges::rotate(lengths, lengths + drawn % 3);
+    time_sums(weft::Extent{lengths[0], lengths[1], lengths[2]}, table);
+  }
+}
+
 /// The ceiling is a memcpy, for all three.
 template <class T>
 void time_narrow_type(weft::TimingTable& table) {
@@ -109,13 +124,21 @@ void time_all(weft::TimingTable& table) {
 
 int main(int argc, char** argv) {
   bool short_axes = false;
+  std::uint64_t random = 0;
+  std::uint64_t seed = 1;
   bool json = false;
   return benchmarks::run(argc, argv, "Transforms, sums and random fills.",
                          {{"--short-axes", &short_axes, "Time only sums, with a last axis of each length from 2 to 40"},
+                          {"--random", &random, "Time only sums, on this many drawn shapes"},
+                          {"--seed", &seed, "The seed of those"},
                           {"--json", &json, "Print JSON"}},
                          [&] {
                            weft::TimingTable table;
-                           (short_axes ? time_short_axes : time_all)(table);
+                           if (short_axes)
+                             time_short_axes(table);
+                           time_random_shapes(random, seed, table);
+                           if (!short_axes && random == 0)
+                             time_all(table);
                            std::cout << (json ? table.json() : table.text());
                          });
 }
