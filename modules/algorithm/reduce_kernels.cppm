@@ -49,7 +49,8 @@ struct ReducePlan {
   detail::Traversal<2> reduced;  ///< The input and the position among the reduced elements.
   bool along_rows = false;       ///< Whether packets lie along a reduced axis, or else along a kept one.
   bool short_rows = false;       ///< Whether `ShortRowReducer` is the faster.
-  std::uint32_t staged_rows = 0; ///< If `StagedRowKernel` is faster still, the rows of each of its blocks.
+  bool cross_rows = false;       ///< Whether `CrossRowReducer` is faster still.
+  std::uint32_t staged_rows = 0; ///< If `StagedRowKernel` is the fastest, the rows of each of its blocks.
   std::uint32_t lanes = 1;
   std::uint32_t tree_lanes = 1; ///< `lanes`, rounded up to a power of two.
   std::uint32_t splits = 1;
@@ -276,6 +277,8 @@ void launch_reduction(const E& executor, ReduceRequest request, const Reduction&
         {row.x.strides[0], row.x.strides[1]}};
     if (plan.staged_rows > 0)
       return StagedRowKernel<T, Reduction>{rows, 0, plan.staged_rows, plan.kept}.launch(executor);
+    if (plan.cross_rows)
+      return detail::for_each_packet(executor, plan.kept, CrossRowReducer<T, Reduction, Kernel::width>{rows});
     if (plan.short_rows)
       return detail::for_each_packet(executor, plan.kept, rows);
   }

@@ -61,12 +61,20 @@ std::uint32_t packets_side_by_side(const detail::Traversal<2>& kept, Index usefu
   // After a short row, the neighbouring memory lies along the reduced axes. A block that takes whole rows reads all of
   // it, which is worth some idle threads.
   const Index whole_rows = row * std::max<Index>(threads / std::max(lanes_to_fill_the_gpu, useful_lanes / 2) / row, 1);
-  if (row <= threads / 2 && threads % whole_rows <= threads / 4)
+  if (row < (kept.width == 1 ? 128 : 64) && threads % whole_rows <= threads / 4)
     return static_cast<std::uint32_t>(whole_rows);
 
   // Unaligned parts of a row share a sector with the block on either side, so long rows are cut less often.
   const std::uint32_t least = kept.width == 1 ? std::clamp(power_of_two_covering(row / 16), 32U, 128U) : 32;
   return std::max(least, detail::block_threads / power_of_two_covering(lanes_to_fill_the_gpu));
+}
+
+/// Whether a thread should reduce a packet of outputs alone. It has two loads in flight, so longer rows need enough
+/// outputs to fill the GPU. With only a few outputs side by side, a warp's loads would scatter.
+bool suits_cross_rows(const detail::Loop& outputs, Index count, Index width) {
+  const detail::Traversal<2> kept = detail::traverse<2>(outputs, {width});
+  const bool fills_the_gpu = kept.packets >= wanted_blocks * detail::block_threads / 2;
+  return count > 0 && count <= (fills_the_gpu ? 128 : 8) && kept.x.length >= std::min(2 * count, 8 * width);
 }
 
 /// Whether the rows, each along one axis, fill a range of memory.
@@ -115,7 +123,8 @@ ReducePlan plan_reduction(const ReduceRequest& request) {
   plan.short_rows = inputs.axes.size() <= 1 && count > 0 && count < 64 / inputs.element_bytes[0] &&
                     (plan.along_rows || !aligned || count <= 8);
   plan.staged_rows = has_gapless_rows(outputs, inputs) ? rows_to_stage(count, inputs.element_bytes[0]) : 0;
-  const Index width = aligned && !plan.short_rows ? request.width : 1;
+  plan.cross_rows = !plan.along_rows && inputs.axes.size() <= 1 && suits_cross_rows(outputs, count, request.width);
+  const Index width = plan.cross_rows || (aligned && !plan.short_rows) ? request.width : 1;
   plan.kept = detail::traverse<2>(outputs, {plan.along_rows ? 1 : width});
   plan.reduced = detail::traverse<2>(inputs, {plan.along_rows ? width : 1});
   if (count == 0)

@@ -40,6 +40,43 @@ struct ShortRowReducer {
   }
 };
 
+/// For rows that lie across the fastest axis. A thread takes a packet of neighbouring rows.
+template <class T, class Reduction, std::size_t Width>
+struct CrossRowReducer {
+  static constexpr std::uint32_t packets_per_thread = 1;
+  ShortRowReducer<T, Reduction> rows;
+
+  WEFT_INLINE void operator()(const detail::PacketPlace<2>& outputs, const Index* strides) const {
+    const Reduction& reduction = rows.reduction;
+    detail::Slot<decltype(Reduction::identity)> totals[Width];
+    detail::each_lane<Width>(Width, [&](std::uint32_t lane) { totals[lane].value = reduction.identity; });
+    const auto load = [&](std::uint32_t at) WEFT_INLINED {
+      const Index address = outputs.addresses[0] + rows.row.addresses[0] + at * rows.strides[0];
+      return detail::load_packet<T, Width>(address, strides[0], outputs.count);
+    };
+    const auto add = [&](const detail::PacketOf<T, Width>& values, std::uint32_t at) WEFT_INLINED {
+      detail::each_lane<Width>(outputs.count, [&](std::uint32_t lane) WEFT_INLINED {
+        rows.add(totals[lane].value, values[lane].value, at);
+      });
+    };
+
+#pragma nounroll
+    for (std::uint32_t at = 0; at < rows.row.count; at += 2) {
+      const std::uint32_t next = std::min(at + 1, rows.row.count - 1);
+      const detail::PacketOf<T, Width> values[2] = {load(at), load(next)};
+      values[1].keep_load_early();
+      add(values[0], at);
+      if (next > at)
+        add(values[1], next);
+    }
+
+    detail::PacketOf<decltype(reduction.finish(reduction.identity)), Width> results;
+    detail::each_lane<Width>(Width,
+                             [&](std::uint32_t lane) { results[lane].value = reduction.finish(totals[lane].value); });
+    detail::store_packet(results, outputs.addresses[1], strides[1], outputs.count);
+  }
+};
+
 /// For rows that follow one another without a gap. A block copies its rows to shared memory first, so that a warp loads
 /// neighbouring packets however the rows are aligned.
 template <class T, class Reduction>

@@ -138,11 +138,12 @@ TEMPLATE_TEST_CASE("rows without gaps reduce whole, in any order and at any addr
 
 TEMPLATE_TEST_CASE("a middle axis reduces whole, whatever the length of the last", "[algorithm]", DeviceSpace,
                    HostSpace) {
-  for (std::uint64_t seed = 0; seed < 60; ++seed) {
+  for (std::uint64_t seed = 0; seed < 90; ++seed) {
     tests::Random random{seed};
     const tests::ScopedLimits limits{random};
     const Index last = random.between(2, random.pick<Index>({9, 140, 1100})) * random.pick<Index>({1, 1, 8});
-    const Layout packed{Extent{random.between(1, 3), random.between(9, 9 + 60'000 / last), last}};
+    const Index middle = random.between(1, random.one_in(3) ? 8 : 9 + 60'000 / last);
+    const Layout packed{Extent{random.between(1, 3), middle, last}};
     check_last_axis<TestType>(weft::permute(packed, Extent{0, 2, 1}), random);
   }
 }
