@@ -1,6 +1,13 @@
 _weft_add_module(memory
   INTERFACES
-    memory.cppm adaptors.cppm allocator.cppm base_resources.cppm block_table.cppm buffer.cppm concepts.cppm
-    defaults.cppm free_index.cppm hooks.cppm misuse.cppm pool.cppm pool_books.cppm resource_ref.cppm static_pool.cppm
-  SOURCES adaptors.cpp buffer.cpp defaults.cpp hooks.cpp misuse.cpp pool.cpp static_pool.cpp
+    memory.cppm buffer.cppm
+    host/allocator.cppm host/hooks.cppm
+    pool/block_table.cppm pool/free_index.cppm pool/pool.cppm pool/pool_books.cppm pool/static_pool.cppm
+    resource/adaptors.cppm resource/base_resources.cppm resource/concepts.cppm resource/defaults.cppm
+    resource/misuse.cppm resource/resource_ref.cppm
+  SOURCES
+    buffer.cpp
+    host/hooks.cpp
+    pool/pool.cpp pool/static_pool.cpp
+    resource/adaptors.cpp resource/defaults.cpp resource/misuse.cpp
   IMPORTS runtime)

@@ -1,13 +1,24 @@
 if(WEFT_PLATFORM STREQUAL "host")
-  set(backend emulated_memory.cpp emulated_streams.cpp emulated_devices.cpp)
+  set(backend
+    backend/emulated/emulated_devices.cpp backend/emulated/emulated_memory.cpp backend/emulated/emulated_streams.cpp)
 else()
-  set(backend hip_backend.cpp)
+  set(backend backend/hip/hip_backend.cpp)
 endif()
 
 _weft_add_module(runtime
   INTERFACES
-    runtime.cppm array.cppm backend.cppm copy.cppm device.cppm launch.cppm primitives.cppm raw_memory.cppm
-    spaces.cppm span.cppm stream.cppm stream_point.cppm stream_state.cppm workers.cppm
+    runtime.cppm
+    backend/backend.cppm
+    cpu/workers.cppm
+    device/device.cppm device/spaces.cppm
+    launch/launch.cppm launch/primitives.cppm
+    memory/array.cppm memory/copy.cppm memory/raw_memory.cppm memory/span.cppm
+    stream/stream.cppm stream/stream_point.cppm stream/stream_state.cppm
   SOURCES
-    callback.cpp copy.cpp device.cpp launch.cpp raw_memory.cpp stream.cpp stream_point.cpp workers.cpp ${backend}
+    cpu/workers.cpp
+    device/device.cpp
+    launch/launch.cpp
+    memory/copy.cpp memory/raw_memory.cpp
+    stream/callback.cpp stream/stream.cpp stream/stream_point.cpp
+    ${backend}
   IMPORTS core)

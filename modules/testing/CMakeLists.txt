@@ -1,9 +1,19 @@
 _weft_add_module(testing
   INTERFACES
-    testing.cppm attention.cppm awkward.cppm cases.cppm compare.cppm comparison.cppm convolution.cppm gemm.cppm
-    guarded.cppm launch_on.cppm locate_errors.cppm measure_errors.cppm normalisation.cppm
-    pair_reader.cppm reference.cppm thread_pool.cppm timer.cppm tolerance.cppm whereabouts.cppm
+    testing.cppm
+    cases/awkward.cppm cases/cases.cppm
+    compare/compare.cppm compare/comparison.cppm compare/locate_errors.cppm compare/measure_errors.cppm
+    compare/pair_reader.cppm compare/tolerance.cppm compare/whereabouts.cppm
+    concurrency/launch_on.cppm concurrency/thread_pool.cppm
+    guards/guarded.cppm
+    reference/attention.cppm reference/convolution.cppm reference/gemm.cppm reference/normalisation.cppm
+    reference/reference.cppm
+    timer/timer.cppm
   SOURCES
-    cases.cpp comparison_picture.cpp comparison_report.cpp guard_resource.cpp launch_on.cpp reference.cpp
-    thread_pool.cpp timer.cpp
+    cases/cases.cpp
+    compare/comparison_picture.cpp compare/comparison_report.cpp
+    concurrency/launch_on.cpp concurrency/thread_pool.cpp
+    guards/guard_resource.cpp
+    reference/reference.cpp
+    timer/timer.cpp
   IMPORTS io)
