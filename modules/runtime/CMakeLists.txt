@@ -11,7 +11,7 @@ _weft_add_module(runtime
     backend/backend.cppm
     cpu/workers.cppm
     device/device.cppm device/spaces.cppm
-    launch/launch.cppm launch/primitives.cppm
+    launch/block.cppm launch/launch.cppm
     memory/array.cppm memory/copy.cppm memory/raw_memory.cppm memory/span.cppm
     stream/stream.cppm stream/stream_point.cppm stream/stream_state.cppm
   SOURCES

@@ -2,8 +2,8 @@ _weft_add_module(testing
   INTERFACES
     testing.cppm
     cases/awkward.cppm cases/cases.cppm
-    compare/compare.cppm compare/comparison.cppm compare/locate_errors.cppm compare/measure_errors.cppm
-    compare/pair_reader.cppm compare/tolerance.cppm compare/whereabouts.cppm
+    compare/compare.cppm compare/comparison.cppm compare/locate_errors.cppm compare/locations.cppm
+    compare/measure_errors.cppm compare/pair_reader.cppm compare/tolerance.cppm
     concurrency/launch_on.cppm concurrency/thread_pool.cppm
     guards/guarded.cppm
     reference/attention.cppm reference/convolution.cppm reference/gemm.cppm reference/normalisation.cppm
