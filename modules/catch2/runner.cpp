@@ -205,7 +205,9 @@ int run_selected(Catch::Session& session, char** argv) {
   for (const std::string& name : detail::words_of(options().categories))
     static_cast<void>(parse_category(name));
 
-  if (std::exchange(session.configData().filenamesAsTags, false))
+  const bool tags_files = session.configData().filenamesAsTags;
+  session.configData().filenamesAsTags = false;
+  if (tags_files)
     for (const Catch::TestCaseHandle& handle : Catch::getAllTestCasesSorted(session.config()))
       const_cast<Catch::TestCaseInfo&>(handle.getTestCaseInfo()).addFilenameTag(); // Catch2's way varies by version
 

@@ -3,6 +3,7 @@ module;
 export module weft.io:dlpack;
 import weft.prelude.standard;
 import weft.algorithm;
+import weft.kernel;
 
 namespace weft {
 
@@ -38,7 +39,7 @@ export namespace weft {
 /// carries no stream, so the current one is synchronized first. The memory must be on the current device.
 template <detail::NamedNumber T, std::size_t Rank, class Space>
 [[nodiscard]] DLManagedTensorVersioned* to_dlpack(Tensor<T, Rank, Space>&& tensor) {
-  detail::finish(detail::executor_for(tensor));
+  detail::wait_for(detail::executor_for(tensor));
   const auto owner = std::make_shared<Tensor<T, Rank, Space>>(std::move(tensor));
   return export_dlpack(spec_of(owner->view()), owner);
 }
@@ -46,7 +47,7 @@ template <detail::NamedNumber T, std::size_t Rank, class Space>
 /// Lends a view, whose memory the caller keeps alive. A view of const elements is marked read-only.
 template <detail::NamedNumber T, std::size_t Rank, class Space>
 [[nodiscard]] DLManagedTensorVersioned* to_dlpack(const TensorView<T, Rank, Space>& view) {
-  detail::finish(detail::executor_for(view));
+  detail::wait_for(detail::executor_for(view));
   return export_dlpack(spec_of(view), nullptr);
 }
 
@@ -91,7 +92,7 @@ private:
       if (tensor == nullptr || tensor->deleter == nullptr)
         return;
       for (const StreamRef& stream : streams)
-        detail::StreamPoint{stream}.finish();
+        detail::StreamPoint{stream}.wait_quietly();
       tensor->deleter(tensor);
     }
   };

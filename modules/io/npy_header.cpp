@@ -77,7 +77,9 @@ private:
       require(accept("\""), "a quoted text");
     const std::size_t end = rest_.find(quote);
     require(end != std::string_view::npos, "a closing quote");
-    return std::exchange(rest_, rest_.substr(end + 1)).substr(0, end);
+    const std::string_view text = rest_.substr(0, end);
+    rest_.remove_prefix(end + 1);
+    return text;
   }
 
   /// A structured type of one field is how weft names the types that NumPy lacks.

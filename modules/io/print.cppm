@@ -1,6 +1,7 @@
 export module weft.io:print;
 import weft.prelude.standard;
 import weft.algorithm;
+import weft.kernel;
 
 namespace weft {
 

@@ -1,8 +1,18 @@
-export module weft.algorithm:digits;
+module;
+#include <weft/attributes.hpp>
+export module weft.kernel:digits;
 import weft.prelude.standard;
 import weft.tensor;
 
 export namespace weft::detail {
+
+[[nodiscard]] constexpr std::uint32_t multiply_high(std::uint32_t a, std::uint32_t b) {
+#ifdef __CUDA_ARCH__
+  if (!std::is_constant_evaluated())
+    return __nvvm_mulhi_ui(a, b);
+#endif
+  return static_cast<std::uint32_t>((std::uint64_t{a} * b) >> 32);
+}
 
 /// Splits a position into the indices of a shape without dividing. The position is held as a 32-bit fraction of the
 /// count. Multiplying that by the slowest length leaves its index in the high word and the rest in the low.
@@ -46,6 +56,23 @@ public:
 private:
   std::uint32_t high_ = 0;
   std::uint32_t low_ = 0;
+};
+
+/// What `Digits` does, for a count past `Radix::max_count`. It divides in 64 bits.
+class WideDigits {
+public:
+  constexpr WideDigits(Index position, Index count) : rest_{position}, faster_{count} {}
+
+  constexpr Index next(Index length) {
+    faster_ /= length;
+    const Index digit = rest_ / faster_;
+    rest_ %= faster_;
+    return digit;
+  }
+
+private:
+  Index rest_;
+  Index faster_; ///< The product of the lengths that have not been asked for yet.
 };
 
 } // namespace weft::detail

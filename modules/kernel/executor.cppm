@@ -1,4 +1,4 @@
-export module weft.algorithm:executor;
+export module weft.kernel:executor;
 import weft.prelude.standard;
 import weft.tensor;
 
@@ -83,8 +83,8 @@ using ScratchSpace = std::conditional_t<std::same_as<E, Cpu>, HostSpace, DeviceS
 template <Executor E>
 using ResultSpace = std::conditional_t<std::same_as<E, Cpu>, HostSpace, PinnedSpace>;
 
-inline void finish(const StreamRef& stream) { stream.synchronize(); }
-inline void finish(Cpu) {}
+inline void wait_for(const StreamRef& stream) { stream.synchronize(); }
+inline void wait_for(Cpu) {}
 
 } // namespace detail
 } // namespace weft

@@ -1,4 +1,4 @@
-module weft.algorithm;
+module weft.kernel;
 import weft.prelude.ranges;
 import weft.prelude.standard;
 
@@ -19,7 +19,7 @@ const LoopAxis* transposed_axis(const Loop& loop) {
 }
 
 /// Covers `steps` with tiles of at most `most`, as evenly as it can.
-void cover(Traversal<max_operands>::TiledAxis& tiled, const LoopAxis& axis, Index steps, Index most) {
+void cover(PacketMap<max_operands>::TiledAxis& tiled, const LoopAxis& axis, Index steps, Index most) {
   tiled.length = axis.length;
   tiled.tiles = ceil_div(steps, most);
   tiled.tile = steps >= 4 * most ? most : ceil_div(steps, tiled.tiles);
@@ -28,7 +28,7 @@ void cover(Traversal<max_operands>::TiledAxis& tiled, const LoopAxis& axis, Inde
 
 /// Gives long rows that are misaligned a short first packet, so that the others write whole sectors.
 /// Returns the most elements that this adds to a row.
-Index align_rows(Traversal<max_operands>& plan, const Loop& loop, TraversalShape shape) {
+Index align_rows(PacketMap<max_operands>& plan, const Loop& loop, PacketShape shape) {
   const auto element = static_cast<std::uint64_t>(loop.element_bytes[0]);
   const LoopAxis& row = loop.axes.back();
   Index starts = loop.addresses[0];
@@ -44,12 +44,12 @@ Index align_rows(Traversal<max_operands>& plan, const Loop& loop, TraversalShape
 
 } // namespace
 
-TraversalShape gpu_traversal_shape(Index width) {
+PacketShape gpu_packet_shape(Index width) {
   return {.width = width, .tile_packets = 4, .tile_rows = 64, .alignment = sector_bytes};
 }
 
-Traversal<max_operands> plan_traversal(const Loop& loop, TraversalShape shape) {
-  Traversal<max_operands> plan;
+PacketMap<max_operands> plan_packets(const Loop& loop, PacketShape shape) {
+  PacketMap<max_operands> plan;
   plan.width = static_cast<std::uint32_t>(shape.width);
   ranges::copy(loop.addresses, plan.addresses);
   if (loop.axes.empty())
@@ -76,24 +76,21 @@ Traversal<max_operands> plan_traversal(const Loop& loop, TraversalShape shape) {
   return plan;
 }
 
-std::string to_string(const Traversal<max_operands>& traversal) {
+std::string to_string(const PacketMap<max_operands>& map) {
   return message("{} packets of {}, rows of {}, {}{}-bit positions",
-                 {traversal.packets, traversal.width, traversal.x.length,
-                  traversal.y.length > 1
-                      ? message("tiles of {} by {}, ", {traversal.y.tile, traversal.x.tile * traversal.width})
-                      : "",
-                  traversal.narrow ? 32 : 64});
+                 {map.packets, map.width, map.x.length,
+                  map.y.length > 1 ? message("tiles of {} by {}, ", {map.y.tile, map.x.tile * map.width}) : "",
+                  map.narrow ? 32 : 64});
 }
 
 void for_each_row(const Loop& loop, void (*action)(const void*, const PacketPlace<max_operands>&, const Index*),
                   const void* context) {
-  const auto traversal =
-      plan_traversal(loop, transposed_axis(loop) != nullptr ? TraversalShape{64, 1, 64} : TraversalShape{4096});
-  const Index tasks = std::min(traversal.packets, ceil_div(loop.count(), 1 << 15));
-  const Index per_task = ceil_div(traversal.packets, tasks);
-  parallel_for(tasks, [&](Index task) {
-    for (Index packet = task * per_task; packet < std::min(traversal.packets, (task + 1) * per_task); ++packet)
-      action(context, traversal(packet), traversal.x.strides);
+  const auto map = plan_packets(loop, transposed_axis(loop) != nullptr ? PacketShape{64, 1, 64} : PacketShape{4096});
+  constexpr Index elements_worth_a_thread = 1 << 15;
+  const Index least = ceil_div(map.packets, ceil_div(loop.count(), elements_worth_a_thread));
+  for_each_piece(map.packets, {.least = least}, [&](Index begin, Index end) {
+    for (Index packet = begin; packet < end; ++packet)
+      action(context, map(packet), map.x.strides);
   });
 }
 

@@ -2,7 +2,7 @@
 // and no product feeds a sum except through an explicit fused multiply-add, so contraction has nothing to change.
 module;
 #include <weft/attributes.hpp>
-export module weft.algorithm:portable_math;
+export module weft.kernel:portable_math;
 import weft.prelude.standard;
 import weft.tensor;
 

@@ -11,6 +11,7 @@ export import :nested;
 export import :position_iterator;
 export import :queries;
 export import :rearrange;
+export import :shard;
 export import :static_layout;
 export import :subset_sum;
 export import :swizzle;

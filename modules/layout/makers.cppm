@@ -22,8 +22,8 @@ constexpr Strides<Rank> pack(const Extent<Rank>& shape, const Extent<Rank>& orde
 template <std::size_t Rank>
 constexpr Extent<Rank> axes_from(Index first, Index step) {
   Extent<Rank> order;
-  for (Index& axis : order)
-    axis = std::exchange(first, first + step);
+  for (Index place = 0; place < Index{Rank}; ++place)
+    order[place] = first + place * step;
   return order;
 }
 

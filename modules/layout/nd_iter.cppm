@@ -6,6 +6,33 @@ import :position_iterator;
 
 export namespace weft {
 
+namespace detail {
+
+/// Takes a flat position apart by dividing, fastest axis first.
+class PositionSplitter {
+public:
+  constexpr explicit PositionSplitter(Index position) : rest_{position} {}
+
+  /// Returns the index along the next axis. One that holds all the rest, as the slowest does, costs no division.
+  constexpr Index next(Index length) {
+    const Index whole = rest_;
+    rest_ = whole < length ? 0 : whole / length;
+    return whole - rest_ * length;
+  }
+
+private:
+  Index rest_;
+};
+
+/// Sets `index` to the one at a flat position of a shape, with the last axis fastest.
+constexpr void split_position(Index position, const Index* shape, std::size_t rank, Index* index) {
+  PositionSplitter splitter{position};
+  for (std::size_t axis = rank; axis-- > 0;)
+    index[axis] = splitter.next(shape[axis]);
+}
+
+} // namespace detail
+
 /// The indices of a shape as a random-access range. The last axis is fastest.
 template <std::size_t Rank>
 class NdIter : public detail::PositionRange<NdIter<Rank>> {
@@ -20,10 +47,7 @@ public:
   [[nodiscard]] constexpr Extent<Rank> operator()(Index position) const {
     check(position >= 0 && position < size_, "NdIter: the shape {} has no position {}", shape_, position);
     Extent<Rank> index;
-    for (std::size_t axis = Rank; axis-- > 1; position /= shape_[axis])
-      index[axis] = position % shape_[axis];
-    if constexpr (Rank > 0)
-      index[0] = position;
+    detail::split_position(position, shape_.data(), Rank, index.begin());
     return index;
   }
 

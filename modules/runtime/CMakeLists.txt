@@ -9,13 +9,13 @@ _weft_add_module(runtime
   INTERFACES
     runtime.cppm
     backend/backend.cppm
-    cpu/workers.cppm
-    device/device.cppm device/spaces.cppm
-    launch/block.cppm launch/launch.cppm
-    memory/array.cppm memory/copy.cppm memory/raw_memory.cppm memory/span.cppm
+    cpu/task_queue.cppm cpu/vectors.cppm cpu/workers.cppm
+    device/access.cppm device/device.cppm device/spaces.cppm
+    launch/atomic.cppm launch/block.cppm launch/launch.cppm
+    memory/array.cppm memory/copy.cppm memory/raw_memory.cppm memory/span.cppm memory/staging_ring.cppm
     stream/stream.cppm stream/stream_point.cppm stream/stream_state.cppm
   SOURCES
-    cpu/workers.cpp
+    cpu/task_queue.cpp cpu/vectors.cpp cpu/workers.cpp
     device/device.cpp
     launch/launch.cpp
     memory/copy.cpp memory/raw_memory.cpp

@@ -21,11 +21,7 @@ public:
 
   constexpr View::element_type& operator()(Index position) const {
     Extent<View::rank> index;
-    for (std::size_t axis = View::rank; axis-- > 0 && position > 0;) {
-      const Index length = view_.shape()[axis];
-      index[axis] = position < length ? position : position % length;
-      position = position < length ? 0 : position / length;
-    }
+    detail::split_position(position, view_.shape().data(), View::rank, index.begin());
     return view_[index];
   }
 

@@ -108,6 +108,12 @@ concept WritableTensor = TensorLike<X> && !std::is_const_v<typename detail::View
 
 namespace detail {
 
+template <class X>
+concept NumberTensor = TensorLike<const X> && Number<ElementOf<const X>>;
+
+template <class X>
+concept RealTensor = TensorLike<const X> && RealNumber<ElementOf<const X>>;
+
 /// A view, or a tensor that is no temporary, so that a view of it may be kept.
 template <class X>
 concept Viewable = TensorLike<X> && requires(X&& x) { std::forward<X>(x).view(); };

@@ -5,6 +5,7 @@
 #include <vector>
 import tests.support;
 import weft;
+import weft.kernel;
 
 using weft::Extent;
 using weft::Index;

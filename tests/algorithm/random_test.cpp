@@ -10,6 +10,7 @@
 #include <vector>
 import tests.support;
 import weft;
+import weft.kernel;
 
 using weft::Extent;
 using weft::Seed;

@@ -2,6 +2,7 @@
 export module tests.support;
 import weft.prelude.standard;
 import weft.algorithm;
+import weft.kernel;
 
 export namespace tests {
 

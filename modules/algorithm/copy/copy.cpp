@@ -2,6 +2,7 @@
 module weft.algorithm;
 import weft.prelude.ranges;
 import weft.prelude.standard;
+import weft.kernel;
 import :tile_plan;
 
 namespace weft {
@@ -72,7 +73,8 @@ private:
     for (const detail::LoopAxis& axis : piece.axes) {
       shape.push_back(axis.length);
       strides.push_back(axis.strides[side] / piece.element_bytes[side]);
-      packed.push_back(faster /= axis.length);
+      faster /= axis.length;
+      packed.push_back(faster);
     }
     const Operand tensor{piece.addresses[side], piece.element_bytes[side], strides.data()};
     const Operand buffer{reinterpret_cast<Index>(slot.buffer.data()), piece.element_bytes[0], packed.data()};
@@ -93,8 +95,9 @@ private:
   static void drain(Slot& slot) {
     if (slot.done)
       slot.done->synchronize();
-    if (const auto unpacking = std::exchange(slot.unpacking, std::nullopt))
-      detail::copy_loop(nullptr, nullptr, *unpacking);
+    if (slot.unpacking)
+      detail::copy_loop(nullptr, nullptr, *slot.unpacking);
+    slot.unpacking.reset();
   }
 
   const StreamRef& stream_;
@@ -168,7 +171,7 @@ std::string describe_copy(bool on_gpu, std::span<const Index> shape, const Opera
     method = detail::message("{} {}, in {} bytes of shared memory",
                              {plan->tiles, describe_tile(words, tile), plan->shared_bytes});
   } else {
-    method = to_string(detail::plan_traversal(words, detail::gpu_traversal_shape(chunk_bytes / word)));
+    method = to_string(detail::plan_packets(words, detail::gpu_packet_shape(chunk_bytes / word)));
   }
   return detail::message("{} words of {} bytes: {}", {lengths, word, method});
 }

@@ -1,10 +1,10 @@
 export module weft.algorithm:copy;
 import weft.prelude.standard;
+import weft.kernel;
 import weft.tensor;
-import :executor;
+import :elementwise;
 import :fill;
 import :foreach;
-import :loop;
 import :transform;
 
 namespace weft {

@@ -7,6 +7,7 @@ module;
 module weft.algorithm;
 import weft.prelude.ranges;
 import weft.prelude.standard;
+import weft.kernel;
 import :tile_plan;
 
 namespace weft {
@@ -68,14 +69,14 @@ public:
   }
 
   void run() const {
-    for_each_piece(tiles_, 1, [&](Index begin, Index end) {
+    detail::for_each_piece(tiles_, {}, [&](Index begin, Index end) {
       std::vector<detail::Packet<std::byte, cache_line>> buffer(ceil_div(buffer_bytes_, cache_line));
       for (Index tile = begin; tile < end; ++tile) {
         const Corner corner = corner_of(tile);
         gather(reinterpret_cast<const std::byte*>(corner.addresses[from_side]), &buffer[0][0]);
         write(&buffer[0][0], corner, corner_of(std::min(tile + 1, end - 1)).addresses[from_side]);
       }
-      detail::finish_streaming();
+      detail::fence_streaming_stores();
     });
   }
 
@@ -94,7 +95,8 @@ private:
     for (const auto [place, axis] : ranges::views::enumerate(tile_.order[to_side])) {
       if (place == tile_.run_axes[to_side] && buffer_bytes_ % (4 * cache_line) == 0)
         buffer_bytes_ += cache_line;
-      buffer_strides_[axis] = std::exchange(buffer_bytes_, buffer_bytes_ * tile_.lengths[axis]);
+      buffer_strides_[axis] = buffer_bytes_;
+      buffer_bytes_ *= tile_.lengths[axis];
       if (place >= tile_.run_axes[to_side])
         add_axis(destination_runs_, tile_.lengths[axis], stride(axis, to_side), buffer_strides_[axis]);
     }
@@ -135,10 +137,11 @@ private:
 
   [[nodiscard]] Corner corner_of(Index tile) const {
     Corner corner{{loop_.addresses[to_side], loop_.addresses[from_side]}, {}, false};
+    detail::PositionSplitter splitter{tile};
     for (const std::size_t axis : grid_ | ranges::views::reverse) {
       const Index length = loop_.axes[axis].length;
       const Index count = ceil_div(length, tile_.lengths[axis]);
-      const Index wanted = std::exchange(tile, tile / count) % count * tile_.lengths[axis];
+      const Index wanted = splitter.next(count) * tile_.lengths[axis];
       const Index start = std::min(wanted, length - tile_.lengths[axis]);
       corner.repeated[axis] = wanted - start;
       corner.repeats |= wanted > start;
@@ -193,9 +196,11 @@ private:
 
   /// Returns whether the tile before has written the destination's run with this number.
   [[nodiscard]] bool is_repeated(const Corner& corner, Index run) const {
-    return ranges::any_of(tile_.order[to_side] | ranges::views::drop(tile_.run_axes[to_side]), [&](std::size_t axis) {
-      return std::exchange(run, run / tile_.lengths[axis]) % tile_.lengths[axis] < corner.repeated[axis];
-    });
+    detail::PositionSplitter splitter{run};
+    for (const std::size_t axis : tile_.order[to_side] | ranges::views::drop(tile_.run_axes[to_side]))
+      if (splitter.next(tile_.lengths[axis]) < corner.repeated[axis])
+        return true;
+    return false;
   }
 
   void write(const std::byte* buffer, const Corner& corner, Index next_source) const {
@@ -221,7 +226,8 @@ private:
         for (Index due = step; due > 0 && fetched_runs < source_runs_.size(); due -= cache_line) {
           __builtin_prefetch(
               reinterpret_cast<const void*>(next_source + source_runs_[fetched_runs].first + fetched_bytes), 0, 2);
-          if ((fetched_bytes += cache_line) >= source_run_bytes) {
+          fetched_bytes += cache_line;
+          if (fetched_bytes >= source_run_bytes) {
             fetched_bytes = 0;
             ++fetched_runs;
           }

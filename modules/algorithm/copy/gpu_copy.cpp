@@ -4,6 +4,7 @@ module;
 #include <weft/hip.hpp>
 module weft.algorithm;
 import weft.prelude.standard;
+import weft.kernel;
 import :tile_plan;
 
 namespace weft {
@@ -42,7 +43,7 @@ struct TileKernel {
         load(thread, corner[from_side], phase, shared);
         if (tile == block.index())
           fill_tables(thread, shared);
-        detail::finish_shared_copies();
+        detail::wait_for_shared_copies();
       });
       Block::barrier();
       Block::each_thread([&](std::uint32_t thread) {

@@ -2,6 +2,7 @@
 module weft.algorithm;
 import weft.prelude.ranges;
 import weft.prelude.standard;
+import weft.kernel;
 import :tile_plan;
 
 namespace weft {

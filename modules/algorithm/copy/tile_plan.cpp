@@ -2,6 +2,7 @@
 module weft.algorithm;
 import weft.prelude.ranges;
 import weft.prelude.standard;
+import weft.kernel;
 import :tile_plan;
 
 namespace weft {
@@ -60,14 +61,14 @@ private:
   }
 
   /// Neighbouring tiles share memory sectors, so they should run at the same time, above all in the destination.
-  /// An axis goes faster the more of those seams it has, and the fewer tiles it puts between the neighbours of others.
+  /// An axis goes faster the more tile edges it has, and the fewer tiles it puts between the neighbours of others.
   [[nodiscard]] Tile::Axes grid_order() const {
     const auto urgency = [&](std::size_t axis) {
-      const auto seams = [&](std::size_t side) {
+      const auto edges = [&](std::size_t side) {
         return 1 / static_cast<double>(tile_.lengths[axis] * std::max<Index>(detail::magnitude(stride(axis, side)), 1));
       };
       const Index other_tiles = (loop_.axes[axis].length - 1) / tile_.lengths[axis];
-      return (16 * seams(to_side) + seams(from_side)) / static_cast<double>(other_tiles);
+      return (16 * edges(to_side) + edges(from_side)) / static_cast<double>(other_tiles);
     };
     Tile::Axes axes = tile_.cut_axes(loop_);
     detail::sort_small(axes, [&](std::size_t a, std::size_t b) { return urgency(a) < urgency(b); });

@@ -4,9 +4,8 @@
 // moved back to end with it, so every tile has one shape and a few elements are copied twice.
 module weft.algorithm:tile_plan;
 import weft.prelude.standard;
+import weft.kernel;
 import weft.tensor;
-import :digits;
-import :loop;
 
 namespace weft {
 

@@ -3,9 +3,9 @@ module;
 #include <weft/attributes.hpp>
 export module weft.algorithm:cpu_fill;
 import weft.prelude.standard;
+import weft.kernel;
 import weft.tensor;
-import :loop;
-import :walk;
+import :index_walk;
 
 namespace weft {
 
@@ -55,8 +55,10 @@ struct RunFiller {
   template <Index Bit = lanes / 2>
   [[gnu::always_inline]] void compute_part(Extent<Rank>& index, detail::Slot<T>* values, Index count) const {
     if constexpr (Bit > 0) {
-      if ((count & Bit) != 0)
-        compute<Bit>(index, std::exchange(values, values + Bit));
+      if ((count & Bit) != 0) {
+        compute<Bit>(index, values);
+        values += Bit;
+      }
       compute_part<Bit / 2>(index, values, count);
     }
   }
@@ -78,18 +80,21 @@ struct RunFiller {
         const Index head = std::min(count, lanes - held);
         compute_part(index, shared + held, head);
         count -= head;
-        if ((held += head) < lanes)
+        held += head;
+        if (held < lanes)
           return;
-        stream_line(shared, std::exchange(line, line + lanes));
+        stream_line(shared, line);
+        line += lanes;
       }
       for (; count >= lanes; count -= lanes, line += lanes) {
         detail::Slot<T> values[lanes];
         compute<lanes>(index, values);
         stream_line(values, line);
       }
-      compute_part(index, shared, held = count);
+      held = count;
+      compute_part(index, shared, held);
     });
-    detail::finish_streaming();
+    detail::fence_streaming_stores();
     return {first, last};
   }
 };
@@ -103,7 +108,7 @@ void fill_runs(T* data, const Layout<Rank>& layout, const Function& function) {
   const bool streams = layout.numel() * Index{sizeof(T)} >= detail::plan_limits().streamed_bytes &&
                        reinterpret_cast<std::uintptr_t>(data) % sizeof(T) == 0 &&
                        (Left ? is_packed(transpose(layout)) : is_packed(layout));
-  for_each_piece(layout.numel(), 4096, [&](Index begin, Index end) {
+  detail::for_each_piece(layout.numel(), {.multiple = 4096}, [&](Index begin, Index end) {
     detail::with_widest_vectors([&]() WEFT_INLINED {
       const Filler filler{data, layout, function};
       std::pair streamed{end, end};

@@ -2,13 +2,11 @@ module;
 #include <weft/attributes.hpp>
 export module weft.algorithm:fill;
 import weft.prelude.standard;
+import weft.kernel;
 import weft.tensor;
 import :cpu_fill;
-import :executor;
 import :foreach;
-import :loop;
-import :traversal;
-import :walk;
+import :index_walk;
 
 namespace weft {
 
@@ -19,7 +17,7 @@ struct FillKernel {
   static constexpr std::size_t row_axis = Rank - 1 - StepAxis;
   using Values = detail::PacketOf<T, width>;
 
-  Walk<Rank, StepAxis, width> walk;
+  IndexWalk<Rank, StepAxis, width> walk;
   T* data;
   Strides<Rank> strides;
   Function function;
@@ -42,11 +40,11 @@ struct FillKernel {
     detail::Block::each_thread([&](std::uint32_t thread) {
       if (walk.plan.window_blocks > 0)
         prefetch_row_ends(block.index(), thread);
-      auto walker = walk.start(block.index(), thread);
-      auto& indices = walker.indices;
+      auto own = walk.start(block.index(), thread);
+      auto& indices = own.indices;
       const Index leap = walk.plan.jump * strides[StepAxis];
       const auto offset_of = [&](std::size_t lane) {
-        return walk.plan.packed ? walker.positions[lane] : calculate_offset(indices[lane], strides);
+        return walk.plan.packed ? own.positions[lane] : calculate_offset(indices[lane], strides);
       };
 
       if (walk.plan.vectors) {
@@ -70,7 +68,7 @@ struct FillKernel {
 
   /// For rows that `try_fill` cannot split: the first blocks of each window fetch the next one's row ends in a burst.
   WEFT_INLINE void prefetch_row_ends(std::uint32_t block, std::uint32_t thread) const {
-    const WalkPlan& plan = walk.plan;
+    const IndexWalkPlan& plan = walk.plan;
     const std::uint32_t window = plan.window_blocks * detail::block_threads * width;
     const std::uint32_t place = block & (plan.window_blocks - 1);
     const std::uint32_t begin = (block - place) * detail::block_threads * width + window;
@@ -96,7 +94,8 @@ struct FillKernel {
         if (indices[lane][StepAxis] < walk.step_length)
           data[offsets[lane]] = convert<T>(function(std::as_const(indices[lane])));
         offsets[lane] += leap;
-        more |= (indices[lane][StepAxis] += walk.plan.jump) < walk.step_length;
+        indices[lane][StepAxis] += walk.plan.jump;
+        more |= indices[lane][StepAxis] < walk.step_length;
       });
     }
   }

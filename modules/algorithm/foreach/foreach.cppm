@@ -2,26 +2,26 @@ module;
 #include <weft/attributes.hpp>
 export module weft.algorithm:foreach;
 import weft.prelude.standard;
+import weft.kernel;
 import weft.tensor;
-import :executor;
-import :walk;
+import :index_walk;
 
 namespace weft {
 
 template <std::size_t Rank, class Function>
 struct ForeachKernel {
   static constexpr std::size_t width = 2;
-  Walk<Rank, 0, width> walk;
+  IndexWalk<Rank, 0, width> walk;
   Function function;
 
   WEFT_INLINE void operator()(const detail::Block& block) const {
     detail::Block::each_thread([&](std::uint32_t thread) {
-      auto walker = walk.start(block.index(), thread);
+      auto own = walk.start(block.index(), thread);
       // The first lane is never further along the step axis than the others.
 #pragma nounroll
-      while (walker.indices[0][0] < walk.step_length) {
+      while (own.indices[0][0] < walk.step_length) {
 #pragma unroll
-        for (Extent<Rank>& index : walker.indices) {
+        for (Extent<Rank>& index : own.indices) {
           if (index[0] < walk.step_length)
             function(std::as_const(index));
           index[0] += walk.plan.jump;
@@ -46,7 +46,7 @@ void run_foreach(Cpu, const Extent<Rank>& shape, const Function& function) {
   if constexpr (Rank == 0)
     function(shape);
   else
-    for_each_piece(numel(shape), 1, [&](Index begin, Index end) {
+    detail::for_each_piece(numel(shape), {}, [&](Index begin, Index end) {
       for_each_run<false>(shape, begin, end, [&](Extent<Rank> index, Index count) {
         for (const Index stop = index[Rank - 1] + count; index[Rank - 1] < stop; ++index[Rank - 1])
           function(std::as_const(index));

@@ -1,6 +1,7 @@
 module weft.algorithm;
 import weft.prelude.ranges;
 import weft.prelude.standard;
+import weft.kernel;
 
 namespace weft {
 namespace {
@@ -25,7 +26,7 @@ Index choose_jump(Index length, Index slice, Index stride, std::size_t rank, Ind
 }
 
 /// See `FillKernel::prefetch_row_ends`.
-void plan_row_ends(WalkPlan& plan, Index row, Index break_bytes, const WalkRequest& request) {
+void plan_row_ends(IndexWalkPlan& plan, Index row, Index break_bytes, const IndexWalkRequest& request) {
   using detail::sector_bytes;
   constexpr Index window_bytes = 2 << 20;
   const Index block_elements = detail::block_threads * request.width;
@@ -55,13 +56,13 @@ Index columns_in_whole_sectors(std::span<const Index> shape, const detail::Opera
   return splits ? row_bytes / sector_bytes * sector_bytes / tensor.element_bytes : row;
 }
 
-WalkPlan plan_walk(const WalkRequest& request, WalkAxis* axes) {
+IndexWalkPlan plan_index_walk(const IndexWalkRequest& request, IndexWalkAxis* axes) {
   const auto [shape, strides, step_axis, width, element_bytes, aligned] = request;
   const Index slice = ranges::accumulate(shape, Index{1}, std::multiplies{}) / shape[step_axis];
   if (slice > detail::plan_limits().narrow_count)
     return {};
 
-  WalkPlan plan;
+  IndexWalkPlan plan;
   const Index step_stride = strides != nullptr ? strides[step_axis] : slice;
   plan.jump = choose_jump(shape[step_axis], slice, step_stride, shape.size(), width);
   plan.steps = ceil_div(shape[step_axis], plan.jump);

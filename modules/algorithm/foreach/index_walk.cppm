@@ -5,22 +5,20 @@
 // computes from the other axes out of the loop.
 module;
 #include <weft/attributes.hpp>
-export module weft.algorithm:walk;
+export module weft.algorithm:index_walk;
 import weft.prelude.standard;
+import weft.kernel;
 import weft.tensor;
-import :digits;
-import :loop;
-import :traversal;
 
 namespace weft {
 
-struct WalkAxis {
+struct IndexWalkAxis {
   std::uint32_t slower = 1; ///< The product of the lengths that change more slowly.
   std::uint32_t length = 1;
 };
 
 /// The threads share out the "slab": the shape with its step axis cut down to `jump`.
-struct WalkPlan {
+struct IndexWalkPlan {
   detail::Radix radix;
   std::uint32_t slab = 0; ///< Its element count; 0 if 32 bits cannot describe it.
   Index jump = 1;
@@ -31,7 +29,7 @@ struct WalkPlan {
   bool vectors = false;            ///< A thread's elements are neighbours in one aligned packet.
 };
 
-struct WalkRequest {
+struct IndexWalkRequest {
   std::span<const Index> shape;
   const Index* strides; ///< Null for index order.
   std::size_t step_axis;
@@ -40,7 +38,7 @@ struct WalkRequest {
   bool aligned;
 };
 
-WalkPlan plan_walk(const WalkRequest& request, WalkAxis* axes);
+IndexWalkPlan plan_index_walk(const IndexWalkRequest& request, IndexWalkAxis* axes);
 
 /// Returns how many elements of each row fill whole memory sectors, if a large tensor has rows that start on a sector
 /// and end inside one. Otherwise it returns the length of the row.
@@ -61,21 +59,21 @@ bool lies_left(const Layout<Rank>& layout) {
 
 /// One GPU thread's `Width` indices.
 template <std::size_t Rank, std::size_t StepAxis, std::size_t Width>
-struct Walker {
+struct ThreadIndices {
   Extent<Rank> indices[Width];
   std::uint32_t positions[Width];
 };
 
 template <std::size_t Rank, std::size_t StepAxis, std::size_t Width>
-struct Walk {
-  WalkPlan plan;
+struct IndexWalk {
+  IndexWalkPlan plan;
   Index step_length;
-  WalkAxis axes[Rank];
+  IndexWalkAxis axes[Rank];
   std::uint32_t first_column = 0; ///< Added to the index along the axis at the other end from the step axis.
 
-  Walk(const Extent<Rank>& shape, const Index* strides = nullptr, Index element_bytes = 0, bool aligned = false)
+  IndexWalk(const Extent<Rank>& shape, const Index* strides = nullptr, Index element_bytes = 0, bool aligned = false)
       : step_length{shape[StepAxis]} {
-    plan = plan_walk({{shape.data(), Rank}, strides, StepAxis, Width, element_bytes, aligned}, axes);
+    plan = plan_index_walk({{shape.data(), Rank}, strides, StepAxis, Width, element_bytes, aligned}, axes);
   }
 
   [[nodiscard]] detail::Grid grid() const { return {ceil_div(Index{plan.slab}, detail::block_threads * Width)}; }
@@ -91,18 +89,19 @@ struct Walk {
   }
 
   /// A lane past the end of the slab starts past the end of the step axis.
-  [[nodiscard]] WEFT_INLINE Walker<Rank, StepAxis, Width> start(std::uint32_t block, std::uint32_t thread) const {
-    Walker<Rank, StepAxis, Width> walker;
+  [[nodiscard]] WEFT_INLINE ThreadIndices<Rank, StepAxis, Width> start(std::uint32_t block,
+                                                                       std::uint32_t thread) const {
+    ThreadIndices<Rank, StepAxis, Width> own;
     const std::uint32_t first = block * detail::block_threads * Width + thread * (plan.vectors ? Width : 1);
 #pragma unroll
     for (std::uint32_t lane = 0; lane < Width; ++lane) {
       const std::uint32_t position = first + lane * (plan.vectors ? 1 : detail::block_threads);
-      walker.indices[lane] = index_at(position);
+      own.indices[lane] = index_at(position);
       if (position >= plan.slab)
-        walker.indices[lane][StepAxis] = step_length;
-      walker.positions[lane] = position;
+        own.indices[lane][StepAxis] = step_length;
+      own.positions[lane] = position;
     }
-    return walker;
+    return own;
   }
 };
 
@@ -135,12 +134,10 @@ template <bool FirstAxisFastest, std::size_t Rank, class Row>
 [[gnu::always_inline]] inline void for_each_run(const Extent<Rank> shape, Index begin, Index end, const Row& row) {
   constexpr auto axis_at = [](std::size_t pace) { return FirstAxisFastest ? pace : Rank - 1 - pace; };
   Extent<Rank> index;
-  Index rest = begin;
+  detail::PositionSplitter splitter{begin};
 #pragma unroll
-  for (std::size_t pace = 0; pace < Rank; ++pace) {
-    index[axis_at(pace)] = rest % shape[axis_at(pace)];
-    rest /= shape[axis_at(pace)];
-  }
+  for (std::size_t pace = 0; pace < Rank; ++pace)
+    index[axis_at(pace)] = splitter.next(shape[axis_at(pace)]);
   while (begin < end) {
     const Index count = std::min(end - begin, shape[axis_at(0)] - index[axis_at(0)]);
     row(index, count);
@@ -153,14 +150,6 @@ template <bool FirstAxisFastest, std::size_t Rank, class Row>
       index[axis_at(pace)] = 0;
     }
   }
-}
-
-/// Calls `piece(begin, end)` on the CPU workers for pieces of at least `least` that cover `[0, count)`.
-template <std::invocable<Index, Index> Piece>
-void for_each_piece(Index count, Index least, const Piece& piece) {
-  const Index size = round_up(ceil_div(count, Index{16} * cpu_thread_count()), least);
-  detail::parallel_for(ceil_div(count, size),
-                       [&](Index task) { piece(task * size, std::min(count, (task + 1) * size)); });
 }
 
 } // namespace weft

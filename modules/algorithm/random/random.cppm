@@ -2,20 +2,11 @@ module;
 #include <weft/attributes.hpp>
 export module weft.algorithm:random;
 import weft.prelude.standard;
+import weft.kernel;
 import weft.tensor;
-import :distributions;
-import :executor;
-import :loop;
-import :traversal;
+import :samplers;
 
 export namespace weft {
-
-/// Places a tensor in a larger one: its index zero is index `origin` of the shape `whole`.
-template <std::size_t Rank>
-struct Shard {
-  Extent<Rank> whole;
-  Extent<Rank> origin = {};
-};
 
 namespace detail {
 
@@ -112,7 +103,7 @@ void fill_random(const Executor auto& executor, X&& tensor, const Distribution a
 
   const detail::Operand operands[] = {detail::operand_of(view), {positions.offset(), 1, positions.strides().data()}};
   const RandomFiller<T, std::remove_const_t<decltype(sampler)>> filler{sampler, seed};
-  detail::for_each_packet(executor, detail::traverse<2>(detail::make_loop(shape, operands), {filler.width}), filler);
+  detail::for_each_packet(executor, detail::map_packets<2>(detail::make_loop(shape, operands), {filler.width}), filler);
 }
 
 template <WritableTensor X>

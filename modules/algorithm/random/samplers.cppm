@@ -2,10 +2,10 @@
 // Stored seeds depend on every detail here, so none of it may ever change (docs/algorithm.md).
 module;
 #include <weft/attributes.hpp>
-export module weft.algorithm:distributions;
+export module weft.algorithm:samplers;
 import weft.prelude.standard;
+import weft.kernel;
 import weft.tensor;
-import :portable_math;
 
 export namespace weft {
 

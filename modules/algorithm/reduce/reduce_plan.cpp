@@ -1,12 +1,13 @@
 module weft.algorithm;
 import weft.prelude.ranges;
 import weft.prelude.standard;
+import weft.kernel;
+import :reduce_tuning;
 
 namespace weft {
 namespace {
 
-/// A constant, not a fact of the device, so that every GPU combines in the same order.
-constexpr Index wanted_blocks = 2048;
+using namespace reduce_tuning;
 
 /// The axes of one kind, with their strides in the input and in a second operand.
 struct AxisGroup {
@@ -35,7 +36,7 @@ bool has_aligned_rows(const detail::Loop& outputs, const detail::Loop& inputs, b
     return &axis == &rows.axes.back() ? axis.strides[0] == element : axis.strides[0] % (width * element) == 0;
   };
   // A long row that stands alone finds its own packet boundary.
-  const bool realigns = along_rows && rows.axes.size() == 1 && rows.axes[0].length >= 8 * width;
+  const bool realigns = along_rows && rows.axes.size() == 1 && rows.axes[0].length >= least_packets_to_realign * width;
   return !rows.axes.empty() && ranges::all_of(inputs.axes, keeps_alignment) &&
          (realigns || ranges::all_of(outputs.axes, keeps_alignment));
 }
@@ -44,16 +45,16 @@ std::uint32_t power_of_two_covering(Index count) {
   return std::bit_ceil(static_cast<std::uint32_t>(std::clamp<Index>(count, 1, detail::block_threads)));
 }
 
-/// Threads that share a short row load neighbouring memory, but each pays for finding the row and for combining.
-/// Along a single axis a thread's own loads overlap, so it is worth less there.
-Index threads_sharing_a_row(const detail::Traversal<2>& row, Index width) {
+Index threads_sharing_a_row(const detail::PacketMap<2>& row, Index width) {
   if (!row.flat)
-    return std::min<Index>(row.packets / 2, width == 1 ? 8 : 4);
-  return width == 1 || row.packets < 12 ? 1 : row.packets < 24 ? 2 : 4;
+    return std::min(row.packets / 2, width == 1 ? most_lanes_for_elements : most_lanes_for_packets);
+  if (width == 1 || row.packets < packets_for_two_lanes)
+    return 1;
+  return row.packets < packets_for_four_lanes ? 2 : 4;
 }
 
 /// The packets of outputs for each block, where these lie along the fastest axis.
-std::uint32_t packets_side_by_side(const detail::Traversal<2>& kept, Index useful_lanes) {
+std::uint32_t packets_side_by_side(const detail::PacketMap<2>& kept, Index useful_lanes) {
   constexpr Index threads = detail::block_threads;
   const Index row = ceil_div(kept.x.length, Index{kept.width});
   const Index lanes_to_fill_the_gpu = std::min(ceil_div(wanted_blocks * threads, kept.packets), useful_lanes);
@@ -61,40 +62,47 @@ std::uint32_t packets_side_by_side(const detail::Traversal<2>& kept, Index usefu
   // After a short row, the neighbouring memory lies along the reduced axes. A block that takes whole rows reads all of
   // it, which is worth some idle threads.
   const Index whole_rows = row * std::max<Index>(threads / std::max(lanes_to_fill_the_gpu, useful_lanes / 2) / row, 1);
-  if (row < (kept.width == 1 ? 128 : 64) && threads % whole_rows <= threads / 4)
+  if (row < (kept.width == 1 ? whole_row_elements : whole_row_packets) &&
+      threads % whole_rows <= threads / idle_thread_divisor)
     return static_cast<std::uint32_t>(whole_rows);
 
-  // Unaligned parts of a row share a sector with the block on either side, so long rows are cut less often.
-  const std::uint32_t least = kept.width == 1 ? std::clamp(power_of_two_covering(row / 16), 32U, 128U) : 32;
+  const std::uint32_t unaligned =
+      std::clamp(power_of_two_covering(row / unaligned_row_parts), least_side_by_side, most_unaligned_side_by_side);
+  const std::uint32_t least = kept.width == 1 ? unaligned : least_side_by_side;
   return std::max(least, detail::block_threads / power_of_two_covering(lanes_to_fill_the_gpu));
 }
 
-/// Whether a thread should reduce a packet of outputs alone. It has two loads in flight, so longer rows need enough
-/// outputs to fill the GPU. With only a few outputs side by side, a warp's loads would scatter.
+/// Whether a thread should reduce a packet of outputs alone.
 bool suits_cross_rows(const detail::Loop& outputs, Index count, Index width) {
-  const detail::Traversal<2> kept = detail::traverse<2>(outputs, {width});
+  const detail::PacketMap<2> kept = detail::map_packets<2>(outputs, {width});
   const bool fills_the_gpu = kept.packets >= wanted_blocks * detail::block_threads / 2;
-  return count > 0 && count <= (fills_the_gpu ? 128 : 8) && kept.x.length >= std::min(2 * count, 8 * width);
+  return count > 0 && count <= (fills_the_gpu ? cross_row_elements_if_full : cross_row_elements) &&
+         kept.x.length >= std::min(2 * count, cross_row_packets_side_by_side * width);
 }
 
 /// Whether the rows, each along one axis, fill a range of memory.
 bool has_gapless_rows(const detail::Loop& outputs, const detail::Loop& inputs) {
-  Index reach = inputs.element_bytes[0];
-  const auto follows = [&](const detail::LoopAxis& axis) {
-    return axis.strides[0] == std::exchange(reach, reach * axis.length);
-  };
-  return inputs.axes.size() == 1 && follows(inputs.axes[0]) &&
-         ranges::all_of(outputs.axes | ranges::views::reverse, follows);
+  if (inputs.axes.size() != 1 || inputs.axes[0].strides[0] != inputs.element_bytes[0])
+    return false;
+  Index reach = inputs.element_bytes[0] * inputs.axes[0].length;
+  for (const detail::LoopAxis& axis : outputs.axes | ranges::views::reverse) {
+    if (axis.strides[0] != reach)
+      return false;
+    reach *= axis.length;
+  }
+  return true;
 }
 
-/// Returns 0 for rows that are better read where they lie. Those of a multiple of 16 elements are aligned already, and
-/// would meet in a few banks of shared memory.
+/// Returns 0 for rows that are better read where they lie.
 std::uint32_t rows_to_stage(Index length, Index element_bytes) {
-  if (length % 16 == 0 || length > 512 || element_bytes > 16 || length * element_bytes > 1024)
-    return 0;
-  // A block has 16 KiB of loads in flight at once, and sums with at least a warp. Multiples of 16 rows keep it aligned.
+  constexpr Index packet_bytes = 16;
   const Index row_bytes = length * element_bytes;
-  return static_cast<std::uint32_t>((row_bytes <= 512 ? 16384 : 32768) / row_bytes / 16 * 16);
+  if (length % staged_multiple == 0 || length > staged_row_elements || row_bytes > staged_row_bytes ||
+      element_bytes > packet_bytes)
+    return 0;
+  const Index block_bytes =
+      row_bytes * least_staged_rows <= staged_block_bytes ? staged_block_bytes : 2 * staged_block_bytes;
+  return static_cast<std::uint32_t>(block_bytes / row_bytes / staged_multiple * staged_multiple);
 }
 
 } // namespace
@@ -119,19 +127,18 @@ ReducePlan plan_reduction(const ReduceRequest& request) {
   ReducePlan plan;
   plan.along_rows = fastest_stride(inputs) <= fastest_stride(outputs);
   const bool aligned = has_aligned_rows(outputs, inputs, plan.along_rows, request.width);
-  // Packets of outputs already share the cost of a role, so they win from fewer elements on.
-  plan.short_rows = inputs.axes.size() <= 1 && count > 0 && count < 64 / inputs.element_bytes[0] &&
-                    (plan.along_rows || !aligned || count <= 8);
+  plan.short_rows = inputs.axes.size() <= 1 && count > 0 && count < short_row_bytes / inputs.element_bytes[0] &&
+                    (plan.along_rows || !aligned || count <= short_row_elements_if_aligned);
   plan.staged_rows = has_gapless_rows(outputs, inputs) ? rows_to_stage(count, inputs.element_bytes[0]) : 0;
   plan.cross_rows = !plan.along_rows && inputs.axes.size() <= 1 && suits_cross_rows(outputs, count, request.width);
   const Index width = plan.cross_rows || (aligned && !plan.short_rows) ? request.width : 1;
-  plan.kept = detail::traverse<2>(outputs, {plan.along_rows ? 1 : width});
-  plan.reduced = detail::traverse<2>(inputs, {plan.along_rows ? width : 1});
+  plan.kept = detail::map_packets<2>(outputs, {plan.along_rows ? 1 : width});
+  plan.reduced = detail::map_packets<2>(inputs, {plan.along_rows ? width : 1});
   if (count == 0)
     plan.reduced.packets = 0;
 
-  const Index least_packets_per_thread = width == 1 ? 64 : 16;
-  const Index useful_lanes = std::max<Index>(ceil_div(plan.reduced.packets, least_packets_per_thread), 1);
+  const Index least_per_thread = width == 1 ? least_elements_per_thread : least_packets_per_thread;
+  const Index useful_lanes = std::max<Index>(ceil_div(plan.reduced.packets, least_per_thread), 1);
   if (plan.along_rows) {
     plan.lanes = power_of_two_covering(std::max(useful_lanes, threads_sharing_a_row(plan.reduced, width)));
     plan.block_packets = detail::block_threads / plan.lanes;

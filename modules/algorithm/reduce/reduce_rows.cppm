@@ -3,8 +3,8 @@ module;
 #include <weft/attributes.hpp>
 export module weft.algorithm:reduce_rows;
 import weft.prelude.standard;
+import weft.kernel;
 import weft.tensor;
-import :traversal;
 
 namespace weft {
 
@@ -36,7 +36,7 @@ struct ShortRowReducer {
   }
 
   WEFT_INLINE void write(const detail::PacketPlace<2>& output, const Accumulator& total) const {
-    *reinterpret_cast<decltype(reduction.finish(total))*>(output.addresses[1]) = reduction.finish(total);
+    *reinterpret_cast<decltype(reduction.result(total))*>(output.addresses[1]) = reduction.result(total);
   }
 };
 
@@ -70,9 +70,9 @@ struct CrossRowReducer {
         add(values[1], next);
     }
 
-    detail::PacketOf<decltype(reduction.finish(reduction.identity)), Width> results;
+    detail::PacketOf<decltype(reduction.result(reduction.identity)), Width> results;
     detail::each_lane<Width>(Width,
-                             [&](std::uint32_t lane) { results[lane].value = reduction.finish(totals[lane].value); });
+                             [&](std::uint32_t lane) { results[lane].value = reduction.result(totals[lane].value); });
     detail::store_packet(results, outputs.addresses[1], strides[1], outputs.count);
   }
 };
@@ -87,7 +87,7 @@ struct StagedRowKernel {
   ShortRowReducer<T, Reduction> rows;
   Index first_block;
   std::uint32_t block_rows;
-  detail::Traversal<2> outputs;
+  detail::PacketMap<2> outputs;
 
   void launch(const auto& executor) {
     const std::size_t shared_bytes = sizeof(T) * block_rows * rows.row.count;

@@ -2,10 +2,9 @@ module;
 #include <weft/attributes.hpp>
 export module weft.algorithm:transform;
 import weft.prelude.standard;
+import weft.kernel;
 import weft.tensor;
-import :executor;
-import :loop;
-import :traversal;
+import :elementwise;
 
 namespace weft {
 
@@ -56,8 +55,8 @@ struct Transformer {
   [[nodiscard]] detail::LoopBody body() const {
     return {[](const void* context, [[maybe_unused]] const StreamRef* stream, const detail::Loop& loop) {
               if constexpr (std::same_as<On, Gpu>) {
-                const auto traversal = detail::traverse<operands>(loop, detail::gpu_traversal_shape(width));
-                detail::for_each_packet(*stream, traversal, *static_cast<const Transformer*>(context));
+                const auto map = detail::map_packets<operands>(loop, detail::gpu_packet_shape(width));
+                detail::for_each_packet(*stream, map, *static_cast<const Transformer*>(context));
               } else {
                 detail::for_each_row(
                     loop,

@@ -41,12 +41,16 @@ public:
       records_.push_back(record);
       return static_cast<BlockId>(records_.size() - 1);
     }
-    const BlockId id = std::exchange(spare_, records_[spare_].after);
+    const BlockId id = spare_;
+    spare_ = records_[id].after;
     records_[id] = record;
     return id;
   }
 
-  inline void remove(BlockId id) { records_[id].after = std::exchange(spare_, id); }
+  inline void remove(BlockId id) {
+    records_[id].after = spare_;
+    spare_ = id;
+  }
 
 private:
   std::vector<BlockRecord> records_{1}; // record 0 absorbs writes to a missing neighbour
@@ -57,10 +61,13 @@ private:
 class LiveBlocks {
 public:
   void insert(std::uintptr_t address, BlockId id) {
-    if (++count_ * 2 > slots_.size())
-      for (const Slot slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size())))
+    ++count_;
+    if (count_ * 2 > slots_.size()) {
+      const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(2 * slots_.size()));
+      for (const Slot slot : old)
         if (slot.id != no_block)
           place(slot);
+    }
     place({hash(address), id});
   }
 
@@ -79,8 +86,10 @@ public:
   void erase(std::size_t hole) {
     --count_;
     for (std::size_t at = (hole + 1) & mask(); slots_[at].id != no_block; at = (at + 1) & mask())
-      if (((at - slots_[at].hash) & mask()) >= ((at - hole) & mask()))
-        slots_[std::exchange(hole, at)] = slots_[at];
+      if (((at - slots_[at].hash) & mask()) >= ((at - hole) & mask())) {
+        slots_[hole] = slots_[at];
+        hole = at;
+      }
     slots_[hole] = {};
   }
 

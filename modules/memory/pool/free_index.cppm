@@ -104,7 +104,9 @@ private:
     // The subtree that it displaces splits into its two children.
     BlockId* lower = &at(id).left;
     BlockId* higher = &at(id).right;
-    for (BlockId rest = std::exchange(*link, id); rest != no_block;) {
+    BlockId rest = *link;
+    *link = id;
+    while (rest != no_block) {
       const bool is_lower = sorts_before(rest, id);
       BlockId*& end = is_lower ? lower : higher;
       *end = rest;

@@ -1,14 +1,14 @@
-// When a pool grows, shrinks and waits. Its books are in pool_books.cppm.
+// When a pool grows, shrinks and waits. Its metadata are in pool_metadata.cppm.
 module weft.memory;
 import weft.prelude.standard;
 import :block_table;
-import :pool_books;
+import :pool_metadata;
 
 namespace weft {
 
 namespace {
 
-/// The books are held for nanoseconds, so a waiter spins rather than sleeps, and unlocking is a plain store.
+/// The metadata are held for nanoseconds, so a waiter spins rather than sleeps, and unlocking is a plain store.
 class SpinLock {
 public:
   void lock() noexcept {
@@ -28,7 +28,7 @@ class PoolCore::State {
 public:
   State(AnyResource upstream, detail::SpaceKind space, const PoolOptions& options)
       : upstream_{upstream}, space_{space}, options_{options},
-        books_{options.granularity, space != detail::SpaceKind::device} {
+        metadata_{options.granularity, space != detail::SpaceKind::device} {
     check(std::has_single_bit(options.granularity) && options.granularity <= std::size_t{1} << 30,
           "MemoryPool: the granularity {} is not a power of two up to 2^30", options.granularity);
     check(options.initial_bytes <= options.max_bytes, "MemoryPool: the initial size {} is above the maximum {}",
@@ -43,9 +43,9 @@ public:
   State& operator=(const State&) = delete;
 
   ~State() {
-    books_.file_parked();
-    for (const detail::StreamPoint& work : books_.all_pending_work())
-      work.finish();
+    metadata_.file_parked();
+    for (const detail::StreamPoint& work : metadata_.all_pending_work())
+      work.wait_quietly();
     for (const auto& [address, chunk] : chunks_)
       return_upstream(address, chunk);
   }
@@ -57,7 +57,7 @@ public:
       return nullptr;
     std::unique_lock lock{mutex_};
     if (const auto address =
-            books_.take_parked(request.bytes, rounded(request.bytes), request.alignment, request.stream))
+            metadata_.take_parked(request.bytes, rounded(request.bytes), request.alignment, request.stream))
       return count_in(address, request);
     return allocate_best_fit(lock, request);
   }
@@ -119,15 +119,15 @@ private:
   }
 
   BlockId find(const detail::Request& request, bool spare_idle_chunks) {
-    const PoolBooks::Owner owner = books_.find_owner(request.stream);
+    const PoolMetadata::Owner owner = metadata_.find_owner(request.stream);
     const std::size_t size = rounded(request.bytes);
     constexpr int most_candidates = 8;
     std::size_t least = size;
     for (int candidate = 0; candidate < most_candidates; ++candidate) {
-      const BlockId id = books_.best_fit(least, owner);
+      const BlockId id = metadata_.best_fit(least, owner);
       if (id == no_block)
         return no_block;
-      const BlockRecord& block = books_[id];
+      const BlockRecord& block = metadata_[id];
       if (block.size - size < detail::gap_to_alignment(block.address, request.alignment))
         least = size + request.alignment - options_.granularity; // enough wherever it starts
       else if (spare_idle_chunks && would_pin_chunk(block, size))
@@ -139,7 +139,7 @@ private:
   }
 
   [[gnu::noinline]] void* allocate_best_fit(Lock& lock, const detail::Request& request) {
-    books_.file_parked();
+    metadata_.file_parked();
     if (const BlockId id = find(request, is_tight()); id != no_block) [[likely]]
       return take(id, request);
     const auto one_grower = lock_upstream(lock);
@@ -147,7 +147,7 @@ private:
   }
 
   void* take(BlockId id, const detail::Request& request) {
-    return count_in(books_.take(id, request.bytes, rounded(request.bytes), request.alignment), request);
+    return count_in(metadata_.take(id, request.bytes, rounded(request.bytes), request.alignment), request);
   }
 
   void* count_in(std::uintptr_t address, const detail::Request& request) {
@@ -160,18 +160,18 @@ private:
   void free_block(void* pointer, std::size_t bytes, const StreamRef* stream) noexcept {
     const auto address = reinterpret_cast<std::uintptr_t>(pointer);
     Lock lock{mutex_};
-    if (books_.give_back(address, bytes, stream)) [[likely]] {
+    if (metadata_.give_back(address, bytes, stream)) [[likely]] {
       statistics_.live_bytes -= bytes;
       return;
     }
-    const auto live_bytes = books_.live_bytes(address);
+    const auto live_bytes = metadata_.live_bytes(address);
     lock.unlock();
     is_valid_free("MemoryPool", pointer, bytes, live_bytes);
   }
 
   [[gnu::noinline]] void free_behind_copies(void* pointer, const detail::Request& request) noexcept {
     Lock lock{mutex_};
-    const bool valid = books_.live_bytes(reinterpret_cast<std::uintptr_t>(pointer)) == request.bytes;
+    const bool valid = metadata_.live_bytes(reinterpret_cast<std::uintptr_t>(pointer)) == request.bytes;
     lock.unlock();
     const auto copies = detail::take_host_copies(pointer, valid ? request.bytes : 0);
     free_block(pointer, request.bytes, detail::join_streams(request.stream, copies));
@@ -195,7 +195,7 @@ private:
 
     if (statistics_.live_bytes + size <= options_.max_bytes) {
       if (request.stream != nullptr)
-        books_.adopt_all(*request.stream);
+        metadata_.adopt_all(*request.stream);
       else
         wait_for_streams(lock);
       if (const BlockId id = find(request, false); id != no_block)
@@ -210,13 +210,13 @@ private:
   }
 
   void settle_streams(const StreamRef* requester) {
-    const PoolBooks::Owner own = books_.find_owner(requester);
-    for (PoolBooks::Owner owner = 1; owner < books_.owner_count(); ++owner)
-      books_.settle(owner, owner != own);
+    const PoolMetadata::Owner own = metadata_.find_owner(requester);
+    for (PoolMetadata::Owner owner = 1; owner < metadata_.owner_count(); ++owner)
+      metadata_.settle(owner, owner != own);
   }
 
   void wait_for_streams(Lock& lock) {
-    const std::vector<detail::StreamPoint> pending = books_.all_pending_work();
+    const std::vector<detail::StreamPoint> pending = metadata_.all_pending_work();
     unlocked(lock, [&] {
       for (const detail::StreamPoint& work : pending)
         work.synchronize();
@@ -241,7 +241,7 @@ private:
     ++statistics_.upstream_allocations;
     statistics_.reserved_bytes += size;
     statistics_.peak_reserved_bytes = std::max(statistics_.peak_reserved_bytes, statistics_.reserved_bytes);
-    return books_.add_chunk(address, size);
+    return metadata_.add_chunk(address, size);
   }
 
   /// Returns as few idle chunks as will bring the reserved bytes down to `limit`, each after its pending work.
@@ -249,31 +249,31 @@ private:
     if (statistics_.reserved_bytes <= limit)
       return;
     std::set<std::pair<std::size_t, BlockId>> idle;
-    for (const BlockId id : books_.idle_chunks())
-      idle.emplace(books_[id].size, id);
+    for (const BlockId id : metadata_.idle_chunks())
+      idle.emplace(metadata_[id].size, id);
 
     std::vector<detail::StreamPoint> pending;
     std::vector<std::pair<std::uintptr_t, Chunk>> leaving;
     while (!idle.empty() && statistics_.reserved_bytes > limit) {
       const auto enough = idle.lower_bound({statistics_.reserved_bytes - limit, no_block});
       const auto [size, id] = idle.extract(enough == idle.end() ? std::prev(enough) : enough).value();
-      if (books_[id].is_dirty())
-        pending.push_back(books_.pending_work(id));
-      leaving.emplace_back(books_[id].address, chunks_.extract(books_[id].address).mapped());
-      books_.remove_chunk(id);
+      if (metadata_[id].is_dirty())
+        pending.push_back(metadata_.pending_work(id));
+      leaving.emplace_back(metadata_[id].address, chunks_.extract(metadata_[id].address).mapped());
+      metadata_.remove_chunk(id);
       statistics_.reserved_bytes -= size;
       ++statistics_.upstream_deallocations;
     }
     unlocked(lock, [&] {
       for (const detail::StreamPoint& work : pending)
-        work.finish();
+        work.wait_quietly();
       for (const auto& [address, chunk] : leaving)
         return_upstream(address, chunk);
     });
   }
 
   void return_upstream(std::uintptr_t address, const Chunk& chunk) noexcept {
-    books_.set_poisoned(address, chunk.size, false);
+    metadata_.set_poisoned(address, chunk.size, false);
     auto* const pointer = reinterpret_cast<void*>(address);
     upstream_.deallocate(pointer, {chunk.size, chunk.alignment});
   }
@@ -282,14 +282,14 @@ private:
   void unlocked(Lock& lock, const std::invocable auto& action) {
     struct Relock {
       Lock& lock;
-      PoolBooks& books;
+      PoolMetadata& metadata;
       ~Relock() {
         lock.lock();
-        books.file_parked();
+        metadata.file_parked();
       }
     };
     lock.unlock();
-    const Relock relock{lock, books_};
+    const Relock relock{lock, metadata_};
     action();
   }
 
@@ -305,7 +305,7 @@ private:
 
   std::mutex upstream_mutex_; ///< Taken before `mutex_`. The upstream need not be thread-safe.
   SpinLock mutex_;
-  PoolBooks books_;
+  PoolMetadata metadata_;
   PoolStatistics statistics_;
   std::size_t requests_ = 0;
   std::map<std::uintptr_t, Chunk> chunks_;

@@ -1,6 +1,6 @@
-// A pool's books: which bytes are live, which are free, and which stream's work a free block still waits for.
-// They neither lock, wait nor call the upstream resource.
-module weft.memory:pool_books;
+// A pool's metadata: which bytes are live, which are free, and which stream's work a free block still waits for.
+// It neither locks, waits nor calls the upstream resource.
+module weft.memory:pool_metadata;
 import weft.prelude.standard;
 import weft.runtime;
 import :block_table;
@@ -9,13 +9,13 @@ import :misuse;
 
 namespace weft {
 
-class PoolBooks {
+class PoolMetadata {
 public:
   using Owner = std::uint32_t;
   /// The owner of blocks that wait for nothing.
   static constexpr Owner anyone = 0;
 
-  PoolBooks(std::size_t granularity, bool poisons) : granularity_{granularity}, poisons_{poisons} {
+  PoolMetadata(std::size_t granularity, bool poisons) : granularity_{granularity}, poisons_{poisons} {
     lists_.push_back({std::nullopt, std::make_unique<FreeIndex>(records_, granularity)});
   }
 
@@ -70,8 +70,11 @@ public:
   std::uintptr_t take(BlockId id, std::size_t bytes, std::size_t size, std::size_t alignment) {
     FreeIndex& list = index(records_[id].owner);
     list.erase(id);
-    if (const std::size_t skipped = detail::gap_to_alignment(records_[id].address, alignment); skipped > 0)
-      list.insert(std::exchange(id, split(id, skipped)));
+    if (const std::size_t skipped = detail::gap_to_alignment(records_[id].address, alignment); skipped > 0) {
+      const BlockId aligned = split(id, skipped);
+      list.insert(id);
+      id = aligned;
+    }
     if (records_[id].size > size)
       list.insert(split(id, size));
 
@@ -129,7 +132,9 @@ public:
   }
 
   [[gnu::noinline]] void file_parked() {
-    for (const auto [id, owner] : std::span{parked_}.first(std::exchange(parked_count_, 0))) {
+    const std::size_t count = parked_count_;
+    parked_count_ = 0;
+    for (const auto [id, owner] : std::span{parked_}.first(count)) {
       BlockRecord& block = records_[id];
       live_.erase(live_.find(block.address, records_));
       block.dirty_begin = block.address;
@@ -164,8 +169,11 @@ public:
         continue;
       }
       records_[id].owner = owner;
-      if (const std::size_t head = records_[id].dirty_begin - records_[id].address; shave && head > 0)
-        file(std::exchange(id, split(id, head)), anyone);
+      if (const std::size_t head = records_[id].dirty_begin - records_[id].address; shave && head > 0) {
+        const BlockId dirty = split(id, head);
+        file(id, anyone);
+        id = dirty;
+      }
       if (const std::size_t kept = records_[id].dirty_end - records_[id].address; shave && kept < records_[id].size)
         file(split(id, kept), anyone);
       index(owner).insert(id);

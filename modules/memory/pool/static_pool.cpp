@@ -55,7 +55,7 @@ StaticMemPool::~StaticMemPool() {
   for (const auto& [bytes, pieces] : state_->freed)
     for (const State::FreePiece& piece : pieces)
       for (const detail::StreamPoint& copy : piece.copies)
-        copy.finish();
+        copy.wait_quietly();
   for (const std::span<std::byte> block : state_->blocks) {
     unpoison(block.data(), block.size());
     PinnedResource::deallocate(block.data(), block.size(), 1);

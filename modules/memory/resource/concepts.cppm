@@ -67,7 +67,7 @@ void deallocate_to(R& resource, void* pointer, const Request& request) noexcept 
     if constexpr (StreamOrderedResource<R>)
       return resource.deallocate(pointer, request.bytes, request.alignment, *request.stream);
     else
-      StreamPoint{*request.stream}.finish();
+      StreamPoint{*request.stream}.wait_quietly();
   }
   resource.deallocate(pointer, request.bytes, request.alignment);
 }

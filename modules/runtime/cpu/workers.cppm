@@ -1,19 +1,9 @@
-module;
-#include <weft/attributes.hpp>
 export module weft.runtime:workers;
 import weft.prelude.standard;
 import weft.core;
 
 namespace weft {
 void run_tasks(Index count, void (*run)(const void* context, Index task), const void* context);
-
-#if defined(__x86_64__) && !defined(WEFT_DEVICE_PASS)
-// Without FMA, so that a user's arithmetic rounds as it does in the baseline build.
-template <class Function>
-[[gnu::target("avx2"), gnu::flatten]] void run_with_avx2(const Function& function) {
-  function();
-}
-#endif
 } // namespace weft
 
 export namespace weft {
@@ -30,22 +20,22 @@ void parallel_for(Index count, const Function& function) {
   run_tasks(count, [](const void* erased, Index task) { (*static_cast<const Function*>(erased))(task); }, &function);
 }
 
-/// Calls `function`, which must be always-inline, compiled for the widest vectors that this processor has.
-template <std::invocable Function>
-void with_widest_vectors(const Function& function) {
-#if defined(__x86_64__) && !defined(WEFT_DEVICE_PASS)
-  if (__builtin_cpu_supports("avx2"))
-    return run_with_avx2(function);
-#endif
-  function();
+/// What to heed when cutting work up for the workers.
+struct PieceRule {
+  Index least = 1;       ///< A smaller piece is not worth waking a thread.
+  Index multiple = 1;    ///< Of every piece but the last.
+  Index per_thread = 16; ///< Several pieces for each thread even out their speeds.
+};
+
+/// Returns the size of the pieces of `count` items.
+[[nodiscard]] Index piece_size(Index count, const PieceRule& rule);
+
+/// Calls `piece(begin, end)` for pieces that cover `[0, count)`, as `parallel_for` calls its function.
+template <std::invocable<Index, Index> Piece>
+void for_each_piece(Index count, const PieceRule& rule, const Piece& piece) {
+  const Index size = piece_size(count, rule);
+  parallel_for(ceil_div(count, size), [&](Index task) { piece(task * size, std::min(count, (task + 1) * size)); });
 }
-
-/// Copies bytes with stores that bypass the cache. Call `finish_streaming` before another thread reads them.
-void stream_bytes(const void* source, void* destination, std::size_t bytes) noexcept;
-void finish_streaming() noexcept;
-
-/// A result of this size would only flush the cache, so it is better streamed past it.
-inline constexpr Index smallest_streamed_bytes = Index{16} << 20;
 
 } // namespace detail
 } // namespace weft

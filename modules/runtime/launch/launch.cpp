@@ -46,10 +46,12 @@ void launch_erased(const StreamRef& stream, const ErasedKernel& kernel, Grid gri
 
 void launch_erased(Cpu, const ErasedKernel& kernel, Grid grid) {
   check_grid(grid);
-  const Index tasks = std::min<Index>(ceil_div(grid.blocks, 4), Index{8} * cpu_thread_count());
-  parallel_for(tasks, [&](Index task) {
-    std::vector<Packet<std::byte, 16>> shared(ceil_div(grid.shared_bytes, 16));
-    for (Index block = grid.blocks * task / tasks; block < grid.blocks * (task + 1) / tasks; ++block)
+  struct alignas(16) SharedWord {
+    std::byte bytes[16];
+  };
+  for_each_piece(grid.blocks, {.least = 4}, [&](Index begin, Index end) {
+    std::vector<SharedWord> shared(ceil_div(grid.shared_bytes, sizeof(SharedWord)));
+    for (Index block = begin; block < end; ++block)
       kernel.host_entry(kernel.object, Block{static_cast<std::uint32_t>(block), static_cast<std::uint32_t>(grid.blocks),
                                              reinterpret_cast<std::byte*>(shared.data())});
   });

@@ -3,7 +3,7 @@ module;
 export module weft.runtime:launch;
 import weft.prelude.standard;
 import weft.core;
-import :primitives;
+import :block;
 import :spaces;
 import :stream;
 

@@ -48,7 +48,7 @@ void release(const void* pointer, const Ledger::Entry& entry) noexcept {
       std::thread{release, pointer, entry}.detach();
       return;
     }
-    detail::finish_host_copies(pointer, entry.bytes);
+    detail::wait_for_host_copies(pointer, entry.bytes);
     const OnDevice on_device{entry.device};
     if (entry.space == detail::SpaceKind::host)
       backend::unregister_host(entry.base);

@@ -61,8 +61,11 @@ void run_callback(Callback* callback, Status status) noexcept {
 void destroy_retired_callbacks() {
   if (retired.latest.load(std::memory_order_relaxed) == nullptr)
     return;
-  for (Callback* callback = retired.latest.exchange(nullptr); callback != nullptr;)
-    delete std::exchange(callback, callback->next_retired);
+  for (Callback* callback = retired.latest.exchange(nullptr); callback != nullptr;) {
+    Callback* const next = callback->next_retired;
+    delete callback;
+    callback = next;
+  }
 }
 
 } // namespace weft

@@ -31,7 +31,7 @@ void close_stream(const StreamRef& stream) noexcept {
     if (try_call([&] { state->record_fence(); }))
       state->fence_epoch = forever;
     else
-      state->finish(forever); // a stream that cannot record has stopped
+      state->mark_finished(forever); // a stream that cannot record has stopped
     state->open = false;
   }
   if (state->owns_handle)
@@ -54,7 +54,7 @@ void StreamState::report(Status failure) {
 }
 
 void StreamState::end_wait(std::uint64_t begun) {
-  finish(begun);
+  mark_finished(begun);
   destroy_retired_callbacks();
   if (has_error) [[unlikely]]
     take_reported_error(*this).throw_if_failed();

@@ -68,7 +68,7 @@ private:
 
 } // namespace
 
-void StreamState::finish(std::uint64_t up_to) noexcept {
+void StreamState::mark_finished(std::uint64_t up_to) noexcept {
   for (std::uint64_t seen = finished; seen < up_to && !finished.compare_exchange_weak(seen, up_to);) {
   }
 }
@@ -97,14 +97,14 @@ bool StreamPoint::is_done() const {
   if (state.fence_epoch > state.finished) {
     if (!backend::is_done(state.fence))
       return false;
-    state.finish(state.fence_epoch);
+    state.mark_finished(state.fence_epoch);
   }
   if (is_known_done())
     return true;
 
   const OnDevice on_device{state.device};
   if (const std::uint64_t epoch = state.advance(); backend::is_done(state.handle)) {
-    state.finish(epoch);
+    state.mark_finished(epoch);
     return true;
   }
   state.record_fence();
@@ -122,7 +122,7 @@ void StreamPoint::synchronize() const {
   const std::uint64_t covered = fence_covering(state, epoch_);
   lock.unlock();
   backend::synchronize(state.fence);
-  state.finish(covered);
+  state.mark_finished(covered);
 }
 
 void StreamPoint::precede(const StreamRef& waiter) const {
@@ -138,7 +138,7 @@ void StreamPoint::precede(const StreamRef& waiter) const {
   backend::wait(waiting.handle, state.fence);
 }
 
-void StreamPoint::finish() const noexcept {
+void StreamPoint::wait_quietly() const noexcept {
   static_cast<void>(try_call([&] { synchronize(); }));
 }
 
@@ -148,7 +148,7 @@ const StreamRef* join_streams(const StreamRef* preferred, const std::vector<Stre
   const StreamRef* const joined = preferred != nullptr ? preferred : &work.front().stream();
   for (const StreamPoint& point : work)
     if (!try_call([&] { point.precede(*joined); })) // as when `joined` has been destroyed
-      point.finish();
+      point.wait_quietly();
   return joined;
 }
 
@@ -176,9 +176,9 @@ std::vector<StreamPoint> take_host_copies(const void* block, std::size_t bytes) 
 
 bool has_host_copies() noexcept { return !HostCopies::instance().empty(); }
 
-void finish_host_copies(const void* block, std::size_t bytes) noexcept {
+void wait_for_host_copies(const void* block, std::size_t bytes) noexcept {
   for (const StreamPoint& copy : take_host_copies(block, bytes))
-    copy.finish();
+    copy.wait_quietly();
 }
 
 } // namespace detail

@@ -24,7 +24,7 @@ public:
   void synchronize() const;
 
   /// Synchronizes for a destructor. A stream that has failed has also stopped, so its error is left to its owner.
-  void finish() const noexcept;
+  void wait_quietly() const noexcept;
 
   /// Holds later work of `waiter` back until this work has finished.
   void precede(const StreamRef& waiter) const;
@@ -56,6 +56,6 @@ void note_host_copy(const StreamRef& stream, const void* address);
 [[nodiscard]] std::vector<StreamPoint> take_host_copies(const void* block, std::size_t bytes);
 
 /// Waits for those copies.
-void finish_host_copies(const void* block, std::size_t bytes) noexcept;
+void wait_for_host_copies(const void* block, std::size_t bytes) noexcept;
 
 } // namespace weft::detail

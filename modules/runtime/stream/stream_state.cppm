@@ -15,9 +15,9 @@ struct StreamState {
   /// Keeps `failure` unless an earlier one has not been taken yet.
   void report(Status failure);
 
-  /// Starts a new epoch and returns it. Once all work queued by now is seen to finish, pass it to `finish`.
+  /// Starts a new epoch and returns it. Once all work queued by now is seen to finish, pass it to `mark_finished`.
   std::uint64_t advance() noexcept { return ++epoch; }
-  void finish(std::uint64_t up_to) noexcept;
+  void mark_finished(std::uint64_t up_to) noexcept;
 
   /// Ends a wait for the whole stream that began in epoch `begun`. Throws its first error, if it has one.
   void end_wait(std::uint64_t begun);

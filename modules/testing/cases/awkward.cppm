@@ -102,7 +102,8 @@ template <std::size_t Rank, std::predicate<const Extent<Rank>&> Fails>
 [[nodiscard]] Extent<Rank> shrink_shape(Extent<Rank> shape, const std::type_identity_t<Extent<Rank>>& least,
                                         const Fails& fails) {
   check(fails(std::as_const(shape)), "shrink_shape: the shape {} does not fail", shape);
-  for (bool shrunk = true; std::exchange(shrunk, false);)
+  for (bool shrunk = true; shrunk;) {
+    shrunk = false;
     for (std::size_t axis = 0; axis < Rank; ++axis) {
       // A fault often needs a remainder, so cuts of every power of two are tried, besides the least length.
       const Index shortest = std::max<Index>(least[axis], 1);
@@ -116,6 +117,7 @@ template <std::size_t Rank, std::predicate<const Extent<Rank>&> Fails>
                           : static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(cut - 1)));
       }
     }
+  }
   return shape;
 }
 

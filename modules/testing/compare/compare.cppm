@@ -1,13 +1,14 @@
 export module weft.testing:compare;
 import weft.prelude.standard;
 import weft.io;
+import weft.kernel;
 import :locate_errors;
 import :measure_errors;
 import :pair_reader;
 import :comparison;
 import :reference;
 import :tolerance;
-import :whereabouts;
+import :locations;
 
 namespace weft {
 
@@ -88,7 +89,7 @@ public:
 private:
   /// Enough to fill any GPU, and the same on all, so that sums round alike. No block counts past 2^31.
   static Index blocks_for(const Reader& reader) {
-    const Index packets = reader.traversal.packets;
+    const Index packets = reader.map.packets;
     return std::max(std::min<Index>(ceil_div(packets, Index{4} * block_threads), 4096), packets >> 26);
   }
 
@@ -102,10 +103,10 @@ private:
     };
     const detail::Operand operands[] = {operand(actual), operand(expected), operand(bounds), operand(mask),
                                         positions.strides != nullptr ? positions : operand(Absent{})};
-    auto shape = detail::gpu_traversal_shape(Reader::width);
+    auto shape = detail::gpu_packet_shape(Reader::width);
     shape.alignment = 0; // the order of the sums must not depend on an address
     return {rule,
-            detail::traverse<Reader::operands>(detail::make_loop({actual.shape().data(), rank}, operands), shape)};
+            detail::map_packets<Reader::operands>(detail::make_loop({actual.shape().data(), rank}, operands), shape)};
   }
 
   template <class T>
@@ -120,14 +121,14 @@ private:
     copy_tensor(executor, view_of(values), view_of(scratch));
     launch(scratch.data());
     copy_tensor(executor, view_of(scratch), view_of(values));
-    detail::finish(executor);
+    detail::wait_for(executor);
   }
 
   [[nodiscard]] ErrorStatistics measure() const {
     using Kernel = MeasureKernel<Reader>;
     Reader reader = reader_with({});
     const Index blocks = blocks_for(reader);
-    reader.set_step(blocks * block_threads, reader.traversal);
+    reader.set_step(blocks * block_threads, reader.map);
     Readable<typename Kernel::Squares> squares{static_cast<std::size_t>(blocks)};
     Readable<std::uint64_t> counts{std::size_t{Kernel::counters} + Kernel::records};
     for (std::uint64_t& count : counts)
@@ -162,19 +163,19 @@ private:
     using Found = Kernel::Found;
     const Layout<rank> whole{shard.whole};
     Reader reader = reader_with({whole(shard.origin), 1, whole.strides().data()});
-    const WholeAxes<rank> decoder{whole, reader.traversal.x.strides[4]};
-    reader.set_step(block_threads, reader_with({}).traversal);
+    const WholeAxes<rank> decoder{whole, reader.map.x.strides[4]};
+    reader.set_step(block_threads, reader_with({}).map);
     const Index blocks = std::min(blocks_for(reader), detail::plan_limits().launch_blocks);
     Readable<WorstMismatch> worst_of_blocks{static_cast<std::size_t>(blocks)};
     Readable<Found> results{1};
     Found& found = results[0] = {};
-    found.whereabouts.list_below(whole.numel());
+    found.locations.list_below(whole.numel());
     with_scratch_copy(results, [&](Found* on_device) {
-      const FastDivisor<std::uint64_t> tile{static_cast<std::uint64_t>(reader.traversal.x.tile)};
+      const FastDivisor<std::uint64_t> tile{static_cast<std::uint64_t>(reader.map.x.tile)};
       detail::launch(executor, {blocks, Kernel::shared_bytes},
                      Kernel{reader, tile, decoder, on_device, worst_of_blocks.data()});
     });
-    found.whereabouts.report(decoder, core, axes);
+    found.locations.report(decoder, core, axes);
     for (std::size_t axis = 0; axis < rank; ++axis) {
       axes[axis].first = found.box[axis].first;
       axes[axis].last = found.box[axis].last;
@@ -185,7 +186,7 @@ private:
       worst = WorstMismatch::of(worst, candidate);
     WantedPositions wanted;
     for (Index at = 0; at < std::min<Index>(core.statistics.mismatches, listed_mismatches); ++at)
-      wanted.push_back(found.whereabouts.first[at]);
+      wanted.push_back(found.locations.first[at]);
     wanted.push_back(worst.position);
     core.first = fetch(decoder, wanted);
     core.worst = core.first.back();
@@ -211,7 +212,7 @@ private:
         read(bounds, limits);
       listed.push_back({position, 0, 0, 0, 0, {}, {}});
     }
-    detail::finish(executor);
+    detail::wait_for(executor);
 
     for (std::size_t at = 0; at < listed.size(); ++at) {
       listed[at].actual = convert<std::complex<double>>(actuals[at]).real();

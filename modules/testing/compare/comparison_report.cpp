@@ -131,8 +131,7 @@ private:
 
 std::string index_text(std::span<const Index> shape, Index position) {
   std::vector<Index> index(shape.size());
-  for (const std::size_t axis : ranges::views::indices(shape.size()) | ranges::views::reverse)
-    index[axis] = std::exchange(position, position / shape[axis]) % shape[axis];
+  detail::split_position(position, shape.data(), shape.size(), index.data());
   return detail::message("{}", {index});
 }
 

@@ -7,9 +7,10 @@ module;
 export module weft.testing:locate_errors;
 import weft.prelude.standard;
 import weft.algorithm;
+import weft.kernel;
 import :pair_reader;
 import :tolerance;
-import :whereabouts;
+import :locations;
 
 namespace weft {
 
@@ -34,11 +35,11 @@ struct LocateKernel {
 
   struct Shared {
     std::uint32_t marks[2 * block_threads]; ///< In halves of words, whose atomics are faster.
-    Whereabouts<Rank, std::int32_t> whereabouts;
+    MismatchLocations<Rank, std::int32_t> locations;
   };
 
   struct Found {
-    Whereabouts<Rank, std::int64_t> whereabouts;
+    MismatchLocations<Rank, std::int64_t> locations;
     IndexRange box[Rank + 1];
   };
 
@@ -59,8 +60,8 @@ struct LocateKernel {
     detail::PerThread<std::int32_t> zeros;
     detail::PerThread<IndexRange[Rank + 1]> own_box;
     Block::each_thread([&](std::uint32_t thread) { own_worst[thread].value = {}; });
-    const Index share = round_up(ceil_div(reader.traversal.packets, block.count()), block_threads);
-    const Index end = std::min((block.index() + 1) * share, reader.traversal.packets);
+    const Index share = round_up(ceil_div(reader.map.packets, block.count()), block_threads);
+    const Index end = std::min((block.index() + 1) * share, reader.map.packets);
 #pragma nounroll
     for (Index begin = block.index() * share; begin < end; begin += stretch_packets) {
       Block::each_thread([&](std::uint32_t thread) WEFT_INLINED {
@@ -75,14 +76,14 @@ struct LocateKernel {
       Block::each_thread([&](std::uint32_t thread) WEFT_INLINED {
         std::uint32_t* const halves = shared.marks + std::size_t{2} * thread;
         const std::uint64_t marks = std::exchange(halves[0], 0) | std::uint64_t{std::exchange(halves[1], 0)} << 32;
-        note(begin + Index{thread} * word_packets, marks, shared.whereabouts, own_box[thread]);
+        note(begin + Index{thread} * word_packets, marks, shared.locations, own_box[thread]);
         if (zeros[thread] > 0)
-          atomic_add(&shared.whereabouts.zero_actuals, std::exchange(zeros[thread], 0));
+          atomic_add(&shared.locations.zero_actuals, std::exchange(zeros[thread], 0));
       });
       Block::barrier();
     }
 
-    Block::each_thread([&](std::uint32_t thread) { found->whereabouts.add_part(thread, shared.whereabouts); });
+    Block::each_thread([&](std::uint32_t thread) { found->locations.add_part(thread, shared.locations); });
     Block::barrier();
     detail::combine_in_block(block, own_worst, block_threads, WorstMismatch::of);
     Block::each_thread([&](std::uint32_t thread) {
@@ -102,7 +103,7 @@ struct LocateKernel {
     Block::barrier();
     Block::each_thread([&](std::uint32_t thread) {
       if (thread == 0)
-        shared.whereabouts.list_below(found->whereabouts.listed_below());
+        shared.locations.list_below(found->locations.listed_below());
     });
     Block::barrier();
     return shared;
@@ -124,7 +125,7 @@ struct LocateKernel {
   }
 
   /// From the position of one element of a packet to that of the next.
-  [[nodiscard]] WEFT_INLINE Index step() const { return reader.traversal.x.strides[4]; }
+  [[nodiscard]] WEFT_INLINE Index step() const { return reader.map.x.strides[4]; }
 
   /// Returns a bit for each wrong lane, and counts those that hold zero.
   WEFT_INLINE std::uint32_t judge(const Reader::Packets& packets, WorstMismatch& own_worst, std::int32_t& zeros) const {
@@ -146,7 +147,7 @@ struct LocateKernel {
   }
 
   /// Cuts a word of marks at the ends of tiles, and notes each part in rising order.
-  WEFT_INLINE void note(Index first_packet, std::uint64_t marks, Whereabouts<Rank, std::int32_t>& noted,
+  WEFT_INLINE void note(Index first_packet, std::uint64_t marks, MismatchLocations<Rank, std::int32_t>& noted,
                         IndexRange* box) const {
 #pragma nounroll
     while (marks != 0) {
@@ -156,7 +157,7 @@ struct LocateKernel {
       std::uint64_t part = marks >> bit & lowest_bits(in_tile);
       marks ^= part << bit;
 
-      Index position = reader.traversal(packet).addresses[4] + bit % width * step();
+      Index position = reader.map(packet).addresses[4] + bit % width * step();
       if (step() < 0) {
         position += highest_bit(part) * step();
         part = __builtin_bitreverse64(part) >> (63 - highest_bit(part));

@@ -1,9 +1,10 @@
 // Counts where mismatches lie. It takes up to 64 of a row at once, and works by their runs.
 module;
 #include <weft/attributes.hpp>
-export module weft.testing:whereabouts;
+export module weft.testing:locations;
 import weft.prelude.standard;
 import weft.algorithm;
+import weft.kernel;
 import :comparison;
 
 namespace weft {
@@ -66,7 +67,7 @@ struct IndexRange {
 
 /// All integers, combined by atomics, so the order of the threads and blocks does not matter.
 template <std::size_t Rank, std::signed_integral Count>
-struct Whereabouts {
+struct MismatchLocations {
   Index first[listed_mismatches];
   std::uint64_t map[map_rows];
   Count zero_actuals;
@@ -104,7 +105,7 @@ struct Whereabouts {
   }
 
   /// Adds a block's findings, of which each of its threads brings a part.
-  WEFT_INLINE void add_part(std::uint32_t thread, const Whereabouts<Rank, std::int32_t>& block) {
+  WEFT_INLINE void add_part(std::uint32_t thread, const MismatchLocations<Rank, std::int32_t>& block) {
     static_assert(axis_bins == detail::block_threads, "each thread adds one bin");
 #pragma nounroll
     for (std::size_t axis = 0; axis < Rank; ++axis) {

@@ -4,6 +4,7 @@ module;
 export module weft.testing:measure_errors;
 import weft.prelude.standard;
 import weft.algorithm;
+import weft.kernel;
 import :comparison;
 import :pair_reader;
 import :tolerance;
@@ -124,7 +125,7 @@ struct MeasureKernel {
       own.squares.expected = detail::fused(verdict.size, verdict.size, own.squares.expected);
       raise(own.largest, verdict.error, verdict.size);
     };
-    reader.for_each(first, reader.traversal.packets,
+    reader.for_each(first, reader.map.packets,
                     [&](Index, const Reader::Packets& packets) WEFT_INLINED { reader.judge_each(packets, note); });
     counts[mismatches * block_threads] = wrong;
     return own;

@@ -3,6 +3,7 @@ module;
 export module weft.testing:pair_reader;
 import weft.prelude.standard;
 import weft.algorithm;
+import weft.kernel;
 
 import :tolerance;
 
@@ -24,19 +25,19 @@ struct PairReader {
   using Place = detail::PacketPlace<operands>;
 
   Rule rule;
-  detail::Traversal<operands> traversal;
+  detail::PacketMap<operands> map;
   std::uint32_t step = 0;  ///< The packets from one of a thread's to its next,
   Index leaps[operands]{}; ///< and how far that is along one row.
   Index foreseen = 0;      ///< A leap to below this address in actual ends inside actual and expected.
 
-  /// `values` is the traversal without the positions, which may cut tensors that are each one row into tiles.
-  void set_step(Index packets, const detail::Traversal<operands>& values) {
+  /// `values` is the map without the positions, which may cut tensors that are each one row into tiles.
+  void set_step(Index packets, const detail::PacketMap<operands>& values) {
     step = static_cast<std::uint32_t>(packets);
     for (std::size_t operand = 0; operand < operands; ++operand)
-      leaps[operand] = packets * traversal.width * traversal.x.strides[operand];
+      leaps[operand] = packets * map.width * map.x.strides[operand];
     const bool dense = values.flat && values.x.strides[0] == sizeof(A) && values.x.strides[1] == sizeof(E);
     const Index last_packet = values.addresses[0] + (values.packets - 1) * values.width * values.x.strides[0];
-    foreseen = traversal.flat || dense ? last_packet : 0;
+    foreseen = map.flat || dense ? last_packet : 0;
   }
 
   template <class T>
@@ -47,7 +48,7 @@ struct PairReader {
     if constexpr (std::same_as<T, Absent>)
       return Absent{};
     else
-      return detail::load_packet<T, width>(place.addresses[operand], traversal.x.strides[operand], place.count);
+      return detail::load_packet<T, width>(place.addresses[operand], map.x.strides[operand], place.count);
   }
 
   struct Packets {
@@ -70,7 +71,7 @@ struct PairReader {
 #pragma nounroll
     for (; first < end; first += step) {
       if (place.count == 0)
-        place = traversal(first);
+        place = map(first);
       const Place now = place;
       for (std::size_t operand = 0; operand < operands; ++operand)
         place.addresses[operand] += leaps[operand];
@@ -78,7 +79,7 @@ struct PairReader {
       if (is_foreseen)
         for (const std::size_t operand : {0, 1})
           detail::prefetch(reinterpret_cast<const void*>(place.addresses[operand]));
-      place.count = is_foreseen && traversal.flat ? now.count : 0;
+      place.count = is_foreseen && map.flat ? now.count : 0;
       body(first, load(now));
     }
   }

@@ -4,6 +4,7 @@ module;
 export module weft.testing:tolerance;
 import weft.prelude.standard;
 import weft.algorithm;
+import weft.kernel;
 
 export namespace weft {
 

@@ -1,6 +1,7 @@
 export module weft.testing:guarded;
 import weft.prelude.standard;
 import weft.algorithm;
+import weft.kernel;
 
 export namespace weft {
 
@@ -145,14 +146,14 @@ public:
     const TensorView<Raw, 1, Space> all{reinterpret_cast<Raw*>(storage_.data()), storage_.layout()};
     fill_tensor(all, poison(false));
     fill_tensor(distinct_elements(all.data()), poison(true));
-    detail::finish(detail::default_executor<Space>());
+    detail::wait_for(detail::default_executor<Space>());
   }
 
   /// Makes it an input: from now on, its elements must keep the bits that they have.
   void seal() {
     sealed_.emplace(layout_.shape());
     copy_tensor(raw_elements(), *sealed_);
-    detail::finish(detail::default_executor<Space>());
+    detail::wait_for(detail::default_executor<Space>());
   }
 
   /// Runs on the current stream, and waits. Elements of an integer type of one or two bytes

@@ -3,6 +3,7 @@ module;
 export module weft.testing:attention;
 import weft.prelude.standard;
 import weft.algorithm;
+import weft.kernel;
 import :reference;
 
 export namespace weft {

@@ -2,6 +2,7 @@
 export module weft.testing:convolution;
 import weft.prelude.standard;
 import weft.algorithm;
+import weft.kernel;
 import :reference;
 
 export namespace weft {

@@ -3,6 +3,7 @@ module;
 export module weft.testing:gemm;
 import weft.prelude.standard;
 import weft.algorithm;
+import weft.kernel;
 import :reference;
 
 export namespace weft {
@@ -65,11 +66,11 @@ struct GemmSquare {
 #pragma unroll
     for (Index cell = 0; cell < side * side; ++cell)
       if (down(cell / side) < shape[row] && across(cell % side) < shape[column])
-        finish(in(shape, corner, down(cell / side), across(cell % side)), sums[cell / side][cell % side], depth);
+        write_output(in(shape, corner, down(cell / side), across(cell % side)), sums[cell / side][cell % side], depth);
   }
 
-  [[gnu::noinline]] WEFT_HOST_DEVICE void finish(const Extent<rank> index, const SumOfProducts terms,
-                                                 Index depth) const {
+  [[gnu::noinline]] WEFT_HOST_DEVICE void write_output(const Extent<rank> index, const SumOfProducts terms,
+                                                       Index depth) const {
     const double product = alpha * terms.sum;
     const double addend =
         beta == 0

@@ -1,6 +1,7 @@
 export module weft.testing:normalisation;
 import weft.prelude.standard;
 import weft.algorithm;
+import weft.kernel;
 import :reference;
 
 export namespace weft {
@@ -67,10 +68,12 @@ template <ReferenceOperand Input, ReferenceOperand Scale, ReferenceOperand Shift
   const auto beta = source_of(executor, shift);
 
   Extent<rank> groups = x.shape;
-  for (std::size_t axis = 0; axis < inner; ++axis)
-    check(std::exchange(groups[rank - inner + axis], 1) == gamma.shape[axis] && gamma.shape == beta.shape,
+  for (std::size_t axis = 0; axis < inner; ++axis) {
+    groups[rank - inner + axis] = 1;
+    check(x.shape[rank - inner + axis] == gamma.shape[axis] && gamma.shape == beta.shape,
           "reference_layer_norm: the scale {} and shift {} are not the last axes of {}", gamma.shape, beta.shape,
           x.shape);
+  }
   auto result = make_reference<Space>(x.shape);
 
   tensor_foreach(executor, groups,

@@ -4,6 +4,7 @@ module;
 export module weft.testing:reference;
 import weft.prelude.standard;
 import weft.algorithm;
+import weft.kernel;
 import :tolerance;
 
 export namespace weft {
@@ -207,8 +208,12 @@ WEFT_INLINE void each_index(const Extent<Rank>& shape, const auto& visit) {
     bool carries = true;
 #pragma unroll
     for (std::size_t pace = 0; pace < Rank; ++pace)
-      if (Index& digit = index[Rank - 1 - pace]; carries && (carries = ++digit == shape[Rank - 1 - pace]))
-        digit = 0;
+      if (carries) {
+        Index& digit = index[Rank - 1 - pace];
+        ++digit;
+        carries = digit == shape[Rank - 1 - pace];
+        digit = carries ? 0 : digit;
+      }
     if (carries)
       return;
   }

@@ -4,6 +4,7 @@ module;
 module weft.testing;
 import weft.prelude.ranges;
 import weft.prelude.standard;
+import weft.kernel;
 
 namespace weft {
 namespace {

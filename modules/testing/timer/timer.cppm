@@ -1,6 +1,7 @@
 export module weft.testing:timer;
 import weft.prelude.standard;
 import weft.algorithm;
+import weft.kernel;
 
 export namespace weft {
 

@@ -13,87 +13,37 @@ using Clock = std::chrono::steady_clock;
 
 thread_local bool running_kernel = false;
 
-class Queue : public std::enable_shared_from_this<Queue> {
+/// Long delays are for a stream that was idle, so that others overtake it; short ones shuffle busy streams.
+std::chrono::microseconds draw_delay(std::uint64_t seed, bool is_idle) {
+  static std::mutex mutex;
+  static std::mt19937_64 random{seed};
+  static std::uint64_t seeded_with = seed;
+  const std::scoped_lock lock{mutex};
+  if (seeded_with != seed)
+    random.seed(seed);
+  seeded_with = seed;
+  const std::uint64_t draw = random();
+  const std::uint64_t longest = is_idle ? 20'000 : 2'000;
+  return std::chrono::microseconds{draw % 2 == 0 ? 0 : draw / 2 % longest};
+}
+
+/// The work of one stream. Its thread starts with the first task, and ends once the queue is closed and empty.
+class Queue : public detail::TaskQueue, public std::enable_shared_from_this<Queue> {
 public:
   /// Returns the number of tasks queued so far, this one included.
-  std::uint64_t push(std::function<void()> task) {
+  std::uint64_t submit(std::function<void()> task) {
+    std::call_once(started_, [&] { std::thread{[self = shared_from_this()] { self->serve(); }}.detach(); });
     const std::optional<std::uint64_t> seed = backend::emulation_options().seed;
-    const std::scoped_lock lock{mutex_};
-    tasks_.push_back({std::move(task), seed ? draw_delay(*seed) : std::chrono::microseconds{}});
-    if (!std::exchange(has_thread_, true))
-      std::thread{[self = shared_from_this()] { self->work(); }}.detach();
-    task_queued_.notify_one();
-    return ++queued_;
-  }
-
-  /// Lets the thread end once the queue is empty.
-  void close() {
-    const std::scoped_lock lock{mutex_};
-    closed_ = true;
-    task_queued_.notify_one();
-  }
-
-  std::uint64_t queued() {
-    const std::scoped_lock lock{mutex_};
-    return queued_;
-  }
-
-  bool has_finished(std::uint64_t count) {
-    const std::scoped_lock lock{mutex_};
-    return finished_ >= count;
-  }
-
-  void wait_for(std::uint64_t count) {
-    std::unique_lock lock{mutex_};
-    task_finished_.wait(lock, [&] { return finished_ >= count; });
+    if (!seed)
+      return push(std::move(task));
+    return push([task = std::move(task), delay = draw_delay(*seed, has_finished(queued()))] {
+      std::this_thread::sleep_for(delay);
+      task();
+    });
   }
 
 private:
-  struct Task {
-    std::function<void()> run;
-    std::chrono::microseconds delay;
-  };
-
-  /// Long delays are for a stream that was idle, so that others overtake it; short ones shuffle busy streams.
-  std::chrono::microseconds draw_delay(std::uint64_t seed) {
-    static std::mutex mutex;
-    static std::mt19937_64 random{seed};
-    static std::uint64_t seeded_with = seed;
-    const std::scoped_lock lock{mutex};
-    if (std::exchange(seeded_with, seed) != seed)
-      random.seed(seed);
-    const std::uint64_t draw = random();
-    const std::uint64_t longest = finished_ == queued_ ? 20'000 : 2'000;
-    return std::chrono::microseconds{draw % 2 == 0 ? 0 : draw / 2 % longest};
-  }
-
-  void work() {
-    std::unique_lock lock{mutex_};
-    for (;;) {
-      task_queued_.wait(lock, [&] { return closed_ || !tasks_.empty(); });
-      if (tasks_.empty())
-        return;
-      {
-        const Task task = std::move(tasks_.front());
-        tasks_.pop_front();
-        lock.unlock();
-        std::this_thread::sleep_for(task.delay);
-        task.run();
-      }
-      lock.lock();
-      ++finished_;
-      task_finished_.notify_all();
-    }
-  }
-
-  std::mutex mutex_;
-  std::condition_variable task_queued_;
-  std::condition_variable task_finished_;
-  std::deque<Task> tasks_;
-  std::uint64_t queued_ = 0;
-  std::uint64_t finished_ = 0;
-  bool has_thread_ = false;
-  bool closed_ = false;
+  std::once_flag started_;
 };
 
 /// The queues of one device, with those of destroyed streams that still have work.
@@ -186,7 +136,7 @@ Queue& queue_of(NativeStream stream) {
 
 } // namespace
 
-void enqueue(NativeStream stream, std::function<void()> task) { queue_of(stream).push(std::move(task)); }
+void enqueue(NativeStream stream, std::function<void()> task) { queue_of(stream).submit(std::move(task)); }
 
 void drain(int device) { DeviceQueues::of(device).drain(); }
 
@@ -223,7 +173,7 @@ void record(NativeStream stream, NativeEvent event) {
   // On an idle stream the time is now, not whenever its thread next wakes.
   if (!is_done(stream)) {
     record.queue = queue_of(stream).shared_from_this();
-    record.count = record.queue->push([time = record.time] { *time = Clock::now(); });
+    record.count = record.queue->submit([time = record.time] { *time = Clock::now(); });
   }
   const std::scoped_lock lock{event->mutex};
   event->record = std::move(record);

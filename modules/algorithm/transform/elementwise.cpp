@@ -1,0 +1,55 @@
+module weft.algorithm;
+import weft.prelude.ranges;
+import weft.prelude.standard;
+import weft.kernel;
+
+namespace weft::detail {
+namespace {
+
+Footprint footprint_of(std::span<const Index> shape, const Operand& operand) {
+  return {operand.address, operand.element_bytes, shape.data(), operand.strides, shape.size()};
+}
+
+bool is_in_place(std::span<const Index> shape, const Operand& a, const Operand& b) {
+  return a.address == b.address && a.element_bytes == b.element_bytes &&
+         ranges::all_of(ranges::views::indices(shape.size()),
+                        [&](std::size_t axis) { return shape[axis] == 1 || a.strides[axis] == b.strides[axis]; });
+}
+
+template <class Space>
+void run_through_scratch(const StreamRef* stream, std::span<const Index> shape, std::span<const Operand> operands,
+                         LoopBody body) {
+  std::vector<Index> packed(shape.size());
+  Index count = 1;
+  for (const std::size_t axis : ranges::views::indices(shape.size()) | ranges::views::reverse)
+    packed[axis] = std::exchange(count, count * shape[axis]);
+
+  const ExecutorScope scope{stream};
+  Buffer<std::byte, Space> scratch{static_cast<std::size_t>(count * operands[0].element_bytes)};
+  std::vector<Operand> redirected(operands.begin(), operands.end());
+  redirected[0] = {reinterpret_cast<Index>(scratch.data()), operands[0].element_bytes, packed.data(), kind_of<Space>};
+  body.run(body.context, stream, make_loop(shape, redirected));
+  copy_loop(nullptr, stream, make_loop(shape, std::array{operands[0], redirected[0]}));
+}
+
+} // namespace
+
+void run_elementwise(const char* operation, const StreamRef* stream, std::span<const Index> shape,
+                     std::span<const Operand> operands, LoopBody body) {
+  if (ranges::find(shape, 0) != shape.end())
+    return;
+  const Operand& output = operands[0];
+  check_writable(operation, shape, output.strides);
+  const bool overlapping = ranges::any_of(operands.subspan(1), [&](const Operand& input) {
+    return !is_in_place(shape, output, input) &&
+           footprints_meet<2 * max_long_axes + 1>(footprint_of(shape, output), footprint_of(shape, input));
+  });
+  if (!overlapping)
+    body.run(body.context, stream, make_loop(shape, operands));
+  else if (stream != nullptr)
+    run_through_scratch<DeviceSpace>(stream, shape, operands, body);
+  else
+    run_through_scratch<HostSpace>(stream, shape, operands, body);
+}
+
+} // namespace weft::detail

@@ -1,0 +1,23 @@
+// Runs a loop that writes one tensor from others, whether or not they overlap.
+export module weft.algorithm:elementwise;
+import weft.prelude.standard;
+import weft.kernel;
+import weft.tensor;
+
+export namespace weft::detail {
+
+/// Runs a loop whose operand 0 is its output. The stream is null for the `Cpu`.
+struct LoopBody {
+  void (*run)(const void* context, const StreamRef* stream, const Loop& loop);
+  const void* context = nullptr;
+};
+
+/// Checks the output, which is operand 0, and runs the body. If the output overlaps an
+/// input other than element for element, it goes through scratch memory.
+void run_elementwise(const char* operation, const StreamRef* stream, std::span<const Index> shape,
+                     std::span<const Operand> operands, LoopBody body);
+
+/// The body that copies operand 1 to operand 0, byte for byte.
+void copy_loop(const void* unused, const StreamRef* stream, const Loop& loop);
+
+} // namespace weft::detail

@@ -1,0 +1,12 @@
+/// What weft's own kernels are written with. Private: weft's modules import it and never export it.
+export module weft.kernel;
+export import :block_reduce;
+export import :digits;
+export import :executor;
+export import :loop;
+export import :packet;
+export import :packet_kernel;
+export import :packet_map;
+export import :portable_math;
+export import :primitives;
+export import :tuning;
