@@ -4,6 +4,7 @@ find_package(mimalloc REQUIRED)
 add_library(benchmark_support STATIC support/arguments.cpp support/cases.cpp support/text.cpp support/trace.cpp)
 target_link_libraries(benchmark_support PRIVATE CLI11::CLI11)
 set_property(TARGET benchmark_support PROPERTY CXX_SCAN_FOR_MODULES OFF)
+set_property(SOURCE support/arguments.cpp PROPERTY COMPILE_OPTIONS -O0) # nothing in it is timed
 
 function(add_benchmark name)
   add_executable(${name}_benchmark ${name}.cpp ${ARGN})
@@ -27,6 +28,7 @@ add_benchmark(replay)
 add_benchmark(allocate)
 target_link_libraries(allocate_benchmark PRIVATE mimalloc)
 add_benchmark(compare)
+add_benchmark(types)
 
 add_library(with_weft OBJECT compile_time/with_weft.cpp)
 target_link_libraries(with_weft PRIVATE weft::weft)

@@ -1,7 +1,7 @@
 # Gives clang-tidy and clangd a command for each source that the build leaves out. None is compiled.
 if(WEFT_PLATFORM STREQUAL "host")
   add_library(lint_only OBJECT tests/exchange/dlpack_library.cpp tests/exchange/fuzz_npy_header.cpp
-              tests/package/consumer.cpp tests/package/debugged.cpp)
+              tests/package/consumer.cpp tests/package/runtime_consumer.cpp)
   find_package(CUDAToolkit)
   if(CUDAToolkit_FOUND)
     target_sources(lint_only PRIVATE examples/foreign/dense_layer_test.cpp)

@@ -1,10 +1,15 @@
-weft_add_program(missing_wait missing_wait.cpp) # luck is no test, so only its failure is one
-foreach(example quickstart residual_network)
-  weft_add_program(${example} ${example}.cpp)
-  weft_add_program_test("example: ${example}" ${example})
-endforeach()
+weft_add_program(quickstart quickstart.cpp)
 add_custom_target(run_quickstart quickstart USES_TERMINAL)
+if(WEFT_THREADED_TESTS_ONLY)
+  set_property(TARGET quickstart PROPERTY EXCLUDE_FROM_ALL ON)
+  return()
+endif()
+weft_add_program_test("example: quickstart" quickstart)
 
+weft_add_program(residual_network residual_network.cpp)
+weft_add_program_test("example: residual_network" residual_network)
+
+weft_add_program(missing_wait missing_wait.cpp) # luck is no test, so only its failure is one
 if(WEFT_PLATFORM STREQUAL "host")
   weft_add_program_test("example: missing_wait fails with a seed" missing_wait)
   set_tests_properties("example: missing_wait fails with a seed" PROPERTIES

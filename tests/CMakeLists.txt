@@ -8,6 +8,16 @@ target_include_directories(test_support PUBLIC support)
 target_link_libraries(test_support PUBLIC weft::algorithm)
 weft_enable_kernels(test_support)
 
+# ThreadSanitizer gets the sources in which threads share data: streams, pools, the CPU's workers and the harness.
+if(WEFT_THREADED_TESTS_ONLY)
+  file(GLOB sources CONFIGURE_DEPENDS runtime/*_test.cpp memory/*_test.cpp */*threads_test.cpp algorithm/cpu_paths_test.cpp)
+  weft_add_test(threaded_test ${sources})
+  target_link_libraries(threaded_test PRIVATE test_support)
+  weft_add_program(process_life runtime/process_life.cpp)
+  weft_add_program_test("static objects with work pending exit cleanly" process_life)
+  return()
+endif()
+
 foreach(module core numeric layout runtime memory tensor algorithm io testing)
   file(GLOB sources CONFIGURE_DEPENDS ${module}/*_test.cpp)
   weft_add_test(${module}_test ${sources})
@@ -45,6 +55,11 @@ if(CMAKE_BUILD_TYPE STREQUAL "Sanitize")
   return() # what follows looks at the compiler and at other programs, not at weft's use of memory
 endif()
 
+weft_add_program(every_kernel kernels/every_kernel.cpp package/debugged.cpp)
+target_link_libraries(every_kernel PRIVATE test_support)
+set_property(SOURCE package/debugged.cpp PROPERTY COMPILE_OPTIONS -O0 -g -D_GLIBCXX_ASSERTIONS)
+weft_add_program_test("every kernel runs once" every_kernel)
+
 weft_add_program(convert exchange/convert.cpp)
 weft_add_program_test("NumPy and weft read each other's files"
   Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/exchange/test_numpy.py $<TARGET_FILE:convert>)
@@ -56,8 +71,11 @@ if(WEFT_PLATFORM STREQUAL "nvidia")
   weft_enable_kernels(dlpack_library)
   set(dlpack_library $<TARGET_FILE:dlpack_library>)
 endif()
+weft_add_program(references exchange/references.cpp)
+weft_add_program_test("the references equal NumPy's"
+  Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/exchange/test_references.py $<TARGET_FILE:references>)
 weft_add_program_test("the references equal PyTorch's" Python3::Interpreter
-  ${CMAKE_CURRENT_SOURCE_DIR}/exchange/test_pytorch.py $<TARGET_FILE:convert> $<TARGET_FILE:residual_network> ${dlpack_library})
+  ${CMAKE_CURRENT_SOURCE_DIR}/exchange/test_pytorch.py $<TARGET_FILE:references> $<TARGET_FILE:residual_network> ${dlpack_library})
 
 if(CMAKE_BUILD_TYPE STREQUAL "Release")
   find_program(WEFT_OBJDUMP objdump REQUIRED)

@@ -1,7 +1,6 @@
 module;
 #include <dlpack/dlpack.h>
 module weft.io;
-import weft.prelude.ranges;
 import weft.prelude.standard;
 
 namespace weft {
@@ -48,32 +47,31 @@ struct Exported {
 
 } // namespace
 
-DLManagedTensorVersioned* export_dlpack(const DlpackSpec& spec, std::shared_ptr<void> owner) {
-  const DLDevice device = dlpack_device(spec.space);
-  auto* const exported = new Exported{.shape = {spec.shape.begin(), spec.shape.end()},
-                                      .strides = {spec.strides, spec.strides + spec.shape.size()},
-                                      .owner = std::move(owner)};
+DLManagedTensorVersioned* export_dlpack(const detail::DynamicView& view, bool read_only, std::shared_ptr<void> owner) {
+  const DLDevice device = dlpack_device(view.space);
+  auto* const exported = new Exported{.shape = view.shape, .strides = view.strides, .owner = std::move(owner)};
   exported->tensor = {
       .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
       .manager_ctx = exported,
       .deleter = [](DLManagedTensorVersioned* self) { delete static_cast<Exported*>(self->manager_ctx); },
-      .flags = spec.read_only ? DLPACK_FLAG_BITMASK_READ_ONLY : 0,
-      .dl_tensor = {spec.data, device, static_cast<std::int32_t>(spec.shape.size()), dlpack_type(spec.type),
+      .flags = read_only ? DLPACK_FLAG_BITMASK_READ_ONLY : 0,
+      .dl_tensor = {view.data(), device, static_cast<std::int32_t>(view.rank()), dlpack_type(view.type.value()),
                     exported->shape.data(), exported->strides.data(), 0}};
   return &exported->tensor;
 }
 
-void* read_dlpack(const DLManagedTensorVersioned* tensor, const DlpackSpec& wanted, Index* shape, Index* strides) {
+detail::DynamicView read_dlpack(const DLManagedTensorVersioned* tensor, const detail::DynamicView& wanted,
+                                bool read_only) {
   check(tensor != nullptr, "DlpackTensor: the pointer is null");
   check(tensor->version.major == DLPACK_MAJOR_VERSION, "DlpackTensor: DLPack {} is not supported",
         tensor->version.major);
   const DLTensor& given = tensor->dl_tensor;
-  const DLDataType type = dlpack_type(wanted.type);
+  const DLDataType type = dlpack_type(wanted.type.value());
   check(given.dtype.code == type.code && given.dtype.bits == type.bits && given.dtype.lanes == 1,
-        "DlpackTensor: wanted {}, but the elements have type code {}, {} bits and {} lanes", to_string(wanted.type),
-        given.dtype.code, given.dtype.bits, given.dtype.lanes);
-  check(std::cmp_equal(given.ndim, wanted.shape.size()), "DlpackTensor: wanted rank {}, but the tensor has rank {}",
-        wanted.shape.size(), given.ndim);
+        "DlpackTensor: wanted {}, but the elements have type code {}, {} bits and {} lanes",
+        to_string(wanted.type.value()), given.dtype.code, given.dtype.bits, given.dtype.lanes);
+  check(std::cmp_equal(given.ndim, wanted.rank()), "DlpackTensor: wanted rank {}, but the tensor has rank {}",
+        wanted.rank(), given.ndim);
   const DLDevice device = dlpack_device(wanted.space);
   const bool pinned_as_host = wanted.space == SpaceKind::host &&
                               (given.device.device_type == kDLCUDAHost || given.device.device_type == kDLROCMHost);
@@ -82,16 +80,17 @@ void* read_dlpack(const DLManagedTensorVersioned* tensor, const DlpackSpec& want
         "DlpackTensor: wanted device type {} and number {}, but the tensor is on type {} and number {}",
         static_cast<int>(device.device_type), device.device_id, static_cast<int>(given.device.device_type),
         given.device.device_id);
-  check(wanted.read_only || (tensor->flags & DLPACK_FLAG_BITMASK_READ_ONLY) == 0,
+  check(read_only || (tensor->flags & DLPACK_FLAG_BITMASK_READ_ONLY) == 0,
         "DlpackTensor: the tensor is read-only; ask for const elements");
 
-  Index packed = 1;
-  for (const std::size_t axis : ranges::views::indices(wanted.shape.size()) | ranges::views::reverse) {
-    shape[axis] = given.shape[axis];
-    strides[axis] = given.strides != nullptr ? given.strides[axis] : packed; // null before DLPack 1.2 means packed
-    packed = checked_multiply(packed, shape[axis]);
-  }
-  return static_cast<std::byte*>(given.data) + given.byte_offset;
+  detail::DynamicView view = wanted;
+  view.address = reinterpret_cast<Index>(given.data) + static_cast<Index>(given.byte_offset);
+  view.shape.assign(given.shape, given.shape + given.ndim);
+  if (given.strides != nullptr)
+    view.strides.assign(given.strides, given.strides + given.ndim);
+  else
+    view.strides = detail::packed_strides(view.shape); // what null means before DLPack 1.2
+  return view;
 }
 
 } // namespace weft

@@ -7,29 +7,11 @@ import weft.kernel;
 
 namespace weft {
 
-struct DlpackSpec {
-  void* data;
-  DataType type;
-  detail::SpaceKind space;
-  std::span<const Index> shape;
-  const Index* strides;
-  bool read_only;
-};
+DLManagedTensorVersioned* export_dlpack(const detail::DynamicView& view, bool read_only, std::shared_ptr<void> owner);
 
-DLManagedTensorVersioned* export_dlpack(const DlpackSpec& spec, std::shared_ptr<void> owner);
-
-/// Throws unless the tensor is as wanted. Returns its index zero, and sets the shape and the strides.
-void* read_dlpack(const DLManagedTensorVersioned* tensor, const DlpackSpec& wanted, Index* shape, Index* strides);
-
-template <class T, std::size_t Rank, class Space>
-DlpackSpec spec_of(const TensorView<T, Rank, Space>& view) {
-  return {const_cast<std::remove_const_t<T>*>(view.data()),
-          data_type_of<T>,
-          detail::kind_of<Space>,
-          {view.shape().data(), Rank},
-          view.strides().data(),
-          std::is_const_v<T>};
-}
+/// Returns the view of a tensor. Throws unless it has the type, the rank and the space of `wanted`.
+detail::DynamicView read_dlpack(const DLManagedTensorVersioned* tensor, const detail::DynamicView& wanted,
+                                bool read_only);
 
 } // namespace weft
 
@@ -41,14 +23,14 @@ template <detail::NamedNumber T, std::size_t Rank, class Space>
 [[nodiscard]] DLManagedTensorVersioned* to_dlpack(Tensor<T, Rank, Space>&& tensor) {
   detail::wait_for(detail::executor_for(tensor));
   const auto owner = std::make_shared<Tensor<T, Rank, Space>>(std::move(tensor));
-  return export_dlpack(spec_of(owner->view()), owner);
+  return export_dlpack(detail::dynamic_view(owner->view()), std::is_const_v<T>, owner);
 }
 
 /// Lends a view, whose memory the caller keeps alive. A view of const elements is marked read-only.
 template <detail::NamedNumber T, std::size_t Rank, class Space>
 [[nodiscard]] DLManagedTensorVersioned* to_dlpack(const TensorView<T, Rank, Space>& view) {
   detail::wait_for(detail::executor_for(view));
-  return export_dlpack(spec_of(view), nullptr);
+  return export_dlpack(detail::dynamic_view(view), std::is_const_v<T>, nullptr);
 }
 
 /// Owns another library's tensor, and calls its deleter once the work queued on it has finished.
@@ -60,12 +42,14 @@ public:
   /// Throws, and leaves the tensor the caller's, if its version, type, rank or device
   /// is not this one's, or if it is read-only and `T` is not const.
   explicit DlpackTensor(DLManagedTensorVersioned* tensor) {
+    const detail::DynamicView given = read_dlpack(tensor, detail::dynamic_view(view_), std::is_const_v<T>);
     Extent<Rank> shape;
     Strides<Rank> strides;
-    void* const data = read_dlpack(
-        tensor, {nullptr, data_type_of<T>, detail::kind_of<Space>, {shape.data(), Rank}, nullptr, std::is_const_v<T>},
-        shape.begin(), strides.begin());
-    view_ = {static_cast<T*>(data), Layout{shape, strides}};
+    for (std::size_t axis = 0; axis < Rank; ++axis) {
+      shape[axis] = given.shape[axis];
+      strides[axis] = given.strides[axis];
+    }
+    view_ = {given.data<T>(), Layout{shape, strides}};
     if constexpr (!std::same_as<Space, HostSpace>)
       used_on(current_stream());
     owner_->tensor = tensor;

@@ -93,6 +93,12 @@ std::string real_text(double value, DataType type, bool exact) {
   return exact || text.find_first_of(".en") != std::string::npos ? text : text + ".";
 }
 
+std::string detail::number_text(DataType type, const void* element) {
+  std::string text;
+  visit_data_type(type, [&]<class T>(T) { text = number_text(*static_cast<const T*>(element)); });
+  return text;
+}
+
 std::string arrange_texts(std::span<const Index> shape, std::span<const Index> shown, std::vector<std::string> texts) {
   if (texts.empty())
     return "[]";

@@ -31,6 +31,9 @@ template <Number T>
   }
 }
 
+/// The same for an element in host memory whose type is known only at run time.
+[[nodiscard]] std::string number_text(DataType type, const void* element);
+
 } // namespace detail
 
 /// Returns the elements as NumPy prints them. Of more than 1000, only the

@@ -86,5 +86,27 @@ using ResultSpace = std::conditional_t<std::same_as<E, Cpu>, HostSpace, PinnedSp
 inline void wait_for(const StreamRef& stream) { stream.synchronize(); }
 inline void wait_for(Cpu) {}
 
+// The same for code that is compiled once.
+
+inline SpaceKind scratch_space(const StreamRef* stream) {
+  return stream != nullptr ? SpaceKind::device : SpaceKind::host;
+}
+inline SpaceKind result_space(const StreamRef* stream) {
+  return stream != nullptr ? SpaceKind::pinned : SpaceKind::host;
+}
+
+inline void wait_for(const StreamRef* stream) {
+  if (stream != nullptr)
+    stream->synchronize();
+}
+
+/// The inverse of `stream_of`: calls `function(executor)`, which is compiled for both platforms.
+void with_executor(const StreamRef* stream, const auto& function) {
+  if (stream != nullptr)
+    function(*stream);
+  else
+    function(Cpu{});
+}
+
 } // namespace detail
 } // namespace weft

@@ -1,6 +1,8 @@
 /// What weft's own kernels are written with. Private: weft's modules import it and never export it.
 export module weft.kernel;
+export import :any_element;
 export import :block_reduce;
+export import :cpu_paths;
 export import :digits;
 export import :executor;
 export import :loop;

@@ -17,13 +17,16 @@ struct Operand {
   Index address = 0; ///< Of index zero.
   Index element_bytes = 1;
   const Index* strides = nullptr; ///< In elements.
-  SpaceKind space = SpaceKind::host;
 };
 
 /// It refers to the view's strides.
 template <class T, std::size_t Rank, class Space>
 [[nodiscard]] Operand operand_of(const TensorView<T, Rank, Space>& view) {
-  return {reinterpret_cast<Index>(view.data()), sizeof(T), view.strides().data(), kind_of<Space>};
+  return {reinterpret_cast<Index>(view.data()), sizeof(T), view.strides().data()};
+}
+
+[[nodiscard]] inline Operand operand_of(const DynamicView& view) {
+  return {view.address, view.element_bytes, view.strides.data()};
 }
 
 using LoopAxis = JointAxis<max_operands>;

@@ -23,18 +23,8 @@ template <Strided X>
 /// Returns whether the elements fill their element space, once each, in some order and direction of the axes. Exact.
 template <Strided X>
 [[nodiscard]] constexpr bool is_contiguous(X&& x) {
-  if (numel(x.shape()) == 0)
-    return true;
-  detail::InlineVector<detail::Term, detail::rank_of<X> + 1> axes;
-  for (std::size_t axis = 0; axis < detail::rank_of<X>; ++axis)
-    if (x.shape()[axis] > 1)
-      axes.push_back({.stride = detail::magnitude(x.strides()[axis]), .most = x.shape()[axis] - 1});
-  detail::sort_small(axes, [](const auto& a, const auto& b) { return a.stride < b.stride; });
-  Index expected = 1;
-  for (const detail::Term& axis : axes)
-    if (axis.stride != std::exchange(expected, expected * (axis.most + 1)))
-      return false;
-  return true;
+  constexpr std::size_t rank = detail::rank_of<X>;
+  return numel(x.shape()) == 0 || detail::offsets_are_contiguous<rank + 1>(x.shape().data(), x.strides().data(), rank);
 }
 
 /// Returns whether every index has an element of its own. Cautious: "yes" is certain, and so is
@@ -58,18 +48,10 @@ template <std::size_t Rank>
 [[nodiscard]] constexpr std::optional<Extent<Rank>> index_at(const Layout<Rank>& layout, Index offset) {
   if (offset < layout.lowest_offset() || offset >= layout.lowest_offset() + layout.element_space_size())
     return std::nullopt;
-  detail::InlineVector<detail::Term, Rank + 1> terms;
-  for (std::size_t axis = 0; axis < Rank; ++axis)
-    if (layout.shape()[axis] > 1 && layout.strides()[axis] != 0)
-      terms.push_back(
-          {.stride = detail::magnitude(layout.strides()[axis]), .most = layout.shape()[axis] - 1, .axis = axis});
-  if (detail::find_counts(terms, offset - layout.lowest_offset(), std::numeric_limits<Index>::max()) !=
-      detail::Search::found)
-    return std::nullopt;
-
   Extent<Rank> index;
-  for (const detail::Term& term : terms)
-    index[term.axis] = layout.strides()[term.axis] > 0 ? term.count : term.most - term.count;
+  if (!detail::find_index<Rank + 1>(layout.shape().data(), layout.strides().data(), Rank,
+                                    offset - layout.lowest_offset(), index.begin()))
+    return std::nullopt;
   return index;
 }
 

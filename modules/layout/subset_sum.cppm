@@ -69,6 +69,37 @@ constexpr void add_term(InlineVector<Term, Capacity>& terms, Index stride, Index
   terms.push_back({.stride = magnitude(stride), .most = most});
 }
 
+/// Looks for an index of a non-empty shape that lies `distance` above its lowest offset. `index` starts as zeros.
+template <std::size_t Capacity>
+constexpr bool find_index(const Index* lengths, const Index* strides, std::size_t rank, Index distance, Index* index) {
+  InlineVector<Term, Capacity> terms;
+  for (std::size_t axis = 0; axis < rank; ++axis)
+    if (lengths[axis] > 1 && strides[axis] != 0)
+      terms.push_back({.stride = magnitude(strides[axis]), .most = lengths[axis] - 1, .axis = axis});
+  if (find_counts(terms, distance, std::numeric_limits<Index>::max()) != Search::found)
+    return false;
+  for (const Term& term : terms)
+    index[term.axis] = strides[term.axis] > 0 ? term.count : term.most - term.count;
+  return true;
+}
+
+/// Returns whether the indices of a non-empty shape reach each offset of a range once.
+template <std::size_t Capacity>
+constexpr bool offsets_are_contiguous(const Index* lengths, const Index* strides, std::size_t rank) {
+  InlineVector<Term, Capacity> axes;
+  for (std::size_t axis = 0; axis < rank; ++axis)
+    if (lengths[axis] > 1)
+      axes.push_back({.stride = magnitude(strides[axis]), .most = lengths[axis] - 1});
+  sort_small(axes, [](const Term& a, const Term& b) { return a.stride < b.stride; });
+  Index expected = 1;
+  for (const Term& axis : axes) {
+    if (axis.stride != expected)
+      return false;
+    expected *= axis.most + 1;
+  }
+  return true;
+}
+
 /// Returns whether no two indices of a non-empty shape have one offset. Says no if it gives up.
 template <std::size_t Capacity>
 constexpr bool offsets_are_distinct(const Index* lengths, const Index* strides, std::size_t rank) {

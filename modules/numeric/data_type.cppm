@@ -1,3 +1,5 @@
+module;
+#include <weft/attributes.hpp>
 export module weft.numeric:data_type;
 import weft.prelude.standard;
 import weft.core;
@@ -62,6 +64,10 @@ namespace detail {
 template <class T>
 concept NamedNumber = Number<T> && ElementTraits<std::remove_const_t<T>>::same_bits;
 
+/// A number that code compiled for its `DataType` can read and write where it lies.
+template <class T>
+concept CoreNumber = NamedNumber<T> && alignof(T) >= alignof(ValueOf<T>);
+
 } // namespace detail
 
 /// The run-time name of a number that has the bits of one of weft's.
@@ -72,14 +78,29 @@ namespace detail {
 
 inline constexpr std::size_t data_type_count = std::tuple_size<DataTypes>::value;
 
-/// Calls `function(T{})` for the type that `type` names.
+/// Calls `function(T{})` for the type that `type` names. It is inlined, so a kernel gets a plain switch.
 template <class Function>
-constexpr void visit_data_type(DataType type, const Function& function) {
+[[gnu::always_inline]] constexpr void visit_data_type(DataType type, const Function& function) {
   const auto position = static_cast<std::size_t>(type);
+#ifndef WEFT_DEVICE_PASS // the threads of a warp do not join up again after a branch that may trap
   check(position < data_type_count, "{} is no DataType", position);
-  [&]<std::size_t... Each>(std::index_sequence<Each...>) {
-    ((position == Each ? function(std::tuple_element_t<Each, DataTypes>{}) : void()), ...);
+#endif
+  [&]<std::size_t... Each>(std::index_sequence<Each...>) WEFT_INLINED {
+    static_cast<void>(((position == Each && (function(std::tuple_element_t<Each, DataTypes>{}), true)) || ...));
   }(std::make_index_sequence<data_type_count>{});
+}
+
+/// Returns the type of each part of a complex number, and otherwise the type itself.
+[[nodiscard]] constexpr DataType real_type_of(DataType type) {
+  return type == DataType::complex64 ? DataType::float32 : type == DataType::complex128 ? DataType::float64 : type;
+}
+
+[[nodiscard]] constexpr bool is_complex(DataType type) { return real_type_of(type) != type; }
+
+[[nodiscard]] constexpr bool is_integer(DataType type) {
+  bool integer = false;
+  visit_data_type(type, [&]<class T>(T) { integer = IntegerNumber<T>; });
+  return integer;
 }
 
 } // namespace detail

@@ -2,18 +2,23 @@ _weft_add_module(testing
   INTERFACES
     testing.cppm
     cases/awkward.cppm cases/cases.cppm
-    compare/compare.cppm compare/comparison.cppm compare/locate_errors.cppm compare/locations.cppm
-    compare/measure_errors.cppm compare/pair_reader.cppm compare/tolerance.cppm
+    compare/any_judge.cppm compare/compare.cppm compare/compare_passes.cppm compare/comparison.cppm
+    compare/float_steps.cppm compare/locate_errors.cppm compare/locations.cppm compare/measure_errors.cppm
+    compare/pair_reader.cppm compare/tolerance.cppm compare/typed_judge.cppm compare/verdict.cppm
     concurrency/launch_on.cppm concurrency/thread_pool.cppm
-    guards/guarded.cppm
+    guards/find_elements.cppm guards/guard_resource.cppm guards/guarded.cppm guards/guarded_memory.cppm
+    guards/poison.cppm
     reference/attention.cppm reference/convolution.cppm reference/gemm.cppm reference/normalisation.cppm
     reference/reference.cppm
     timer/timer.cppm
   SOURCES
     cases/cases.cpp
-    compare/comparison_picture.cpp compare/comparison_report.cpp
+    compare/compare_views.cpp compare/comparison_picture.cpp compare/comparison_report.cpp
     concurrency/launch_on.cpp concurrency/thread_pool.cpp
-    guards/guard_resource.cpp
+    guards/guard_resource.cpp guards/guarded_memory.cpp guards/poison.cpp
     reference/reference.cpp
     timer/timer.cpp
+  KERNELS
+    compare/compare_passes.cpp
+    guards/find_elements.cpp
   IMPORTS io)

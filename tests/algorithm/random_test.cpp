@@ -24,14 +24,19 @@ std::vector<T> draw(const auto& distribution, weft::Index count = 1 << 18) {
   return tests::to_vector(values);
 }
 
-/// FNV-1a of the bytes of many values.
-template <class T>
-std::uint64_t fingerprint(const auto& distribution) {
-  const auto values = draw<T>(distribution, 50'001);
+/// FNV-1a.
+std::uint64_t hash_of(std::span<const std::byte> bytes) {
   std::uint64_t hash = 0xcbf2'9ce4'8422'2325;
-  for (const std::byte byte : std::as_bytes(std::span{values}))
+  for (const std::byte byte : bytes)
     hash = (hash ^ static_cast<std::uint64_t>(byte)) * 0x100'0000'01b3;
   return hash;
+}
+
+template <class T>
+std::uint64_t fingerprint(const auto& distribution) {
+  weft::Tensor<T, 1> values{Extent{50'001}};
+  weft::fill_random(values, distribution, Seed{42, 7});
+  return hash_of(std::as_bytes(std::span{weft::to_host(values).buffer()}));
 }
 
 /// Kolmogorov and Smirnov's statistic, which a true sample takes above 1.95 once in a thousand.
@@ -61,6 +66,23 @@ TEST_CASE("a seed gives the same values for good", "[algorithm]") {
   CHECK(fingerprint<std::int64_t>(weft::UniformInteger{INT64_MIN / 3, INT64_MAX}) == 0x8861'643b'95ff'6243U);
   CHECK(fingerprint<std::uint8_t>(weft::Bernoulli{0.3}) == 0x52a5'59ba'b9f6'0297U);
   CHECK(fingerprint<float>(weft::EdgeValues{}) == 0xd799'1d46'd232'c69dU);
+}
+
+TEST_CASE("a seed gives the same values for good in every type", "[algorithm]") {
+  std::vector<std::uint64_t> fingerprints;
+  for (const weft::DataType type : tests::data_types())
+    weft::detail::visit_data_type(type, [&]<class T>(T) {
+      constexpr bool is_bool = std::same_as<T, bool>;
+      fingerprints.push_back(fingerprint<T>(weft::Uniform{0, is_bool ? 2 : 100}) ^ fingerprint<T>(weft::Normal{1, 50}) ^
+                             fingerprint<T>(weft::UniformInteger{0, is_bool ? 1 : 7}) ^
+                             fingerprint<T>(weft::Bernoulli{0.3}) ^ fingerprint<T>(weft::EdgeValues{}));
+    });
+  CHECK(fingerprints ==
+        std::vector<std::uint64_t>{0xb2289f23cea1738f, 0x1dbeee92364ecc56, 0xaf25844e1e366081, 0x1a09205454194e36,
+                                   0xcc5fae9caaa81fbb, 0x3bc9152c276b5082, 0x2936a3012ac50b9f, 0xf0d25714cbd1e3bc,
+                                   0x932de63b6dd664fa, 0xb602684030d1e822, 0x9fd082e3525595fd, 0x0765caee6e3c585b,
+                                   0x2751db0a34ed58fe, 0x14655538f9d88576, 0x08822d619c90c1f1, 0x4878f5c41b7c6bf9,
+                                   0x9f05ea1f71af76c8, 0x2746cd70ae1525ad, 0x34c3f2ac306b47ea});
 }
 
 TEST_CASE("a value depends on its position alone, not on the layout, the platform or the launch", "[algorithm]") {
@@ -108,13 +130,14 @@ TEST_CASE("the portable functions are accurate", "[algorithm]") {
 }
 
 TEST_CASE("the short cuts for dividing and for roots round exactly", "[algorithm]") {
+  if (weft::Gpu::name != "nvidia")
+    SKIP("only an NVIDIA GPU takes them");
   constexpr auto least = std::bit_cast<std::uint32_t>(0x1p-24F);
-  constexpr std::uint32_t step = weft::Gpu::is_emulated ? 1001 : 1; // only a GPU takes them
   weft::Tensor<unsigned, 0> wrong{Extent<0>{}};
   weft::clear_tensor_buffer(wrong);
-  weft::tensor_foreach(Extent{(30U << 23) / step}, [count = wrong.data()](const Extent<1>& index) {
+  weft::tensor_foreach(Extent{30U << 23}, [count = wrong.data()](const Extent<1>& index) {
     const auto differ = [](float a, float b) { return std::bit_cast<int>(a) != std::bit_cast<int>(b); };
-    const float x = index[0] == 0 ? -0.0F : std::bit_cast<float>(static_cast<std::uint32_t>(least + index[0] * step));
+    const float x = index[0] == 0 ? -0.0F : std::bit_cast<float>(static_cast<std::uint32_t>(least + index[0]));
     if (differ(weft::detail::moderate_root(x), __builtin_sqrtf(x)) ||
         (x <= 2 && differ(weft::detail::moderate_quotient(x - 1, x + 1), (x - 1) / (x + 1))))
       weft::atomic_add(count, 1U);
@@ -124,7 +147,10 @@ TEST_CASE("the short cuts for dividing and for roots round exactly", "[algorithm
 
 TEST_CASE("a uniform range stays half-open after rounding", "[algorithm]") {
   const auto [least, most] = std::ranges::minmax(draw<weft::Half>(weft::Uniform{0.1, 1}));
-  CHECK((least >= 0.1 && least < 0.1001 && most < 1 && most > 0.999));
+  CHECK(least >= 0.1);
+  CHECK(least < 0.1001);
+  CHECK(most < 1);
+  CHECK(most > 0.999);
   CHECK_REFUSED("no value in", draw<weft::Half>(weft::Uniform{1.0001, 1.0002}));
   CHECK_REFUSED("largest value", draw<weft::Half>(weft::Uniform{0, 1e6}));
 }
@@ -133,7 +159,8 @@ TEST_CASE("integers have no bias, and Bernoulli and edge values come at their ra
   std::map<float, int> counts;
   for (const float value : draw<float>(weft::UniformInteger{-2, 2}, 250'000))
     ++counts[value];
-  CHECK((counts.size() == 5 && counts.begin()->first == -2));
+  CHECK(counts.size() == 5);
+  CHECK(counts.begin()->first == -2);
   CHECK(std::ranges::all_of(counts, [](const auto& entry) { return std::abs(entry.second - 50'000) < 800; }));
   CHECK_REFUSED("does not hold every integer", draw<float>(weft::UniformInteger{0, 1 << 25}));
 

@@ -1,4 +1,4 @@
-"""weft's references, residual network and DLPack against PyTorch. Arguments: convert, the network, the library."""
+"""weft's references, residual network and DLPack against PyTorch. Arguments: both programs, the library."""
 
 import ctypes
 import pathlib
@@ -7,6 +7,7 @@ import sys
 import tempfile
 
 import numpy as np
+from run_references import run_references
 
 try:
     import torch
@@ -16,11 +17,16 @@ except ImportError:
     sys.exit(4)
 
 
+WINDOW = {"stride": [2, 1], "left_padding": [1, 2], "right_padding": [0, 3], "dilation": [1, 2], "groups": 2}
+POOL = {"window": [3, 2], "stride": [2, 2], "left_padding": [1, 1], "right_padding": [1, 1]}
+
+
 def references(x, w, dy, q, k, v, bias, c):
-    x, w = x.clone().requires_grad_(), w.clone().requires_grad_()
-    y = F.conv2d(F.pad(x, (2, 3, 1, 0)), w, stride=(2, 1), dilation=(1, 2), groups=2)
-    dx, dw = torch.autograd.grad(y, (x, w), dy)
-    causal = torch.ones(5, 11, dtype=torch.bool).tril()
+    """Returns triples of the name of a reference, its arguments, and PyTorch's result."""
+    x_leaf, w_leaf = x.clone().requires_grad_(), w.clone().requires_grad_()
+    y = F.conv2d(F.pad(x_leaf, (2, 3, 1, 0)), w_leaf, stride=(2, 1), dilation=(1, 2), groups=2)
+    dx, dw = torch.autograd.grad(y, (x_leaf, w_leaf), dy)
+    causal = bias.masked_fill(~torch.ones(5, 11, dtype=torch.bool).tril(), -torch.inf)
     ragged = torch.zeros(2, 4, 5, 8, dtype=x.dtype)
     for n, (queries, keys) in enumerate([(5, 11), (2, 4)]):
         seen = torch.ones(queries, keys, dtype=torch.bool).tril(keys - queries)
@@ -28,35 +34,39 @@ def references(x, w, dy, q, k, v, bias, c):
         ragged[n, :, :queries] = F.scaled_dot_product_attention(
             q[n, :, :queries], k[n, :, :keys], v[n, :, :keys], mask, scale=0.3, enable_gqa=True
         )
-    return {
-        "gemm": 0.5 * k @ v.mT - 2 * c,
-        "convolution": y,
-        "input_gradient": dx,
-        "weight_gradient": dw,
-        "convolution_1d": F.conv1d(x[:, :, 0], w[:, :, 0], groups=2),
-        "pooling_0": F.max_pool2d(x, (3, 2), 2, 1),
-        "pooling_1": F.avg_pool2d(x, (3, 2), 2, 1, count_include_pad=False),
-        "pooling_2": F.avg_pool2d(x, (3, 2), 2, 1),
-        "softmax": x.softmax(2),
-        "layer_norm": F.layer_norm(x, (7, 6), x[0, 0], x[0, 1], 1e-3),
-        "attention": F.scaled_dot_product_attention(q, k, v, bias.masked_fill(~causal, -torch.inf), enable_gqa=True),
-        "attention_ragged": ragged,
-    }
+    attention = {"q": q, "k": k, "v": v, "bias": bias}
+    lengths = {"scale": 0.3, "causal": "from_end", "query_lengths": [5, 2], "key_lengths": [11, 4]}
+    norm = {"x": x[0], "scale": x[0, 0], "shift": x[0, 1], "epsilon": 1e-3}
+    return [
+        ("gemm", {"a": k[0], "b": v[0].mT, "c": c, "alpha": 0.5, "beta": -2}, 0.5 * k[0] @ v[0].mT - 2 * c),
+        ("convolution", {"x": x, "w": w} | WINDOW, y.detach()),
+        ("input_gradient", {"dy": dy, "w": w, "shape": x.shape} | WINDOW, dx),
+        ("weight_gradient", {"dy": dy, "x": x, "shape": w.shape} | WINDOW, dw),
+        ("convolution_1d", {"x": x[:, :, 0], "w": w[:, :, 0], "groups": 2}, F.conv1d(x[:, :, 0], w[:, :, 0], groups=2)),
+        ("pooling", {"x": x} | POOL, F.max_pool2d(x, (3, 2), 2, 1)),
+        ("pooling", {"x": x, "kind": "average"} | POOL, F.avg_pool2d(x, (3, 2), 2, 1, count_include_pad=False)),
+        ("pooling", {"x": x, "kind": "average_with_padding"} | POOL, F.avg_pool2d(x, (3, 2), 2, 1)),
+        ("softmax", {"x": x[0], "axis": 1}, x[0].softmax(1)),
+        ("layer_norm_2d", norm, F.layer_norm(x[0], (7, 6), x[0, 0], x[0, 1], 1e-3)),
+        (
+            "attention",
+            attention | {"causal": "from_start"},
+            F.scaled_dot_product_attention(q, k, v, causal, enable_gqa=True),
+        ),
+        ("attention", attention | lengths, ragged),
+    ]
 
 
-def check_references(folder):
+def check_references():
     shapes = {"x": (2, 4, 7, 6), "w": (6, 2, 3, 2), "dy": (2, 6, 3, 9), "q": (2, 4, 5, 8), "k": (2, 2, 11, 8)}
-    shapes |= {"v": (2, 2, 11, 8), "bias": (1, 4, 5, 11), "c": (1, 2, 1, 11)}
+    shapes |= {"v": (2, 2, 11, 8), "bias": (1, 4, 5, 11), "c": (2, 1, 11)}
     inputs = {name: torch.randn(shape, dtype=torch.float64) for name, shape in shapes.items()}
-    for name, tensor in inputs.items():
-        np.save(folder / f"{name}.npy", tensor.numpy())
-    subprocess.run([sys.argv[1], folder], check=True)
-
+    cases = references(**inputs)
+    results = run_references(sys.argv[1], [(name, arguments) for name, arguments, _ in cases])
     in_float = references(**{name: tensor.float() for name, tensor in inputs.items()})
-    for name, expected in references(**inputs).items():
-        values, bounds = (torch.from_numpy(np.load(folder / f"{name}.{part}.npy")) for part in ("values", "bounds"))
-        torch.testing.assert_close(values, expected.detach(), rtol=1e-12, atol=1e-13, msg=name)
-        used = ((in_float[name].detach() - values).abs() / bounds).max().item()
+    for (name, _, expected), (_, _, rounded), (values, bounds) in zip(cases, in_float, results, strict=True):
+        np.testing.assert_allclose(values, expected.numpy(), rtol=1e-12, atol=1e-13, err_msg=name)
+        used = (np.abs(rounded.numpy() - values) / bounds).max()
         print(f"{name}: equal in float64; float32 uses {used:.3f} of the bound")
         assert 0.002 < used <= 1, name
 
@@ -89,8 +99,8 @@ def check_dlpack():
 
 
 torch.manual_seed(1)
+check_references()
 with tempfile.TemporaryDirectory() as name:
-    check_references(pathlib.Path(name))
     check_network(pathlib.Path(name))
 if len(sys.argv) > 3:
     check_dlpack()

@@ -67,8 +67,9 @@ TEST_CASE("a layout prints as a table and as a picture", "[io]") {
   CHECK(weft::offset_table(layout) == "(2,3):(1,5)\n      0  1  2\n 0 |  0  5 10\n 1 |  1  6 11\n");
   const std::string svg =
       weft::layout_svg(weft::SwizzledLayout{weft::NestedLayout{layout}, weft::Swizzle{1, 0, 1}}, {2, 2});
-  CHECK((svg.starts_with("<svg") && svg.find(">7</text>") != std::string::npos &&
-         svg.find("#fdbf6f") != std::string::npos));
+  CHECK(svg.starts_with("<svg"));
+  CHECK(svg.find(">7</text>") != std::string::npos);
+  CHECK(svg.find("#fdbf6f") != std::string::npos);
 }
 
 TEST_CASE("a .npy header may be of any version, spacing, key order and byte order", "[io]") {
@@ -131,7 +132,8 @@ TEST_CASE("DLPack passes a tensor on without a copy, and frees it once", "[io]")
   CHECK_REFUSED("wanted device type", weft::DlpackTensor<int, 2, weft::HostSpace>{given});
   {
     const weft::DlpackTensor<int, 2> taken{given};
-    CHECK((taken.data() == address && taken.strides() == weft::Strides{1, 2}));
+    CHECK(taken.data() == address);
+    CHECK(taken.strides() == weft::Strides{1, 2});
     CHECK(tracking.statistics().live_blocks == 1);
   }
   CHECK(tracking.statistics().live_blocks == 0);
@@ -154,6 +156,7 @@ TEST_CASE("a negative stride keeps its sign through DLPack", "[io]") {
   const auto address = [&](weft::Index row, weft::Index column) {
     return reinterpret_cast<const char*>(&back[{row, column}]);
   };
-  CHECK((address(1, 0) - address(0, 0) == -4 && address(0, 1) - address(0, 0) == 16));
+  CHECK(address(1, 0) - address(0, 0) == -4);
+  CHECK(address(0, 1) - address(0, 0) == 16);
   CHECK(tests::to_vector(back) == std::vector{3, 7, 11, 2, 6, 10, 1, 5, 9, 0, 4, 8});
 }

@@ -107,13 +107,13 @@ TEST_CASE("each view reads what NumPy's would", "[layout]") {
     const auto step = random.pick<Index>({1, 2, 3, -1, -2});
     const auto kept = python_slice(n1, begin, end, step);
     const auto sliced = weft::slice(a, -2, begin, end, step);
-    REQUIRE((sliced.shape() == Extent{n0, kept.size(), n2} &&
-             reads_as(sliced, a, [&](I i) { return Extent{i[0], kept[i[1]], i[2]}; })));
+    REQUIRE(sliced.shape() == Extent{n0, kept.size(), n2});
+    REQUIRE(reads_as(sliced, a, [&](I i) { return Extent{i[0], kept[i[1]], i[2]}; }));
 
-    REQUIRE((reads_as(weft::permute(a, {2, 0, 1}), a, [](I i) { return Extent{i[1], i[2], i[0]}; }) &&
-             reads_as(weft::transpose(a, 0, 1), a, [](I i) { return Extent{i[1], i[0], i[2]}; }) &&
-             reads_as(weft::flip(a, 2), a, [&](I i) { return Extent{i[0], i[1], n2 - 1 - i[2]}; }) &&
-             offsets_of(weft::squeeze(weft::unsqueeze(a, 1), 1)) == offsets_of(a)));
+    REQUIRE(reads_as(weft::permute(a, {2, 0, 1}), a, [](I i) { return Extent{i[1], i[2], i[0]}; }));
+    REQUIRE(reads_as(weft::transpose(a, 0, 1), a, [](I i) { return Extent{i[1], i[0], i[2]}; }));
+    REQUIRE(reads_as(weft::flip(a, 2), a, [&](I i) { return Extent{i[0], i[1], n2 - 1 - i[2]}; }));
+    REQUIRE(offsets_of(weft::squeeze(weft::unsqueeze(a, 1), 1)) == offsets_of(a));
 
     const Index above = random.between(-3, 3);
     const auto diagonal = weft::diagonal(a, above, 0, 2);
@@ -128,10 +128,10 @@ TEST_CASE("each view reads what NumPy's would", "[layout]") {
     const Index size = random.between(1, n1);
     const auto windows = weft::sliding_windows(a, 1, size, 2);
     REQUIRE(windows.shape() == Extent{n0, (n1 - size) / 2 + 1, n2, size});
-    REQUIRE((reads_as(windows, a, [](const auto& i) { return Extent{i[0], 2 * i[1] + i[3], i[2]}; }) &&
-             reads_as(weft::select(a, 1, -1), a, [&](const auto& i) { return Extent{i[0], n1 - 1, i[1]}; }) &&
-             reads_as(weft::broadcast_to(weft::slice(a, 1, 0, 1), Extent{2, n0, 3, n2}), a,
-                      [](const auto& i) { return Extent{i[1], 0, i[3]}; })));
+    REQUIRE(reads_as(windows, a, [](const auto& i) { return Extent{i[0], 2 * i[1] + i[3], i[2]}; }));
+    REQUIRE(reads_as(weft::select(a, 1, -1), a, [&](const auto& i) { return Extent{i[0], n1 - 1, i[1]}; }));
+    REQUIRE(reads_as(weft::broadcast_to(weft::slice(a, 1, 0, 1), Extent{2, n0, 3, n2}), a,
+                     [](const auto& i) { return Extent{i[1], 0, i[3]}; }));
     if (n1 % size == 0)
       REQUIRE(reads_as(weft::tiled(a, {1, size, 1}), a,
                        [&](const auto& i) { return Extent{i[0], i[1] * size + i[4], i[2]}; }));
@@ -159,7 +159,8 @@ TEST_CASE("reshape keeps the order, and is refused only when no strides would do
     const auto reshaped = weft::try_call([&] { return weft::reshape(a, shape); });
     CAPTURE(seed, a, shape);
     REQUIRE(reshaped.has_value() == (offsets_of(a.as_strided(shape, strides)) == offsets));
-    REQUIRE((!reshaped || offsets_of(reshaped.value()) == offsets));
+    if (reshaped)
+      REQUIRE(offsets_of(reshaped.value()) == offsets);
     refused += !reshaped;
   }
   WARN("reshape refused " << refused << " of " << cases);
@@ -177,8 +178,9 @@ TEST_CASE("coalesce and the questions agree with brute force", "[layout]") {
 
     const Layout twin = random.layout(a.shape());
     const auto [first, second] = weft::coalesce(a, twin);
-    REQUIRE((offsets_of(weft::coalesce(a)) == offsets && offsets_of(first) == offsets &&
-             offsets_of(second) == offsets_of(twin)));
+    REQUIRE(offsets_of(weft::coalesce(a)) == offsets);
+    REQUIRE(offsets_of(first) == offsets);
+    REQUIRE(offsets_of(second) == offsets_of(twin));
     REQUIRE(weft::is_injective(a) == (distinct.size() == offsets.size()));
     REQUIRE(weft::is_contiguous(a) == (distinct.size() == offsets.size() && a.element_space_size() == a.numel()));
     REQUIRE(weft::is_packed(a) == (offsets == offsets_of(a.as_strided(a.shape(), Layout{a.shape()}.strides()))));
@@ -186,7 +188,11 @@ TEST_CASE("coalesce and the questions agree with brute force", "[layout]") {
             std::ranges::any_of(offsets_of(b), [&](Index offset) { return distinct.contains(offset); }));
     const Index offset = a.lowest_offset() + random.between(-1, a.element_space_size());
     const auto index = weft::index_at(a, offset);
-    REQUIRE((index ? a(*index) == offset && *index < a.shape() : !distinct.contains(offset)));
+    REQUIRE(index.has_value() == distinct.contains(offset));
+    if (index) {
+      REQUIRE(a(*index) == offset);
+      REQUIRE(*index < a.shape());
+    }
   }
   STATIC_CHECK(weft::coalesce(Layout{Extent{2, 3, 4}}) == Layout{Extent{1, 1, 24}, Strides{0, 0, 1}});
 

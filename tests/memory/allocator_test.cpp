@@ -74,7 +74,9 @@ TEST_CASE("hooks take over host allocations, and a block keeps its own free", "[
     const weft::Tensor<int, 1, weft::HostSpace> aligned{weft::Extent{4}};
     weft::clear_host_hooks();
   }
-  CHECK((hooks.mallocs == 1 && hooks.memaligns == 1 && hooks.frees == 3));
+  CHECK(hooks.mallocs == 1);
+  CHECK(hooks.memaligns == 1);
+  CHECK(hooks.frees == 3);
 }
 
 TEST_CASE("a hook's exception reaches the caller, but for a free in a destructor", "[memory]") {
@@ -97,7 +99,8 @@ TEST_CASE("a hook's exception reaches the caller, but for a free in a destructor
 
 TEST_CASE("the C setters set one hook each, and an incomplete set is refused", "[memory]") {
   CHECK(weft_set_malloc_hook([](std::size_t) -> void* { return nullptr; }) == 0);
-  CHECK((weft::host_hooks().any() && !weft::host_hooks().all()));
+  CHECK(weft::host_hooks().any());
+  CHECK(!weft::host_hooks().all());
   CHECK_REFUSED("set free memalign too", weft::host_malloc(8));
   CHECK(weft_set_free_hook([](void*) {}) == 0);
   CHECK(weft_set_memalign_hook([](std::size_t, std::size_t) -> void* { return nullptr; }) == 0);

@@ -62,7 +62,10 @@ TEST_CASE("a pool takes the smallest gap that fits, and merges what is freed", "
     }
     // A block of just this size may come straight back, wherever it lies.
     const bool recycled = std::ranges::count(freed_lately, bytes) > 0;
-    REQUIRE((recycled ? chosen >= bytes : chosen == smallest));
+    if (recycled)
+      REQUIRE(chosen >= bytes);
+    else
+      REQUIRE(chosen == smallest);
     if (!recycled)
       freed_lately.clear();
     live.emplace(block, bytes);
@@ -88,8 +91,11 @@ TEST_CASE("a pool returns idle chunks to make room, and when trimmed", "[memory]
   pool.deallocate(larger, 8 << 20, 256, stream);
   pool.trim();
   const weft::PoolStatistics counts = pool.statistics();
-  CHECK((counts.live_bytes == 0 && counts.reserved_bytes == 0 && counts.peak_live_bytes == 8 << 20));
-  CHECK((counts.upstream_allocations == 2 && counts.upstream_deallocations == 2));
+  CHECK(counts.live_bytes == 0);
+  CHECK(counts.reserved_bytes == 0);
+  CHECK(counts.peak_live_bytes == 8 << 20);
+  CHECK(counts.upstream_allocations == 2);
+  CHECK(counts.upstream_deallocations == 2);
 }
 
 TEST_CASE("a pool settles after warming up", "[memory]") {
@@ -244,15 +250,19 @@ TEST_CASE("the arena takes fresh space, then an exact piece, then a block", "[me
   weft::StaticMemPool arena{10};
   void* const eight = arena.allocate(8);
   void* const two = arena.allocate(2);
-  CHECK((two == static_cast<char*>(eight) + 8 && arena.current_offset() == 10));
+  CHECK(two == static_cast<char*>(eight) + 8);
+  CHECK(arena.current_offset() == 10);
   arena.deallocate(eight, 8);
   arena.deallocate(two, 2);
   CHECK(arena.free_lists() == std::map<std::size_t, std::vector<void*>>{{2, {two}}, {8, {eight}}});
-  CHECK((arena.allocate(2) == two && arena.allocate(8) == eight && arena.block_count() == 1));
+  CHECK(arena.allocate(2) == two);
+  CHECK(arena.allocate(8) == eight);
+  CHECK(arena.block_count() == 1);
 
   void* const six = arena.allocate(6);
   CHECK(arena.allocate(11) != nullptr);
-  CHECK((arena.allocate(4) == static_cast<char*>(six) + 6 && arena.block_count() == 3));
+  CHECK(arena.allocate(4) == static_cast<char*>(six) + 6);
+  CHECK(arena.block_count() == 3);
 }
 
 TEST_CASE("a pool hides no overrun from AddressSanitizer", "[memory]") {

@@ -123,6 +123,8 @@ TEMPLATE_TEST_CASE("every code and every rounding boundary is right", "[numeric]
 
 TEMPLATE_TEST_CASE("a kernel converts to the same bits as the host", "[numeric]", Half, BFloat16, Float8E4M3,
                    Float8E5M2) {
+  if (weft::Gpu::is_emulated)
+    SKIP("the emulation converts with the host's own code");
   const auto convert = [](const auto& index) {
     const auto at = static_cast<std::uint32_t>(index[0]);
     const auto code = std::bit_cast<TestType>(static_cast<weft::detail::UnsignedOfSize<sizeof(TestType)>>(at));

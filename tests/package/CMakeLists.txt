@@ -14,6 +14,14 @@ if(TARGET core_test)
   message(FATAL_ERROR "weft's own tests are part of a user's build")
 endif()
 
+# The smallest part of weft that still needs the platform, to try one more route or platform quickly.
+if(RUNTIME_ONLY)
+  add_executable(my_test runtime_consumer.cpp)
+  target_link_libraries(my_test PRIVATE weft::runtime)
+  weft_enable_kernels(my_test)
+  return()
+endif()
+
 add_executable(my_test consumer.cpp)
 target_link_libraries(my_test PRIVATE weft::weft)
 weft_enable_kernels(my_test)
@@ -21,3 +29,8 @@ weft_enable_kernels(my_test)
 set_property(SOURCE consumer.cpp PROPERTY COMPILE_OPTIONS -O2 -march=native -ffp-contract=fast)
 target_sources(my_test PRIVATE debugged.cpp)
 set_property(SOURCE debugged.cpp PROPERTY COMPILE_OPTIONS -O0 -g -D_GLIBCXX_ASSERTIONS)
+
+if(NOT WEFT_GIT_URL)
+  enable_testing()
+  add_subdirectory("${weft_DIR}/../examples/project" example)
+endif()

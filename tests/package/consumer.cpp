@@ -7,12 +7,24 @@ static_assert(weft::version >= weft::Version{0, 1, 0});
 
 bool debugged_kernel_works();
 
+/// The kernels for a type of the user's own are compiled here, under this source's flags.
+struct Real {
+  float value;
+};
+
+template <>
+struct weft::ElementTraits<Real> {
+  using Value = float;
+  static constexpr float to_value(Real element) { return element.value; }
+  static constexpr Real from_value(float value) { return {value}; }
+};
+
 int main() {
-  weft::Tensor<float, 1> values{weft::Extent{50'001}};
+  weft::Tensor<Real, 1> values{weft::Extent{50'001}};
   weft::fill_random(values, weft::Normal{1, 2}, weft::Seed{42, 7});
   weft::Tensor<float, 1> mirrored{values.shape()};
   weft::tensor_foreach(values.shape(), [from = weft::flip(values, 0), to = mirrored.view()](const auto& index) {
-    to[index] = from[index];
+    to[index] = from[index].value;
   });
   const auto result = weft::compare(weft::flip(mirrored, 0), values);
   std::cout << result.report();

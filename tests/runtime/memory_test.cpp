@@ -41,7 +41,9 @@ struct Counted {
 TEST_CASE("a span knows its place in the allocation", "[runtime]") {
   const Array<int> ints{10};
   const weft::Span<const int> all = ints.span();
-  CHECK((all.size() == 10 && all.size_bytes() == 40 && !all.empty()));
+  CHECK(all.size() == 10);
+  CHECK(all.size_bytes() == 40);
+  CHECK(!all.empty());
   CHECK(all.last(2).offset() == 8);
   CHECK(all.subspan(3).first(4).last(1).byte_offset() == 24);
   CHECK(all.subspan(10, 0).empty());
@@ -90,7 +92,8 @@ TEST_CASE("two arrays on one page register together and release in either order"
     } page;
     std::optional<weft::RegisteredMemory<const int>> input{page.input};
     std::optional<weft::RegisteredMemory<int>> output{page.output};
-    CHECK((input->data() == page.input && input->size() == 3));
+    CHECK(input->data() == page.input);
+    CHECK(input->size() == 3);
     CHECK_REFUSED("overlap", weft::RegisteredMemory{page.output});
 
     weft::copy_async(stream, *input, device);

@@ -19,7 +19,8 @@ using weft::Stream;
 
 TEST_CASE("a device describes itself, and a scope always restores it", "[runtime]") {
   const weft::DeviceMemory memory = weft::device_memory();
-  CHECK((memory.free_bytes > 0 && memory.free_bytes <= memory.total_bytes));
+  CHECK(memory.free_bytes > 0);
+  CHECK(memory.free_bytes <= memory.total_bytes);
   CHECK(!weft::device_info().name.empty());
   CHECK(!weft::device_info().architecture.empty());
   CHECK_REFUSED("there is no device 99", weft::ScopedDevice{99});
@@ -42,7 +43,8 @@ TEST_CASE("the current stream is scoped, and each thread has its own", "[runtime
     const weft::ScopedStream first{outer};
     {
       const weft::ScopedStream second{inner};
-      CHECK((weft::current_stream() == inner && inner != outer));
+      CHECK(weft::current_stream() == inner);
+      CHECK(inner != outer);
       bool other_thread_has_default = false;
       std::thread{[&] { other_thread_has_default = weft::current_stream() == weft::default_stream(); }}.join();
       CHECK(other_thread_has_default);
@@ -66,7 +68,8 @@ TEST_CASE("a new event is done, and a recorded one follows its stream", "[runtim
   std::this_thread::sleep_for(10ms);
   tests::Gate gate{stream};
   stream.record(stop);
-  CHECK((!stop.is_done() && !stream.is_done()));
+  CHECK(!stop.is_done());
+  CHECK(!stream.is_done());
   CHECK_REFUSED("not done", weft::elapsed_time(start, stop));
   gate.open();
   stop.synchronize();
@@ -131,7 +134,8 @@ TEST_CASE("captures keep their alignment, and are destroyed even if nothing sync
   }
   CHECK(capture.misaligned.use_count() < 100);
   stream.synchronize();
-  CHECK((capture.misaligned.use_count() == 1 && *capture.misaligned == 0));
+  CHECK(capture.misaligned.use_count() == 1);
+  CHECK(*capture.misaligned == 0);
 }
 
 TEST_CASE("a destroyed stream finishes its work, and its references refuse more", "[runtime]") {

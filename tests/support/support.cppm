@@ -4,6 +4,18 @@ import weft.prelude.standard;
 import weft.algorithm;
 import weft.kernel;
 
+namespace {
+
+// Wherever weft has both, its own tests run the GPU's kernels on the emulation too. The Cpu has tests of its own.
+const bool asked_for_gpu_kernels = [] {
+  weft::EmulationOptions options = weft::emulation_options();
+  options.gpu_kernels = true;
+  weft::set_emulation_options(options);
+  return true;
+}();
+
+} // namespace
+
 export namespace tests {
 
 class Random {
@@ -132,6 +144,59 @@ public:
   ~ScopedLimits() { weft::detail::plan_limits() = {}; }
 };
 
+/// Returns every `DataType`.
+std::vector<weft::DataType> data_types() {
+  std::vector<weft::DataType> types;
+  while (types.size() < weft::detail::data_type_count)
+    types.push_back(static_cast<weft::DataType>(types.size()));
+  return types;
+}
+
+/// Returns the bytes of `count` elements: any bits, small whole numbers, and halves, which are often ties.
+std::vector<std::byte> random_elements(Random& random, weft::DataType type, std::size_t count) {
+  const std::size_t size = weft::size_of(type);
+  std::vector<std::byte> bytes(count * size);
+  for (std::size_t at = 0; at < bytes.size(); at += size) {
+    const std::uint64_t noise[] = {random.bits(), random.bits()};
+    const double plain = static_cast<double>(random.between(-600, 600)) / random.pick({1, 2, 64, 1 << 20});
+    const bool is_noise = type != weft::DataType::boolean && random.one_in(2);
+    weft::detail::visit_data_type(type, [&]<class T>(T) {
+      const T element = weft::convert<T>(random.one_in(20) ? 0 : plain);
+      __builtin_memcpy(&bytes[at], is_noise ? static_cast<const void*>(noise) : &element, sizeof(T));
+    });
+  }
+  return bytes;
+}
+
+/// Views bytes in any space as a row of elements.
+weft::detail::DynamicView row_of(const void* data, weft::detail::SpaceKind space, weft::DataType type,
+                                 weft::Index count) {
+  return {
+      reinterpret_cast<weft::Index>(data), static_cast<weft::Index>(weft::size_of(type)), type, space, {count}, {1}};
+}
+
+/// An element type of a user's own, with the values of a `T`. It makes kernels of its own.
+template <class T>
+struct Own {
+  T value;
+};
+
+/// Sets whether the emulation runs the GPU's kernels, until the scope ends.
+class ScopedGpuKernels {
+public:
+  explicit ScopedGpuKernels(bool enabled) {
+    weft::EmulationOptions options = before_;
+    options.gpu_kernels = enabled;
+    weft::set_emulation_options(options);
+  }
+  ScopedGpuKernels(const ScopedGpuKernels&) = delete;
+  ScopedGpuKernels& operator=(const ScopedGpuKernels&) = delete;
+  ~ScopedGpuKernels() { weft::set_emulation_options(before_); }
+
+private:
+  weft::EmulationOptions before_ = weft::emulation_options();
+};
+
 /// Holds a stream up from its construction until `open` or its destruction.
 class Gate {
 public:
@@ -180,3 +245,10 @@ auto executor_for() {
 }
 
 } // namespace tests
+
+template <class T>
+struct weft::ElementTraits<tests::Own<T>> {
+  using Value = T;
+  static constexpr T to_value(tests::Own<T> element) { return element.value; }
+  static constexpr tests::Own<T> from_value(T value) { return {value}; }
+};

@@ -75,17 +75,23 @@ TEMPLATE_TEST_CASE("compare equals a naive loop, and shards merge", "[testing]",
     const auto result = weft::compare(actual.view(first), expected.view(second));
     const weft::ErrorStatistics& all = result.statistics();
     CAPTURE(seed, first, second);
-    REQUIRE((result.compared() == first.numel() && result.mismatches() == std::ssize(wrong)));
-    REQUIRE((all.largest_absolute_error == largest && all.error_squares == squares));
-    REQUIRE((all.largest_relative_error == largest_relative && all.largest_expected == largest_expected));
+    REQUIRE(result.compared() == first.numel());
+    REQUIRE(result.mismatches() == std::ssize(wrong));
+    REQUIRE(all.largest_absolute_error == largest);
+    REQUIRE(all.error_squares == squares);
+    REQUIRE(all.largest_relative_error == largest_relative);
+    REQUIRE(all.largest_expected == largest_expected);
     REQUIRE(all.ulp_histogram[0] == first.numel() - std::ssize(wrong));
     wrong.resize(std::min<std::size_t>(wrong.size(), 8));
     REQUIRE(std::ranges::equal(result.first_mismatches(), wrong, {}, &weft::Mismatch<3>::index));
     if (!wrong.empty()) {
       const auto found = result.worst_mismatch().value_or(weft::Mismatch<3>{});
-      REQUIRE((found.index == worst && found.actual == a[first(worst)] && found.expected == e[second(worst)]));
+      REQUIRE(found.index == worst);
+      REQUIRE(found.actual == a[first(worst)]);
+      REQUIRE(found.expected == e[second(worst)]);
       const auto bounds = result.bounding_box().value_or(weft::BoundingBox<3>{});
-      REQUIRE((bounds.first == box.first && bounds.last == box.last));
+      REQUIRE(bounds.first == box.first);
+      REQUIRE(bounds.last == box.last);
     }
 
     const Index cut = random.between(0, shape[2]);
@@ -149,7 +155,8 @@ TEST_CASE("a shard of the largest whole is located, and a larger whole is refuse
   constexpr Index columns = Index{1} << 51;
   const auto result = weft::compare(column(0), column(2), weft::Shard{Extent{2, columns}, Extent{0, columns - 1}});
   const auto box = result.bounding_box().value_or(weft::BoundingBox<2>{});
-  CHECK((box.first == Extent{0, columns - 1} && box.last == Extent{1, columns - 1}));
+  CHECK(box.first == Extent{0, columns - 1});
+  CHECK(box.last == Extent{1, columns - 1});
   CHECK_REFUSED("more than 2^52 elements", weft::compare(column(0), column(2), weft::Shard{Extent{3, columns}}));
 }
 
@@ -178,8 +185,10 @@ TEST_CASE("NaN, infinity, ULPs and bits follow their rules", "[testing]") {
   const auto with_nan = on_device<float>({1, NAN, 3});
   const Tolerance anything{.absolute = INFINITY, .ulps = UINT64_MAX, .matching_nans = true};
   for (const auto& result : {weft::compare(plain, with_nan, anything), weft::compare(with_nan, plain, anything),
-                             weft::compare(with_nan, with_nan)})
-    CHECK((result.mismatches() == 1 && result.first_mismatch() == Extent{1}));
+                             weft::compare(with_nan, with_nan)}) {
+    CHECK(result.mismatches() == 1);
+    CHECK(result.first_mismatch() == Extent{1});
+  }
   CHECK(weft::compare(with_nan, with_nan, Tolerance{.matching_nans = true}).statistics().actual_nans == 1);
   CHECK(weft::compare(with_nan, with_nan, Tolerance{.matching_nans = true}).passed());
   CHECK(weft::compare(on_device<float>({INFINITY, -INFINITY, 1}), on_device<float>({INFINITY, INFINITY, INFINITY}),
@@ -207,7 +216,9 @@ TEST_CASE("wide integers are exact, and bounds and masks apply by element", "[te
   const auto result =
       weft::compare(on_device<weft::Half>({2, 2, 2, 2}), on_device<float>({1, 1, 1, 1}),
                     weft::Mask{on_device<std::uint8_t>({1, 0, 1, 1})}, weft::Bounds{on_device<float>({1, 0, 0.5, 2})});
-  CHECK((result.compared() == 3 && result.mismatches() == 1 && result.first_mismatch() == Extent{2}));
+  CHECK(result.compared() == 3);
+  CHECK(result.mismatches() == 1);
+  CHECK(result.first_mismatch() == Extent{2});
 }
 
 TEST_CASE("the report names the pattern of a planted bug", "[testing]") {

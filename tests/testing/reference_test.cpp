@@ -1,4 +1,5 @@
-// The values of the references are checked against PyTorch's in tests/exchange. This checks their bounds and rules.
+// The values of the references are checked against NumPy's and PyTorch's in tests/exchange. This checks their bounds
+// and rules.
 #include "catch.hpp"
 
 #include <cmath>

@@ -3,13 +3,15 @@ module weft.algorithm;
 import weft.prelude.ranges;
 import weft.prelude.standard;
 import weft.kernel;
+import :conversion;
+import :staged_copy;
 import :tile_plan;
 
 namespace weft {
 namespace {
 
+using detail::DynamicView;
 using detail::Loop;
-using detail::Operand;
 using detail::SpaceKind;
 
 /// Below this, a kernel starts sooner than the runtime's memcpy.
@@ -21,93 +23,15 @@ detail::ByteCopy as_byte_copy(const Loop& words, SpaceKind source, SpaceKind des
           static_cast<std::size_t>(words.count() * words.element_bytes[0])};
 }
 
-/// Moves a strided tensor between ordinary host memory and the GPU. The CPU packs or unpacks
-/// a piece in one pinned buffer while a kernel works on the piece in the other.
-class StagedCopy {
-public:
-  /// In `loop`, operand 0 is the host's tensor and operand 1 the GPU's.
-  StagedCopy(const StreamRef& stream, bool uploads, detail::LoopBody body, const Loop& loop)
-      : stream_{stream}, scope_{stream}, uploads_{uploads}, body_{body},
-        most_{std::max<Index>(detail::plan_limits().staged_bytes / loop.element_bytes[0], 1)} {
-    for (Slot& slot : slots_) {
-      slot.buffer = Buffer<std::byte, PinnedSpace>{
-          static_cast<std::size_t>(std::min(most_, loop.count()) * loop.element_bytes[0])};
-      if (loop.count() <= most_)
-        break;
-    }
-    move(loop);
-    for (Slot& slot : slots_)
-      drain(slot);
-    stream.synchronize();
-  }
-
-private:
-  struct Slot {
-    Buffer<std::byte, PinnedSpace> buffer;
-    std::optional<Event> done;
-    std::optional<Loop> unpacking;
-  };
-
-  void move(const Loop& loop) {
-    if (loop.count() <= most_)
-      return move_piece(loop);
-    const auto slowest = static_cast<std::size_t>(
-        ranges::find_if(loop.axes, [](const detail::LoopAxis& axis) { return axis.length > 1; }) - loop.axes.begin());
-    const detail::LoopAxis& axis = loop.axes[slowest];
-    const Index steps = std::max<Index>(most_ / (loop.count() / axis.length), 1);
-    for (Index start = 0; start < axis.length; start += steps) {
-      Loop piece = loop;
-      piece.axes[slowest].length = std::min(steps, axis.length - start);
-      for (const std::size_t side : {0, 1})
-        piece.addresses[side] += start * axis.strides[side];
-      move(piece);
-    }
-  }
-
-  /// Returns the loop that copies one operand of a piece to or from the buffer, which is packed in the host's order.
-  [[nodiscard]] static Loop leg(const Loop& piece, std::size_t side, const Slot& slot, bool into_buffer) {
-    std::vector<Index> shape;
-    std::vector<Index> strides;
-    std::vector<Index> packed;
-    Index faster = piece.count();
-    for (const detail::LoopAxis& axis : piece.axes) {
-      shape.push_back(axis.length);
-      strides.push_back(axis.strides[side] / piece.element_bytes[side]);
-      faster /= axis.length;
-      packed.push_back(faster);
-    }
-    const Operand tensor{piece.addresses[side], piece.element_bytes[side], strides.data()};
-    const Operand buffer{reinterpret_cast<Index>(slot.buffer.data()), piece.element_bytes[0], packed.data()};
-    return detail::make_loop(shape, into_buffer ? std::array{buffer, tensor} : std::array{tensor, buffer});
-  }
-
-  void move_piece(const Loop& piece) {
-    Slot& slot = slots_[pieces_++ % slots_.size()];
-    drain(slot);
-    if (uploads_)
-      detail::copy_loop(nullptr, nullptr, leg(piece, 0, slot, true));
-    else
-      slot.unpacking = leg(piece, 0, slot, false);
-    body_.run(body_.context, &stream_, leg(piece, 1, slot, !uploads_));
-    stream_.record(slot.done.emplace(EventOptions{.timing = false}));
-  }
-
-  static void drain(Slot& slot) {
-    if (slot.done)
-      slot.done->synchronize();
-    if (slot.unpacking)
-      detail::copy_loop(nullptr, nullptr, *slot.unpacking);
-    slot.unpacking.reset();
-  }
-
-  const StreamRef& stream_;
-  ScopedStream scope_;
-  bool uploads_;
-  detail::LoopBody body_;
-  Index most_;
-  std::array<Slot, 2> slots_;
-  std::size_t pieces_ = 0;
-};
+void convert_loop(const void* context, const StreamRef* stream, const Loop& loop) {
+  const Conversion conversion = *static_cast<const Conversion*>(context);
+  if (stream == nullptr)
+    convert_on_cpu(conversion, loop);
+  else if (detail::takes_cpu_paths())
+    detail::queue_cpu_work(*stream, [conversion, loop] { convert_on_cpu(conversion, loop); });
+  else
+    convert_on_gpu(*stream, conversion, loop);
+}
 
 std::string describe_tile(const Loop& words, const Tile& tile) {
   const Index word = words.element_bytes[0];
@@ -128,43 +52,69 @@ void detail::copy_loop(const void* /*unused*/, const StreamRef* stream, const Lo
     copy_bytes(Cpu{}, run.source, run.destination, run.bytes);
   else if (stream == nullptr)
     copy_on_cpu(words);
+  else if (takes_cpu_paths())
+    queue_cpu_work(*stream, [loop] { copy_loop(nullptr, nullptr, loop); });
   else if (is_single_run(words) && std::cmp_greater(run.bytes, smallest_memcpy_bytes))
     copy_bytes(*stream, run);
   else
     copy_on_gpu(*stream, words);
 }
 
-void copy_operand(const StreamRef* stream, std::span<const Index> shape, const Operand& source,
-                  const Operand& destination, detail::LoopBody body) {
+void copy_view_with(const StreamRef* stream, const DynamicView& source, const DynamicView& destination,
+                    detail::LoopBody body) {
+  const std::span shape = destination.shape;
+  const Operand from = detail::operand_of(source);
+  const Operand to = detail::operand_of(destination);
   const bool uploads = source.space == SpaceKind::host;
   if (stream == nullptr || (!uploads && destination.space != SpaceKind::host))
-    return detail::run_elementwise("copy_tensor", stream, shape, std::array{destination, source}, body);
+    return detail::run_elementwise("copy_tensor", stream, shape, std::array{to, from}, body);
 
-  if (ranges::find(shape, 0) != shape.end())
+  if (destination.numel() == 0)
     return;
-  detail::check_writable("copy_tensor", shape, destination.strides);
+  detail::check_writable("copy_tensor", shape, to.strides);
   if (body.run == detail::copy_loop)
-    if (const Loop words = in_words(detail::make_loop(shape, std::array{destination, source})); is_single_run(words))
+    if (const Loop words = in_words(detail::make_loop(shape, std::array{to, from})); is_single_run(words))
       return detail::copy_bytes(*stream, as_byte_copy(words, source.space, destination.space));
-  const StagedCopy staged{
-      *stream, uploads, body,
-      detail::make_loop(shape, uploads ? std::array{source, destination} : std::array{destination, source})};
+  const StagedCopy staged{*stream, uploads, body,
+                          detail::make_loop(shape, uploads ? std::array{from, to} : std::array{to, from})};
 }
 
-std::string describe_copy(bool on_gpu, std::span<const Index> shape, const Operand& source,
-                          const Operand& destination) {
+void detail::copy_view(const StreamRef* stream, const DynamicView& source, const DynamicView& destination) {
+  if (source.type == destination.type)
+    return copy_view_with(stream, source, destination, {copy_loop});
+  const Conversion conversion{source.type.value(), destination.type.value()};
+  check(is_complex(conversion.to) || !is_complex(conversion.from), "copy_tensor: {} does not convert to {}",
+        to_string(conversion.from), to_string(conversion.to));
+  copy_view_with(stream, source, destination, {convert_loop, &conversion});
+}
+
+detail::ReadableView::ReadableView(const StreamRef* stream, const DynamicView& view) : view_{view} {
+  if (stream == nullptr || view.space != SpaceKind::host)
+    return;
+  const ScopedStream scope{*stream};
+  const DynamicView distinct = view.without_repeats();
+  view_ = upload_.emplace(distinct, SpaceKind::device).view();
+  copy_view(stream, distinct, view_);
+  view_.shape = view.shape;
+  for (const std::size_t axis : ranges::views::indices(view.rank()))
+    if (view.strides[axis] == 0)
+      view_.strides[axis] = 0;
+}
+
+std::string describe_copy(const DynamicView& source, const DynamicView& destination) {
   check(source.element_bytes == destination.element_bytes, "describe_copy_plan: the element sizes {} and {} differ",
         source.element_bytes, destination.element_bytes);
-  if (ranges::find(shape, 0) != shape.end())
+  if (destination.numel() == 0)
     return "nothing to copy";
-  const Loop words = in_words(detail::make_loop(shape, std::array{destination, source}));
+  const Loop words = in_words(
+      detail::make_loop(destination.shape, std::array{detail::operand_of(destination), detail::operand_of(source)}));
   const Index word = words.element_bytes[0];
   if (is_single_run(words))
     return detail::message("one run of {} bytes", {words.count() * word});
 
   const auto lengths = words.axes | ranges::views::transform(&detail::LoopAxis::length) | ranges::to_vector;
   std::string method = "row by row";
-  if (!on_gpu) {
+  if (destination.space == SpaceKind::host || detail::takes_cpu_paths()) {
     if (const auto tile = plan_cpu_tiles(words))
       method = describe_tile(words, *tile);
   } else if (Tile tile; const auto plan = plan_gpu_tiles(words, &tile)) {

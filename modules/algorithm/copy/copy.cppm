@@ -7,14 +7,33 @@ import :fill;
 import :foreach;
 import :transform;
 
+export namespace weft::detail {
+
+/// `copy_tensor` for views of one shape, of which at most one is in host memory if there is a stream.
+/// Their elements are of one type, or each of a `DataType`.
+void copy_view(const StreamRef* stream, const DynamicView& source, const DynamicView& destination);
+
+/// A view that an executor can read: the given one, or a copy on the device if a stream is to read host memory.
+class ReadableView {
+public:
+  ReadableView(const StreamRef* stream, const DynamicView& view);
+
+  [[nodiscard]] const DynamicView& view() const { return view_; }
+
+private:
+  DynamicView view_;
+  std::optional<DynamicTensor> upload_;
+};
+
+} // namespace weft::detail
+
 namespace weft {
 
-/// Copies between any two spaces. `body` runs where the data is, or on the stream if it crosses from or to the host.
-void copy_operand(const StreamRef* stream, std::span<const Index> shape, const detail::Operand& source,
-                  const detail::Operand& destination, detail::LoopBody body);
+/// `copy_view` with the body that moves the elements. It runs on the stream if the copy crosses from or to the host.
+void copy_view_with(const StreamRef* stream, const detail::DynamicView& source, const detail::DynamicView& destination,
+                    detail::LoopBody body);
 
-std::string describe_copy(bool on_gpu, std::span<const Index> shape, const detail::Operand& source,
-                          const detail::Operand& destination);
+std::string describe_copy(const detail::DynamicView& source, const detail::DynamicView& destination);
 
 template <class Source, class Destination>
 concept CopiesTo = detail::tensor_rank<Source> == detail::tensor_rank<Destination> &&
@@ -63,14 +82,12 @@ void copy_tensor(const E& executor, const Source& source, Destination&& destinat
       detail::prepare(executor, source, destination);
     else
       detail::declare(executor, source, destination);
-    const auto run = [&](detail::LoopBody body) {
-      copy_operand(detail::stream_of(executor), {to.shape().data(), to.rank}, detail::operand_of(from),
-                   detail::operand_of(to), body);
-    };
-    if constexpr (std::same_as<From, To>)
-      run({detail::copy_loop});
+    const StreamRef* const stream = detail::stream_of(executor);
+    if constexpr (std::same_as<From, To> || (detail::CoreNumber<From> && detail::CoreNumber<To>))
+      detail::copy_view(stream, detail::dynamic_view(from), detail::dynamic_view(to));
     else
-      run(Transformer<std::identity, To, From>{}.template body<detail::PlatformOf<E>>());
+      copy_view_with(stream, detail::dynamic_view(from), detail::dynamic_view(to),
+                     Transformer<std::identity, To, From>{}.template body<detail::PlatformOf<E>>());
   }
 }
 
@@ -134,8 +151,7 @@ template <TensorLike Source, TensorLike Destination>
   const auto from = source.view();
   const auto to = destination.view();
   check_same_shape(from.shape(), to.shape());
-  return describe_copy(!std::same_as<detail::SpaceOf<const Destination>, HostSpace>, {to.shape().data(), to.rank},
-                       detail::operand_of(from), detail::operand_of(to));
+  return describe_copy(detail::dynamic_view(from), detail::dynamic_view(to));
 }
 
 /// Returns a packed copy in `HostSpace`, once it is complete.

@@ -256,11 +256,19 @@ private:
 };
 
 template <std::size_t Bytes>
+void repeat_word(const std::byte* __restrict from, std::byte* __restrict to, Index count) {
+  for (Index at = 0; at < count; ++at)
+    std::memcpy(to + at * Bytes, from, Bytes);
+}
+
+template <std::size_t Bytes>
 void copy_row(const void* /*context*/, const detail::PacketPlace<detail::max_operands>& place, const Index* strides) {
   auto* const to = reinterpret_cast<std::byte*>(place.addresses[to_side]);
   const auto* const from = reinterpret_cast<const std::byte*>(place.addresses[from_side]);
   if (strides[to_side] == Bytes && strides[from_side] == Bytes)
     std::memcpy(to, from, place.count * Bytes);
+  else if (strides[to_side] == Bytes && strides[from_side] == 0)
+    repeat_word<Bytes>(from, to, place.count);
   else
     for (Index at = 0; at < place.count; ++at)
       std::memcpy(to + at * strides[to_side], from + at * strides[from_side], Bytes);

@@ -6,51 +6,7 @@ export module weft.algorithm:samplers;
 import weft.prelude.standard;
 import weft.kernel;
 import weft.tensor;
-
-export namespace weft {
-
-/// Names a sequence of random values. Each `sequence` of one `value` is independent of the others.
-struct Seed {
-  std::uint64_t value = 0;
-  std::uint64_t sequence = 0;
-};
-
-/// Uniform on `[low, high)`, also after rounding to the element type.
-struct Uniform {
-  double low = 0;
-  double high = 1;
-};
-
-/// An integer element takes the nearest value that it has.
-struct Normal {
-  double mean = 0;
-  double deviation = 1;
-};
-
-/// Each integer from `min` to `max`, both included, equally often. The element type must hold them all exactly.
-struct UniformInteger {
-  std::int64_t min = 0;
-  std::int64_t max = 1;
-};
-
-/// 1 with the given probability, else 0.
-struct Bernoulli {
-  double probability = 0.5;
-};
-
-/// Ordinary values, from -1 to 1 for a float and any for an integer, with a share replaced by
-/// zeros, subnormals, the extremes and, if `non_finite`, infinities and NaN.
-struct EdgeValues {
-  double share = 0.25;
-  bool non_finite = true;
-};
-
-/// What `fill_random` draws from. The list may grow.
-template <class T>
-concept Distribution = std::same_as<T, Uniform> || std::same_as<T, Normal> || std::same_as<T, UniformInteger> ||
-                       std::same_as<T, Bernoulli> || std::same_as<T, EdgeValues>;
-
-} // namespace weft
+import :distributions;
 
 namespace weft {
 
@@ -83,43 +39,56 @@ constexpr Real unit_interval(WordFor<Real> word) {
   return static_cast<Real>(word >> (8 * sizeof word - digits)) * (1 / static_cast<Real>(std::uint64_t{1} << digits));
 }
 
-constexpr std::uint64_t probability_threshold(const char* what, double probability) {
-  check(probability >= 0 && probability <= 1, "fill_random: the {} {} is not between 0 and 1", what, probability);
-  return static_cast<std::uint64_t>(probability * 0x1p32);
+/// An element that a sampler has already encoded, in the low bits.
+enum class ElementBits : std::uint64_t {};
+
+template <detail::BuiltInNumber T>
+constexpr ElementBits bits_of(T element) {
+  return ElementBits{std::bit_cast<detail::UnsignedOfSize<sizeof(T)>>(element)};
 }
 
-template <class T>
+/// Returns the element for a sampler's value. An integer takes the nearest to a real one.
+template <detail::BuiltInNumber T, class Value>
+WEFT_INLINE T element_for(Value value) {
+  if constexpr (std::same_as<Value, ElementBits>)
+    return std::bit_cast<T>(static_cast<detail::UnsignedOfSize<sizeof(T)>>(value));
+  else if constexpr (std::floating_point<Value> && std::integral<T>)
+    return convert<T>(__builtin_elementwise_rint(value));
+  else
+    return convert<T>(value);
+}
+
+struct ValueRange {
+  double least;
+  double most;
+};
+
+/// Returns the extreme values that a float type has in the range. Throws if it has none.
+ValueRange values_within(const Uniform& range, DataType type);
+
+template <std::floating_point Real>
 struct UniformRealSampler {
-  using Real = RealFor<T>;
+  using Value = Real;
   static constexpr std::size_t per_block = 16 / sizeof(Real);
   Real low;
   Real half_range; // the whole may overflow
   Real least;
   Real most;
 
-  explicit UniformRealSampler(const Uniform& range)
-      : low{static_cast<Real>(range.low)},
-        half_range{static_cast<Real>(detail::fused(range.high, 0.5, range.low / -2))} {
-    const double largest = detail::widen(std::numeric_limits<T>::max());
-    check(range.low < range.high && range.low >= -largest && range.high <= largest,
-          "fill_random: [{}, {}) is empty or reaches past the element type's largest value, {}", range.low, range.high,
-          largest);
-    const auto stepped = [](T value, std::uint64_t steps) {
-      return detail::widen(detail::from_ordinal<T>(detail::ordinal(value) + steps));
-    };
-    const T first = convert<T>(range.low);
-    const T last = convert<T>(range.high);
-    least = stepped(first, detail::widen(first) < range.low ? 1 : 0);
-    most = stepped(last, detail::widen(last) < range.high ? 0 : -1);
-    check(least <= most, "fill_random: the element type has no value in [{}, {})", range.low, range.high);
+  UniformRealSampler(const Uniform& range, DataType type) {
+    const ValueRange values = values_within(range, type);
+    low = static_cast<Real>(range.low);
+    half_range = static_cast<Real>(detail::fused(range.high, 0.5, range.low / -2));
+    least = static_cast<Real>(values.least);
+    most = static_cast<Real>(values.most);
   }
 
-  WEFT_INLINE void operator()(Seed seed, std::uint64_t block, T* values) const {
+  WEFT_INLINE void operator()(Seed seed, std::uint64_t block, Value* values) const {
     const RandomWords words = draw(seed, block);
     for (std::size_t place = 0; place < per_block; ++place) {
-      const Real unit = unit_interval<Real>(word_at<WordFor<T>>(words, place));
+      const Real unit = unit_interval<Real>(word_at<WordFor<Real>>(words, place));
       const Real value = detail::fused(unit, half_range, detail::fused(unit, half_range, low));
-      values[place] = convert<T>(clamped(value));
+      values[place] = clamped(value);
     }
   }
 
@@ -132,21 +101,21 @@ struct UniformRealSampler {
 };
 
 /// Box and Muller's method.
-template <class T>
+template <std::floating_point Real>
 struct NormalSampler {
-  using Real = RealFor<T>;
-  using Word = WordFor<T>;
+  using Value = Real;
+  using Word = WordFor<Real>;
   static constexpr std::size_t per_block = 16 / sizeof(Real);
   Real mean;
   Real deviation;
 
-  explicit NormalSampler(const Normal& normal)
+  NormalSampler(const Normal& normal, DataType /*type*/)
       : mean{static_cast<Real>(normal.mean)}, deviation{static_cast<Real>(normal.deviation)} {
     check(__builtin_isfinite(mean) && __builtin_isfinite(deviation) && deviation >= 0,
           "fill_random: there is no normal distribution of mean {} and deviation {}", normal.mean, normal.deviation);
   }
 
-  WEFT_INLINE void operator()(Seed seed, std::uint64_t block, T* values) const {
+  WEFT_INLINE void operator()(Seed seed, std::uint64_t block, Value* values) const {
     constexpr int bits = 8 * sizeof(Word);
     constexpr Real step = sizeof(Word) == 4 ? 0x1p-32 : 0x1p-64;
     const RandomWords words = draw(seed, block);
@@ -160,117 +129,86 @@ struct NormalSampler {
       const auto [sine, cosine] = detail::portable_sine_and_cosine(
           within * static_cast<Real>(1.5707963267948966 / static_cast<double>(Word{1} << (bits - 2))));
       const Real scale = (turn & 2) != 0 ? -radius : radius;
-      values[pair] = rounded(scale * ((turn & 1) != 0 ? -sine : cosine));
-      values[pair + 1] = rounded(scale * ((turn & 1) != 0 ? cosine : sine));
+      values[pair] = scaled(scale * ((turn & 1) != 0 ? -sine : cosine));
+      values[pair + 1] = scaled(scale * ((turn & 1) != 0 ? cosine : sine));
     }
   }
 
-  [[nodiscard]] WEFT_INLINE T rounded(Real standard) const {
-    const Real value = detail::fused(standard, deviation, mean);
-    return convert<T>(std::integral<T> ? __builtin_elementwise_rint(value) : value);
-  }
+  [[nodiscard]] WEFT_INLINE Real scaled(Real standard) const { return detail::fused(standard, deviation, mean); }
 };
 
 /// Lemire's method, with rejection, so that no value is favoured.
-template <class T>
 struct IntegerSampler {
+  using Value = std::int64_t;
   static constexpr std::size_t per_block = 2;
   std::int64_t min;
   std::uint64_t count; // 0 stands for 2^64
   std::uint64_t rejected_below;
 
-  explicit IntegerSampler(const UniformInteger& range)
-      : min{range.min}, count{static_cast<std::uint64_t>(range.max) - static_cast<std::uint64_t>(range.min) + 1},
-        rejected_below{count == 0 ? 0 : (0 - count) % count} {
-    using Limits = std::numeric_limits<T>;
-    bool fits = false;
-    if constexpr (std::integral<T>)
-      fits = !std::cmp_less(range.min, +Limits::min()) && !std::cmp_greater(range.max, +Limits::max());
-    else
-      fits = range.min >= -(Index{1} << Limits::digits) && range.max <= Index{1} << Limits::digits;
-    check(range.min <= range.max && fits, "fill_random: the element type does not hold every integer from {} to {}",
-          range.min, range.max);
-  }
+  IntegerSampler(const UniformInteger& range, DataType type);
+  IntegerSampler(const Uniform& range, DataType type);
 
-  explicit IntegerSampler(const Uniform& range)
-      : IntegerSampler{UniformInteger{convert<Index>(__builtin_ceil(range.low)),
-                                      checked_add(convert<Index>(__builtin_ceil(range.high)), -1)}} {}
-
-  WEFT_INLINE void operator()(Seed seed, std::uint64_t block, T* values) const {
+  WEFT_INLINE void operator()(Seed seed, std::uint64_t block, Value* values) const {
     const RandomWords words = draw(seed, block);
     for (std::size_t place = 0; place < per_block; ++place) {
       auto word = word_at<std::uint64_t>(words, place);
       for (std::uint32_t attempt = 1; word * count < rejected_below; ++attempt)
         word = word_at<std::uint64_t>(draw(seed, block, attempt), place);
       const std::uint64_t above_min = count == 0 ? word : static_cast<std::uint64_t>(__uint128_t{word} * count >> 64);
-      values[place] = convert<T>(static_cast<std::int64_t>(static_cast<std::uint64_t>(min) + above_min));
+      values[place] = static_cast<std::int64_t>(static_cast<std::uint64_t>(min) + above_min);
     }
   }
 };
 
-template <class T>
 struct BernoulliSampler {
+  using Value = ElementBits;
   static constexpr std::size_t per_block = 4;
   std::uint64_t threshold;
+  ElementBits one{};
 
-  explicit BernoulliSampler(const Bernoulli& bernoulli)
-      : threshold{probability_threshold("probability", bernoulli.probability)} {}
+  BernoulliSampler(const Bernoulli& bernoulli, DataType type);
 
-  WEFT_INLINE void operator()(Seed seed, std::uint64_t block, T* values) const {
+  WEFT_INLINE void operator()(Seed seed, std::uint64_t block, Value* values) const {
     const RandomWords words = draw(seed, block);
     for (std::size_t place = 0; place < per_block; ++place)
-      values[place] = convert<T>(words[place] < threshold ? 1 : 0);
+      values[place] = words[place] < threshold ? one : ElementBits{};
   }
 };
 
-template <class T>
 struct EdgeSampler {
+  using Value = ElementBits;
   static constexpr std::size_t per_block = 1;
   std::uint64_t threshold;
-  detail::InlineVector<T, 12> edges;
+  DataType type;
+  detail::InlineVector<ElementBits, 12> edges;
 
-  explicit EdgeSampler(const EdgeValues& mix) : threshold{probability_threshold("share", mix.share)} {
-    using Limits = std::numeric_limits<T>;
-    for (const T edge : {T(0), Limits::max(), Limits::lowest()})
-      edges.push_back(edge);
-    if constexpr (std::integral<T>) {
-      for (const T edge : {T(1), T(-1)})
-        edges.push_back(edge);
-    } else {
-      for (const T edge : {T(-0.0), Limits::denorm_min(), T(-Limits::denorm_min()), Limits::min(), T(-Limits::min())})
-        edges.push_back(edge);
-      if (mix.non_finite)
-        edges.push_back(Limits::quiet_NaN());
-      if (mix.non_finite && Limits::has_infinity)
-        for (const T edge : {Limits::infinity(), T(-Limits::infinity())})
-          edges.push_back(edge);
-    }
-  }
+  EdgeSampler(const EdgeValues& mix, DataType element_type);
 
-  WEFT_INLINE void operator()(Seed seed, std::uint64_t block, T* values) const {
+  WEFT_INLINE void operator()(Seed seed, std::uint64_t block, Value* values) const {
     const RandomWords words = draw(seed, block);
-    const auto bits = word_at<std::uint64_t>(words, 1);
+    *values = ordinary(word_at<std::uint64_t>(words, 1));
     if (words[0] < threshold)
       *values = edges[detail::multiply_high(words[1], static_cast<std::uint32_t>(edges.size()))];
-    else if constexpr (std::integral<T>)
-      *values = static_cast<T>(std::same_as<T, bool> ? bits & 1 : bits);
-    else
-      *values = convert<T>(detail::fused(unit_interval<double>(bits), 2, -1));
+  }
+
+  [[nodiscard]] WEFT_INLINE ElementBits ordinary(std::uint64_t bits) const {
+    ElementBits element{type == DataType::boolean ? bits & 1 : bits};
+    const double real = detail::fused(unit_interval<double>(bits), 2, -1);
+    detail::visit_data_type(type, [&]<class T>(T) WEFT_INLINED {
+      if constexpr (FloatNumber<T>)
+        element = bits_of(convert<T>(real));
+    });
+    return element;
   }
 };
 
+/// The sampler of a distribution for elements of the real type `T`.
 template <class T, Distribution D>
-auto sampler_for(const D& distribution) {
-  if constexpr (std::same_as<D, Normal>)
-    return NormalSampler<T>{distribution};
-  else if constexpr (std::same_as<D, Bernoulli>)
-    return BernoulliSampler<T>{distribution};
-  else if constexpr (std::same_as<D, EdgeValues>)
-    return EdgeSampler<T>{distribution};
-  else if constexpr (std::same_as<D, UniformInteger> || std::integral<T>)
-    return IntegerSampler<T>{distribution};
-  else
-    return UniformRealSampler<T>{distribution};
-}
+using SamplerFor = std::conditional_t<
+    std::same_as<D, Normal>, NormalSampler<RealFor<T>>,
+    std::conditional_t<std::same_as<D, Bernoulli>, BernoulliSampler,
+                       std::conditional_t<std::same_as<D, EdgeValues>, EdgeSampler,
+                                          std::conditional_t<std::same_as<D, UniformInteger> || std::integral<T>,
+                                                             IntegerSampler, UniformRealSampler<RealFor<T>>>>>>;
 
 } // namespace weft

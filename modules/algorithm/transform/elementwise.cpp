@@ -16,18 +16,14 @@ bool is_in_place(std::span<const Index> shape, const Operand& a, const Operand& 
                         [&](std::size_t axis) { return shape[axis] == 1 || a.strides[axis] == b.strides[axis]; });
 }
 
-template <class Space>
 void run_through_scratch(const StreamRef* stream, std::span<const Index> shape, std::span<const Operand> operands,
                          LoopBody body) {
-  std::vector<Index> packed(shape.size());
-  Index count = 1;
-  for (const std::size_t axis : ranges::views::indices(shape.size()) | ranges::views::reverse)
-    packed[axis] = std::exchange(count, count * shape[axis]);
-
   const ExecutorScope scope{stream};
-  Buffer<std::byte, Space> scratch{static_cast<std::size_t>(count * operands[0].element_bytes)};
+  const DynamicView model{0, operands[0].element_bytes, std::nullopt, SpaceKind::host, {shape.begin(), shape.end()},
+                          {}};
+  const DynamicTensor scratch{model, scratch_space(stream)};
   std::vector<Operand> redirected(operands.begin(), operands.end());
-  redirected[0] = {reinterpret_cast<Index>(scratch.data()), operands[0].element_bytes, packed.data(), kind_of<Space>};
+  redirected[0] = operand_of(scratch.view());
   body.run(body.context, stream, make_loop(shape, redirected));
   copy_loop(nullptr, stream, make_loop(shape, std::array{operands[0], redirected[0]}));
 }
@@ -44,12 +40,10 @@ void run_elementwise(const char* operation, const StreamRef* stream, std::span<c
     return !is_in_place(shape, output, input) &&
            footprints_meet<2 * max_long_axes + 1>(footprint_of(shape, output), footprint_of(shape, input));
   });
-  if (!overlapping)
-    body.run(body.context, stream, make_loop(shape, operands));
-  else if (stream != nullptr)
-    run_through_scratch<DeviceSpace>(stream, shape, operands, body);
+  if (overlapping)
+    run_through_scratch(stream, shape, operands, body);
   else
-    run_through_scratch<HostSpace>(stream, shape, operands, body);
+    body.run(body.context, stream, make_loop(shape, operands));
 }
 
 } // namespace weft::detail

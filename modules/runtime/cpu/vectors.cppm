@@ -13,20 +13,34 @@ template <class Function>
 [[gnu::target("avx2"), gnu::flatten]] void run_with_avx2(const Function& function) {
   function();
 }
+
+template <class Function>
+[[clang::minsize, gnu::noinline]] void run_compactly(const Function& function) {
+  function();
+}
 #endif
 
 } // namespace weft
 
 export namespace weft::detail {
 
-/// Calls `function`, which must be always-inline, compiled for the widest vectors that this processor has.
-template <std::invocable Function>
-void with_widest_vectors(const Function& function) {
+/// Calls `function`, which must be always-inline, compiled for the widest vectors that this processor has. An x86
+/// without AVX2 is rare, and calls `fallback`, which may be simpler so as to compile sooner.
+template <std::invocable Function, std::invocable Fallback>
+void with_widest_vectors(const Function& function, [[maybe_unused]] const Fallback& fallback) {
 #if defined(__x86_64__) && !defined(WEFT_DEVICE_PASS)
   if (__builtin_cpu_supports("avx2"))
-    return run_with_avx2(function);
-#endif
+    run_with_avx2(function);
+  else
+    run_compactly(fallback);
+#else
   function();
+#endif
+}
+
+template <std::invocable Function>
+void with_widest_vectors(const Function& function) {
+  with_widest_vectors(function, function);
 }
 
 /// Copies bytes with stores that bypass the cache. Call `fence_streaming_stores` before another thread reads them.

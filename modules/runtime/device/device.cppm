@@ -64,6 +64,9 @@ struct EmulationOptions {
   std::size_t memory_bytes = std::size_t{16} << 30; ///< Of each device.
   /// If set, streams are delayed at random, so that a missing wait shows. Starts as `WEFT_EMULATION_SEED`.
   std::optional<std::uint64_t> seed = {};
+  /// Whether weft's fills and copies run the GPU's kernels, thread by thread, instead of the `Cpu`'s faster loops.
+  /// Starts as `WEFT_EMULATED_GPU_KERNELS`.
+  bool gpu_kernels = false;
 };
 
 /// Returns the settings in force.

@@ -49,6 +49,8 @@ struct BoundingBox {
 
 namespace weft {
 
+/// The counters of so many axes fill the shared memory of a block.
+inline constexpr std::size_t max_compared_rank = 22;
 inline constexpr std::size_t listed_mismatches = 8;
 inline constexpr std::uint32_t axis_bins = 256;
 inline constexpr std::uint32_t map_rows = 16;

@@ -8,8 +8,9 @@ export module weft.testing:locate_errors;
 import weft.prelude.standard;
 import weft.algorithm;
 import weft.kernel;
+import :comparison;
 import :pair_reader;
-import :tolerance;
+import :verdict;
 import :locations;
 
 namespace weft {
@@ -27,63 +28,85 @@ struct WorstMismatch {
   }
 };
 
-template <class Reader, std::size_t Rank>
-struct LocateKernel {
-  static constexpr std::uint32_t width = Reader::width;
-  static constexpr std::uint32_t word_packets = 64 / width;
-  static constexpr std::uint32_t stretch_packets = word_packets * block_threads;
-
+struct LocatePlan {
   struct Shared {
     std::uint32_t marks[2 * block_threads]; ///< In halves of words, whose atomics are faster.
-    MismatchLocations<Rank, std::int32_t> locations;
+    MismatchLocations<std::int32_t> locations;
   };
 
   struct Found {
-    MismatchLocations<Rank, std::int64_t> locations;
-    IndexRange box[Rank + 1];
+    IndexRange box[max_compared_rank];
+    MismatchLocations<std::int64_t> locations;
   };
 
-  static constexpr std::size_t shared_bytes = sizeof(Shared);
-  static_assert(shared_bytes >= block_threads * std::max(sizeof(WorstMismatch), sizeof(IndexRange)));
-  static_assert(shared_bytes <= 48 << 10, "compare takes ranks up to 20");
-  static constexpr std::uint32_t resident_blocks = Reader::resident_blocks;
+  /// Returns the size of a `Shared` or a `Found` with the counters that follow it.
+  template <class Holder>
+  static constexpr std::size_t bytes_of(std::size_t rank) {
+    return sizeof(Holder) + rank * sizeof(typename decltype(Holder::locations)::AxisCounters);
+  }
 
-  Reader reader;
+  [[nodiscard]] constexpr std::size_t shared_bytes() const {
+    return std::max(
+        {bytes_of<Shared>(whole.rank), block_threads * sizeof(WorstMismatch), block_threads * sizeof(IndexRange)});
+  }
+
+  PairReader reader;
   FastDivisor<std::uint64_t> tile_packets; ///< So many in turn are neighbours.
-  WholeAxes<Rank> whole;
+  WholeAxes whole;
   Found* found;
   WorstMismatch* worst; ///< One for each block.
+};
+
+static_assert(LocatePlan::bytes_of<LocatePlan::Shared>(max_compared_rank) <= 48 << 10,
+              "a block has 48 KiB of shared memory");
+
+template <class Judge>
+struct LocateKernel : LocatePlan {
+  static constexpr std::uint32_t width = Judge::width;
+  static constexpr std::uint32_t word_packets = 64 / width;
+  static constexpr std::uint32_t stretch_packets = word_packets * block_threads;
+  static constexpr std::uint32_t resident_blocks = Judge::resident_blocks;
+  using Boxes = detail::PerThread<detail::Slot<IndexRange[max_compared_rank]>>;
+
+  Judge judge;
 
   WEFT_INLINE void operator()(const Block& block) const {
     Shared& shared = prepare(block);
     detail::PerThread<detail::Slot<WorstMismatch>> own_worst;
     detail::PerThread<std::int32_t> zeros;
-    detail::PerThread<IndexRange[Rank + 1]> own_box;
-    Block::each_thread([&](std::uint32_t thread) { own_worst[thread].value = {}; });
+    Boxes own_box;
+    Block::each_thread([&](std::uint32_t thread) {
+      own_worst[thread].value = {};
+#pragma nounroll
+      for (std::uint32_t axis = 0; axis < whole.rank; ++axis)
+        own_box[thread].value[axis] = {};
+    });
     const Index share = round_up(ceil_div(reader.map.packets, block.count()), block_threads);
     const Index end = std::min((block.index() + 1) * share, reader.map.packets);
 #pragma nounroll
     for (Index begin = block.index() * share; begin < end; begin += stretch_packets) {
       Block::each_thread([&](std::uint32_t thread) WEFT_INLINED {
         reader.for_each(begin + thread, std::min(begin + stretch_packets, end),
-                        [&](Index number, const Reader::Packets& packets) WEFT_INLINED {
+                        [&](Index number, const PairPlace& place) WEFT_INLINED {
                           const std::uint32_t bit = static_cast<std::uint32_t>(number - begin) * width;
-                          if (const std::uint32_t wrong = judge(packets, own_worst[thread].value, zeros[thread]))
+                          if (const std::uint32_t wrong = wrong_lanes(place, own_worst[thread].value, zeros[thread]))
                             detail::atomic_or(shared.marks + bit / 32, wrong << bit % 32);
                         });
       });
       Block::barrier();
       Block::each_thread([&](std::uint32_t thread) WEFT_INLINED {
         std::uint32_t* const halves = shared.marks + std::size_t{2} * thread;
-        const std::uint64_t marks = std::exchange(halves[0], 0) | std::uint64_t{std::exchange(halves[1], 0)} << 32;
-        note(begin + Index{thread} * word_packets, marks, shared.locations, own_box[thread]);
+        const std::uint64_t marks = halves[0] | std::uint64_t{halves[1]} << 32;
+        halves[0] = halves[1] = 0;
+        note(begin + Index{thread} * word_packets, marks, shared.locations, own_box[thread].value);
         if (zeros[thread] > 0)
-          atomic_add(&shared.locations.zero_actuals, std::exchange(zeros[thread], 0));
+          atomic_add(&shared.locations.zero_actuals, zeros[thread]);
+        zeros[thread] = 0;
       });
       Block::barrier();
     }
 
-    Block::each_thread([&](std::uint32_t thread) { found->locations.add_part(thread, shared.locations); });
+    Block::each_thread([&](std::uint32_t thread) { found->locations.add_part(thread, whole.rank, shared.locations); });
     Block::barrier();
     detail::combine_in_block(block, own_worst, block_threads, WorstMismatch::of);
     Block::each_thread([&](std::uint32_t thread) {
@@ -97,7 +120,7 @@ struct LocateKernel {
     Shared& shared = *block.shared<Shared>();
     Block::each_thread([&](std::uint32_t thread) {
 #pragma nounroll
-      for (std::uint32_t word = thread; word < sizeof shared / 4; word += block_threads)
+      for (std::uint32_t word = thread; word < bytes_of<Shared>(whole.rank) / 4; word += block_threads)
         __builtin_memset(block.shared() + std::size_t{4} * word, 0, 4);
     });
     Block::barrier();
@@ -109,11 +132,11 @@ struct LocateKernel {
     return shared;
   }
 
-  WEFT_INLINE void publish_box(const Block& block, detail::PerThread<IndexRange[Rank + 1]>& own_box) const {
+  WEFT_INLINE void publish_box(const Block& block, Boxes& own_box) const {
 #pragma nounroll
-    for (std::uint32_t axis = 0; axis < Rank; ++axis) {
+    for (std::uint32_t axis = 0; axis < whole.rank; ++axis) {
       detail::PerThread<detail::Slot<IndexRange>> range;
-      Block::each_thread([&](std::uint32_t thread) { range[thread].value = own_box[thread][axis]; });
+      Block::each_thread([&](std::uint32_t thread) { range[thread].value = own_box[thread].value[axis]; });
       detail::combine_in_block(block, range, block_threads, IndexRange::of);
       Block::each_thread([&](std::uint32_t thread) {
         if (thread != 0)
@@ -125,10 +148,10 @@ struct LocateKernel {
   }
 
   /// From the position of one element of a packet to that of the next.
-  [[nodiscard]] WEFT_INLINE Index step() const { return reader.map.x.strides[4]; }
+  [[nodiscard]] WEFT_INLINE Index step() const { return reader.map.x.strides[position_operand]; }
 
   /// Returns a bit for each wrong lane, and counts those that hold zero.
-  WEFT_INLINE std::uint32_t judge(const Reader::Packets& packets, WorstMismatch& own_worst, std::int32_t& zeros) const {
+  WEFT_INLINE std::uint32_t wrong_lanes(const PairPlace& place, WorstMismatch& own_worst, std::int32_t& zeros) const {
     std::uint32_t wrong = 0;
     std::uint32_t worst_lane = 0;
     double worst_error = -1;
@@ -140,14 +163,14 @@ struct LocateKernel {
       wrong |= verdict.passes ? 0 : 1U << lane;
       zeros += !verdict.passes && detail::absolute_value(a) == 0 ? 1 : 0;
     };
-    reader.judge_each(packets, visit);
+    judge.judge_each(place, reader.map.x.strides, reader.rule, visit);
     if (wrong != 0)
-      own_worst = WorstMismatch::of(own_worst, {worst_error, packets.position + worst_lane * step()});
+      own_worst = WorstMismatch::of(own_worst, {worst_error, place.addresses[position_operand] + worst_lane * step()});
     return wrong;
   }
 
   /// Cuts a word of marks at the ends of tiles, and notes each part in rising order.
-  WEFT_INLINE void note(Index first_packet, std::uint64_t marks, MismatchLocations<Rank, std::int32_t>& noted,
+  WEFT_INLINE void note(Index first_packet, std::uint64_t marks, MismatchLocations<std::int32_t>& noted,
                         IndexRange* box) const {
 #pragma nounroll
     while (marks != 0) {
@@ -157,7 +180,7 @@ struct LocateKernel {
       std::uint64_t part = marks >> bit & lowest_bits(in_tile);
       marks ^= part << bit;
 
-      Index position = reader.map(packet).addresses[4] + bit % width * step();
+      Index position = reader.map(packet).addresses[position_operand] + bit % width * step();
       if (step() < 0) {
         position += highest_bit(part) * step();
         part = __builtin_bitreverse64(part) >> (63 - highest_bit(part));

@@ -21,22 +21,13 @@ struct WholeAxis {
 };
 
 /// Takes flat positions in the whole tensor apart.
-template <std::size_t Rank>
 struct WholeAxes {
-  WholeAxis axes[Rank + 1];
+  WholeAxis axes[max_compared_rank];
+  std::uint32_t rank;
   std::uint32_t row_axis = 0; ///< The one along which the kernel reads.
 
   /// `step` is from the position of one element that the kernel reads to that of the next.
-  WholeAxes(const Layout<Rank>& whole, Index step) {
-    for (std::uint32_t axis = 0; axis < Rank; ++axis) {
-      const Index length = whole.shape()[axis];
-      const Index stride = whole.strides()[axis];
-      axes[axis] = {FastDivisor<std::uint64_t>(stride), FastDivisor<std::uint64_t>(length),
-                    bin_shift(length, axis_bins), bin_shift(length, axis + 1 == Rank ? map_columns : map_rows)};
-      if (length > 1 && stride == detail::magnitude(step))
-        row_axis = axis;
-    }
-  }
+  WholeAxes(std::span<const Index> shape, Index step);
 };
 
 /// Returns a mask of `count` bits, or of all if there are not so many. `count` is positive.
@@ -66,14 +57,23 @@ struct IndexRange {
 };
 
 /// All integers, combined by atomics, so the order of the threads and blocks does not matter.
-template <std::size_t Rank, std::signed_integral Count>
+/// The counters of each axis follow the object in memory, so that it takes only what the rank needs.
+template <std::signed_integral Count>
 struct MismatchLocations {
+  /// Along the row axis, each counter holds its difference from the one before, so a run changes only those at its
+  /// ends.
+  struct AxisCounters {
+    Count bins[axis_bins + 2]; ///< Unused where they would equal the residues.
+    Count residues[axis_bins];
+  };
+
   Index first[listed_mismatches];
   std::uint64_t map[map_rows];
   Count zero_actuals;
-  // Along the row axis, each counter holds its difference from the one before, so a run changes only those at its ends.
-  Count bins[Rank + 1][axis_bins + 2]; ///< Unused where they would equal the residues.
-  Count residues[Rank + 1][axis_bins];
+
+  [[nodiscard]] WEFT_INLINE AxisCounters& counters(std::uint32_t axis) {
+    return reinterpret_cast<AxisCounters*>(this + 1)[axis];
+  }
 
   /// Empties the list of the first, and keeps positions from `limit` on out of it.
   constexpr void list_below(Index limit) {
@@ -87,7 +87,7 @@ struct MismatchLocations {
 
   /// `wrong` has a bit for `position`, and for each step from there along the row axis and on into the next rows.
   /// `box` is the thread's own, because in shared memory a warp would fight over each new last row.
-  WEFT_INLINE void note(const WholeAxes<Rank>& whole, Index position, std::uint64_t wrong, IndexRange* box) {
+  WEFT_INLINE void note(const WholeAxes& whole, Index position, std::uint64_t wrong, IndexRange* box) {
     const WholeAxis& along = whole.axes[whole.row_axis];
     const auto stride = static_cast<Index>(along.stride.divisor());
 #pragma nounroll
@@ -105,14 +105,14 @@ struct MismatchLocations {
   }
 
   /// Adds a block's findings, of which each of its threads brings a part.
-  WEFT_INLINE void add_part(std::uint32_t thread, const MismatchLocations<Rank, std::int32_t>& block) {
+  WEFT_INLINE void add_part(std::uint32_t thread, std::uint32_t rank, MismatchLocations<std::int32_t>& block) {
     static_assert(axis_bins == detail::block_threads, "each thread adds one bin");
 #pragma nounroll
-    for (std::size_t axis = 0; axis < Rank; ++axis) {
-      if (block.bins[axis][thread] != 0)
-        atomic_add(bins[axis] + thread, block.bins[axis][thread]);
-      if (block.residues[axis][thread] != 0)
-        atomic_add(residues[axis] + thread, block.residues[axis][thread]);
+    for (std::uint32_t axis = 0; axis < rank; ++axis) {
+      if (block.counters(axis).bins[thread] != 0)
+        atomic_add(counters(axis).bins + thread, block.counters(axis).bins[thread]);
+      if (block.counters(axis).residues[thread] != 0)
+        atomic_add(counters(axis).residues + thread, block.counters(axis).residues[thread]);
     }
     if (thread < map_rows && block.map[thread] != 0)
       detail::atomic_or(map + thread, block.map[thread]);
@@ -122,13 +122,13 @@ struct MismatchLocations {
       atomic_add(&zero_actuals, block.zero_actuals);
   }
 
-  void report(const WholeAxes<Rank>& whole, ComparisonCore& core, AxisCounts* axes) const {
+  void report(const WholeAxes& whole, ComparisonCore& core, AxisCounts* axes) {
     core.zero_actuals = zero_actuals;
     __builtin_memcpy(core.map.data(), map, sizeof map);
-    for (std::size_t axis = 0; axis < Rank; ++axis) {
-      read_counts(whole.axes[axis].bin_shift > 0 ? bins[axis] : residues[axis], axis == whole.row_axis,
-                  axes[axis].bins);
-      read_counts(residues[axis], axis == whole.row_axis, axes[axis].residues);
+    for (std::uint32_t axis = 0; axis < whole.rank; ++axis) {
+      read_counts(whole.axes[axis].bin_shift > 0 ? counters(axis).bins : counters(axis).residues,
+                  axis == whole.row_axis, axes[axis].bins);
+      read_counts(counters(axis).residues, axis == whole.row_axis, axes[axis].residues);
     }
   }
 
@@ -159,12 +159,12 @@ private:
     return seen;
   }
 
-  WEFT_INLINE void note_row(const WholeAxes<Rank>& whole, const RowMismatches& row, IndexRange* box) {
+  WEFT_INLINE void note_row(const WholeAxes& whole, const RowMismatches& row, IndexRange* box) {
     // The cells of the map that the mismatches touch along the last two axes.
     std::uint64_t rows = 1;
     std::uint64_t columns = 1;
 #pragma nounroll
-    for (std::uint32_t axis = 0; axis < Rank; ++axis) {
+    for (std::uint32_t axis = 0; axis < whole.rank; ++axis) {
       const WholeAxis& along = whole.axes[axis];
       rows = columns;
       if (axis == whole.row_axis) {
@@ -186,15 +186,15 @@ private:
   /// Returns the bit of the index's cell.
   WEFT_INLINE std::uint64_t count_at(std::uint32_t axis, const WholeAxis& along, Index index, Count count) {
     if (along.bin_shift > 0)
-      atomic_add(bins[axis] + (index >> along.bin_shift), count);
-    atomic_add(residues[axis] + (index & (axis_bins - 1)), count);
+      atomic_add(counters(axis).bins + (index >> along.bin_shift), count);
+    atomic_add(counters(axis).residues + (index & (axis_bins - 1)), count);
     return std::uint64_t{1} << (index >> along.cell_shift);
   }
 
   /// Returns the bits of the cells that the runs touch.
   WEFT_INLINE std::uint64_t count_runs(std::uint32_t axis, const WholeAxis& along, const RowMismatches& row) {
     const auto add_to_bins = [&](Index index, Index here, Index after) WEFT_INLINED {
-      Count* const bin = bins[axis] + (index >> along.bin_shift);
+      Count* const bin = counters(axis).bins + (index >> along.bin_shift);
       atomic_add(bin, static_cast<Count>(here));
       atomic_add(bin + 1, static_cast<Count>(after));
     };
@@ -205,7 +205,7 @@ private:
       add_to_bins(row.first(), std::popcount(row.wrong), -std::popcount(row.wrong));
 
     const auto count_from = [&](Index index, Count sign) WEFT_INLINED {
-      atomic_add(residues[axis] + (index & (axis_bins - 1)), sign);
+      atomic_add(counters(axis).residues + (index & (axis_bins - 1)), sign);
       if (const Index skipped = index & (bin_length - 1); along.bin_shift > 0 && !in_one_bin)
         add_to_bins(index, sign * (bin_length - skipped), sign * skipped);
     };
@@ -219,7 +219,7 @@ private:
       count_from(begin, 1);
       count_from(end, -1);
       if ((begin ^ end) >= axis_bins)
-        atomic_add(residues[axis], 1); // it wraps around
+        atomic_add(counters(axis).residues, 1); // it wraps around
       cells |=
           (std::uint64_t{2} << ((end - 1) >> along.cell_shift)) - (std::uint64_t{1} << (begin >> along.cell_shift));
     }

@@ -7,7 +7,7 @@ import weft.algorithm;
 import weft.kernel;
 import :comparison;
 import :pair_reader;
-import :tolerance;
+import :verdict;
 
 namespace weft {
 
@@ -15,8 +15,7 @@ using detail::Block;
 using detail::block_threads;
 
 /// Each block leaves its sums for the host to add in order, so the result is the same on every run.
-template <class Reader>
-struct MeasureKernel {
+struct MeasurePlan {
   // The counters of each thread lie in shared memory, where a run-time index is free.
   enum Counter : std::uint8_t {
     actual_nans = ErrorStatistics::ulp_buckets,
@@ -43,10 +42,15 @@ struct MeasureKernel {
 
   static constexpr std::size_t shared_bytes = block_threads * std::max(sizeof(Sums), counters * sizeof(std::uint32_t));
 
-  static constexpr std::uint32_t resident_blocks = Reader::resident_blocks;
-  Reader reader;
+  PairReader reader;
   Squares* squares;      ///< One for each block.
   std::uint64_t* totals; ///< One for each counter, and then the bits of each record.
+};
+
+template <class Judge>
+struct MeasureKernel : MeasurePlan {
+  static constexpr std::uint32_t resident_blocks = Judge::resident_blocks;
+  Judge judge;
 
   WEFT_INLINE void operator()(const Block& block) const {
     auto* const counts = block.shared<std::uint32_t>();
@@ -125,8 +129,9 @@ struct MeasureKernel {
       own.squares.expected = detail::fused(verdict.size, verdict.size, own.squares.expected);
       raise(own.largest, verdict.error, verdict.size);
     };
-    reader.for_each(first, reader.map.packets,
-                    [&](Index, const Reader::Packets& packets) WEFT_INLINED { reader.judge_each(packets, note); });
+    reader.for_each(first, reader.map.packets, [&](Index, const PairPlace& place) WEFT_INLINED {
+      judge.judge_each(place, reader.map.x.strides, reader.rule, note);
+    });
     counts[mismatches * block_threads] = wrong;
     return own;
   }

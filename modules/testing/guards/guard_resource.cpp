@@ -5,15 +5,6 @@ import weft.prelude.standard;
 namespace weft {
 namespace {
 
-/// Returns the bytes of a red zone, which differ from tag to tag. They are a signalling NaN as `float` or `BFloat16`,
-/// NaN as `Half`, and about -1e306 as `double`.
-std::vector<std::uint8_t> zone_pattern(std::uint8_t tag, std::size_t bytes) {
-  std::vector<std::uint8_t> pattern(bytes, 0xff);
-  for (std::size_t at = 0; at < bytes; at += 2)
-    pattern[at] = 0x80 + tag;
-  return pattern;
-}
-
 /// Puts a red zone on each side of every block, and fills the block with a byte that makes any wider float NaN.
 class GuardResource {
 public:
@@ -89,11 +80,6 @@ private:
 };
 
 } // namespace
-
-std::uint8_t next_poison_tag() {
-  thread_local std::uint8_t tag = 0;
-  return tag = tag % 31 + 1;
-}
 
 ScopedGuards::ScopedGuards() {
   static auto* const resources = new std::deque<GuardResource>; // a guarded block may outlive the scope

@@ -51,6 +51,7 @@ private:
                     EmulationOptions options{.seed = number_from_environment("WEFT_EMULATION_SEED")};
                     if (const auto count = number_from_environment("WEFT_EMULATED_DEVICES"))
                       options.devices = checked_cast<int>(*count);
+                    options.gpu_kernels = number_from_environment("WEFT_EMULATED_GPU_KERNELS").value_or(0) != 0;
                     set(options);
                   }).status();
   }

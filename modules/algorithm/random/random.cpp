@@ -1,0 +1,119 @@
+// fill_random for weft's own element types: a kernel for each sampler, and a few more for the common floats.
+module;
+#include <weft/attributes.hpp>
+#include <weft/hip.hpp>
+module weft.algorithm;
+import weft.prelude.standard;
+import weft.kernel;
+
+namespace weft {
+namespace {
+
+using detail::DynamicView;
+
+/// The pairs that have a kernel of their own.
+template <class T, class D>
+concept CommonFill = (std::same_as<D, Uniform> || std::same_as<D, Normal>) &&
+                     (std::same_as<T, float> || std::same_as<T, Half> || std::same_as<T, BFloat16>);
+
+/// What a sampler's values are written as. Where only the bits matter, that is an unsigned integer.
+template <class T, class Sampler>
+using WrittenType = std::conditional_t<std::same_as<typename Sampler::Value, ElementBits> ||
+                                           (std::same_as<Sampler, IntegerSampler> && std::integral<T>),
+                                       detail::UnsignedOfSize<sizeof(T)>, T>;
+
+/// Whether the general kernel of a sampler ever writes a `T`.
+template <class T, class Sampler>
+concept WrittenBy = RealNumber<T> && std::same_as<T, WrittenType<T, Sampler>> &&
+                    (!std::floating_point<typename Sampler::Value> || std::same_as<Sampler, SamplerFor<T, Uniform>> ||
+                     std::same_as<Sampler, SamplerFor<T, Normal>>);
+
+/// Stores samples as any type.
+template <class Sampler>
+struct AnySampleWriter {
+  // Real values cost enough to draw that one block pays for the choice of the type.
+  static constexpr std::size_t width = (std::floating_point<typename Sampler::Value> ? 1 : 2) * Sampler::per_block;
+  static constexpr std::size_t parts = 1;
+  DataType type;
+
+  WEFT_INLINE void operator()(const Sampler::Value* samples, const detail::PacketPlace<2>& place, Index stride) const {
+    detail::visit_data_type(type, [&]<class T>(T) WEFT_INLINED {
+      if constexpr (WrittenBy<T, Sampler>)
+        SampleWriter<T, width>{}(samples, place, stride);
+    });
+  }
+};
+
+struct RandomFill {
+  const StreamRef* stream;
+  std::optional<detail::Loop> loop;
+  Seed seed;
+
+  template <class Sampler, class Writer>
+  void run(const Sampler& sampler, const Writer& writer) const {
+    const RandomFiller<Sampler, Writer> filler{sampler, writer, seed};
+    if (loop)
+      detail::with_executor(stream, [&](const auto& executor) { filler.launch(executor, *loop); });
+  }
+};
+
+/// Gives the two parts of each complex element an axis of their own, and a position each.
+void split_into_parts(DynamicView& view, DynamicView& positions) {
+  view.type = detail::real_type_of(view.type.value());
+  view.element_bytes /= 2;
+  positions.address *= 2;
+  for (DynamicView* const each : {&view, &positions}) {
+    for (Index& stride : each->strides)
+      stride = static_cast<Index>(static_cast<std::uint64_t>(stride) * 2); // that of an axis of length 1 may be any
+    each->shape.push_back(2);
+    each->strides.push_back(1);
+  }
+}
+
+} // namespace
+
+DynamicView random_positions(const DynamicView& view, const detail::DynamicShard& shard) {
+  DynamicView positions = detail::positions_in_whole("fill_random", view.shape, shard);
+  check(detail::element_count(shard.whole) <= Index{1} << 55, "fill_random: the shape {} has more than 2^55 elements",
+        shard.whole);
+  if (view.numel() > 0)
+    detail::check_writable("fill_random", view.shape, view.strides.data());
+  return positions;
+}
+
+std::optional<detail::Loop> random_loop(const DynamicView& view, const DynamicView& positions) {
+  if (view.numel() == 0)
+    return std::nullopt;
+  return detail::make_loop(view.shape, std::array{detail::operand_of(view), detail::operand_of(positions)});
+}
+
+template <Distribution D>
+void detail::fill_view_randomly(const StreamRef* stream, const DynamicView& view, const D& distribution, Seed seed,
+                                const DynamicShard& shard) {
+  DynamicView reals = view;
+  DynamicView positions = random_positions(view, shard);
+  if (is_complex(view.type.value()))
+    split_into_parts(reals, positions);
+  const DataType type = reals.type.value();
+  const RandomFill fill{stream, random_loop(reals, positions), seed};
+  visit_data_type(type, [&]<class T>(T) {
+    using Sampler = SamplerFor<T, D>;
+    if constexpr (CommonFill<T, D>)
+      fill.run(Sampler{distribution, type}, WriterFor<T, Sampler>{});
+    else if constexpr (RealNumber<T>)
+      fill.run(Sampler{distribution, type}, AnySampleWriter<Sampler>{data_type_of<WrittenType<T, Sampler>>});
+  });
+}
+
+template void detail::fill_view_randomly(const StreamRef*, const DynamicView&, const Uniform&, Seed,
+                                         const DynamicShard&);
+template void detail::fill_view_randomly(const StreamRef*, const DynamicView&, const Normal&, Seed,
+                                         const DynamicShard&);
+template void detail::fill_view_randomly(const StreamRef*, const DynamicView&, const UniformInteger&, Seed,
+                                         const DynamicShard&);
+template void detail::fill_view_randomly(const StreamRef*, const DynamicView&, const Bernoulli&, Seed,
+                                         const DynamicShard&);
+template void detail::fill_view_randomly(const StreamRef*, const DynamicView&, const EdgeValues&, Seed,
+                                         const DynamicShard&);
+
+} // namespace weft

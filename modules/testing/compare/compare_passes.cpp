@@ -1,0 +1,59 @@
+// The kernels of compare for weft's own element types: one general pair, and more for the common types.
+module;
+#include <weft/attributes.hpp>
+#include <weft/hip.hpp>
+module weft.testing;
+import weft.prelude.standard;
+import weft.kernel;
+import :any_judge;
+
+namespace weft {
+namespace {
+
+template <class A, class E, class Bound = Absent>
+bool have_types(const ComparedViews& views) {
+  bool bounds_match = !views.bounds;
+  if constexpr (!std::same_as<Bound, Absent>)
+    bounds_match = views.bounds && views.bounds->type == data_type_of<Bound>;
+  return views.actual.type == data_type_of<A> && views.expected.type == data_type_of<E> && bounds_match && !views.mask;
+}
+
+/// Takes a first pass of the types' own, if the views hold them. The second pass runs only after a mismatch.
+template <class A, class E, class Bound = Absent>
+void speed_up_measuring(const ComparedViews& views, ComparePasses& passes) {
+  if (!have_types<A, E, Bound>(views))
+    return;
+  passes.measure_width = TypedJudge<A, E, Bound>::width;
+  passes.measure = measure_with<EitherPlatform, TypedJudge<A, E, Bound>>;
+}
+
+/// A result type of most kernels, against itself and against a reference.
+template <class T>
+void speed_up_result_type(const ComparedViews& views, ComparePasses& passes) {
+  speed_up_measuring<T, T>(views, passes);
+  speed_up_measuring<T, double, double>(views, passes);
+  if (!have_types<T, T>(views))
+    return;
+  passes.locate_width = TypedJudge<T, T>::width;
+  passes.locate = locate_with<EitherPlatform, TypedJudge<T, T>>;
+}
+
+} // namespace
+
+ComparePasses library_passes(const ComparedViews& views) {
+  ComparePasses passes = passes_of<EitherPlatform, AnyJudge>();
+  speed_up_result_type<float>(views, passes);
+  speed_up_result_type<Half>(views, passes);
+  speed_up_result_type<BFloat16>(views, passes);
+  speed_up_measuring<Half, float>(views, passes);
+  speed_up_measuring<BFloat16, float>(views, passes);
+  speed_up_measuring<float, double>(views, passes);
+  speed_up_measuring<double, double>(views, passes);
+  speed_up_measuring<Float8E4M3, Float8E4M3>(views, passes);
+  speed_up_measuring<std::int8_t, std::int8_t>(views, passes);
+  speed_up_measuring<std::int32_t, std::int32_t>(views, passes);
+  speed_up_measuring<std::int64_t, std::int64_t>(views, passes);
+  return passes;
+}
+
+} // namespace weft

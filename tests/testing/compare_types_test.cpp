@@ -1,0 +1,153 @@
+// compare's one kernel for any two of weft's types, against the rules and against kernels made for the pair.
+#include "catch.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <complex>
+#include <cstdint>
+#include <vector>
+import tests.support;
+import weft;
+
+using weft::DataType;
+using weft::Extent;
+using weft::Half;
+using weft::Index;
+using weft::Layout;
+using weft::Tolerance;
+
+namespace {
+
+constexpr Index count = 1001;
+
+/// Random elements, and nearly the same values in another type.
+struct Pair {
+  std::vector<std::byte> expected;
+  std::vector<std::byte> actual;
+
+  Pair(tests::Random& random, DataType actual_type, DataType expected_type)
+      : expected{tests::random_elements(random, expected_type, count)},
+        actual{tests::random_elements(random, actual_type, count)} {
+    if (weft::detail::is_complex(expected_type) && !weft::detail::is_complex(actual_type))
+      return;
+    constexpr auto host = weft::detail::SpaceKind::host;
+    weft::detail::copy_view(nullptr, tests::row_of(expected.data(), host, expected_type, count / 2),
+                            tests::row_of(actual.data(), host, actual_type, count / 2));
+    for (Index at = 0; at < count / 4; ++at)
+      actual[at * weft::size_of(actual_type)] ^=
+          static_cast<std::byte>(random.between(0, actual_type == DataType::boolean ? 1 : 3));
+  }
+};
+
+template <class T>
+auto view_as(const std::vector<std::byte>& bytes) {
+  return weft::host_view(reinterpret_cast<const T*>(bytes.data()), Layout{Extent{count}});
+}
+
+/// The steps between two finite values, as the manual defines them.
+template <class A, class E>
+std::uint64_t ulps_between(A a, E e) {
+  if constexpr (weft::ComplexNumber<E> && !weft::ComplexNumber<A>)
+    return weft::ulp_distance(weft::convert<E>(a), e);
+  else if constexpr (weft::IntegerNumber<A> && weft::IntegerNumber<E>)
+    return weft::convert<std::uint64_t>(static_cast<double>(a > __int128_t{e} ? a - __int128_t{e} : __int128_t{e} - a));
+  else if constexpr (weft::IntegerNumber<A>)
+    return weft::convert<std::uint64_t>(std::ceil(std::abs(static_cast<double>(a - static_cast<long double>(e)))));
+  else
+    return weft::ulp_distance(a, weft::convert<A>(e));
+}
+
+template <class A, class E>
+void check_against_the_rules(tests::Random& random) {
+  const Pair pair{random, weft::data_type_of<A>, weft::data_type_of<E>};
+  const auto actual = view_as<A>(pair.actual);
+  const auto expected = view_as<E>(pair.expected);
+  constexpr std::size_t buckets = weft::ErrorStatistics::ulp_buckets;
+  std::array<Index, buckets> histogram{};
+  Index wrong = 0;
+  for (Index at = 0; at < count; ++at) {
+    const auto a = weft::convert<std::complex<double>>(actual[at]);
+    const auto e = weft::convert<std::complex<double>>(expected[at]);
+    if (!std::isfinite(a.real()) || !std::isfinite(a.imag()) || !std::isfinite(e.real()) || !std::isfinite(e.imag())) {
+      wrong += a == e ? 0 : 1;
+      continue;
+    }
+    const std::uint64_t ulps = ulps_between(actual[at], expected[at]);
+    ++histogram[std::min<std::size_t>(std::bit_width(ulps), buckets - 1)];
+    wrong += ulps > 2 ? 1 : 0;
+  }
+
+  CAPTURE(to_string(weft::data_type_of<A>), to_string(weft::data_type_of<E>));
+  const auto result = weft::compare(weft::current_stream(), actual, expected, Tolerance{.ulps = 2});
+  CHECK(result.mismatches() == wrong);
+  CHECK(result.statistics().ulp_histogram == histogram);
+}
+
+template <class A, class... E>
+void check_against_the_rules_with(tests::Random& random) {
+  (check_against_the_rules<A, E>(random), ...);
+}
+
+} // namespace
+
+TEST_CASE("compare counts steps and mismatches rightly in every type", "[testing]") {
+  tests::Random random{1};
+  for (const DataType type : tests::data_types())
+    weft::detail::visit_data_type(type, [&]<class T>(T) { check_against_the_rules_with<T, T, double>(random); });
+  check_against_the_rules_with<Half, float, weft::Float8E4M3, std::int64_t, std::complex<float>>(random);
+  check_against_the_rules_with<weft::BFloat16, float>(random);
+  check_against_the_rules_with<std::int64_t, std::uint64_t, std::int8_t, std::complex<double>>(random);
+}
+
+TEST_CASE("Bitwise sees every bit of every type", "[testing]") {
+  tests::Random random{2};
+  for (const DataType type : tests::data_types()) {
+    const std::size_t size = weft::size_of(type);
+    const auto expected = tests::random_elements(random, type, count);
+    auto actual = expected;
+    const std::size_t bits = type == DataType::boolean ? 1 : 8 * size;
+    for (std::size_t bit = 0; bit < bits; ++bit)
+      actual[7 * bit * size + bit / 8] ^= static_cast<std::byte>(1 << bit % 8);
+    Index mismatches = 0;
+    weft::detail::visit_data_type(type, [&]<class T>(T) {
+      mismatches =
+          weft::compare(weft::current_stream(), view_as<T>(actual), view_as<T>(expected), weft::Bitwise{}).mismatches();
+    });
+    CAPTURE(to_string(type));
+    CHECK(mismatches == static_cast<Index>(bits));
+  }
+}
+
+TEST_CASE("an element type of the user's own gets the report of its value's type", "[testing]") {
+  for (std::uint64_t seed = 0; seed < 20; ++seed) {
+    tests::Random random{seed};
+    const Pair pair{random, DataType::float16, DataType::float32};
+    const Pair options{random, DataType::boolean, DataType::uint8};
+    const auto report = [&](const auto& actual) {
+      const auto result = weft::compare(weft::current_stream(), actual, view_as<float>(pair.expected),
+                                        weft::Bounds{view_as<std::uint8_t>(options.expected)},
+                                        weft::Mask{view_as<bool>(options.actual)});
+      return result.report() + result.picture();
+    };
+    CAPTURE(seed);
+    REQUIRE(report(view_as<tests::Own<Half>>(pair.actual)) == report(view_as<Half>(pair.actual)));
+  }
+}
+
+TEST_CASE("a mismatch is located at the highest rank", "[testing]") {
+  Extent<22> shape;
+  std::ranges::fill(shape, 1);
+  shape[0] = shape[10] = shape[21] = 3;
+  Extent<22> wrong;
+  wrong[0] = wrong[21] = 2;
+  weft::Tensor<float, 22, weft::HostSpace> actual{shape};
+  weft::Tensor<float, 22> expected{shape};
+  weft::clear_tensor_buffer(actual);
+  weft::clear_tensor_buffer(expected);
+  actual[wrong] = 1;
+  const auto result = weft::compare(actual, expected);
+  CHECK(result.first_mismatch() == wrong);
+  CHECK(result.bounding_box().value().last == wrong);
+}
