@@ -85,7 +85,8 @@ void NpyReader::require(DataType type, std::size_t rank) const {
   const NpyInfo& found = info();
   on_file("load", state_->path, [&] {
     const bool fits_raw = found.untyped && size_of(type) == size_of(found.type) && type != DataType::boolean;
-    check(type == found.type || fits_raw, "it holds {}, not {}", to_string(found.type), to_string(type));
+    const bool wants_codes = found.type == DataType::float8_e5m2 && (type == DataType::uint8 || type == DataType::int8);
+    check(type == found.type || fits_raw || wants_codes, "it holds {}, not {}", to_string(found.type), to_string(type));
     check(rank == found.shape.size(), "it has the shape {}, which is not of rank {}", found.shape, rank);
   });
 }

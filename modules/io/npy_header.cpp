@@ -108,8 +108,12 @@ private:
     if (code.starts_with('O'))
       detail::fail(ErrorCode::file, "it is an array of Python objects, which only Python can read");
     info_.big_endian = description.starts_with('>');
-    // This is how NumPy saves the types of ml_dtypes.
-    info_.untyped = code == "V1" || code == "V2" || code == "f1";
+    // This is how NumPy saves the types of ml_dtypes: E5M2 as a float of one byte, and the others as raw bytes.
+    if (code == "f1") {
+      info_.type = DataType::float8_e5m2;
+      return;
+    }
+    info_.untyped = code == "V1" || code == "V2";
     if (info_.untyped)
       code[0] = 'u';
     const auto types = all_types();

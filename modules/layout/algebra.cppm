@@ -86,6 +86,37 @@ private:
   Index used_[max_leaves]{};
 };
 
+/// The shifts within one period at which copies of a layout fit between its own elements.
+struct Gaps {
+  Leaves fastest_first;
+  Index count = 1;
+  Index period = 1;
+  bool fit = true;  ///< Whether each stride clears the leaves of the smaller ones.
+  bool tile = true; ///< Whether the copies also leave no offset over.
+
+  [[nodiscard]] constexpr NestedLayout repeated(Index periods) const {
+    Leaves all = fastest_first;
+    all.push_back({.length = periods, .stride = period});
+    return NestedAccess::from(merged_from_fastest(all));
+  }
+};
+
+/// Leaves of stride 0 are ignored.
+constexpr Gaps gaps_in(const NestedLayout& layout) {
+  Gaps gaps;
+  for (const WeightedLeaf& leaf : by_stride(layout)) {
+    if (leaf.stride == 0)
+      continue;
+    if (leaf.stride < gaps.period)
+      return {.fastest_first = {}, .fit = false, .tile = false};
+    gaps.tile = gaps.tile && leaf.stride % gaps.period == 0;
+    gaps.fastest_first.push_back({.length = leaf.stride / gaps.period, .stride = gaps.period});
+    gaps.count *= leaf.stride / gaps.period;
+    gaps.period = checked_multiply(leaf.stride, leaf.length);
+  }
+  return gaps;
+}
+
 } // namespace weft
 
 export namespace weft {
@@ -124,17 +155,9 @@ export namespace weft {
 [[nodiscard]] constexpr NestedLayout complement(const NestedLayout& layout, Index size) {
   check(size >= 0, "complement: the size {} is negative", size);
   check(layout.numel() > 0, "complement: {} is empty", layout);
-  Leaves gaps;
-  Index covered = 1;
-  for (const WeightedLeaf& leaf : by_stride(layout)) {
-    if (leaf.stride == 0)
-      continue;
-    check(leaf.stride > 0 && leaf.stride % covered == 0, "complement: copies of {} cannot tile a range", layout);
-    gaps.push_back({.length = leaf.stride / covered, .stride = covered});
-    covered = checked_multiply(leaf.stride, leaf.length);
-  }
-  gaps.push_back({.length = ceil_div(size, covered), .stride = covered});
-  return NestedAccess::from(merged_from_fastest(gaps));
+  const Gaps gaps = gaps_in(layout);
+  check(gaps.tile, "complement: copies of {} cannot tile a range", layout);
+  return gaps.repeated(ceil_div(size, gaps.period));
 }
 
 /// `layout(result(i)) == i`, for as long a run of offsets from 0 as whole leaves cover.
@@ -218,8 +241,12 @@ private:
 }
 
 /// Returns `(which copy, where in it)`: copies of `block`, placed in the order and with the gaps of `grid`.
+/// Padding in the block that is too small for another copy stays unused.
 [[nodiscard]] constexpr NestedLayout logical_product(const NestedLayout& block, const NestedLayout& grid) {
-  const NestedLayout places = complement(block, checked_multiply(block.numel(), grid.element_space_size()));
+  check(block.numel() > 0, "product: the block {} is empty", block);
+  const Gaps gaps = gaps_in(block);
+  check(gaps.fit, "product: copies of {} cannot tile a range, since its strides interleave or run backward", block);
+  const NestedLayout places = gaps.repeated(ceil_div(grid.element_space_size(), gaps.count));
   return nest(compose(places, grid), block);
 }
 

@@ -42,6 +42,7 @@ public:
 
   [[nodiscard]] constexpr const Extent<Rank>& shape() const { return shape_; }
   [[nodiscard]] constexpr Index size() const { return size_; }
+  [[nodiscard]] constexpr Index numel() const { return size_; }
 
   /// Returns the index at `position`, which must be in `[0, size())`.
   [[nodiscard]] constexpr Extent<Rank> operator()(Index position) const {

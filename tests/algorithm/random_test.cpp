@@ -181,3 +181,17 @@ TEST_CASE("integers have no bias, and Bernoulli and edge values come at their ra
   for (const int kind : {FP_ZERO, FP_SUBNORMAL, FP_INFINITE})
     CHECK(std::abs(in_class(kind) - 2000) < 200);
 }
+
+TEST_CASE("a uniform range of integers is drawn whole, or refused", "[algorithm]") {
+  const auto with_top_bit = [](const weft::Uniform& range) {
+    return std::ranges::count_if(draw<std::uint64_t>(range, 10'000),
+                                 [](std::uint64_t value) { return value >> 63 != 0; });
+  };
+  CHECK(std::abs(with_top_bit({0, 0x1p64}) - 5000) < 250);
+  CHECK(std::abs(with_top_bit({0x1p62, 0x1p63 + 0x1p62}) - 5000) < 250);
+  CHECK(with_top_bit({0x1p63, 0x1p64}) == 10'000);
+  CHECK_REFUSED("does not hold every integer", draw<std::uint64_t>(weft::Uniform{0, 0x1p65}));
+  CHECK_REFUSED("does not hold every integer", draw<std::int64_t>(weft::Uniform{0, 0x1p64}));
+  CHECK_REFUSED("does not hold every integer", draw<std::int64_t>(weft::Uniform{-0x1p64, 0}));
+  CHECK_REFUSED("is empty", draw<std::int64_t>(weft::Uniform{NAN, 5}));
+}

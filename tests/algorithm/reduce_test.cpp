@@ -203,3 +203,19 @@ TEST_CASE("a user's operation, counts and norms", "[algorithm]") {
   CHECK(weft::norm(on_device<double>({0x3p900, -0x4p900})) == 0x5p900);
   CHECK(weft::norm(on_device<double>({0x3p-900, 0x4p-900})) == 0x5p-900);
 }
+
+TEMPLATE_TEST_CASE("a sum over no elements is zero, and reads nothing", "[algorithm]", DeviceSpace, HostSpace) {
+  for (std::uint64_t seed = 0; seed < 200; ++seed) {
+    tests::Random random{seed};
+    const Layout whole = random.layout(seed == 0 ? Extent{2, 3, 33, 1} : random.shape<4>(3000));
+    const auto order = seed == 0 ? Extent{0, 3, 1, 2} : random.permutation<4>();
+    const Layout empty = weft::slice(whole, order[seed == 0 ? 2 : random.between(0, 3)], 0, 0);
+    tests::Storage<int, TestType> ones{std::vector(tests::storage_for(whole), 1)};
+    CAPTURE(seed, empty, order);
+    const std::vector<Index> zeros(empty.shape()[order[0]] * empty.shape()[order[1]]);
+    for (const auto& view : {ones.view(empty), weft::TensorView<int, 4, TestType>{nullptr, Layout{empty.shape()}}}) {
+      REQUIRE(tests::to_vector(weft::sum(view, Extent{order[2], order[3]})) == zeros);
+      REQUIRE(weft::sum(view) == 0);
+    }
+  }
+}

@@ -83,6 +83,15 @@ TEST_CASE("a .npy header may be of any version, spacing, key order and byte orde
   CHECK_REFUSED("not of rank 2", weft::load_npy<int, 2>(folder.file));
 }
 
+TEST_CASE("a .npy file of one-byte floats holds E5M2", "[io]") {
+  const Folder folder;
+  folder.write(1, "{'descr': '<f1', 'fortran_order': False, 'shape': (3,)}", "\x3c\x40\x42");
+  CHECK(weft::inspect_npy(folder.file).type == weft::DataType::float8_e5m2);
+  CHECK(weft::to_string(weft::load_npy<weft::Float8E5M2, 1>(folder.file)) == "[1. 2. 3.]");
+  CHECK(weft::load_npy<std::uint8_t, 1>(folder.file)[0] == 0x3c);
+  CHECK_REFUSED("it holds float8_e5m2, not float8_e4m3fn", weft::load_npy<weft::Float8E4M3, 1>(folder.file));
+}
+
 TEST_CASE("a bad .npy file is refused with its cause", "[io]") {
   const Folder folder;
   const auto with = [&](const char* type, const char* shape) {

@@ -200,3 +200,5 @@ TEST_CASE("coalesce and the questions agree with brute force", "[layout]") {
   STATIC_CHECK(!weft::overlaps(weft::slice(large, 1, 0, {}, 2), weft::slice(large, 1, 1, {}, 2)));
   STATIC_CHECK(!weft::overlaps(weft::slice(large, 1, 0, 1000), weft::slice(large, 1, 1000, {})));
 }
+
+static_assert(weft::NdIter{Extent{2, 3}}.numel() == 6, "as a Layout of that shape has");

@@ -140,11 +140,19 @@ TEST_CASE("a division covers its layout once, starting with the tile", "[layout]
 TEST_CASE("a product places a copy of the block at each place of the grid", "[layout]") {
   check_law("logical_product", 1500, weft::logical_product,
             [](const NestedLayout& all, const NestedLayout& a, const NestedLayout& b) {
-              const NestedLayout places = weft::complement(a, a.numel() * b.element_space_size());
-              return all.shape<2>() == Extent{b.numel(), a.numel()} && holds_below(all.numel(), [&](Index at) {
-                       return all(at) == places(b(at / a.numel())) + a(at % a.numel());
+              // Copies share no offset, and where they can tile a range, they do.
+              const auto distinct = [](const NestedLayout& layout) {
+                const auto offsets = offsets_of(layout);
+                return std::set(offsets.begin(), offsets.end()).size();
+              };
+              const auto places = weft::try_call(weft::complement, a, a.numel() * b.element_space_size());
+              return all.shape<2>() == Extent{b.numel(), a.numel()} && distinct(all) == distinct(a) * distinct(b) &&
+                     holds_below(all.numel(), [&](Index at) {
+                       const Index copy = at / a.numel();
+                       return all(at) == (places ? places.value()(b(copy)) : all(copy * a.numel())) + a(at % a.numel());
                      });
             });
+  CHECK(to_string(weft::logical_product({{6, 4}, {6, 1}}, {3, 1})) == "(3,(6,4)):(36,(6,1))");
   check_law("blocked_product and raked_product", 1500, weft::blocked_product,
             [](const NestedLayout& blocked, const NestedLayout& a, const NestedLayout& b) {
               const NestedLayout logical = weft::logical_product(a, b);

@@ -68,17 +68,29 @@ ValueRange values_within(const Uniform& range, DataType type) {
   return values;
 }
 
+IntegerSampler::IntegerSampler(std::int64_t least, std::uint64_t values)
+    : min{least}, count{values}, rejected_below{count == 0 ? 0 : (0 - count) % count} {}
+
 IntegerSampler::IntegerSampler(const UniformInteger& range, DataType type)
-    : min{range.min}, count{static_cast<std::uint64_t>(range.max) - static_cast<std::uint64_t>(range.min) + 1},
-      rejected_below{count == 0 ? 0 : (0 - count) % count} {
+    : IntegerSampler{range.min, static_cast<std::uint64_t>(range.max) - static_cast<std::uint64_t>(range.min) + 1} {
   check(range.min <= range.max && holds_exactly(type, range),
         "fill_random: the element type does not hold every integer from {} to {}", range.min, range.max);
 }
 
-IntegerSampler::IntegerSampler(const Uniform& range, DataType type)
-    : IntegerSampler{UniformInteger{convert<Index>(__builtin_ceil(range.low)),
-                                    checked_add(convert<Index>(__builtin_ceil(range.high)), -1)},
-                     type} {}
+IntegerSampler::IntegerSampler(const Uniform& range, DataType type) : IntegerSampler{0, 0} {
+  const double first = __builtin_ceil(range.low);
+  const double end = __builtin_ceil(range.high);
+  const bool is_unsigned = type == DataType::uint64;
+  check(first < end && first >= (is_unsigned ? 0 : -0x1p63) && end <= (is_unsigned ? 0x1p64 : 0x1p63),
+        "fill_random: [{}, {}) is empty, or the element type does not hold every integer in it", range.low, range.high);
+  if (end <= 0x1p63) {
+    // An end of 2^63 saturates, and so leaves the last integer out. Stored seeds depend on that.
+    *this = {UniformInteger{convert<Index>(first), convert<Index>(end) - 1}, type};
+    return;
+  }
+  const auto least = convert<std::uint64_t>(first);
+  *this = {static_cast<std::int64_t>(least), (end < 0x1p64 ? convert<std::uint64_t>(end) : 0) - least};
+}
 
 BernoulliSampler::BernoulliSampler(const Bernoulli& bernoulli, DataType type)
     : threshold{probability_threshold("probability", bernoulli.probability)} {

@@ -145,6 +145,7 @@ struct IntegerSampler {
   std::uint64_t count; // 0 stands for 2^64
   std::uint64_t rejected_below;
 
+  IntegerSampler(std::int64_t least, std::uint64_t values);
   IntegerSampler(const UniformInteger& range, DataType type);
   IntegerSampler(const Uniform& range, DataType type);
 

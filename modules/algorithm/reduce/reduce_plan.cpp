@@ -122,6 +122,9 @@ ReducePlan plan_reduction(const ReduceRequest& request) {
     count *= reduced.shape[axis];
   }
 
+  if (count == 0)
+    reduced = {}; // a loop needs elements, and no axis is to be read
+
   const detail::Loop outputs = kept.loop(request.input, request.output);
   const detail::Loop inputs = reduced.loop({.element_bytes = request.input.element_bytes}, {});
   ReducePlan plan;
