@@ -25,11 +25,11 @@ auto default_executor() {
   }
 }
 
-/// For an operation that can cross the bus: it runs on the `Cpu` only if the host can reach both sides.
-template <MemorySpace First, MemorySpace Second>
+/// For an operation that can cross the bus: it runs on the `Cpu` only if the host can reach every side.
+template <MemorySpace... Spaces>
 auto executor_between() {
-  if constexpr (AccessibleFrom<First, Cpu> && AccessibleFrom<Second, Cpu>)
-    return default_executor<First, Second>();
+  if constexpr ((AccessibleFrom<Spaces, Cpu> && ...))
+    return default_executor<Spaces...>();
   else
     return current_stream();
 }

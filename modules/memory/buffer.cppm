@@ -48,6 +48,7 @@ public:
       // The host is not ordered with any stream, so what it may touch must be free of pending work now.
       constexpr bool in_stream_order = !AccessibleFrom<InSpace, Cpu>;
       const StreamRef stream = current_stream();
+      detail::check_not_capturing(stream, "allocate"); // a graph would go on using the block after it is freed
       data_ = static_cast<T*>(
           detail::allocate_from(resource, {bytes, alignment, in_stream_order ? &stream : nullptr, where}));
       uses_ = {stream, in_stream_order};

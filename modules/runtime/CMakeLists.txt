@@ -13,12 +13,12 @@ _weft_add_module(runtime
     device/access.cppm device/device.cppm device/spaces.cppm
     launch/atomic.cppm launch/block.cppm launch/launch.cppm
     memory/array.cppm memory/copy.cppm memory/raw_memory.cppm memory/span.cppm memory/staging_ring.cppm
-    stream/stream.cppm stream/stream_point.cppm stream/stream_state.cppm
+    stream/stream.cppm stream/stream_checks.cppm stream/stream_point.cppm stream/stream_state.cppm
   SOURCES
     cpu/task_queue.cpp cpu/vectors.cpp cpu/workers.cpp
     device/device.cpp
     launch/launch.cpp
     memory/copy.cpp memory/raw_memory.cpp
-    stream/callback.cpp stream/stream.cpp stream/stream_point.cpp
+    stream/callback.cpp stream/stream.cpp stream/stream_errors.cpp stream/stream_point.cpp
     ${backend}
   IMPORTS core)

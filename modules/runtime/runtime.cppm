@@ -12,6 +12,7 @@ export import :raw_memory;
 export import :spaces;
 export import :span;
 export import :stream;
+export import :stream_checks;
 export import :stream_point;
 export import :task_queue;
 export import :vectors;

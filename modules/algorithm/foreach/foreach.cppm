@@ -11,6 +11,7 @@ namespace weft {
 template <std::size_t Rank, class Function>
 struct ForeachKernel {
   static constexpr std::size_t width = 2;
+  static constexpr std::uint32_t resident_blocks = detail::resident_blocks_of<Function>;
   IndexWalk<Rank, 0, width> walk;
   Function function;
 

@@ -37,7 +37,10 @@ public:
     } else {
       erase_from_treap(&roots_[bin], id);
     }
-    if (roots_[bin] == no_block && (used_bins_[bin / 64] &= ~(std::uint64_t{1} << bin % 64)) == 0)
+    if (roots_[bin] != no_block)
+      return;
+    used_bins_[bin / 64] &= ~(std::uint64_t{1} << bin % 64);
+    if (used_bins_[bin / 64] == 0)
       used_groups_ &= ~(std::uint64_t{1} << bin / 64);
   }
 

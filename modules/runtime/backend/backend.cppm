@@ -60,6 +60,15 @@ void set_emulation_options(const EmulationOptions& options);
 /// Describes an error code of the runtime, and clears its last-error state.
 Status describe_error(int code, std::string_view operation);
 
+/// Returns, and clears, this thread's last error, unless it is of a kind that programs expect and recover from.
+Status take_pending_error(std::string_view operation);
+
+/// Waits for every stream of the current device.
+void synchronize_device();
+
+/// Returns whether work queued on the stream would go into a graph, or would spoil the capture of one.
+bool is_capturing(NativeStream stream);
+
 NativeStream create_stream(int priority);
 void destroy_stream(NativeStream stream) noexcept;
 int stream_priority(NativeStream stream);

@@ -1,4 +1,5 @@
 module;
+#include <pthread.h>
 #include <sched.h>
 module weft.runtime;
 import weft.prelude.standard;
@@ -28,6 +29,9 @@ struct Job {
   }
 };
 
+/// Set in a child that was forked after the workers had started. It has none of them, so it works alone.
+std::atomic<bool> is_forked = false;
+
 class Workers {
 public:
   /// Never destroyed, so that work can still run while static objects are.
@@ -51,6 +55,7 @@ public:
 
 private:
   Workers() {
+    pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
     for (int started = 1; started < cpu_thread_count(); ++started)
       std::thread{[this] { help(); }}.detach();
   }
@@ -89,7 +94,7 @@ int cpu_thread_count() noexcept {
 
 void run_tasks(Index count, void (*run)(const void*, Index), const void* context) {
   Job job{.count = count, .run = run, .context = context};
-  if (count > 1)
+  if (count > 1 && !is_forked)
     Workers::instance().run(job);
   else
     job.work();

@@ -36,11 +36,11 @@ void check_grid(detail::Grid grid) {
 namespace detail {
 
 void launch_erased(const StreamRef& stream, const ErasedKernel& kernel, Grid grid) {
-  const StreamState& state = StreamAccess::open(stream, "launch");
+  const StreamUse state{stream, "launch"};
   check_grid(grid);
   if (grid.blocks == 0)
     return;
-  const OnDevice on_device{state.device};
+  const OnDevice on_device{state->device};
   backend::launch(stream, kernel, grid);
 }
 

@@ -38,10 +38,6 @@ void check_reachable(const StreamRef& stream, const void* pointer);
 /// Throws if one of the words is an address that a kernel on `stream` must not follow.
 void check_captured_words(const StreamRef& stream, const void* words, std::size_t count);
 
-} // namespace weft::detail
-
-namespace weft {
-
 /// A kernel may ask for so few registers that this many blocks fit on a multiprocessor. 0 leaves it to the compiler.
 template <class Kernel>
 inline constexpr std::uint32_t resident_blocks_of = 0;
@@ -49,9 +45,14 @@ template <class Kernel>
   requires requires { Kernel::resident_blocks; }
 inline constexpr std::uint32_t resident_blocks_of<Kernel> = Kernel::resident_blocks;
 
+} // namespace weft::detail
+
+namespace weft {
+
 #ifdef WEFT_COMPILES_KERNELS
 template <class Kernel>
-__attribute__((global, flatten, launch_bounds(detail::block_threads, resident_blocks_of<Kernel>))) void gpu_entry(
+__attribute__((global, flatten, launch_bounds(detail::block_threads, detail::resident_blocks_of<Kernel>))) void
+gpu_entry(
 #ifdef WEFT_PLATFORM_NVIDIA
     __attribute__((grid_constant)) // lets the kernel index its plan where it lies, instead of copying it
 #endif

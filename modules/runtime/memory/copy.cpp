@@ -19,6 +19,23 @@ void note_if_host_visible(const StreamRef& stream, const void* address, SpaceKin
     detail::note_host_copy(stream, address);
 }
 
+/// Returns when the copy, and all earlier work of the stream, has finished.
+void copy_ordinary_memory(const StreamRef& stream, NativeStream handle, const detail::ByteCopy& copy) {
+  if (copy.source_space != SpaceKind::device && copy.destination_space != SpaceKind::device) {
+    stream.synchronize();
+    return detail::copy_bytes(Cpu{}, copy.source, copy.destination, copy.bytes);
+  }
+  if (copy.bytes >= StagingRing::smallest_copy) {
+    stream.synchronize(); // so that no CPU worker is kept waiting for earlier work
+    if (StagingRing::try_copy(stream, copy))
+      return backend::synchronize(handle);
+  }
+  if (copy.destination_space == SpaceKind::host)
+    return backend::download(handle, copy.source, copy.destination, copy.bytes);
+  backend::copy(handle, copy.source, copy.destination, copy.bytes);
+  backend::synchronize(handle);
+}
+
 } // namespace
 
 namespace detail {
@@ -37,52 +54,39 @@ void fill_bytes(Cpu, void* destination, std::size_t bytes, std::uint8_t value) {
 }
 
 void copy_bytes(const StreamRef& stream, const ByteCopy& copy) {
-  StreamState& state = StreamAccess::open(stream, "copy");
   const auto from = reinterpret_cast<std::uintptr_t>(copy.source);
   const auto to = reinterpret_cast<std::uintptr_t>(copy.destination);
   check(std::max(from, to) - std::min(from, to) >= copy.bytes, "copy: the {} bytes at {} and at {} overlap", copy.bytes,
         copy.source, copy.destination);
-  if (copy.bytes == 0)
-    return;
-
-  const OnDevice on_device{state.device};
-  if (copy.source_space != SpaceKind::host && copy.destination_space != SpaceKind::host) {
-    backend::copy(state.handle, copy.source, copy.destination, copy.bytes);
-    note_if_host_visible(stream, copy.source, copy.source_space);
-    note_if_host_visible(stream, copy.destination, copy.destination_space);
-    return;
+  std::uint64_t epoch = 0;
+  {
+    const StreamUse state{stream, "copy"};
+    if (copy.bytes == 0)
+      return;
+    const OnDevice on_device{state->device};
+    if (copy.source_space != SpaceKind::host && copy.destination_space != SpaceKind::host) {
+      backend::copy(state->handle, copy.source, copy.destination, copy.bytes);
+      note_if_host_visible(stream, copy.source, copy.source_space);
+      note_if_host_visible(stream, copy.destination, copy.destination_space);
+      return;
+    }
+    state.refuse_capture();
+    epoch = state->advance();
+    copy_ordinary_memory(stream, state->handle, copy);
   }
-
-  if (copy.source_space != SpaceKind::device && copy.destination_space != SpaceKind::device) {
-    stream.synchronize();
-    copy_bytes(Cpu{}, copy.source, copy.destination, copy.bytes);
-    return;
-  }
-  const bool large = copy.bytes >= StagingRing::smallest_copy;
-  if (large)
-    stream.synchronize(); // so that no CPU worker is kept waiting for earlier work
-  if (large && StagingRing::try_copy(stream, copy))
-    return stream.synchronize();
-  const std::uint64_t epoch = state.advance();
-  if (copy.destination_space == SpaceKind::host) {
-    backend::download(state.handle, copy.source, copy.destination, copy.bytes);
-  } else {
-    backend::copy(state.handle, copy.source, copy.destination, copy.bytes);
-    backend::synchronize(state.handle);
-  }
-  state.end_wait(epoch);
+  StreamAccess::state(stream)->end_wait(epoch);
 }
 
 void fill_bytes(const StreamRef& stream, void* destination, SpaceKind space, std::size_t bytes, std::uint8_t value) {
-  const StreamState& state = StreamAccess::open(stream, "fill_bytes");
+  const StreamUse state{stream, "fill_bytes"};
   if (bytes == 0)
     return;
   check_reachable(stream, destination);
-  const OnDevice on_device{state.device};
+  const OnDevice on_device{state->device};
   // Some runtimes keep the size of a memset in 32 bits.
   constexpr std::size_t piece = std::size_t{1} << 31;
   for (std::size_t begin = 0; begin < bytes; begin += piece)
-    backend::fill(state.handle, static_cast<std::byte*>(destination) + begin, std::min(piece, bytes - begin), value);
+    backend::fill(state->handle, static_cast<std::byte*>(destination) + begin, std::min(piece, bytes - begin), value);
   note_if_host_visible(stream, destination, space);
 }
 

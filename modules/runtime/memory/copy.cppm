@@ -4,6 +4,7 @@ import weft.core;
 import :spaces;
 import :span;
 import :stream;
+import :stream_checks;
 
 export namespace weft::detail {
 
@@ -68,6 +69,8 @@ export namespace weft {
 template <WritableMemory Destination, SameElementsAs<Destination> Source>
 void copy(const Source& source, Destination&& destination) {
   const StreamRef stream = current_stream();
+  if constexpr (PinnedOrOnDevice<Source> && PinnedOrOnDevice<Destination>)
+    detail::check_not_capturing(stream, "copy");
   queue_copy(stream, source, destination);
   if constexpr (PinnedOrOnDevice<Source> && PinnedOrOnDevice<Destination>)
     stream.synchronize();
@@ -94,6 +97,7 @@ template <WritableMemory Destination>
   requires PinnedOrOnDevice<Destination>
 void fill_bytes(Destination&& destination, std::uint8_t value) {
   const StreamRef stream = current_stream();
+  detail::check_not_capturing(stream, "fill_bytes");
   fill_bytes_async(stream, destination, value);
   stream.synchronize();
 }

@@ -26,6 +26,8 @@ struct alignas(64) {
   std::atomic<Callback*> latest = nullptr; // the runtime's thread writes it, so it has a cache line to itself
 } retired;
 
+thread_local int keepers = 0;
+
 } // namespace
 
 void* Callback::operator new(std::size_t bytes, std::align_val_t alignment) {
@@ -42,10 +44,8 @@ void Callback::operator delete(void* pointer, std::size_t bytes, std::align_val_
 
 void run_callback(Callback* callback, Status status) noexcept {
   StreamState& state = *callback->state;
-  if (status.ok() && state.has_error) {
-    const std::scoped_lock lock{state.error_mutex};
-    status = state.error;
-  }
+  if (status.ok())
+    status = state.first_error();
   try {
     const InsideCallback inside;
     callback->run(status);
@@ -58,8 +58,11 @@ void run_callback(Callback* callback, Status status) noexcept {
   }
 }
 
+detail::KeepCallbacks::KeepCallbacks() noexcept { ++keepers; }
+detail::KeepCallbacks::~KeepCallbacks() { --keepers; }
+
 void destroy_retired_callbacks() {
-  if (retired.latest.load(std::memory_order_relaxed) == nullptr)
+  if (retired.latest.load(std::memory_order_relaxed) == nullptr || keepers > 0)
     return;
   for (Callback* callback = retired.latest.exchange(nullptr); callback != nullptr;) {
     Callback* const next = callback->next_retired;

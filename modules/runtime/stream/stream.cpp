@@ -8,12 +8,6 @@ namespace {
 
 thread_local const ScopedStream* innermost_scope = nullptr;
 
-Status take_reported_error(StreamState& state) {
-  const std::scoped_lock lock{state.error_mutex};
-  state.has_error = false;
-  return std::exchange(state.error, {});
-}
-
 StreamRef open_stream(const StreamOptions& options) {
   check_outside_callback("Stream");
   const int device = current_device();
@@ -24,46 +18,84 @@ void close_stream(const StreamRef& stream) noexcept {
   StreamState* const state = StreamAccess::state(stream).get();
   if (state == nullptr)
     return;
-  if (StreamAccess::state(stream).use_count() > 1) {
-    // Memory may still be freed behind this stream's work, so a last fence stands in for the handle.
-    const std::scoped_lock lock{state->mutex};
-    constexpr auto forever = std::numeric_limits<std::uint64_t>::max();
-    if (try_call([&] { state->record_fence(); }))
-      state->fence_epoch = forever;
-    else
-      state->mark_finished(forever); // a stream that cannot record has stopped
-    state->open = false;
-  }
-  if (state->owns_handle)
-    backend::destroy_stream(state->handle);
+  state->open = false;
+  state->drop_user(StreamAccess::state(stream).use_count() > 1);
+  // The owner of a borrowed handle may destroy it next.
+  if (!state->owns_handle)
+    state->released.wait(false);
   if (!InsideCallback::active())
     destroy_retired_callbacks();
+}
+
+StreamState& open_state(const StreamRef& stream, const char* operation) {
+  check_outside_callback(operation);
+  check(detail::is_open(stream), "{}: the stream has been destroyed or moved from", operation);
+  return *StreamAccess::state(stream);
 }
 
 } // namespace
 
 StreamState::~StreamState() {
+  // A `Stream` that was moved into a `StreamRef` has left the handle to its last reference.
+  if (owns_handle && !releasing)
+    backend::destroy_stream(handle);
   if (fence != nullptr)
     backend::destroy_event(fence);
 }
 
-void StreamState::report(Status failure) {
-  const std::scoped_lock lock{error_mutex};
-  if (!has_error.exchange(true))
-    error = std::move(failure);
+void StreamState::drop_user(bool is_referred_to) noexcept {
+  if (users.fetch_sub(1) > 1 || releasing.exchange(true))
+    return;
+  if (is_referred_to) {
+    // Memory may still be freed behind this stream's work, so a last fence stands in for the handle.
+    const std::scoped_lock lock{mutex};
+    constexpr auto forever = std::numeric_limits<std::uint64_t>::max();
+    if (try_call([&] { record_fence(); }))
+      fence_epoch = forever;
+    else
+      mark_finished(forever); // a stream that cannot record has stopped
+  }
+  if (owns_handle)
+    backend::destroy_stream(handle);
+  released = true;
+  released.notify_all();
 }
 
 void StreamState::end_wait(std::uint64_t begun) {
   mark_finished(begun);
   destroy_retired_callbacks();
-  if (has_error) [[unlikely]]
-    take_reported_error(*this).throw_if_failed();
+  take_error().throw_if_failed();
 }
 
-StreamState& StreamAccess::open(const StreamRef& stream, const char* operation) {
-  check_outside_callback(operation);
-  check(detail::is_open(stream), "{}: the stream has been destroyed or moved from", operation);
-  return *stream.state_;
+// A null handle is the default stream, which is never destroyed, so the threads that share it need not count.
+StreamUse::StreamUse(const StreamRef& stream, const char* operation)
+    : operation_{operation}, state_{open_state(stream, operation)} {
+  if (state_.handle == nullptr)
+    return;
+  ++state_.users;
+  if (!state_.open) [[unlikely]] {
+    state_.drop_user(true);
+    open_state(stream, operation);
+  }
+}
+
+StreamUse::~StreamUse() {
+  if (state_.handle != nullptr)
+    state_.drop_user(true);
+}
+
+void StreamUse::refuse_capture() const {
+  check(!backend::is_capturing(state_.handle),
+        "{}: the stream is being captured into a graph, which cannot hold a call that waits or allocates memory",
+        operation_);
+}
+
+void detail::check_not_capturing(const StreamRef& stream, const char* operation) {
+  if constexpr (!Gpu::is_emulated) {
+    const StreamUse state{stream, operation};
+    const OnDevice on_device{state->device};
+    state.refuse_capture();
+  }
 }
 
 Event::Event(const EventOptions& options) : device_{current_device()}, timing_{options.timing} {
@@ -110,49 +142,56 @@ std::chrono::duration<double, std::milli> elapsed_time(const Event& start, const
 }
 
 void StreamRef::synchronize() const {
-  StreamState& state = StreamAccess::open(*this, "synchronize");
-  const OnDevice on_device{state.device};
-  const std::uint64_t epoch = state.advance();
-  backend::synchronize(state.handle);
-  state.end_wait(epoch);
+  std::uint64_t epoch = 0;
+  {
+    const StreamUse state{*this, "synchronize"};
+    const OnDevice on_device{state->device};
+    state.refuse_capture();
+    epoch = state->advance();
+    backend::synchronize(state->handle);
+  }
+  state_->end_wait(epoch);
 }
 
 bool StreamRef::is_done() const {
-  const StreamState& state = StreamAccess::open(*this, "is_done");
-  const OnDevice on_device{state.device};
-  return backend::is_done(state.handle);
+  const StreamUse state{*this, "is_done"};
+  const OnDevice on_device{state->device};
+  state.refuse_capture();
+  return backend::is_done(state->handle);
 }
 
 Status StreamRef::take_error() const {
-  StreamState& state = StreamAccess::open(*this, "take_error");
+  detail::check_not_capturing(*this, "take_error");
+  StreamState& state = open_state(*this, "take_error");
   if (const auto queried = try_call([&] { return is_done(); }); !queried)
     state.report(queried.status());
-  return take_reported_error(state);
+  return state.take_error();
 }
 
 void StreamRef::record(Event& event) const {
-  const StreamState& state = StreamAccess::open(*this, "record");
-  check(event.device() == state.device, "record: the event is on device {} and the stream on device {}", event.device(),
-        state.device);
-  const OnDevice on_device{state.device};
-  backend::record(state.handle, event.native_handle());
+  const StreamUse state{*this, "record"};
+  check(event.device() == state->device, "record: the event is on device {} and the stream on device {}",
+        event.device(), state->device);
+  const OnDevice on_device{state->device};
+  backend::record(state->handle, event.native_handle());
   StreamAccess::recorded(event) = true;
 }
 
 void StreamRef::wait(const Event& event) const {
-  const StreamState& state = StreamAccess::open(*this, "wait");
-  const OnDevice on_device{state.device};
-  backend::wait(state.handle, event.native_handle());
+  const StreamUse state{*this, "wait"};
+  const OnDevice on_device{state->device};
+  backend::wait(state->handle, event.native_handle());
 }
 
 void StreamRef::enqueue(std::unique_ptr<Callback> callback) const {
-  const StreamState& state = StreamAccess::open(*this, "add_callback");
   // The list is written by another core, so it is emptied in batches.
-  if (thread_local unsigned queued = 0; ++queued % 64 == 0)
+  if (thread_local unsigned queued = 0; ++queued % 64 == 0 && !InsideCallback::active())
     destroy_retired_callbacks();
-  const OnDevice on_device{state.device};
+  const StreamUse state{*this, "add_callback"};
+  const OnDevice on_device{state->device};
+  state.refuse_capture();
   callback->state = state_;
-  backend::add_callback(state.handle, callback.get());
+  backend::add_callback(state->handle, callback.get());
   static_cast<void>(callback.release()); // NOLINT(bugprone-unused-return-value): the stream has it now
 }
 
@@ -162,12 +201,12 @@ int StreamRef::device() const {
 }
 
 int StreamRef::priority() const {
-  const StreamState& state = StreamAccess::open(*this, "priority");
-  const OnDevice on_device{state.device};
-  return backend::stream_priority(state.handle);
+  const StreamUse state{*this, "priority"};
+  const OnDevice on_device{state->device};
+  return backend::stream_priority(state->handle);
 }
 
-NativeStream StreamRef::native_handle() const { return StreamAccess::open(*this, "native_handle").handle; }
+NativeStream StreamRef::native_handle() const { return open_state(*this, "native_handle").handle; }
 
 Stream::Stream(const StreamOptions& options) : StreamRef{open_stream(options)} {}
 
@@ -185,8 +224,12 @@ Stream Stream::borrow(NativeStream handle, int device) {
 }
 
 ScopedStream::ScopedStream(StreamRef stream)
-    : stream_{std::move(stream)}, device_{StreamAccess::open(stream_, "ScopedStream").device},
+    : stream_{std::move(stream)}, device_{open_state(stream_, "ScopedStream").device},
       outer_{std::exchange(innermost_scope, this)} {}
+
+ScopedStream::ScopedStream(Stream&& stream) : ScopedStream{StreamRef{std::as_const(stream)}} {
+  owned_.emplace(std::move(stream));
+}
 
 ScopedStream::~ScopedStream() { innermost_scope = outer_; }
 

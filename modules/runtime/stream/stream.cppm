@@ -145,12 +145,16 @@ private:
 class ScopedStream {
 public:
   [[nodiscard]] explicit ScopedStream(StreamRef stream);
+
+  /// Owns the stream, and destroys it with the scope.
+  [[nodiscard]] explicit ScopedStream(Stream&& stream);
   ScopedStream(const ScopedStream&) = delete;
   ScopedStream& operator=(const ScopedStream&) = delete;
   ~ScopedStream();
 
 private:
   friend StreamAccess;
+  std::optional<Stream> owned_;
   StreamRef stream_;
   ScopedDevice device_;
   const ScopedStream* outer_;

@@ -75,6 +75,7 @@ void StreamState::mark_finished(std::uint64_t up_to) noexcept {
 
 void StreamState::record_fence() {
   const OnDevice on_device{device};
+  check(!backend::is_capturing(handle), "cannot wait for a stream that is being captured into a graph");
   if (fence == nullptr)
     fence = backend::create_event(false);
   const std::uint64_t covered = advance();
@@ -103,6 +104,8 @@ bool StreamPoint::is_done() const {
     return true;
 
   const OnDevice on_device{state.device};
+  if (backend::is_capturing(state.handle))
+    return false;
   if (const std::uint64_t epoch = state.advance(); backend::is_done(state.handle)) {
     state.mark_finished(epoch);
     return true;
@@ -128,14 +131,21 @@ void StreamPoint::synchronize() const {
 void StreamPoint::precede(const StreamRef& waiter) const {
   if (waiter == stream_ || is_known_done())
     return;
-  const StreamState& waiting = StreamAccess::open(waiter, "wait");
+  const StreamUse waiting{waiter, "wait"};
+  const OnDevice on_device{waiting->device};
   StreamState& state = state_of(stream_);
+  // A graph cannot wait for work outside it, so the host does. If the capture takes in the default stream, the waiter
+  // is ordered behind that stream anyway.
+  if (backend::is_capturing(waiting->handle)) {
+    if (state.handle != nullptr || !backend::is_capturing(state.handle))
+      synchronize();
+    return;
+  }
   const std::scoped_lock lock{state.mutex};
   if (is_known_done())
     return;
   fence_covering(state, epoch_);
-  const OnDevice on_device{waiting.device};
-  backend::wait(waiting.handle, state.fence);
+  backend::wait(waiting->handle, state.fence);
 }
 
 void StreamPoint::wait_quietly() const noexcept {

@@ -2,6 +2,7 @@ module weft.runtime:stream_state;
 import weft.prelude.standard;
 import weft.core;
 import :stream;
+import :stream_checks;
 
 namespace weft {
 
@@ -14,6 +15,12 @@ struct StreamState {
 
   /// Keeps `failure` unless an earlier one has not been taken yet.
   void report(Status failure);
+  [[nodiscard]] Status first_error() const;
+  Status take_error();
+
+  /// Gives up one count of `users`. The last lets the handle go, behind a fence if anybody may still ask about its
+  /// work.
+  void drop_user(bool is_referred_to) noexcept;
 
   /// Starts a new epoch and returns it. Once all work queued by now is seen to finish, pass it to `mark_finished`.
   std::uint64_t advance() noexcept { return ++epoch; }
@@ -29,6 +36,9 @@ struct StreamState {
   const int device;
   const bool owns_handle;
   std::atomic<bool> open = true;
+  std::atomic<int> users = 1; ///< The calls that are using the handle, and the `Stream` while it lives.
+  std::atomic<bool> releasing = false;
+  std::atomic<bool> released = false;
 
   std::atomic<std::uint64_t> epoch = 1;
   std::atomic<std::uint64_t> finished = 1; ///< Points of a lower epoch are done.
@@ -38,12 +48,33 @@ struct StreamState {
   NativeEvent fence = nullptr;
   std::uint64_t fence_epoch = 0; ///< Points of a lower epoch are done when the fence is.
 
-  std::mutex error_mutex;
-  std::atomic<bool> has_error = false;
-  Status error;
+  std::atomic<std::uint64_t> error_number = 0; ///< In the list of errors that nobody has taken, or 0.
 };
 
-/// Destroys the callbacks that have run.
+/// Keeps a stream's handle alive for one call, though another thread may destroy the `Stream` meanwhile.
+class StreamUse {
+public:
+  /// Throws unless the stream can take work.
+  StreamUse(const StreamRef& stream, const char* operation);
+  StreamUse(const StreamUse&) = delete;
+  StreamUse& operator=(const StreamUse&) = delete;
+  ~StreamUse();
+
+  inline StreamState* operator->() const { return &state_; }
+
+  /// For a call that a graph cannot hold.
+  void refuse_capture() const;
+
+private:
+  detail::KeepCallbacks no_destructors_; // one of them might destroy this very stream
+  const char* operation_;
+  StreamState& state_;
+};
+
+/// Lists an error that no stream will throw, for `finish_all_work`.
+void report_stray_error(Status failure);
+
+/// Destroys the callbacks that have run, unless this thread holds a `KeepCallbacks`.
 void destroy_retired_callbacks();
 
 struct StreamAccess {
@@ -53,9 +84,6 @@ struct StreamAccess {
   static bool can_time(const Event& event) noexcept { return event.recorded_ && event.timing_; }
   static const StreamRef& stream(const ScopedStream& scope) noexcept { return scope.stream_; }
   static const ScopedStream* outer(const ScopedStream& scope) noexcept { return scope.outer_; }
-
-  /// Returns the state of a stream that can take work, or throws.
-  static StreamState& open(const StreamRef& stream, const char* operation);
 };
 
 } // namespace weft

@@ -1,6 +1,7 @@
 // The emulation's streams, events and kernels. Each stream is a thread that works through a queue.
 module;
 #include <cstring>
+#include <pthread.h>
 module weft.runtime;
 import weft.prelude.standard;
 import :backend;
@@ -12,6 +13,19 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 thread_local bool running_kernel = false;
+
+/// Set in a child that was forked after a stream's thread had started. It has none of those threads.
+std::atomic<bool> is_forked = false;
+
+void check_not_forked() {
+  if (is_forked) [[unlikely]]
+    detail::fail(ErrorCode::runtime,
+                 "a forked child cannot use the GPU, which its parent has used; start a new program in it");
+}
+
+void watch_for_fork() {
+  [[maybe_unused]] static const int result = pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+}
 
 /// Long delays are for a stream that was idle, so that others overtake it; short ones shuffle busy streams.
 std::chrono::microseconds draw_delay(std::uint64_t seed, bool is_idle) {
@@ -32,6 +46,7 @@ class Queue : public detail::TaskQueue, public std::enable_shared_from_this<Queu
 public:
   /// Returns the number of tasks queued so far, this one included.
   std::uint64_t submit(std::function<void()> task) {
+    watch_for_fork();
     std::call_once(started_, [&] { std::thread{[self = shared_from_this()] { self->serve(); }}.detach(); });
     const std::optional<std::uint64_t> seed = backend::emulation_options().seed;
     if (!seed)
@@ -71,7 +86,7 @@ public:
         queue->wait_for(queue->queued());
   }
 
-  [[nodiscard]] Queue& default_queue() const { return *default_queue_; }
+  [[nodiscard]] std::shared_ptr<Queue> default_queue() const { return default_queue_; }
 
 private:
   std::mutex mutex_;
@@ -108,84 +123,144 @@ struct QueuedKernel {
   }
 };
 
-} // namespace
-
-struct EmulatedStream {
+struct LiveStream {
   std::shared_ptr<Queue> queue;
   int priority;
 };
 
-struct EmulatedEvent {
-  Record latest() {
-    const std::scoped_lock lock{mutex};
-    return record;
+/// The objects behind the handles of one kind. A handle is a number that is never used again, so a stale one is caught.
+template <class Handle, class Object>
+class Handles {
+public:
+  static Handles& instance() {
+    static auto* const handles = new Handles; // outlives every static owner
+    return *handles;
   }
 
-  std::mutex mutex;
-  Record record;
+  Handle add(Object object) {
+    check_not_forked();
+    const std::scoped_lock lock{mutex_};
+    ++last_;
+    return objects_.emplace(reinterpret_cast<Handle>(last_), std::move(object)).first->first;
+  }
+
+  Object get(Handle handle) {
+    check_not_forked();
+    const std::scoped_lock lock{mutex_};
+    return find(handle);
+  }
+
+  void set(Handle handle, Object object) {
+    const std::scoped_lock lock{mutex_};
+    find(handle) = std::move(object);
+  }
+
+  void remove(Handle handle) {
+    const std::scoped_lock lock{mutex_};
+    objects_.erase(handle);
+  }
+
+private:
+  /// A real GPU would crash, so the error is also listed, in case a destructor swallows it.
+  Object& find(Handle handle) {
+    const auto found = objects_.find(handle);
+    if (found != objects_.end())
+      return found->second;
+    constexpr const char* text = "the handle of a stream or an event was used after it had been destroyed";
+    report_stray_error({ErrorCode::runtime, text});
+    detail::fail(ErrorCode::runtime, text);
+  }
+
+  std::mutex mutex_;
+  std::unordered_map<Handle, Object> objects_;
+  std::uintptr_t last_ = 0;
 };
 
-bool inside_emulated_kernel() noexcept { return running_kernel; }
+auto& streams() { return Handles<NativeStream, LiveStream>::instance(); }
+auto& events() { return Handles<NativeEvent, Record>::instance(); }
 
-namespace backend {
-namespace {
-
-Queue& queue_of(NativeStream stream) {
-  return stream != nullptr ? *stream->queue : DeviceQueues::of(current_device()).default_queue();
+std::shared_ptr<Queue> queue_of(NativeStream stream) {
+  check_not_forked();
+  return stream != nullptr ? streams().get(stream).queue : DeviceQueues::of(current_device()).default_queue();
 }
 
 } // namespace
 
-void enqueue(NativeStream stream, std::function<void()> task) { queue_of(stream).submit(std::move(task)); }
+bool inside_emulated_kernel() noexcept { return running_kernel; }
 
-void drain(int device) { DeviceQueues::of(device).drain(); }
+namespace backend {
+
+void enqueue(NativeStream stream, std::function<void()> task) { queue_of(stream)->submit(std::move(task)); }
+
+void drain(int device) {
+  if (!is_forked)
+    DeviceQueues::of(device).drain();
+}
+
+void synchronize_device() { drain(current_device()); }
+
+Status take_pending_error(std::string_view /*operation*/) { return {}; }
+
+bool is_capturing(NativeStream /*stream*/) { return false; }
 
 NativeStream create_stream(int priority) {
-  return new EmulatedStream{DeviceQueues::of(current_device()).add(), std::clamp(priority, -1, 0)};
+  check_not_forked();
+  return streams().add({DeviceQueues::of(current_device()).add(), std::clamp(priority, -1, 0)});
 }
 
 void destroy_stream(NativeStream stream) noexcept {
-  stream->queue->close();
-  delete stream;
+  static_cast<void>(try_call([&] {
+    queue_of(stream)->close();
+    streams().remove(stream);
+  }));
 }
 
-int stream_priority(NativeStream stream) { return stream != nullptr ? stream->priority : 0; }
+int stream_priority(NativeStream stream) { return stream != nullptr ? streams().get(stream).priority : 0; }
 
-bool is_done(NativeStream stream) { return queue_of(stream).has_finished(queue_of(stream).queued()); }
+bool is_done(NativeStream stream) {
+  const auto queue = queue_of(stream);
+  return queue->has_finished(queue->queued());
+}
 
-void synchronize(NativeStream stream) { queue_of(stream).wait_for(queue_of(stream).queued()); }
+void synchronize(NativeStream stream) {
+  const auto queue = queue_of(stream);
+  queue->wait_for(queue->queued());
+}
 
 void wait(NativeStream stream, NativeEvent event) {
-  if (const Record record = event->latest(); !record.is_done())
-    enqueue(stream, [record] { record.wait(); });
+  const auto queue = queue_of(stream);
+  if (const Record record = events().get(event); !record.is_done())
+    queue->submit([record] { record.wait(); });
 }
 
 void add_callback(NativeStream stream, Callback* callback) {
   enqueue(stream, [callback] { run_callback(callback, {}); });
 }
 
-NativeEvent create_event(bool) { return new EmulatedEvent; }
+NativeEvent create_event(bool) { return events().add({}); }
 
-void destroy_event(NativeEvent event) noexcept { delete event; }
+void destroy_event(NativeEvent event) noexcept {
+  if (!is_forked)
+    events().remove(event);
+}
 
 void record(NativeStream stream, NativeEvent event) {
   Record record{.queue = nullptr, .time = std::make_shared<Clock::time_point>(Clock::now())};
   // On an idle stream the time is now, not whenever its thread next wakes.
   if (!is_done(stream)) {
-    record.queue = queue_of(stream).shared_from_this();
+    record.queue = queue_of(stream);
     record.count = record.queue->submit([time = record.time] { *time = Clock::now(); });
   }
-  const std::scoped_lock lock{event->mutex};
-  event->record = std::move(record);
+  events().set(event, std::move(record));
 }
 
-bool is_done(NativeEvent event) { return event->latest().is_done(); }
+bool is_done(NativeEvent event) { return events().get(event).is_done(); }
 
-void synchronize(NativeEvent event) { event->latest().wait(); }
+void synchronize(NativeEvent event) { events().get(event).wait(); }
 
 std::optional<double> elapsed_milliseconds(NativeEvent start, NativeEvent stop) {
-  const Record first = start->latest();
-  const Record second = stop->latest();
+  const Record first = events().get(start);
+  const Record second = events().get(stop);
   if (!first.is_done() || !second.is_done())
     return std::nullopt;
   return std::chrono::duration<double, std::milli>{*second.time - *first.time}.count();

@@ -1,5 +1,8 @@
 // The backend for a real GPU. It uses only calls that HIP 5.2 exports.
 module;
+// The pools rely on one default stream for all threads, whatever the project defines.
+#undef CUDA_API_PER_THREAD_DEFAULT_STREAM
+#undef HIP_API_PER_THREAD_DEFAULT_STREAM
 #include <weft/hip.hpp>
 
 #include <cstdlib>
@@ -61,6 +64,23 @@ void release(const Call& call) noexcept {
   if (!exiting && call() != hipSuccess)
     static_cast<void>(hipGetLastError());
 }
+
+/// While any thread captures a graph, the runtime takes an allocation or a wait for a mistake and spoils the capture.
+/// The callers have made sure that theirs has no part in one.
+class BesideCapture {
+public:
+  BesideCapture() noexcept { exchange(); }
+  BesideCapture(const BesideCapture&) = delete;
+  BesideCapture& operator=(const BesideCapture&) = delete;
+  ~BesideCapture() { exchange(); }
+
+private:
+  void exchange() noexcept {
+    release([&] { return hipThreadExchangeStreamCaptureMode(&mode_); });
+  }
+
+  hipStreamCaptureMode mode_ = hipStreamCaptureModeRelaxed;
+};
 
 bool is_kernel_fault(hipError_t error) {
 #ifdef WEFT_PLATFORM_NVIDIA
@@ -136,6 +156,26 @@ EmulationOptions emulation_options() { return {}; }
 
 void set_emulation_options(const EmulationOptions&) {}
 
+Status take_pending_error(std::string_view operation) {
+  const hipError_t error = exiting ? hipSuccess : hipGetLastError();
+  const bool is_expected =
+      error == hipErrorNotReady || error == hipErrorOutOfMemory || error == hipErrorPeerAccessAlreadyEnabled;
+  return is_expected ? Status{} : status_of(error, operation);
+}
+
+void synchronize_device() { run("synchronize", hipDeviceSynchronize); }
+
+bool is_capturing(NativeStream stream) {
+  hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
+  if (exiting.load(std::memory_order_relaxed))
+    return false;
+  // Any other failure is left for the call that follows to name.
+  const hipError_t result = hipStreamIsCapturing(stream, &status);
+  if (result != hipSuccess)
+    static_cast<void>(hipGetLastError());
+  return result == hipErrorStreamCaptureImplicit || status != hipStreamCaptureStatusNone;
+}
+
 NativeStream create_stream(int priority) {
   hipStream_t stream = nullptr;
   run("Stream", [&] { return hipStreamCreateWithPriority(&stream, hipStreamNonBlocking, priority); });
@@ -153,10 +193,12 @@ int stream_priority(NativeStream stream) {
 }
 
 bool is_done(NativeStream stream) {
+  const BesideCapture relaxed;
   return run("is_done", [&] { return hipStreamQuery(stream); }, hipErrorNotReady);
 }
 
 void synchronize(NativeStream stream) {
+  const BesideCapture relaxed;
   run("synchronize", [&] { return hipStreamSynchronize(stream); });
 }
 
@@ -187,10 +229,12 @@ void record(NativeStream stream, NativeEvent event) {
 }
 
 bool is_done(NativeEvent event) {
+  const BesideCapture relaxed;
   return run("is_done", [&] { return hipEventQuery(event); }, hipErrorNotReady);
 }
 
 void synchronize(NativeEvent event) {
+  const BesideCapture relaxed;
   run("synchronize", [&] { return hipEventSynchronize(event); });
 }
 
@@ -202,6 +246,7 @@ std::optional<double> elapsed_milliseconds(NativeEvent start, NativeEvent stop) 
 }
 
 void* allocate(detail::SpaceKind space, std::size_t bytes) {
+  const BesideCapture relaxed;
   void* pointer = nullptr;
   const auto call = [&] {
     if (space == detail::SpaceKind::device)
@@ -217,6 +262,7 @@ void* allocate(detail::SpaceKind space, std::size_t bytes) {
 }
 
 void deallocate(detail::SpaceKind space, void* pointer) noexcept {
+  const BesideCapture relaxed;
   release([&] { return space == detail::SpaceKind::pinned ? hipHostFree(pointer) : hipFree(pointer); });
 }
 
