@@ -26,6 +26,10 @@ function(_weft_add_module name)
     set_property(SOURCE ${module_INTERFACES} ${module_SOURCES} ${module_KERNELS}
                  APPEND PROPERTY COMPILE_OPTIONS -w $<$<CONFIG:,Debug>:-O2>)
   endif()
+  # weft must see NaN, and round as written, whatever the project's flags are.
+  # -fno-fast-math would also change -fmath-errno, on which a module and its importer must agree.
+  set_property(SOURCE ${module_INTERFACES} ${module_SOURCES} ${module_KERNELS}
+               APPEND PROPERTY COMPILE_OPTIONS -fno-finite-math-only -fno-unsafe-math-optimizations -Wno-nan-infinity-disabled)
   weft_enable_kernels(weft_${name})
 endfunction()
 

@@ -4,6 +4,9 @@ import weft.io;
 import weft.kernel;
 import :compare_passes;
 import :comparison;
+import :error_model;
+import :finite_math;
+import :operands;
 import :reference;
 import :tolerance;
 import :typed_judge;
@@ -31,10 +34,12 @@ concept CoreOption = std::same_as<T, Absent> || (detail::CoreNumber<T> && RealNu
 /// Only an element type of the user's own makes kernels in the user's source.
 template <class On, class A, class E, class Bound, class MaskElement>
 ComparePasses passes_for([[maybe_unused]] const ComparedViews& views) {
-  if constexpr (detail::CoreNumber<A> && detail::CoreNumber<E> && CoreOption<Bound> && CoreOption<MaskElement>)
+  if constexpr (detail::CoreNumber<A> && detail::CoreNumber<E> && CoreOption<Bound> && CoreOption<MaskElement>) {
     return library_passes(views);
-  else
+  } else {
+    check_keeps_non_finite<A, E, Bound, MaskElement>("compare, on an element type of your own,");
     return passes_of<On, TypedJudge<A, E, Bound, MaskElement>>();
+  }
 }
 
 /// Declares a tensor that a comparison reads. A stream reads a host tensor through a copy, which needs no declaring.
@@ -44,17 +49,35 @@ void prepare_to_compare([[maybe_unused]] const On& executor, [[maybe_unused]] co
     detail::prepare(executor, tensor);
 }
 
-/// Added to `Bounds`.
-struct Slack {
-  Tolerance tolerance;
+/// What a `Reference` brings beside its `Bounds`.
+struct ReferenceExtras {
+  Tolerance rounding; ///< To the actual tensor's type.
+  std::optional<DynamicPrecisions> precisions;
 };
 
 template <class T>
 concept Criterion = std::same_as<T, Tolerance> || std::same_as<T, Bitwise> || is_option<Bounds, T>;
 
-/// At most one of `Tolerance`, `Bitwise` and `Bounds`; a `Mask`; a `Shard`.
 template <class T, std::size_t Rank>
-concept CompareOption = Criterion<T> || is_option<Mask, T> || std::same_as<T, Shard<Rank>> || std::same_as<T, Slack>;
+concept CompareOption =
+    Criterion<T> || is_option<Mask, T> || std::same_as<T, Shard<Rank>> || std::same_as<T, ReferenceExtras>;
+
+constexpr void widen_by(Tolerance& tolerance, const Tolerance& more) {
+  check(more.absolute >= 0 && more.relative >= 0, "compare: the tolerances {} and {} must not be negative or NaN",
+        more.absolute, more.relative);
+  tolerance = {tolerance.absolute + more.absolute, tolerance.relative + more.relative,
+               std::max(tolerance.ulps, more.ulps), tolerance.matching_nans || more.matching_nans};
+}
+
+template <class A, class E>
+inline constexpr Tolerance looser_default{std::max(default_tolerance<A>.absolute, default_tolerance<E>.absolute),
+                                          std::max(default_tolerance<A>.relative, default_tolerance<E>.relative)};
+
+/// The space of an option's tensor, if it has one.
+template <class Option, class Otherwise>
+struct OptionSpace : std::type_identity<Otherwise> {};
+template <template <class> class Option, TensorLike X, class Otherwise>
+struct OptionSpace<Option<X>, Otherwise> : std::type_identity<detail::SpaceOf<X>> {};
 
 } // namespace weft
 
@@ -70,16 +93,19 @@ Comparison<detail::tensor_rank<const Actual>> compare(const On& executor, const 
   using A = detail::ElementOf<const Actual>;
   using E = detail::ElementOf<const Expected>;
   static_assert(rank == detail::tensor_rank<const Expected>, "compare takes two tensors of one rank");
-  static_assert((0 + ... + Criterion<Options>) <= 1, "compare takes only one of Tolerance, Bitwise and Bounds");
+  constexpr int criteria = (0 + ... + Criterion<Options>);
+  static_assert(criteria <= 1 ||
+                    (criteria == 2 && (std::same_as<Options, Tolerance> || ...) && (is_option<Bounds, Options> || ...)),
+                "compare takes Bitwise alone, or at most one Tolerance and one Bounds or Reference");
   static_assert(std::same_as<A, E> || !(std::same_as<Options, Bitwise> || ...),
                 "only tensors of one type can have the same bits");
   static_assert(rank <= max_compared_rank, "compare takes ranks up to 22");
 
   Shard<rank> shard{actual.view().shape()};
-  CompareRequest request{
-      {detail::dynamic_view(actual.view()), detail::dynamic_view(expected.view())},
-      {default_tolerance<A>.relative >= default_tolerance<E>.relative ? default_tolerance<A> : default_tolerance<E>},
-      detail::dynamic_shard(shard)};
+  CompareRequest request{{detail::dynamic_view(actual.view()), detail::dynamic_view(expected.view())},
+                         {criteria == 0 ? looser_default<A, E> : Tolerance{}},
+                         detail::dynamic_shard(shard),
+                         data_type_of<detail::ValueOf<A>>};
   prepare_to_compare(executor, actual);
   prepare_to_compare(executor, expected);
   [[maybe_unused]] const auto take_first = [&](std::optional<detail::DynamicView>& view, const auto& tensor) {
@@ -89,14 +115,15 @@ Comparison<detail::tensor_rank<const Actual>> compare(const On& executor, const 
   };
   [[maybe_unused]] const auto apply = [&]<class Option>([[maybe_unused]] const Option& option) {
     if constexpr (std::same_as<Option, Tolerance>) {
-      request.rule.tolerance = option;
+      widen_by(request.rule.tolerance, option);
     } else if constexpr (is_option<Bounds, Option>) {
-      request.rule.tolerance = {.matching_nans = option.matching_nans};
+      request.rule.tolerance.matching_nans |= option.matching_nans;
       take_first(request.views.bounds, option.tensor);
     } else if constexpr (is_option<Mask, Option>) {
       take_first(request.views.mask, option.tensor);
-    } else if constexpr (std::same_as<Option, Slack>) {
-      request.rule.tolerance = option.tolerance;
+    } else if constexpr (std::same_as<Option, ReferenceExtras>) {
+      widen_by(request.rule.tolerance, option.rounding);
+      request.precisions = option.precisions;
     } else if constexpr (std::same_as<Option, Bitwise>) {
       request.rule.by_bits = true;
     } else {
@@ -115,21 +142,32 @@ Comparison<detail::tensor_rank<const Actual>> compare(const On& executor, const 
   return result;
 }
 
-/// Holds each element to the reference's own bound.
+/// Holds each element to the reference's own bound, and to a `Tolerance` on top of it if one is given.
 template <detail::NumberTensor Actual, std::size_t Rank, class Space>
 Comparison<Rank> compare(const Executor auto& executor, const Actual& actual, const Reference<Rank, Space>& reference,
                          const auto&... options) {
-  Slack slack;
-  if constexpr (FloatNumber<detail::ElementOf<const Actual>>)
-    slack.tolerance = further_rounding(data_type_of<detail::ElementOf<const Actual>>, reference.output);
-  return compare(executor, actual, reference.values, Bounds{reference.bounds}, slack, options...);
+  using Value = detail::ValueOf<detail::ElementOf<const Actual>>;
+  ReferenceExtras extras;
+  if constexpr (FloatNumber<Value>)
+    extras.rounding = further_rounding(data_type_of<Value>, reference.output);
+  // Its user may have put other bounds in.
+  if (const auto& other = reference.other_precisions;
+      other && other->gains.layout() == reference.bounds.layout() && other->gains.shape() == actual.view().shape()) {
+    prepare_to_compare(executor, other->gains);
+    prepare_to_compare(executor, other->float_errors);
+    extras.precisions = {detail::dynamic_view(other->gains.view()), detail::dynamic_view(other->float_errors.view()),
+                         other->model};
+  }
+  return compare(executor, actual, reference.values, Bounds{reference.bounds}, extras, options...);
 }
 
-/// Runs on the `Cpu` if the host can reach both and one is a host tensor, and else on the current stream.
-template <detail::NumberTensor Actual, class Expected>
-auto compare(const Actual& actual, const Expected& expected, const auto&... options) {
-  return compare(detail::executor_between<detail::SpaceOf<const Actual>, typename Expected::Space>(), actual, expected,
-                 options...);
+/// Runs on the `Cpu` if the host can reach all the tensors and one is a host tensor, and else on the current stream.
+template <detail::NumberTensor Actual, class Expected, class... Options>
+auto compare(const Actual& actual, const Expected& expected, const Options&... options) {
+  using Space = detail::SpaceOf<const Actual>;
+  return compare(
+      detail::executor_between<Space, typename Expected::Space, typename OptionSpace<Options, Space>::type...>(),
+      actual, expected, options...);
 }
 
 } // namespace weft

@@ -4,6 +4,7 @@ import weft.prelude.standard;
 import weft.algorithm;
 import weft.kernel;
 import :comparison;
+import :error_model;
 import :locate_errors;
 import :measure_errors;
 import :pair_reader;
@@ -57,11 +58,20 @@ ComparePasses passes_of() {
 /// Returns the library's own, for views that each have a `DataType`.
 ComparePasses library_passes(const ComparedViews& views);
 
+/// `OtherPrecisions` of any rank.
+struct DynamicPrecisions {
+  detail::DynamicView gains;
+  detail::DynamicView float_errors;
+  ErrorModel model;
+};
+
 /// A call of `compare`, free of rank and type.
 struct CompareRequest {
   ComparedViews views;
   Rule rule;
   detail::DynamicShard shard;
+  DataType value_type;                              ///< That of the actual elements, or what their type stands for.
+  std::optional<DynamicPrecisions> precisions = {}; ///< Of a reference, whose bounds and these are packed alike.
 };
 
 /// Runs a comparison and waits for it. `axes` has an entry for each axis.

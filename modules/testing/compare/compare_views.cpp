@@ -2,6 +2,7 @@
 module weft.testing;
 import weft.prelude.standard;
 import weft.kernel;
+import :derived_bounds;
 
 namespace weft {
 namespace {
@@ -36,18 +37,58 @@ private:
   DynamicTensor readable_;
 };
 
+/// Returns the largest magnitude that rounds to at most `steps` from zero in a type.
+double within_steps_of_zero(DataType type, std::uint64_t steps) {
+  auto largest = static_cast<double>(steps);
+  detail::visit_data_type(detail::real_type_of(type), [&]<class T>(T) {
+    if constexpr (FloatNumber<T>) {
+      const std::uint64_t zero = detail::ordinal(T{});
+      const std::uint64_t last = zero + std::min(steps, detail::ordinal(std::numeric_limits<T>::max()) - zero - 1);
+      largest = steps == 0 ? 0
+                           : convert<double>(detail::from_ordinal<T>(last)) / 2 +
+                                 convert<double>(detail::from_ordinal<T>(last + 1)) / 2;
+    }
+  });
+  return largest;
+}
+
+bool has_own_precision(OwnPrecision own, DataType actual) {
+  return own == OwnPrecision::integers ? detail::is_integer(actual)
+                                       : own == OwnPrecision::doubles && actual == DataType::float64;
+}
+
 class Comparer {
 public:
   Comparer(const StreamRef* stream, const CompareRequest& request, const ComparePasses& passes)
-      : stream_{stream}, request_{request}, passes_{passes},
+      : stream_{stream}, request_{request}, passes_{passes}, rule_{request.rule},
         views_{readable(request.views.actual), readable(request.views.expected)} {
     if (request.views.bounds)
       views_.bounds = readable(*request.views.bounds);
     if (request.views.mask)
       views_.mask = readable(*request.views.mask);
+    rule_.near_zero = within_steps_of_zero(request.value_type, rule_.tolerance.ulps);
+    if (request.precisions && has_own_precision(request.precisions->model.own, request.value_type))
+      views_.bounds =
+          own_bounds_.emplace(narrowed_bounds(stream, *views_.bounds, readable(request.precisions->float_errors)))
+              .view();
   }
 
-  [[nodiscard]] ErrorStatistics measure() const {
+  /// Returns a bit for each of the `coarser_precisions` under which the comparison passes, and conclusively.
+  [[nodiscard]] std::uint8_t explain() const {
+    std::uint8_t explanations = 0;
+    for (std::size_t bit = 0; bit < std::size(coarser_precisions); ++bit) {
+      Comparer trial = *this;
+      ComparisonCore core;
+      if (!trial.allow_for(coarser_precisions[bit]))
+        continue;
+      trial.measure(core);
+      if (core.statistics.mismatches == 0 && is_conclusive(core))
+        explanations |= 1U << bit;
+    }
+    return explanations;
+  }
+
+  void measure(ComparisonCore& core) const {
     using Plan = MeasurePlan;
     const auto map = map_of(passes_.measure_width, std::nullopt);
     const Index blocks = blocks_for(map);
@@ -69,7 +110,8 @@ public:
                                .expected_infinities = count(Plan::expected_infinities),
                                .largest_absolute_error = record(Plan::largest_error),
                                .largest_relative_error = record(Plan::largest_relative),
-                               .largest_expected = record(Plan::largest_expected)};
+                               .largest_expected = record(Plan::largest_expected),
+                               .largest_share_of_allowance = record(Plan::largest_share)};
     for (const Plan::Squares& part : squares) {
       statistics.error_squares += part.errors;
       statistics.expected_squares += part.expected;
@@ -78,13 +120,20 @@ public:
       statistics.ulp_histogram[bucket] = count(bucket);
       statistics.compared += count(bucket);
     }
-    return statistics;
+    core.statistics = statistics;
+    core.zeros_would_fail = count(Plan::refuting_threads) > 0;
+    core.allows_errors =
+        views_.bounds || rule_.tolerance.absolute > 0 || rule_.tolerance.relative > 0 || rule_.tolerance.ulps > 0;
   }
 
   void locate(const DynamicView& positions, ComparisonCore& core, AxisCounts* axes) const {
     using Found = LocatePlan::Found;
     const auto map = map_of(passes_.locate_width, positions);
-    const WholeAxes whole{request_.shard.whole, map.x.strides[position_operand]};
+    WholeAxes whole{request_.shard.whole, map.x.strides[position_operand]};
+    whole.counts_diagonal = may_spare_the_diagonal(core.statistics);
+    const double share = core.statistics.largest_share_of_allowance;
+    const bool seeks_share = __builtin_isfinite(share) && share > 0 &&
+                             (views_.bounds || rule_.tolerance.relative > 0 || rule_.tolerance.ulps > 0);
     const Index blocks = std::min(blocks_for(map), detail::plan_limits().launch_blocks);
     const DynamicTensor worst_memory{blocks * sizeof(WorstMismatch), detail::result_space(stream_)};
     const std::span worst_of_blocks{worst_memory.view().data<WorstMismatch>(), static_cast<std::size_t>(blocks)};
@@ -96,7 +145,7 @@ public:
       const FastDivisor<std::uint64_t> tile{static_cast<std::uint64_t>(map.x.tile)};
       passes_.locate(stream_, views_, blocks,
                      {reader_of(map, block_threads, map_of(passes_.locate_width, std::nullopt)), tile, whole, counters,
-                      worst_of_blocks.data()});
+                      worst_of_blocks.data(), seeks_share ? share : std::numeric_limits<double>::quiet_NaN()});
     });
 
     found.locations.report(whole, core, axes);
@@ -110,15 +159,52 @@ public:
     std::vector<Index> wanted(found.locations.first,
                               found.locations.first + std::min<Index>(core.statistics.mismatches, listed_mismatches));
     wanted.push_back(worst.position);
+    const bool has_furthest = __builtin_isfinite(worst.error) && found.furthest != Found{}.furthest;
+    wanted.push_back(has_furthest ? found.furthest : worst.position);
     core.first = list(wanted);
-    core.worst = core.first.back();
-    core.first.pop_back();
+    for (ListedMismatch* const extra : {&core.furthest, &core.worst}) {
+      *extra = core.first.back();
+      core.first.pop_back();
+    }
+    core.furthest.share = __builtin_isfinite(worst.error) ? share : worst.error;
   }
 
 private:
   using PairMap = detail::PacketMap<pair_operands>;
 
   DynamicView readable(const DynamicView& view) { return uploads_.emplace_back(stream_, view).view(); }
+
+  /// Widens the allowance. Returns false if it is as wide already, or if nothing says by how much.
+  bool allow_for(CoarserPrecision coarser) {
+    const Tolerance rounding = further_rounding(coarser.type, DataType::float64);
+    const DataType stored = detail::real_type_of(request_.value_type);
+    if (rule_.by_bits || detail::is_integer(stored))
+      return false;
+    if (coarser.place == CoarserPrecision::output) {
+      rule_.tolerance.absolute += rounding.absolute;
+      rule_.tolerance.relative += rounding.relative;
+      return further_rounding(coarser.type, stored).relative > 0;
+    }
+    if (!request_.precisions)
+      return false;
+    const ErrorModel& model = request_.precisions->model;
+    const bool is_input = coarser.place == CoarserPrecision::input;
+    const double more = rounding.relative - (is_input ? std::max(model.input, model.operand / 2) : model.accumulator);
+    if (more <= 0 || (is_input && rounding.relative * static_cast<double>(Index{1} << model.input_digits) <= 1))
+      return false;
+    const DynamicView gains = readable(request_.precisions->gains);
+    own_bounds_ = widened_bounds(stream_, *views_.bounds, gains, is_input ? 0 : more, is_input ? more : 0);
+    views_.bounds = own_bounds_->view();
+    return true;
+  }
+
+  /// A shard cannot tell from its own counts.
+  [[nodiscard]] bool may_spare_the_diagonal(const ErrorStatistics& all) const {
+    const std::span whole = request_.shard.whole;
+    return whole.size() >= 2 && whole.back() == whole[whole.size() - 2] &&
+           (views_.actual.numel() < detail::element_count(whole) ||
+            all.compared - all.mismatches == all.compared / whole.back());
+  }
 
   /// Enough to fill any GPU, and the same on all, so that sums round alike. No block counts past 2^31.
   static Index blocks_for(const PairMap& map) {
@@ -140,7 +226,7 @@ private:
 
   /// `values` is the map without the positions, which may cut tensors that are each one row into tiles.
   [[nodiscard]] PairReader reader_of(const PairMap& map, Index step, const PairMap& values) const {
-    PairReader reader{request_.rule, map, static_cast<std::uint32_t>(step)};
+    PairReader reader{rule_, map, static_cast<std::uint32_t>(step)};
     for (std::size_t operand = 0; operand < pair_operands; ++operand)
       reader.leaps[operand] = step * map.width * map.x.strides[operand];
     const Index actual_stride = values.x.strides[actual_operand];
@@ -170,14 +256,14 @@ private:
       fetched.push_back(fetch(*views_.bounds, positions));
     detail::wait_for(stream_);
 
-    const Rule& rule = request_.rule;
+    const Rule& rule = rule_;
     decltype(ComparisonCore::first) listed;
     for (Index slot = 0; slot < std::ssize(positions); ++slot) {
       PairPlace place{{}, 1};
       for (std::size_t operand = 0; operand < fetched.size(); ++operand)
         place.addresses[operand] = fetched[operand].view().element({&slot, 1}).address;
       const DescribedPair pair = passes_.describe(views_, place);
-      ListedMismatch mismatch{positions[slot], pair.actual, pair.expected, pair.exact.error, 0, {}, {}};
+      ListedMismatch mismatch{positions[slot], pair.actual, pair.expected, pair.exact.error, 0, 0, {}, {}};
       if (pair.exact.finite && !rule.by_bits && rule.tolerance.ulps == 0)
         mismatch.allowed = rule.tolerance.absolute + rule.tolerance.relative * pair.exact.size + pair.bound;
       pair.actual_text.copy(mismatch.actual_text.data(), sizeof(ValueText) - 1);
@@ -190,7 +276,9 @@ private:
   const StreamRef* stream_;
   const CompareRequest& request_;
   const ComparePasses& passes_;
+  Rule rule_;
   std::vector<detail::ReadableView> uploads_;
+  std::optional<DynamicTensor> own_bounds_;
   ComparedViews views_;
 };
 
@@ -210,26 +298,27 @@ WholeAxes::WholeAxes(std::span<const Index> shape, Index step) : rank{static_cas
 void compare_views(const StreamRef* stream, const CompareRequest& request, const ComparePasses& passes,
                    ComparisonCore& core, AxisCounts* axes) {
   const DynamicView& actual = request.views.actual;
-  const Tolerance& tolerance = request.rule.tolerance;
   check(actual.shape == request.views.expected.shape,
         "compare: the actual tensor has the shape {} and the expected one {}", actual.shape,
         request.views.expected.shape);
   check(actual.rank() <= max_compared_rank, "compare: the shape {} has more than {} axes", actual.shape,
         max_compared_rank);
-  check(tolerance.absolute >= 0 && tolerance.relative >= 0,
-        "compare: the tolerances {} and {} must not be negative or NaN", tolerance.absolute, tolerance.relative);
   const DynamicView positions = detail::positions_in_whole("compare", actual.shape, request.shard);
   // The kernels compute positions a thousand steps past the end.
   check(detail::element_count(request.shard.whole) <= Index{1} << 52,
         "compare: the shape {} has more than 2^52 elements", request.shard.whole);
+  if (stream != nullptr)
+    detail::check_no_pending_error("compare");
   if (actual.numel() == 0)
     return;
 
   const detail::ExecutorScope scope{stream};
   const Comparer comparer{stream, request, passes};
-  core.statistics = comparer.measure();
-  if (core.statistics.mismatches > 0)
-    comparer.locate(positions, core, axes);
+  comparer.measure(core);
+  if (core.statistics.mismatches == 0)
+    return;
+  comparer.locate(positions, core, axes);
+  core.explanations = are_small_and_everywhere(core.statistics) ? comparer.explain() : 0;
 }
 
 } // namespace weft

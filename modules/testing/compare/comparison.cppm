@@ -22,6 +22,8 @@ struct ErrorStatistics {
   double expected_squares = 0;
   /// Bucket 0 counts a distance of 0 ULPs, bucket `k` those from `2^(k-1)` to `2^k - 1`, and the last all above.
   std::array<Index, ulp_buckets> ulp_histogram{};
+  /// The largest error as a multiple of what its element is allowed. Above 1, the element is a mismatch.
+  double largest_share_of_allowance = 0;
 
   /// Returns `|actual - expected| / |expected|` in the 2-norm.
   [[nodiscard]] double relative_norm_error() const {
@@ -77,17 +79,45 @@ struct ListedMismatch {
   double expected;
   double error;
   double allowed; ///< Zero if no error is, or if the rule is no distance.
+  double share;   ///< Of the allowance.
   ValueText actual_text;
   ValueText expected_text;
 };
+
+/// The kinds of mismatches that are counted.
+enum Tally : std::uint8_t { zero_tally, nearer_zero_tally, lower_tally, diagonal_tally, tally_count };
+
+/// A type that a kernel may have used in some place without saying so.
+struct CoarserPrecision {
+  enum Place : std::uint8_t { output, input, accumulator };
+  Place place;
+  DataType type;
+};
+
+/// Those of a place come together, the finest first.
+inline constexpr CoarserPrecision coarser_precisions[] = {
+    {CoarserPrecision::output, DataType::float32},      {CoarserPrecision::output, DataType::float16},
+    {CoarserPrecision::output, DataType::bfloat16},     {CoarserPrecision::input, DataType::float16},
+    {CoarserPrecision::input, DataType::bfloat16},      {CoarserPrecision::input, DataType::float8_e4m3},
+    {CoarserPrecision::accumulator, DataType::float16}, {CoarserPrecision::accumulator, DataType::bfloat16}};
+
+/// Returns whether a failure looks like one of precision.
+constexpr bool are_small_and_everywhere(const ErrorStatistics& all) {
+  return all.mismatches >= std::max<Index>(all.compared / 50, 4) && 4 * all.error_squares < all.expected_squares &&
+         all.actual_nans == all.expected_nans && all.actual_infinities == all.expected_infinities;
+}
 
 /// All of a comparison that does not depend on its rank.
 struct ComparisonCore {
   ErrorStatistics statistics;
   detail::InlineVector<ListedMismatch, 2 * listed_mismatches> first;
-  ListedMismatch worst{};
-  Index zero_actuals = 0;                    ///< Among the mismatches.
+  ListedMismatch worst{};    ///< By its absolute error,
+  ListedMismatch furthest{}; ///< and by its share of the allowance.
+  std::array<Index, tally_count> tallies{};
   std::array<std::uint64_t, map_rows> map{}; ///< A bit for each cell of the last two axes with a mismatch.
+  bool allows_errors = false;
+  bool zeros_would_fail = false;
+  std::uint8_t explanations = 0xff; ///< A bit for each of the `coarser_precisions` under which it would pass.
 };
 
 constexpr void add_statistics(ErrorStatistics& total, const ErrorStatistics& part) {
@@ -100,10 +130,15 @@ constexpr void add_statistics(ErrorStatistics& total, const ErrorStatistics& par
   total.largest_absolute_error = std::max(total.largest_absolute_error, part.largest_absolute_error);
   total.largest_relative_error = std::max(total.largest_relative_error, part.largest_relative_error);
   total.largest_expected = std::max(total.largest_expected, part.largest_expected);
+  total.largest_share_of_allowance = std::max(total.largest_share_of_allowance, part.largest_share_of_allowance);
   total.error_squares += part.error_squares;
   total.expected_squares += part.expected_squares;
   for (std::size_t bucket = 0; bucket < ErrorStatistics::ulp_buckets; ++bucket)
     total.ulp_histogram[bucket] += part.ulp_histogram[bucket];
+}
+
+constexpr bool is_conclusive(const ComparisonCore& core) {
+  return core.statistics.mismatches > 0 || core.zeros_would_fail || core.statistics.largest_expected == 0;
 }
 
 struct ComparisonParts {
@@ -127,6 +162,10 @@ template <std::size_t Rank>
 class [[nodiscard]] Comparison {
 public:
   [[nodiscard]] bool passed() const { return mismatches() == 0; }
+
+  /// Returns false if it passed, but an output of zeros would have too, although the expected values are not all zero.
+  [[nodiscard]] bool conclusive() const { return is_conclusive(core_); }
+
   [[nodiscard]] Index compared() const { return core_.statistics.compared; }
   [[nodiscard]] Index mismatches() const { return core_.statistics.mismatches; }
   [[nodiscard]] const ErrorStatistics& statistics() const { return core_.statistics; }

@@ -40,7 +40,8 @@ std::vector<Run> runs_of(std::span<const Index> counts, bool level) {
 class AxisReport {
 public:
   AxisReport(const ComparisonParts& parts, std::size_t axis)
-      : counts_{parts.axes[axis]}, length_{parts.shape[axis]}, shift_{bin_shift(length_, axis_bins)} {
+      : counts_{parts.axes[axis]}, length_{parts.shape[axis]}, slice_{detail::element_count(parts.shape) / length_},
+        shift_{bin_shift(length_, axis_bins)} {
     const std::size_t from_end = parts.shape.size() - axis;
     const bool named = parts.shape.size() > 1 && from_end <= 2;
     one_ = !named ? "index" : from_end == 1 ? "column" : "row";
@@ -92,6 +93,25 @@ private:
     return std::to_string(number) + (unit == 1 ? "st" : unit == 2 ? "nd" : unit == 3 ? "rd" : "th");
   }
 
+  /// Returns whether the bins show mismatches about as often as a period predicts. The residues alone cannot.
+  [[nodiscard]] bool is_dense(Index period, Index used) const {
+    const Index bins_hit = ranges::count_if(counts_.bins, [](Index count) { return count > 0; });
+    const Index bins_spanned = (counts_.last >> shift_) - (counts_.first >> shift_) + 1;
+    const Index predicted =
+        std::min(bins_spanned, (counts_.last - counts_.first) / period * std::max<Index>(used >> shift_, 1) + 1);
+    return shift_ == 0 || 4 * bins_hit >= 3 * predicted;
+  }
+
+  /// Returns whether it is certain that each index of the period has a mismatch, given that no other one has.
+  [[nodiscard]] bool is_every(Index period) const {
+    if (period < Index{1} << shift_) // several share a bin, so only the total can tell
+      return ranges::accumulate(counts_.bins, Index{0}) == ((counts_.last - counts_.first) / period + 1) * slice_;
+    for (Index index = counts_.first; index <= counts_.last; index += period)
+      if (counts_.bins[index >> shift_] == 0)
+        return false;
+    return true;
+  }
+
   /// Looks for the period under which the mismatches take the smallest share of the residues. It must repeat
   /// at least three times in the box, and the mismatches must fill most of the places that it predicts.
   [[nodiscard]] std::string periodic_pattern() const {
@@ -110,12 +130,13 @@ private:
       const auto used = ranges::count_if(folded, [](Index count) { return count > 0; });
       const auto runs = runs_of(folded, false);
       const bool filled = 4 * seen * period >= 3 * used * std::min<Index>(extent + 1, axis_bins) && total >= 3 * used;
-      if (filled && runs.size() <= 2 && 2 * used <= period && used * best_period < best_used * period)
+      if (filled && is_dense(period, used) && runs.size() <= 2 && 2 * used <= period &&
+          used * best_period < best_used * period)
         std::tie(best, best_period, best_used) = std::tuple{runs, period, used};
     }
     if (best.empty())
       return "";
-    if (best_used == 1)
+    if (best_used == 1 && is_every(best_period))
       return std::format("every {} {}{}, from {} to {}", ordinal(best_period), one_, suffix_, counts_.first,
                          counts_.last);
     return std::format("only {}{} that are {} modulo {}", many_, suffix_, list_of(best), best_period);
@@ -123,6 +144,7 @@ private:
 
   const AxisCounts& counts_;
   Index length_;
+  Index slice_; ///< The elements at each index.
   std::uint32_t shift_;
   std::string one_;
   std::string many_;
@@ -164,15 +186,14 @@ std::string statistics_text(const ErrorStatistics& all) {
   return text;
 }
 
-/// Judges by the counts: one right element in each row and column of a square, with the very first among them.
 bool spares_only_the_diagonal(const ComparisonParts& parts) {
   const std::size_t rank = parts.shape.size();
   const ErrorStatistics& all = parts.core.statistics;
   if (rank < 2 || parts.shape[rank - 1] != parts.shape[rank - 2] || parts.shape.back() < 3)
     return false;
   const Index side = parts.shape.back();
-  return (all.compared - all.mismatches) * side == all.compared && parts.core.first[0].position == 1 &&
-         ranges::equal(parts.axes[rank - 1].bins, parts.axes[rank - 2].bins);
+  return all.compared == detail::element_count(parts.shape) && all.compared - all.mismatches == all.compared / side &&
+         parts.core.tallies[diagonal_tally] == 0;
 }
 
 /// Returns how the listed values follow from the expected ones, or nothing. Only distinct values are evidence.
@@ -183,7 +204,7 @@ std::string relation_text(std::span<const ListedMismatch> listed) {
   const double ratio = listed[0].actual / listed[0].expected;
   if (!near(ratio, 1) && ratio != 0 &&
       ranges::all_of(listed, [&](const auto& one) { return near(one.actual / one.expected, ratio); }))
-    return std::format("the first values are {:.3g} times the expected ones", ratio);
+    return std::format("the first values are about {:.3g} times the expected ones", ratio);
 
   const Index count = std::ssize(listed);
   if (listed.back().position - listed.front().position == count - 1)
@@ -193,7 +214,7 @@ std::string relation_text(std::span<const ListedMismatch> listed) {
             return !near(listed[at].actual, listed[at].expected) &&
                    near(listed[at].actual, listed[at + shift].expected);
           }))
-        return std::format("the first values are those expected {} {}", shift > 0 ? shift : -shift,
+        return std::format("the first values are about those expected {} {}", shift > 0 ? shift : -shift,
                            shift > 0 ? "later" : "earlier");
     }
   return "";
@@ -203,7 +224,8 @@ std::string pattern_text(const ComparisonParts& parts) {
   const ErrorStatistics& all = parts.core.statistics;
   std::vector<std::string> patterns;
   if (all.mismatches == all.compared)
-    patterns.emplace_back("every element is wrong");
+    patterns.emplace_back(all.compared == detail::element_count(parts.shape) ? "every element is wrong"
+                                                                             : "every compared element is wrong");
   else if (spares_only_the_diagonal(parts))
     patterns.emplace_back("all but the diagonal, as if transposed");
   else
@@ -212,11 +234,55 @@ std::string pattern_text(const ComparisonParts& parts) {
         patterns.push_back(std::move(pattern));
   if (std::string relation = relation_text(parts.core.first); !relation.empty())
     patterns.push_back(std::move(relation));
-  if (parts.core.zero_actuals == all.mismatches)
+  if (parts.core.tallies[zero_tally] == all.mismatches)
     patterns.emplace_back("the wrong values are all zero");
   if (all.actual_nans == all.mismatches && all.expected_nans == 0)
     patterns.emplace_back("the wrong values are all NaN");
   return "pattern: " + (patterns.empty() ? "scattered over the whole tensor" : joined(patterns, "; ")) + "\n";
+}
+
+std::string allowance_text(const ComparisonCore& core) {
+  const ErrorStatistics& all = core.statistics;
+  const double share = all.mismatches > 0 ? core.furthest.share : all.largest_share_of_allowance;
+  if (!core.allows_errors)
+    return "allowance: none, so any difference is wrong\n";
+  if (all.mismatches == 0)
+    return std::format("allowance: at most {:.3g}% used\n", 100 * share);
+  return __builtin_isfinite(share) ? std::format("allowance: up to {:.4g} times used\n", share)
+                                   : "allowance: exceeded without limit\n";
+}
+
+std::string name_of(CoarserPrecision coarser) {
+  const std::string type = to_string(coarser.type);
+  if (coarser.place == CoarserPrecision::input)
+    return coarser.type == DataType::float16 ? "float16 or TF32 inputs" : type + " inputs";
+  return coarser.place == CoarserPrecision::output ? "a " + type + " output" : "a " + type + " accumulator";
+}
+
+/// Returns what is known about errors that are small and everywhere.
+std::string precision_text(const ComparisonCore& core) {
+  if (!are_small_and_everywhere(core.statistics))
+    return "";
+  std::string text;
+  std::optional<CoarserPrecision::Place> named;
+  for (const auto [bit, coarser] : ranges::views::enumerate(coarser_precisions))
+    if ((core.explanations >> bit & 1) != 0 && named != coarser.place) {
+      text += "precision: within the bound of " + name_of(coarser) + "\n";
+      named = coarser.place;
+    }
+
+  // By chance, fewer than one in a thousand sets of so many lean so far.
+  constexpr Index least_mismatches = 16;
+  const Index wrong = core.statistics.mismatches;
+  const std::pair<Index, const char*> sides[] = {
+      {core.tallies[nearer_zero_tally], "nearer to zero than expected, as truncation makes them"},
+      {wrong - core.tallies[nearer_zero_tally], "no nearer to zero than expected"},
+      {core.tallies[lower_tally], "lower than expected"},
+      {wrong - core.tallies[lower_tally], "no lower than expected"}};
+  for (const auto& [count, side] : sides)
+    if (wrong >= least_mismatches && count >= wrong - wrong / 10)
+      return text + std::format("the errors lean to one side: {} of the wrong values are {}\n", count, side);
+  return text;
 }
 
 std::string map_text(const ComparisonParts& parts) {
@@ -241,13 +307,19 @@ std::string comparison_report(const ComparisonParts& parts) {
   const ErrorStatistics& all = parts.core.statistics;
   const std::string shape = detail::message("{}", {parts.shape});
   if (all.mismatches == 0)
-    return std::format("all {} compared elements of {} agree\n", all.compared, shape) + statistics_text(all);
+    return std::format("all {} compared elements of {} agree\n", all.compared, shape) +
+           (is_conclusive(parts.core) ? ""
+                                      : "warning: not conclusive, since an output of zeros would have passed too\n") +
+           allowance_text(parts.core) + statistics_text(all);
 
-  std::string text =
-      std::format("{} of {} compared elements of {} are wrong ({:.3g}%)\n", all.mismatches, all.compared, shape,
-                  100.0 * static_cast<double>(all.mismatches) / static_cast<double>(all.compared));
-  text += pattern_text(parts) + statistics_text(all) + "worst: " + mismatch_text(parts.shape, parts.core.worst) +
-          "\nfirst:\n";
+  const double percent = 100.0 * static_cast<double>(all.mismatches) / static_cast<double>(all.compared);
+  std::string text = std::format("{} of {} compared elements of {} are wrong ({:.3g}%)\n", all.mismatches, all.compared,
+                                 shape, all.mismatches < all.compared ? std::min(percent, 99.9) : percent);
+  text += pattern_text(parts) + precision_text(parts.core) +
+          "worst: " + mismatch_text(parts.shape, parts.core.furthest) + "\n";
+  if (parts.core.worst.error > parts.core.furthest.error)
+    text += "largest: " + mismatch_text(parts.shape, parts.core.worst) + "\n";
+  text += allowance_text(parts.core) + statistics_text(all) + "first:\n";
   for (const ListedMismatch& mismatch : parts.core.first)
     text += "  " + mismatch_text(parts.shape, mismatch) + "\n";
   if (parts.shape.empty())
@@ -267,8 +339,19 @@ void merge_comparisons(ComparisonCore& core, std::span<AxisCounts> axes, const C
   const auto rank_of = [](const ListedMismatch& mismatch) { return std::pair{-mismatch.error, mismatch.position}; };
   if (part.statistics.mismatches > 0 && (core.statistics.mismatches == 0 || rank_of(part.worst) < rank_of(core.worst)))
     core.worst = part.worst;
+  // Where nothing is allowed, each shard has put its largest error forward.
+  const auto place_of = [](const ListedMismatch& mismatch) {
+    return std::tuple{-mismatch.share, __builtin_isinf(mismatch.share) ? -mismatch.error : 0, mismatch.position};
+  };
+  if (part.statistics.mismatches > 0 &&
+      (core.statistics.mismatches == 0 || place_of(part.furthest) < place_of(core.furthest)))
+    core.furthest = part.furthest;
   add_statistics(core.statistics, part.statistics);
-  core.zero_actuals += part.zero_actuals;
+  for (const auto [tally, more] : ranges::views::zip(core.tallies, part.tallies))
+    tally += more;
+  core.allows_errors |= part.allows_errors;
+  core.zeros_would_fail |= part.zeros_would_fail;
+  core.explanations &= part.explanations;
 
   for (const ListedMismatch& mismatch : part.first)
     core.first.push_back(mismatch);

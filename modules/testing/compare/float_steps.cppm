@@ -14,7 +14,6 @@ public:
       if constexpr (FloatNumber<T>) {
         using Limits = std::numeric_limits<T>;
         largest_ = detail::ordinal(Limits::max()) - detail::ordinal(T{});
-        has_infinity_ = Limits::has_infinity;
         if constexpr (!std::same_as<T, double>) {
           dropped_bits_ = std::numeric_limits<double>::digits - Limits::digits;
           below_half_ = (std::uint64_t{1} << (dropped_bits_ - 1)) - 1;
@@ -27,11 +26,11 @@ public:
     });
   }
 
-  /// Returns the `ulp_distance` of two finite numbers, each rounded to the type.
+  /// Returns the `ulp_distance` of two finite numbers, each rounded to the type, or the most if one overflows it.
   [[nodiscard]] WEFT_INLINE std::uint64_t between(double a, double b) const {
     const std::uint64_t x = from_zero(__builtin_fabs(a));
     const std::uint64_t y = from_zero(__builtin_fabs(b));
-    if (std::max(x, y) > largest_ && !has_infinity_) // it rounds to NaN
+    if (std::max(x, y) > largest_)
       return std::numeric_limits<std::uint64_t>::max();
     return (a < 0) != (b < 0) ? x + y : std::max(x, y) - std::min(x, y);
   }
@@ -44,7 +43,7 @@ private:
     const std::uint64_t normal =
         ((bits + below_half_ + (bits >> dropped_bits_ & tie_mask_)) >> dropped_bits_) - skipped_;
     const std::uint64_t subnormal = bits_of(magnitude + subnormal_rounder_) - bits_of(subnormal_rounder_);
-    return magnitude < least_normal_ ? subnormal : std::min(normal, largest_ + 1);
+    return magnitude < least_normal_ ? subnormal : normal;
   }
 
   // A double needs no rounding, and leaves the first six at zero.
@@ -55,7 +54,6 @@ private:
   double least_normal_ = 0;
   double subnormal_rounder_ = 0; ///< Its last bit is the type's least value, so adding it rounds to a multiple of that.
   std::uint64_t largest_ = 0;    ///< The steps from zero to the largest finite value.
-  bool has_infinity_ = false;
 };
 
 } // namespace weft

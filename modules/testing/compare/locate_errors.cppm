@@ -36,6 +36,7 @@ struct LocatePlan {
 
   struct Found {
     IndexRange box[max_compared_rank];
+    Index furthest = std::numeric_limits<Index>::max(); ///< The first position with the largest share of its allowance.
     MismatchLocations<std::int64_t> locations;
   };
 
@@ -55,6 +56,7 @@ struct LocatePlan {
   WholeAxes whole;
   Found* found;
   WorstMismatch* worst; ///< One for each block.
+  double largest_share; ///< As the first pass found it, or NaN if the largest error has it anyway.
 };
 
 static_assert(LocatePlan::bytes_of<LocatePlan::Shared>(max_compared_rank) <= 48 << 10,
@@ -73,10 +75,12 @@ struct LocateKernel : LocatePlan {
   WEFT_INLINE void operator()(const Block& block) const {
     Shared& shared = prepare(block);
     detail::PerThread<detail::Slot<WorstMismatch>> own_worst;
-    detail::PerThread<std::int32_t> zeros;
+    detail::PerThread<std::uint32_t> tallies; // a byte for each, which holds the 64 elements of a stretch
+    detail::PerThread<Index> furthest;
     Boxes own_box;
     Block::each_thread([&](std::uint32_t thread) {
       own_worst[thread].value = {};
+      furthest[thread] = std::numeric_limits<Index>::max();
 #pragma nounroll
       for (std::uint32_t axis = 0; axis < whole.rank; ++axis)
         own_box[thread].value[axis] = {};
@@ -89,7 +93,8 @@ struct LocateKernel : LocatePlan {
         reader.for_each(begin + thread, std::min(begin + stretch_packets, end),
                         [&](Index number, const PairPlace& place) WEFT_INLINED {
                           const std::uint32_t bit = static_cast<std::uint32_t>(number - begin) * width;
-                          if (const std::uint32_t wrong = wrong_lanes(place, own_worst[thread].value, zeros[thread]))
+                          if (const std::uint32_t wrong =
+                                  wrong_lanes(place, own_worst[thread].value, furthest[thread], tallies[thread]))
                             detail::atomic_or(shared.marks + bit / 32, wrong << bit % 32);
                         });
       });
@@ -99,14 +104,20 @@ struct LocateKernel : LocatePlan {
         const std::uint64_t marks = halves[0] | std::uint64_t{halves[1]} << 32;
         halves[0] = halves[1] = 0;
         note(begin + Index{thread} * word_packets, marks, shared.locations, own_box[thread].value);
-        if (zeros[thread] > 0)
-          atomic_add(&shared.locations.zero_actuals, zeros[thread]);
-        zeros[thread] = 0;
+        detail::each_lane<diagonal_tally>(diagonal_tally, [&](std::uint32_t tally) WEFT_INLINED {
+          if (const auto count = static_cast<std::int32_t>(tallies[thread] >> 8 * tally & 0xff); count > 0)
+            atomic_add(shared.locations.tallies + tally, count);
+        });
+        tallies[thread] = 0;
       });
       Block::barrier();
     }
 
-    Block::each_thread([&](std::uint32_t thread) { found->locations.add_part(thread, whole.rank, shared.locations); });
+    Block::each_thread([&](std::uint32_t thread) {
+      found->locations.add_part(thread, whole.rank, shared.locations);
+      if (furthest[thread] < __atomic_load_n(&found->furthest, __ATOMIC_RELAXED))
+        detail::atomic_min(&found->furthest, furthest[thread]);
+    });
     Block::barrier();
     detail::combine_in_block(block, own_worst, block_threads, WorstMismatch::of);
     Block::each_thread([&](std::uint32_t thread) {
@@ -150,18 +161,29 @@ struct LocateKernel : LocatePlan {
   /// From the position of one element of a packet to that of the next.
   [[nodiscard]] WEFT_INLINE Index step() const { return reader.map.x.strides[position_operand]; }
 
-  /// Returns a bit for each wrong lane, and counts those that hold zero.
-  WEFT_INLINE std::uint32_t wrong_lanes(const PairPlace& place, WorstMismatch& own_worst, std::int32_t& zeros) const {
+  /// Returns a bit for each wrong lane, and tallies them.
+  WEFT_INLINE std::uint32_t wrong_lanes(const PairPlace& place, WorstMismatch& own_worst, Index& furthest,
+                                        std::uint32_t& tallies) const {
     std::uint32_t wrong = 0;
     std::uint32_t worst_lane = 0;
     double worst_error = -1;
-    const auto visit = [&](std::uint32_t lane, const auto& a, const auto&, const Verdict& verdict) WEFT_INLINED {
+    const auto visit = [&](std::uint32_t lane, const auto& a, const auto& e, const Verdict& verdict) WEFT_INLINED {
       const bool is_worse =
           !verdict.passes && (step() < 0 ? verdict.error >= worst_error : verdict.error > worst_error);
       worst_error = is_worse ? verdict.error : worst_error;
       worst_lane = is_worse ? lane : worst_lane;
       wrong |= verdict.passes ? 0 : 1U << lane;
-      zeros += !verdict.passes && detail::absolute_value(a) == 0 ? 1 : 0;
+      const double size = detail::absolute_value(a);
+      const std::uint32_t kinds = (size == 0 ? 1U << 8 * zero_tally : 0) |
+                                  (size < verdict.size ? 1U << 8 * nearer_zero_tally : 0) |
+                                  (real_part(a) < real_part(e) ? 1U << 8 * lower_tally : 0);
+      tallies += verdict.passes ? 0 : kinds;
+      // The product spares nearly every element the division.
+      if (verdict.error >= largest_share * (1 - 0x1p-50) * verdict.allowed) [[unlikely]]
+        if (const Index position = place.addresses[position_operand] + lane * step();
+            position < furthest && !verdict.passes && verdict.finite &&
+            share_of_allowance(verdict, reader.rule) >= largest_share)
+          furthest = position;
     };
     judge.judge_each(place, reader.map.x.strides, reader.rule, visit);
     if (wrong != 0)

@@ -24,7 +24,8 @@ struct WholeAxis {
 struct WholeAxes {
   WholeAxis axes[max_compared_rank];
   std::uint32_t rank;
-  std::uint32_t row_axis = 0; ///< The one along which the kernel reads.
+  std::uint32_t row_axis = 0;   ///< The one along which the kernel reads.
+  bool counts_diagonal = false; ///< Of the last two axes.
 
   /// `step` is from the position of one element that the kernel reads to that of the next.
   WholeAxes(std::span<const Index> shape, Index step);
@@ -69,7 +70,7 @@ struct MismatchLocations {
 
   Index first[listed_mismatches];
   std::uint64_t map[map_rows];
-  Count zero_actuals;
+  Count tallies[tally_count];
 
   [[nodiscard]] WEFT_INLINE AxisCounters& counters(std::uint32_t axis) {
     return reinterpret_cast<AxisCounters*>(this + 1)[axis];
@@ -118,12 +119,13 @@ struct MismatchLocations {
       detail::atomic_or(map + thread, block.map[thread]);
     if (thread < listed_mismatches)
       offer(block.first[thread]);
-    if (thread == 0)
-      atomic_add(&zero_actuals, block.zero_actuals);
+    if (thread < tally_count)
+      atomic_add(tallies + thread, block.tallies[thread]);
   }
 
   void report(const WholeAxes& whole, ComparisonCore& core, AxisCounts* axes) {
-    core.zero_actuals = zero_actuals;
+    for (std::size_t tally = 0; tally < tally_count; ++tally)
+      core.tallies[tally] = tallies[tally];
     __builtin_memcpy(core.map.data(), map, sizeof map);
     for (std::uint32_t axis = 0; axis < whole.rank; ++axis) {
       read_counts(whole.axes[axis].bin_shift > 0 ? counters(axis).bins : counters(axis).residues,
@@ -160,6 +162,10 @@ private:
   }
 
   WEFT_INLINE void note_row(const WholeAxes& whole, const RowMismatches& row, IndexRange* box) {
+    if (whole.counts_diagonal)
+      if (const int count = on_diagonal(whole, row); count > 0)
+        atomic_add(tallies + diagonal_tally, count);
+
     // The cells of the map that the mismatches touch along the last two axes.
     std::uint64_t rows = 1;
     std::uint64_t columns = 1;
@@ -181,6 +187,15 @@ private:
       if (std::uint64_t* const cells = map + __builtin_ctzll(rows);
           (columns & ~__atomic_load_n(cells, __ATOMIC_RELAXED)) != 0)
         detail::atomic_or(cells, columns);
+  }
+
+  WEFT_INLINE static int on_diagonal(const WholeAxes& whole, const RowMismatches& row) {
+    const Index down = whole.axes[whole.rank - 2].index_at(row.position);
+    const Index across = whole.axes[whole.rank - 1].index_at(row.position);
+    if (whole.row_axis + 2 < whole.rank)
+      return down == across ? std::popcount(row.wrong) : 0;
+    const Index bit = whole.row_axis + 1 == whole.rank ? down - across : across - down;
+    return bit >= 0 && bit < 64 ? static_cast<int>(row.wrong >> bit & 1) : 0;
   }
 
   /// Returns the bit of the index's cell.

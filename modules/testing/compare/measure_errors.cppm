@@ -24,11 +24,12 @@ struct MeasurePlan {
     expected_infinities,
     not_finite,
     mismatches,
+    refuting_threads, ///< Those that met an element for which a zero would have failed.
     counters
   };
 
   /// The largest values so far. None is negative, so their bits sort as they do.
-  enum Record : std::uint8_t { largest_error, largest_relative, largest_expected, records };
+  enum Record : std::uint8_t { largest_error, largest_relative, largest_expected, largest_share, records };
 
   struct Squares {
     double errors = 0;
@@ -50,6 +51,7 @@ struct MeasurePlan {
 template <class Judge>
 struct MeasureKernel : MeasurePlan {
   static constexpr std::uint32_t resident_blocks = Judge::resident_blocks;
+  static constexpr std::uint32_t most_steps = 1 << (ErrorStatistics::ulp_buckets - 2);
   Judge judge;
 
   WEFT_INLINE void operator()(const Block& block) const {
@@ -87,29 +89,69 @@ struct MeasureKernel : MeasurePlan {
   static constexpr Sums combined(const Sums& a, const Sums& b) {
     return {{a.squares.errors + b.squares.errors, a.squares.expected + b.squares.expected},
             {std::max(a.largest[0], b.largest[0]), std::max(a.largest[1], b.largest[1]),
-             std::max(a.largest[2], b.largest[2])}};
+             std::max(a.largest[2], b.largest[2]), std::max(a.largest[3], b.largest[3])}};
   }
 
   [[nodiscard]] WEFT_INLINE double record(std::uint32_t which) const {
     return std::bit_cast<double>(__atomic_load_n(totals + counters + which, __ATOMIC_RELAXED));
   }
 
-  WEFT_INLINE static void raise(double (&largest)[records], double error, double size) {
-    // The sign is exact, so the result does not depend on the order.
-    const bool is_relative_record = __builtin_signbit(detail::fused(largest[largest_relative], size, -error));
-    const bool is_other_record = error > largest[largest_error] || size > largest[largest_expected];
-    if (!is_relative_record && !is_other_record) [[likely]]
-      return;
-    largest[largest_error] = std::max(largest[largest_error], error);
-    largest[largest_expected] = std::max(largest[largest_expected], size);
-    if (is_relative_record && size > 0)
-      largest[largest_relative] = std::max(largest[largest_relative], error / size);
+  WEFT_INLINE static std::uint32_t counted_steps(const Verdict& verdict) {
+    return static_cast<std::uint32_t>(std::min<std::uint64_t>(verdict.ulps, most_steps));
+  }
+
+  /// Returns the fewest ULPs with which an element can use more than that share of the rule's.
+  [[nodiscard]] WEFT_INLINE std::uint32_t steps_above(double share) const {
+    const auto allowed = static_cast<double>(reader.rule.tolerance.ulps);
+    return allowed > 0 ? static_cast<std::uint32_t>(std::min<double>(share * allowed + (1 - 0x1p-20), most_steps)) : 0;
+  }
+
+  /// The signs are exact, so the records do not depend on the order.
+  WEFT_INLINE static bool may_break(const double (&largest)[records], std::uint32_t least_steps,
+                                    const Verdict& verdict) {
+    const double error = verdict.error;
+    const bool is_relative_record = __builtin_signbit(detail::fused(largest[largest_relative], verdict.size, -error));
+    const bool is_past_share = __builtin_signbit(detail::fused(largest[largest_share], verdict.allowed, -error));
+    const bool has_more_steps = counted_steps(verdict) >= least_steps;
+    const bool is_other_record = error > largest[largest_error] || verdict.size > largest[largest_expected];
+    return is_relative_record || (is_past_share && has_more_steps) || is_other_record;
+  }
+
+  /// Judges a packet again, an element at a time. Dividing in the main loop would cost it the registers that it needs.
+  WEFT_INLINE void raise(double (&largest)[records], Index packet) const {
+    const auto note = [&](std::uint32_t, const auto&, const auto&, const Verdict& verdict) WEFT_INLINED {
+      if (!verdict.finite || !may_break(largest, 0, verdict))
+        return;
+      largest[largest_error] = std::max(largest[largest_error], verdict.error);
+      largest[largest_expected] = std::max(largest[largest_expected], verdict.size);
+      if (verdict.size > 0 && verdict.error > 0)
+        largest[largest_relative] = std::max(largest[largest_relative], verdict.error / verdict.size);
+      largest[largest_share] = __builtin_fmax(largest[largest_share], share_of_allowance(verdict, reader.rule));
+    };
+    PairPlace place = reader.map(packet);
+#pragma nounroll
+    for (std::uint32_t left = place.count; left > 0; --left) {
+      place.count = 1;
+      judge.judge_each(place, reader.map.x.strides, reader.rule, note);
+      for (std::size_t operand = 0; operand < pair_operands; ++operand)
+        place.addresses[operand] += reader.map.x.strides[operand];
+    }
+
+    // All threads learn from the records of a few, and so seldom come here again.
+    detail::each_lane<records>(records, [&](std::uint32_t which) WEFT_INLINED {
+      const double known = record(which);
+      if (largest[which] > known && packet % 64 == 0)
+        detail::atomic_max(totals + counters + which, std::bit_cast<std::uint64_t>(largest[which]));
+      largest[which] = std::max(largest[which], known);
+    });
   }
 
   WEFT_INLINE Sums measure(Index first, std::uint32_t* counts) const {
-    // A thread starts from the records of earlier blocks, and so seldom breaks one.
-    Sums own{{}, {record(largest_error), record(largest_relative), record(largest_expected)}};
+    Sums own{{}, {record(largest_error), record(largest_relative), record(largest_expected), record(largest_share)}};
     std::uint32_t wrong = 0;
+    bool refutes_zeros = false;
+    bool has_record = false;
+    std::uint32_t least_steps = steps_above(own.largest[largest_share]);
     const auto count = [counts](std::uint32_t counter, bool happened = true) {
       counts[counter * block_threads] += happened ? 1 : 0;
     };
@@ -121,18 +163,28 @@ struct MeasureKernel : MeasurePlan {
         count(expected_nans, detail::is_nan(e));
         count(actual_infinities, detail::is_infinite(a));
         count(expected_infinities, detail::is_infinite(e));
+        if (detail::is_nan(e) || detail::is_infinite(e))
+          refutes_zeros = true;
+        else
+          own.largest[largest_expected] = std::max(own.largest[largest_expected], detail::absolute_value(e));
         return;
       }
-      count(std::bit_width(
-          static_cast<std::uint32_t>(std::min<std::uint64_t>(verdict.ulps, 1 << (ErrorStatistics::ulp_buckets - 2)))));
+      count(std::bit_width(counted_steps(verdict)));
       own.squares.errors = detail::fused(verdict.error, verdict.error, own.squares.errors);
       own.squares.expected = detail::fused(verdict.size, verdict.size, own.squares.expected);
-      raise(own.largest, verdict.error, verdict.size);
+      refutes_zeros |= verdict.size > verdict.allowed && verdict.size > reader.rule.near_zero;
+      has_record |= may_break(own.largest, least_steps, verdict);
     };
-    reader.for_each(first, reader.map.packets, [&](Index, const PairPlace& place) WEFT_INLINED {
+    reader.for_each(first, reader.map.packets, [&](Index packet, const PairPlace& place) WEFT_INLINED {
+      has_record = false;
       judge.judge_each(place, reader.map.x.strides, reader.rule, note);
+      if (has_record) [[unlikely]] {
+        raise(own.largest, packet);
+        least_steps = steps_above(own.largest[largest_share]);
+      }
     });
     counts[mismatches * block_threads] = wrong;
+    counts[refuting_threads * block_threads] = refutes_zeros ? 1 : 0;
     return own;
   }
 };

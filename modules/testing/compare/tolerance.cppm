@@ -45,7 +45,7 @@ inline constexpr Tolerance default_tolerance = [] {
   else if constexpr (std::same_as<Real, float>)
     return Tolerance{.absolute = 1e-5, .relative = 1.3e-6};
   else
-    return Tolerance{.absolute = 1e-5,
+    return Tolerance{.absolute = std::max<double>(1e-5, std::numeric_limits<Real>::denorm_min()),
                      .relative = (sizeof(Real) == 2 ? 2.0 : 1.0) * std::numeric_limits<Real>::epsilon()};
 }();
 

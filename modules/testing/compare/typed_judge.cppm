@@ -59,12 +59,8 @@ struct TypedJudge {
     const A& a = *reinterpret_cast<const A*>(place.addresses[actual_operand]);
     const E& e = *reinterpret_cast<const E*>(place.addresses[expected_operand]);
     const Index no_strides[pair_operands]{};
-    return {convert<std::complex<double>>(a).real(),
-            convert<std::complex<double>>(e).real(),
-            bound_at(load<Bound>(place, no_strides, bounds_operand), 0),
-            judge(a, e, {}, 0),
-            detail::number_text(a),
-            detail::number_text(e)};
+    return {real_part(a),       real_part(e),           bound_at(load<Bound>(place, no_strides, bounds_operand), 0),
+            judge(a, e, {}, 0), detail::number_text(a), detail::number_text(e)};
   }
 
 private:

@@ -12,7 +12,10 @@ namespace weft {
 struct Rule {
   Tolerance tolerance;
   bool by_bits = false;
+  double near_zero = 0; ///< The largest expected value that is within `tolerance.ulps` of zero.
 };
+
+constexpr double real_part(const Number auto& value) { return convert<std::complex<double>>(value).real(); }
 
 /// Returns `a - e`. It is zero only if they are equal, even for 64-bit integers.
 template <RealNumber A, RealNumber E>
@@ -41,17 +44,24 @@ constexpr double distance_between(const A& a, const E& e) {
   }
 }
 
+/// A value beyond the range of `T` is no number of steps away, although infinity is next to the largest.
+template <Number T, Number Other>
+constexpr std::uint64_t steps_to_rounded(const T& value, const Other& other) {
+  const T rounded = convert<T>(other);
+  return detail::is_infinite(rounded) ? std::numeric_limits<std::uint64_t>::max() : ulp_distance(value, rounded);
+}
+
 /// For finite values.
 template <Number A, Number E>
 constexpr std::uint64_t ulps_between(const A& a, const E& e) {
   if constexpr (std::same_as<A, E> && RealNumber<A>)
     return detail::steps_between(a, e);
   else if constexpr (ComplexNumber<E> && !ComplexNumber<A>)
-    return ulp_distance(convert<E>(a), e);
+    return steps_to_rounded(e, a);
   else if constexpr (IntegerNumber<A> && !std::same_as<A, E>)
     return convert<std::uint64_t>(__builtin_ceil(distance_between(a, e))); // `e` may lie outside the type
   else
-    return ulp_distance(a, convert<A>(e));
+    return steps_to_rounded(a, e);
 }
 
 struct Verdict {
@@ -60,7 +70,16 @@ struct Verdict {
   double error; ///< If not, infinite for a failure and else 0.
   double size;  ///< Of the expected value, if both are finite.
   std::uint64_t ulps;
+  double allowed; ///< The error, apart from the rule on ULPs.
 };
+
+/// Returns how much of what the rule allows a finite pair uses. Above 1 it fails.
+WEFT_INLINE double share_of_allowance(const Verdict& verdict, const Rule& rule) {
+  const double by_error = verdict.error == 0 ? 0 : verdict.error / verdict.allowed;
+  const double by_steps =
+      static_cast<double>(verdict.ulps) / static_cast<double>(std::max<std::uint64_t>(rule.tolerance.ulps, 1));
+  return rule.tolerance.ulps > 0 ? __builtin_fmin(by_error, by_steps) : by_error;
+}
 
 template <Number A, Number E>
 constexpr bool same_bits(const A& a, const E& e) {
@@ -85,10 +104,11 @@ struct Difference {
 /// It does not branch.
 WEFT_INLINE Verdict judge_finite(const Difference& difference, const Rule& rule, double bound) {
   const auto [error, size, ulps, is_same] = difference;
-  const Tolerance& allowed = rule.tolerance;
-  const bool is_near = error <= detail::fused(allowed.relative, size, allowed.absolute + bound);
-  const bool is_few_steps = allowed.ulps > 0 && ulps <= allowed.ulps;
-  return {rule.by_bits ? is_same : is_near || is_few_steps, true, error, size, ulps};
+  const Tolerance& tolerance = rule.tolerance;
+  const double allowed = detail::fused(tolerance.relative, size, tolerance.absolute + bound);
+  const bool is_near = error <= allowed;
+  const bool is_few_steps = tolerance.ulps > 0 && ulps <= tolerance.ulps;
+  return {rule.by_bits ? is_same : is_near || is_few_steps, true, error, size, ulps, allowed};
 }
 
 template <Number A, Number E>
@@ -113,7 +133,7 @@ WEFT_INLINE Verdict judge_not_finite(const A& a, const E& e, bool is_same, const
     return p == q || (rule.tolerance.matching_nans && detail::is_nan(p) && detail::is_nan(q));
   };
   const bool passes = rule.by_bits ? is_same : same(x.real(), y.real()) && same(x.imag(), y.imag());
-  return {passes, false, passes ? 0 : std::numeric_limits<double>::infinity(), 0, 0};
+  return {passes, false, passes ? 0 : std::numeric_limits<double>::infinity(), 0, 0, 0};
 }
 
 template <Number A, Number E>

@@ -107,6 +107,7 @@ LaunchResult run_concurrently(const Concurrency& concurrency, void (*run)(const 
         one.attempt([&] {
           const ScopedStream scope{one.stream_or_default()};
           run(body, one.context);
+          detail::check_no_pending_error("the end of the body");
         });
       // Only now, so that a thread's streams overlap.
       for (Run& one : runs)

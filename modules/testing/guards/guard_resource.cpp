@@ -20,6 +20,7 @@ public:
     const std::size_t zone = zone_for(alignment);
     auto* const base = static_cast<std::uint8_t*>(upstream_.allocate(bytes + 2 * zone, alignment, where));
     // On a stream of its own, so that the block is ready for any stream and the caller's is not held up.
+    const detail::KeepCallbacks no_destructors;
     const std::scoped_lock lock{mutex_};
     const ScopedStream scope{own_stream_};
     const Origin origin{bytes, where, next_poison_tag()};
@@ -34,6 +35,7 @@ public:
   void deallocate(void* pointer, std::size_t bytes, std::size_t alignment) noexcept {
     if (pointer == nullptr)
       return;
+    const detail::KeepCallbacks no_destructors;
     const std::scoped_lock lock{mutex_};
     const auto origin = origins_.find(pointer);
     if (origin == origins_.end() || origin->second.bytes != bytes)

@@ -50,6 +50,7 @@ void GuardedMemory::seal(const StreamRef* stream) {
 }
 
 GuardResult GuardedMemory::check(const StreamRef* stream) const {
+  detail::check_no_pending_error("check_guards");
   GuardResult result;
   check_zones(stream, result);
   check_padding(stream, result);

@@ -4,6 +4,10 @@ export module weft.testing:attention;
 import weft.prelude.standard;
 import weft.algorithm;
 import weft.kernel;
+import :error_model;
+import :finite_math;
+import :operands;
+import :precision;
 import :reference;
 
 export namespace weft {
@@ -28,79 +32,135 @@ struct AttentionOptions {
 
 namespace weft {
 
-/// Computes one query's output, with the result's own elements as its accumulators.
-template <class Q, class K, class V, class Bias, class Lengths, class Write>
+/// Over the keys, for one feature of one query. `w` is a key's weight before it is divided by their total.
+struct AttentionSums {
+  double values = 0;        ///< Of `w * v`.
+  double squares = 0;       ///< Of its square.
+  double error_squares = 0; ///< Of the squares of its independent errors.
+  double underflow = 0;     ///< Of `v` times what `w` may lose below the input type's normal range.
+};
+
+/// Computes one query's output.
+template <class Q, class K, class V, class Bias, class Lengths, class Sums, class Write>
 struct AttendToKeys {
+  static constexpr double hidden = -std::numeric_limits<double>::infinity();
   Q q;
   K k;
   V v;
   Bias bias;
   Lengths lengths; ///< Of each sequence's queries and keys.
+  Sums sums;
   Write write;
   double scale;
   Causal causal;
 
   struct Score {
-    double value;
-    double error;
+    double value = hidden;
+    double error = 0;
   };
 
+  /// What a first pass over the keys finds.
+  struct Weights {
+    double largest = hidden; ///< Of the scores.
+    double total = 0;
+    Index count = 0;
+  };
+
+  /// The errors of the total, as shares of it.
+  struct TotalErrors {
+    double squares = 0; ///< Of the independent ones.
+    double scores = 0;  ///< Equal keys have equal errors.
+    double underflow = 0;
+    double drift = 0;
+  };
+
+  /// A key that the bias hides is not read.
   [[nodiscard]] WEFT_INLINE Score score(const Extent<3>& query, Index head, Index key) const {
-    SumOfProducts terms;
-    for (Index d = 0; d < q.shape[3]; ++d)
-      terms.add(q[{query[0], query[1], query[2], d}] * k[{query[0], head, key, d}]);
     Extent<4> at{query[0], query[1], query[2], key};
     for (std::size_t axis = 0; axis < 4; ++axis)
       at[axis] = bias.shape[axis] == 1 ? 0 : at[axis];
-    return {scale * terms.sum + bias[at], __builtin_fabs(scale) * write.model.of(terms, q.shape[3])};
+    const double given = bias[at];
+    const double added = bias.type != DataType::boolean ? given : given != 0 ? 0 : hidden;
+    if (added == hidden)
+      return {};
+    SumOfProducts terms;
+    for (Index d = 0; d < q.shape[3]; ++d)
+      terms.add(q[{query[0], query[1], query[2], d}] * k[{query[0], head, key, d}]);
+    return {scale * terms.sum + added, __builtin_fabs(scale) * write.model.of(terms).total};
+  }
+
+  [[nodiscard]] WEFT_INLINE Index visible_keys(const Extent<3>& query) const {
+    const Index queries = lengths[{query[0], 0}];
+    const Index keys = lengths[{query[0], 1}];
+    const Index last_seen = query[2] + (causal == Causal::from_end ? keys - queries : 0);
+    return query[2] >= queries ? 0 : causal == Causal::none ? keys : std::min(keys, last_seen + 1);
+  }
+
+  [[nodiscard]] WEFT_INLINE Weights survey(const Extent<3>& query, Index head) const {
+    Weights weights;
+    for (Index key = 0; key < visible_keys(query); ++key)
+      if (const double value = score(query, head, key).value; value != hidden) {
+        const double smaller = detail::portable_exp(-__builtin_fabs(value - weights.largest));
+        weights.total = value > weights.largest ? weights.total * smaller + 1 : weights.total + smaller;
+        weights.largest = std::max(weights.largest, value);
+        ++weights.count;
+      }
+    return weights;
   }
 
   WEFT_INLINE void operator()(const Extent<3>& query) const {
     const Index head = query[1] / (q.shape[1] / k.shape[1]);
-    const Index queries = lengths[{query[0], 0}];
-    const Index all_keys = lengths[{query[0], 1}];
-    const Index last_seen = query[2] + (causal == Causal::from_end ? all_keys - queries : 0);
-    const Index keys = query[2] >= queries ? 0 : causal == Causal::none ? all_keys : std::min(all_keys, last_seen + 1);
     const auto each_output = [&](const auto& visit) {
       for (Extent<4> at{query[0], query[1], query[2], 0}; at[3] < v.shape[3]; ++at[3])
-        visit(at, write.values[at], write.bounds[at]);
+        visit(at, sums[at]);
     };
-
-    constexpr double masked = -std::numeric_limits<double>::infinity();
-    double largest = masked;
-    for (Index key = 0; key < keys; ++key)
-      largest = std::max(largest, score(query, head, key).value);
-
-    // Each weight has a relative error: from its score, its exponential, its rounding to the input type, and the sum.
+    const Weights weights = survey(query, head);
     const ErrorModel& model = write.model;
-    const double growth = model.growth(std::max<Index>(keys, 0));
+    const double chain = model.chain(weights.count);
+    const double scatter = ErrorModel::term_confidence * __builtin_sqrt(chain);
+    const double unit_drift = model.accumulator * (model.rounding == Rounding::toward_zero ? 3 : 1);
+    // Once a large weight is in the total, each smaller one may be lost whole. A total that grows evenly loses less.
+    const double most_lost = unit_drift * (ErrorModel::equal_terms_drift * (weights.total - 1) + 1);
+    // Each weight has a relative error from its rounding to the input type, and from the sum that it goes into.
+    const double weight_error = ErrorModel::operand_confidence * (model.input + model.operand) +
+                                model.accumulator * scatter + ErrorModel::matrix_unit_drift * chain * unit_drift;
+
     double total = 0;
-    double total_error_squares = 0;
-    each_output([](const auto&, double& sum, double& error_squares) { sum = error_squares = 0; });
-    for (Index key = 0; key < keys; ++key) {
+    TotalErrors errors;
+    each_output([](const auto&, AttentionSums& sum) { sum = {}; });
+    for (Index key = 0; key < visible_keys(query); ++key) {
       const Score found = score(query, head, key);
-      if (found.value == masked)
+      if (found.value == hidden)
         continue;
-      const double weight = detail::portable_exp(found.value - largest);
-      const double error =
-          weight * (found.error + ErrorModel::confidence / 2 * (model.input + model.operand) + growth +
-                    4 * model.accumulator * (__builtin_fabs(found.value) + __builtin_fabs(largest) + 2));
+      const double weight = detail::portable_exp(found.value - weights.largest);
+      const double score_error =
+          found.error + 4 * model.accumulator * (__builtin_fabs(found.value) + __builtin_fabs(weights.largest) + 2);
+      const double underflow =
+          weight < model.input_normal * weights.total ? std::min(weight, model.input_floor * weights.total) : 0;
+      const double rounding_error = weight * weight_error + ErrorModel::operand_confidence * underflow;
+      const double error = weight * score_error + rounding_error;
       total += weight;
-      total_error_squares += error * error;
-      each_output([&](const Extent<4>& at, double& sum, double& error_squares) {
+      errors = {errors.squares + rounding_error * rounding_error, errors.scores + weight * score_error,
+                errors.underflow + underflow, errors.drift + std::min(weight, most_lost)};
+      each_output([&](const Extent<4>& at, AttentionSums& sum) {
         const double value = v[{query[0], head, key, at[3]}];
-        sum += weight * value;
-        error_squares += error * value * error * value;
+        sum = {sum.values + weight * value, sum.squares + weight * value * weight * value,
+               sum.error_squares + error * value * error * value, sum.underflow + underflow * value};
       });
     }
 
-    each_output([&](const Extent<4>& at, double sum, double error_squares) {
-      if (total == 0)
-        return write(at, 0, 0);
-      const double value = sum / total;
-      write(at, value,
-            __builtin_sqrt(error_squares) / total +
-                __builtin_fabs(value) * (__builtin_sqrt(total_error_squares) / total + 2 * growth));
+    const double total_drift = errors.drift / total * chain / static_cast<double>(weights.count);
+    const double both_sums = 2 * ErrorModel::sum_confidence * __builtin_sqrt(chain);
+    const ErrorBound relative{(__builtin_sqrt(errors.squares) + errors.scores + errors.underflow) / total +
+                                  model.input + model.accumulator * both_sums + total_drift +
+                                  std::max(total_drift, ErrorModel::equal_terms_drift * chain * unit_drift),
+                              both_sums, 1};
+    each_output([&](const Extent<4>& at, const AttentionSums& sum) {
+      const double size = __builtin_sqrt(sum.squares);
+      const ErrorBound absolute{__builtin_sqrt(sum.error_squares) + __builtin_fabs(sum.underflow), scatter * size,
+                                ErrorModel::operand_confidence * size};
+      const double value = total == 0 ? 0 : sum.values / total;
+      write(at, value, total == 0 ? ErrorBound{} : 1 / total * absolute + __builtin_fabs(value) * relative);
     });
   }
 };
@@ -111,15 +171,17 @@ export namespace weft {
 
 /// Returns `softmax(scale * q * k^T + bias) * v`. Each operand is indexed as (sequence, head, position, feature), and
 /// the bias as (sequence, head, query, key), where an axis of length 1 repeats. Neighbouring heads of `q` share a head
-/// of `k` and `v`. A query that sees no key gives 0.
+/// of `k` and `v`. A bias of `bool` is a mask: false hides a key, as minus infinity does.
+/// A query that sees no key gives 0.
 template <ReferenceOperand Q, ReferenceOperand K, ReferenceOperand V, ReferenceOperand Bias,
           class Epilogue = NoEpilogue>
 [[nodiscard]] auto reference_attention(const Q& q, const K& k, const V& v, const Bias& bias,
                                        const AttentionOptions& options = {}, const Epilogue& epilogue = {}) {
   static_assert(operand_rank<Q> == 4 && operand_rank<K> == 4 && operand_rank<V> == 4 && operand_rank<Bias> == 4,
                 "the operands of reference_attention have rank 4");
+  check_keeps_non_finite<Q, K, V, Bias, Epilogue>("reference_attention");
   using Space = ReferenceSpace<Q, K, V, Bias>;
-  const auto executor = detail::default_executor<Space>();
+  const auto executor = reference_executor<Q, K, V, Bias>();
   const auto queries = source_of(executor, q);
   const auto keys = source_of(executor, k);
   const auto values = source_of(executor, v);
@@ -144,12 +206,13 @@ template <ReferenceOperand Q, ReferenceOperand K, ReferenceOperand V, ReferenceO
   Tensor<Index, 2, Space> lengths{host_lengths.shape()};
   copy_tensor(host_lengths, lengths);
 
-  auto result = make_reference<Space>(Extent{sequences, heads, query_count, values.shape[3]});
+  const ErrorModel model{options.precision, {queries.type, keys.type, values.type}, Hardware::matrix_units};
+  auto result = make_reference<Space>(Extent{sequences, heads, query_count, values.shape[3]}, model);
+  Tensor<AttentionSums, 4, Space> sums{result.values.shape()};
   const double scale = options.scale.value_or(1 / __builtin_sqrt(static_cast<double>(std::max<Index>(features, 1))));
   tensor_foreach(executor, Extent{sequences, heads, query_count},
-                 AttendToKeys{queries, keys, values, added, lengths.view(),
-                              writer_for(result, error_model(options.precision, queries, keys), epilogue), scale,
-                              options.causal});
+                 AttendToKeys{queries, keys, values, added, lengths.view(), sums.view(), writer_for(result, epilogue),
+                              scale, options.causal});
   return result;
 }
 

@@ -4,6 +4,9 @@ export module weft.testing:gemm;
 import weft.prelude.standard;
 import weft.algorithm;
 import weft.kernel;
+import :error_model;
+import :operands;
+import :precision;
 import :reference;
 
 export namespace weft {
@@ -26,6 +29,8 @@ struct GemmSquare {
   static constexpr std::size_t row = rank - 2;
   static constexpr std::size_t column = rank - 1;
   static constexpr Index side = 4;
+  static constexpr Index run = 32;
+  static constexpr std::uint32_t resident_blocks = 2;
   A a;
   B b;
   C c;
@@ -49,24 +54,39 @@ struct GemmSquare {
     const auto across = [&](Index j) { return corner[column] + j * grid[column]; };
     const Index depth = alpha == 0 ? 0 : a.shape[column];
 
-    SumOfProducts sums[side][side];
-    for (Index k = 0; k < depth; ++k) {
-      double left[side];
-      double right[side];
+    // The last loop is not unrolled, so `sums` lies in memory, and leaves the registers to `running`.
+    SumOfProducts sums[side * side];
+    SumOfProducts running[side * side];
+    for (Index start = 0; start < depth; start += run) {
+      // A bit for each factor that is not zero, so that the products that are not are counted once for a run.
+      std::uint32_t left_bits[side]{};
+      std::uint32_t right_bits[side]{};
+      for (Index k = start; k < std::min(start + run, depth); ++k) {
+        double left[side];
+        double right[side];
 #pragma unroll
-      for (Index i = 0; i < side; ++i) {
-        left[i] = a[in(a.shape, corner, std::min(down(i), shape[row] - 1), k)];
-        right[i] = b[in(b.shape, corner, k, std::min(across(i), shape[column] - 1))];
+        for (Index i = 0; i < side; ++i) {
+          left[i] = a[in(a.shape, corner, std::min(down(i), shape[row] - 1), k)];
+          right[i] = b[in(b.shape, corner, k, std::min(across(i), shape[column] - 1))];
+          left_bits[i] = 2 * left_bits[i] + (left[i] != 0 ? 1 : 0);
+          right_bits[i] = 2 * right_bits[i] + (right[i] != 0 ? 1 : 0);
+        }
+#pragma unroll
+        for (Index cell = 0; cell < side * side; ++cell)
+          running[cell].add_uncounted(left[cell / side] * right[cell % side]);
       }
 #pragma unroll
       for (Index cell = 0; cell < side * side; ++cell)
-        sums[cell / side][cell % side].add(left[cell / side] * right[cell % side]);
+        sums[cell].count += __builtin_popcount(left_bits[cell / side] & right_bits[cell % side]);
     }
 
 #pragma unroll
     for (Index cell = 0; cell < side * side; ++cell)
+      sums[cell] = {running[cell].sum, running[cell].squares, sums[cell].count};
+#pragma nounroll
+    for (Index cell = 0; cell < side * side; ++cell)
       if (down(cell / side) < shape[row] && across(cell % side) < shape[column])
-        write_output(in(shape, corner, down(cell / side), across(cell % side)), sums[cell / side][cell % side], depth);
+        write_output(in(shape, corner, down(cell / side), across(cell % side)), sums[cell], depth);
   }
 
   [[gnu::noinline]] WEFT_HOST_DEVICE void write_output(const Extent<rank> index, const SumOfProducts terms,
@@ -78,7 +98,12 @@ struct GemmSquare {
             : beta *
                   c[in(c.shape, index, c.shape[row] == 1 ? 0 : index[row], c.shape[column] == 1 ? 0 : index[column])];
     const double scaling = 2 * write.model.accumulator * (__builtin_fabs(product) + __builtin_fabs(addend));
-    write(index, product + addend, __builtin_fabs(alpha) * write.model.of(terms, depth) + scaling);
+    const ErrorBound error = write.model.of(terms, [&](const auto& add) {
+#pragma nounroll
+      for (Index k = 0; k < depth; ++k)
+        add(a[in(a.shape, index, index[row], k)], b[in(b.shape, index, k, index[column])]);
+    });
+    write(index, product + addend, __builtin_fabs(alpha) * error + ErrorBound{scaling});
   }
 };
 
@@ -92,7 +117,7 @@ template <ReferenceOperand A, ReferenceOperand B, ReferenceOperand C, class Epil
 [[nodiscard]] auto reference_gemm(const A& a, const B& b, const C& c, const GemmOptions& options,
                                   const Epilogue& epilogue = {}) {
   using Space = ReferenceSpace<A, B, C>;
-  const auto executor = detail::default_executor<Space>();
+  const auto executor = reference_executor<A, B, C>();
   const auto left = source_of(executor, a);
   const auto right = source_of(executor, b);
   const auto addend = source_of(executor, c);
@@ -112,10 +137,8 @@ template <ReferenceOperand A, ReferenceOperand B, ReferenceOperand C, class Epil
     check(addend.shape[axis] == 1 || addend.shape[axis] == shape[axis], "reference_gemm: cannot add {} to {}",
           addend.shape, shape);
 
-  auto result = make_reference<Space>(shape);
-  GemmSquare square{
-      left,          right,        addend, writer_for(result, error_model(options.precision, left, right), epilogue),
-      options.alpha, options.beta, shape};
+  auto result = make_reference<Space>(shape, {options.precision, {left.type, right.type}, Hardware::matrix_units});
+  GemmSquare square{left, right, addend, writer_for(result, epilogue), options.alpha, options.beta, shape};
   for (const std::size_t axis : {rank - 2, rank - 1})
     square.grid[axis] = ceil_div(shape[axis], square.side);
   tensor_foreach(executor, square.grid, square);

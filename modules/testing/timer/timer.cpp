@@ -66,6 +66,7 @@ void time_batch(const StreamRef* stream, TimedCall call, CacheEvictor& evict, in
     stream->record(stop);
   }
   stream->synchronize();
+  detail::check_no_pending_error("the end of measure");
   for (const auto& [start, stop] : spans)
     seconds.push_back(Seconds{elapsed_time(start, stop)}.count());
 }
@@ -99,6 +100,10 @@ double Timing::share_of(const Timing& ceiling) const {
 
 Timing time_calls(const StreamRef* stream, TimedCall call, const TimerOptions& options) {
   check(options.min_repeats > 0, "measure: cannot time {} repeats", options.min_repeats);
+  if (stream != nullptr) {
+    detail::check_no_pending_error("measure");
+    detail::check_not_capturing(*stream, "measure");
+  }
   const detail::ExecutorScope scope{stream};
   CacheEvictor evict{stream, options.cold_cache};
   for (int round = 0; round < options.warm_up; ++round)

@@ -1,0 +1,109 @@
+module weft.testing;
+import weft.prelude.ranges;
+import weft.prelude.standard;
+
+namespace weft {
+namespace {
+
+/// An integer type is exact within its range, and holds nothing between whole numbers.
+struct FormatFacts {
+  int digits = 64;
+  double unit = 0;    ///< The largest relative error of rounding to nearest.
+  double normal = 0;  ///< Down to this value.
+  double floor = 0.5; ///< The largest absolute error below it.
+};
+
+FormatFacts facts_of(const NumberFormat& format) {
+  FormatFacts facts;
+  check(!detail::is_complex(format.type), "the references are of real numbers, not {}", to_string(format.type));
+  detail::visit_data_type(format.type, [&]<class T>(T) {
+    if constexpr (FloatNumber<T>) {
+      using Limits = std::numeric_limits<T>;
+      facts = {Limits::digits, convert<double>(Limits::epsilon()) / 2, convert<double>(Limits::min()),
+               convert<double>(Limits::denorm_min()) / 2};
+    }
+  });
+  check(format.terms_per_step > 0, "Precision: a step cannot add {} terms", format.terms_per_step);
+  if (format.digits == 0)
+    return facts;
+  check(facts.unit > 0 && format.digits > 0 && format.digits <= facts.digits,
+        "Precision: {} cannot be cut to {} digits", to_string(format.type), format.digits);
+  const auto coarser = static_cast<double>(Index{1} << (facts.digits - format.digits));
+  return {format.digits, facts.unit * coarser, facts.normal, facts.floor * coarser};
+}
+
+int digits_of(DataType type) {
+  int digits = 0;
+  detail::visit_data_type(type, [&]<class T>(T) { digits = std::numeric_limits<T>::digits; });
+  return digits;
+}
+
+/// The finest float among the operands, and at most `float32`.
+DataType own_input(std::initializer_list<DataType> operands) {
+  std::optional<DataType> finest;
+  for (const DataType type : operands)
+    if (!detail::is_integer(type) && (!finest || digits_of(type) > digits_of(*finest)))
+      finest = type;
+  return !finest || finest == DataType::float64 ? DataType::float32 : *finest;
+}
+
+OwnPrecision own_precision(const Precision& precision, std::initializer_list<DataType> operands, Hardware hardware) {
+  const bool sums_integers = precision.accumulator.is_named ? detail::is_integer(precision.accumulator)
+                                                            : ranges::all_of(operands, detail::is_integer);
+  const bool rounds_to_floats = precision.input.is_named && !detail::is_integer(precision.input);
+  if (sums_integers && !rounds_to_floats && hardware == Hardware::matrix_units)
+    return OwnPrecision::integers;
+  const bool names_any = precision.input.is_named || precision.accumulator.is_named || precision.output.is_named;
+  return !names_any && ranges::all_of(operands, [](DataType type) { return type == DataType::float64; })
+             ? OwnPrecision::doubles
+             : OwnPrecision::none;
+}
+
+} // namespace
+
+Tolerance further_rounding(DataType stored, DataType allowed_for) {
+  const FormatFacts needed = facts_of(stored);
+  const FormatFacts covered = facts_of(allowed_for);
+  return {.absolute = needed.unit > 0 && needed.floor > covered.floor ? needed.floor : 0,
+          .relative = needed.unit > covered.unit ? needed.unit : 0};
+}
+
+ErrorModel::ErrorModel(const Precision& precision, std::initializer_list<DataType> operands, Hardware hardware)
+    : terms_per_step{static_cast<double>(precision.accumulator.terms_per_step)},
+      block{static_cast<double>(precision.block)}, output_type{precision.output},
+      own{own_precision(precision, operands, hardware)} {
+  check(precision.block >= 0, "Precision: a block cannot have {} terms", precision.block);
+  const auto worst_case = [](const NumberFormat& format) { return format.rounding == Rounding::toward_zero ? 2 : 1; };
+
+  const FormatFacts taken = facts_of(precision.input);
+  const FormatFacts weights = precision.input.is_named ? taken : facts_of(own_input(operands));
+  input = weights.unit * worst_case(precision.input);
+  input_normal = weights.normal;
+  input_floor = weights.unit > 0 ? weights.floor * worst_case(precision.input) : 0;
+  for (const DataType type : operands) {
+    operand += digits_of(type) > taken.digits ? taken.unit : 0;
+    input_digits = std::max(input_digits, std::min(digits_of(type), taken.digits));
+  }
+  finest_operands =
+      static_cast<double>(ranges::count_if(operands, [&](DataType type) { return digits_of(type) >= input_digits; }));
+  operand_lean = operand * worst_case(precision.input);
+  // Rounding to `float` changes too little to be worth measuring.
+  if (operand > 0 && precision.input.rounding != Rounding::toward_zero && taken.digits < digits_of(DataType::float32))
+    splitter = 0.75 * 0x1p54 * taken.unit;
+
+  const FormatFacts summed = facts_of(precision.accumulator);
+  accumulator = summed.unit;
+  rounding = precision.accumulator.rounding;
+  const bool may_be_matrix_unit = hardware == Hardware::matrix_units && summed.digits >= digits_of(DataType::float32);
+  if (rounding == Rounding::unspecified && !may_be_matrix_unit)
+    rounding = Rounding::nearest;
+
+  const FormatFacts result = facts_of(precision.output);
+  output = result.unit * worst_case(precision.output);
+  // GPUs may flush subnormal results to zero, in every type that has the range of `float` or more.
+  underflow = result.floor * worst_case(precision.output) + (precision.accumulator == DataType::float64
+                                                                 ? std::numeric_limits<double>::min()
+                                                                 : std::numeric_limits<float>::min());
+}
+
+} // namespace weft
