@@ -1,6 +1,8 @@
 _weft_add_module(catch2
-  INTERFACES catch2.cppm generators.cppm matchers.cppm runner.cppm
-  SOURCES child_process.cpp runner.cpp
+  INTERFACES
+    catch2.cppm child_process.cppm events.cppm generators.cppm matchers.cppm memory_watch.cppm relay.cppm report.cppm
+    runner.cppm
+  SOURCES child_process.cpp memory_watch.cpp relay.cpp report.cpp runner.cpp
   IMPORTS weft)
 target_link_libraries(weft_catch2 PUBLIC Catch2::Catch2)
 

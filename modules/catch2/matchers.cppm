@@ -42,9 +42,12 @@ public:
       : claim_{claim}, expected_{std::forward<Expected>(expected)}, options_{options...} {}
 
   bool match(const detail::NumberTensor auto& actual) const {
+    detail::check_no_pending_error("a comparison");
     const auto result =
         std::apply([&](const auto&... options) { return compare(actual, expected_, options...); }, options_);
     report_ = result.report();
+    if (!result.conclusive())
+      note_inconclusive(report_);
     if (!result.passed())
       if (const auto path = next_failure_path())
         report_ += save_failure(*path, actual, expected_, result.picture());
@@ -52,7 +55,7 @@ public:
   }
 
   std::string describe() const override {
-    return detail::message("{}\n{}replay with --rng-seed {}", {claim_, report_, test_seed().value});
+    return detail::message("{}\n{}replay with --rng-seed {}", {claim_, wrapped(report_), test_seed().value});
   }
 
 private:
@@ -91,7 +94,7 @@ public:
   }
 
   std::string describe() const override {
-    return detail::message("has intact guards\n{}replay with --rng-seed {}", {report_, test_seed().value});
+    return detail::message("has intact guards\n{}replay with --rng-seed {}", {wrapped(report_), test_seed().value});
   }
 
 private:

@@ -4,22 +4,22 @@ module;
 #include <catch2/catch_test_case_info.hpp>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/interfaces/catch_interfaces_capture.hpp>
+#include <catch2/interfaces/catch_interfaces_registry_hub.hpp>
+#include <catch2/interfaces/catch_interfaces_testcase.hpp>
 #include <catch2/internal/catch_test_case_registry_impl.hpp>
 
-#include <csignal>
 #include <cstdlib>
 #include <iostream>
-#include <sys/prctl.h>
 module weft.catch2;
 import weft.prelude.ranges;
 import weft.prelude.standard;
+import :child_process;
+import :events;
+import :relay;
+import :report;
 
 namespace weft {
 namespace {
-
-constexpr int skipped_status = 4; // Catch2's, when every case was skipped
-constexpr const char* case_variable = "WEFT_CHILD_CASE";
-constexpr const char* seed_variable = "WEFT_CHILD_SEED";
 
 struct Options {
   std::string categories;
@@ -27,7 +27,9 @@ struct Options {
   double time_limit = 600;
   bool no_isolation = false;
   bool guards = false;
+  bool strict = false;
   bool list_for_ctest = false;
+  long case_number = -1;
 
   /// Without a list, everything but known bugs runs.
   [[nodiscard]] bool selects(Category category) const {
@@ -47,14 +49,21 @@ const TestPlatform& this_platform() {
   return platform;
 }
 
+/// In the order of declaration, in which a case's number is its identity.
+const std::vector<Catch::TestCaseHandle>& all_cases() {
+  return Catch::getRegistryHub().getTestCaseRegistry().getAllTests();
+}
+
 struct TaggedCase {
-  std::string name;
+  std::size_t number;
   CaseFilter filter;
   std::vector<Category> tagged;
   bool keeps_memory = false;
 
-  explicit TaggedCase(const Catch::TestCaseInfo& info) : name{info.name} {
-    for (const Catch::Tag& tag : info.tags) {
+  [[nodiscard]] const Catch::TestCaseInfo& info() const { return all_cases().at(number).getTestCaseInfo(); }
+
+  explicit TaggedCase(std::size_t case_number) : number{case_number} {
+    for (const Catch::Tag& tag : info().tags) {
       const std::string text{tag.original};
       if (const auto category = try_call(parse_category, text))
         tagged.push_back(category.value());
@@ -88,95 +97,82 @@ struct TaggedCase {
       return "it is in the category " + category_names(" and ");
     return std::nullopt;
   }
-
-  /// Returns the test specification that matches this case alone.
-  [[nodiscard]] std::string specification() const {
-    std::string escaped;
-    for (const char letter : name)
-      escaped.append(std::string_view{"\\,[]*\"~"}.find(letter) != std::string_view::npos ? "\\" : "") += letter;
-    return name.starts_with('-') ? "\\" + escaped : escaped;
-  }
 };
 
-/// Tracks what every device's default resource gives out, and hears of misuse.
-class MemoryWatch {
-public:
-  explicit MemoryWatch(bool guards) {
-    set_misuse_handler([this](const std::string& message) {
-      const std::scoped_lock lock{mutex_};
-      misuse_ += message + "\n";
-    });
-    if (guards)
-      guards_.emplace();
-    for (const int device : ranges::views::indices(device_count())) {
-      const ScopedDevice scope{device};
-      set_default_resource<DeviceSpace>(trackers_.emplace_back(default_resource()));
-    }
+/// Returns the cases that the command line picks, in the order in which they run.
+std::vector<TaggedCase> selected_cases(const Catch::Config& config) {
+  const auto& sorted = Catch::getAllTestCasesSorted(config); // it refuses duplicates
+  if (options().case_number >= 0) {
+    check(options().case_number < std::ssize(sorted), "there is no case {}; this program has {}", options().case_number,
+          sorted.size());
+    return {TaggedCase{static_cast<std::size_t>(options().case_number)}};
   }
+  for (const std::string& invalid : config.testSpec().getInvalidSpecs())
+    check(false, "the filter {} is invalid", invalid);
+  if (config.warnAboutUnmatchedTestSpecs())
+    for (const auto& match : config.testSpec().matchesByFilter(sorted, config))
+      check(!match.tests.empty(), "no case matches {}", match.name);
 
-  std::string problems(bool leaks_too) {
-    const std::scoped_lock lock{mutex_};
-    std::string text = std::exchange(misuse_, {});
-    for (const auto& tracker : trackers_)
-      if (const std::string leaks = tracker.leak_report(); leaks_too && !leaks.empty())
-        text += "device memory was leaked; tag the case [keeps_memory] if that is meant:\n" + leaks;
-    return text;
-  }
-
-private:
-  std::mutex mutex_;
-  std::string misuse_;
-  std::optional<ScopedGuards> guards_;
-  std::deque<TrackingResource<ResourceRef<DeviceSpace>>> trackers_;
-};
-
-int run_in_this_process(Catch::Session& session, const std::vector<TaggedCase>& cases) {
-  Catch::ConfigData data = session.configData();
-  data.shardCount = 1; // the cases are those of one shard already
-  data.shardIndex = 0;
-  data.testsOrTags = {""};
-  for (const TaggedCase& one : cases)
-    data.testsOrTags[0] += (&one == cases.data() ? "" : ",") + one.specification();
-  session.useConfigData(data);
-
-  static auto* const watch = new MemoryWatch{options().guards}; // static tensors are freed through it
-  const int status = session.run();
-  std::string problems;
-  for (const int device : ranges::views::indices(device_count()))
-    if (const auto finished = try_call([&] { default_stream(device).synchronize(); }); !finished)
-      problems += finished.status().message() + "\n";
-  problems += watch->problems(ranges::none_of(cases, &TaggedCase::keeps_memory));
-  set_misuse_handler({});
-  if (problems.empty())
-    return status;
-  std::cout << "FAILED after the last check: " << problems << std::flush;
-  return 1;
+  // Shards are cut from the order of declaration, which is the same in every process. A shuffled order is not.
+  std::map<const Catch::TestCaseInfo*, std::size_t> numbers;
+  for (std::size_t number = 0; number < all_cases().size(); ++number)
+    numbers[&all_cases()[number].getTestCaseInfo()] = number;
+  std::set<const Catch::TestCaseInfo*> picked;
+  for (const Catch::TestCaseHandle& handle : Catch::filterTests(all_cases(), config.testSpec(), config))
+    picked.insert(&handle.getTestCaseInfo());
+  std::vector<TaggedCase> cases;
+  for (const Catch::TestCaseHandle& handle : sorted)
+    if (picked.contains(&handle.getTestCaseInfo()))
+      cases.emplace_back(numbers.at(&handle.getTestCaseInfo()));
+  return cases;
 }
 
-int run_each_in_a_process(Catch::Session& session, const std::vector<TaggedCase>& cases, std::size_t skipped,
-                          char** argv) {
-  std::size_t passed = 0;
-  std::vector<std::string> failures;
+/// The report of the cases that are running in this process, if any are.
+Report* unfinished_report = nullptr;
+
+void end_report_early(const char* reason) {
+  Report* const report = std::exchange(unfinished_report, nullptr);
+  report->fail(reason);
+  report->end();
+}
+
+void refuse_exit() {
+  if (unfinished_report == nullptr)
+    return;
+  end_report_early("it ended the process");
+  std::_Exit(1);
+}
+
+void run_in_this_process(const Catch::Config& config, const std::vector<TaggedCase>& cases, Report& report) {
+  LocalRun run{.case_numbers = {},
+               .wishes = report.wishes(),
+               .guards = options().guards,
+               .checks_leaks = ranges::none_of(cases, &TaggedCase::keeps_memory),
+               .sink = [&](std::string_view event) { report.replay(event); },
+               .before_case = [&](std::size_t number) { report.start_case(number); },
+               .before_dying = [] { end_report_early("it crashed"); }};
+  for (const TaggedCase& one : cases)
+    run.case_numbers.push_back(one.number);
+  check(std::atexit(refuse_exit) == 0 && std::at_quick_exit(refuse_exit) == 0, "cannot watch for a case that exits");
+  unfinished_report = &report;
+  const auto outcome = try_call(run_cases, config, run);
+  unfinished_report = nullptr;
+  outcome.status().throw_if_failed();
+}
+
+void run_each_in_a_process(const Catch::Config& config, const std::vector<TaggedCase>& cases, Report& report,
+                           char** argv) {
   for (const TaggedCase& one : cases) {
-    if (const int most = session.configData().abortAfter; most > 0 && std::ssize(failures) >= most)
+    if (config.abortAfter() > 0 && !std::cmp_less(report.failed_cases(), config.abortAfter()))
       break;
+    report.start_case(one.number);
     std::cout << std::flush;
-    const ChildOutcome outcome = run_child(argv,
-                                           {std::format("{}={}", case_variable, one.name),
-                                            std::format("{}={}", seed_variable, session.configData().rngSeed)},
-                                           options().time_limit);
-    if (outcome.exit_status == 0)
-      ++passed;
-    else if (outcome.exit_status == skipped_status)
-      ++skipped;
-    else
-      failures.push_back(one.name + (outcome.abnormal_end.empty() ? "" : ": " + outcome.abnormal_end));
+    const auto replay = [&](std::string_view event) { report.replay(event); };
+    if (const auto abnormal_end =
+            run_child(argv, {one.number, config.rngSeed(), report.wishes()}, options().time_limit, replay))
+      report.fail(*abnormal_end);
+    report.end_case();
   }
-  // On the error stream, which leaves a reporter's output as it is.
-  for (const std::string& failure : failures)
-    std::cerr << "FAILED: " << failure << '\n';
-  std::cerr << std::format("{} passed, {} failed, {} skipped\n", passed, failures.size(), skipped);
-  return !failures.empty() ? 1 : passed == 0 ? skipped_status : 0;
 }
 
 void list_for_ctest(const std::vector<TaggedCase>& cases) {
@@ -187,57 +183,61 @@ void list_for_ctest(const std::vector<TaggedCase>& cases) {
     return "[" + fence + "[" + text + "]" + fence + "]";
   };
   const std::string program = quoted(std::filesystem::canonical("/proc/self/exe").string());
+  std::map<std::string, int> uses;
   for (const TaggedCase& one : cases)
-    std::cout << std::format(
-        "add_test({0} {1} {2})\nset_tests_properties({0} PROPERTIES LABELS {3} SKIP_RETURN_CODE {4} "
+    ++uses[one.info().name];
+  for (const TaggedCase& one : cases) {
+    // CTest needs a name for each.
+    const std::string name =
+        uses[one.info().name] == 1 ? one.info().name : detail::message("{} (case {})", {one.info().name, one.number});
+    std::cout << detail::message(
+        "add_test({} {} --case-number {})\nset_tests_properties({} PROPERTIES LABELS {} SKIP_RETURN_CODE {} "
         "SKIP_REGULAR_EXPRESSION \"no usable GPU: this program\")\n",
-        quoted(one.name), program, quoted(one.specification()), quoted(one.category_names(";")), skipped_status);
+        {quoted(name), program, one.number, quoted(name), quoted(one.category_names(";")), skipped_status});
+  }
 }
 
 int run_selected(Catch::Session& session, char** argv) {
-  const char* const child_case = std::getenv(case_variable);
-  const std::optional<std::string> only = child_case != nullptr ? std::optional<std::string>{child_case} : std::nullopt;
-  if (const char* const seed = std::getenv(seed_variable); only && seed != nullptr) {
-    session.configData().rngSeed = static_cast<std::uint32_t>(std::strtoul(seed, nullptr, 10));
-    unsetenv(case_variable);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-  }
+  const std::optional<Parent> parent = connect_to_parent();
+  if (parent)
+    session.configData().rngSeed = parent->order.seed;
   for (const std::string& name : detail::words_of(options().categories))
     static_cast<void>(parse_category(name));
 
   const bool tags_files = session.configData().filenamesAsTags;
   session.configData().filenamesAsTags = false;
   if (tags_files)
-    for (const Catch::TestCaseHandle& handle : Catch::getAllTestCasesSorted(session.config()))
+    for (const Catch::TestCaseHandle& handle : all_cases())
       const_cast<Catch::TestCaseInfo&>(handle.getTestCaseInfo()).addFilenameTag(); // Catch2's way varies by version
 
   const Catch::Config& config = session.config();
-  if (config.warnAboutUnmatchedTestSpecs())
-    for (const auto& match : config.testSpec().matchesByFilter(Catch::getAllTestCasesSorted(config), config))
-      check(!match.tests.empty(), "no case matches {}", match.name);
-
-  std::vector<TaggedCase> cases;
-  std::size_t skipped = 0;
-  for (const Catch::TestCaseHandle& handle :
-       Catch::filterTests(Catch::getAllTestCasesSorted(config), config.testSpec(), config)) {
-    TaggedCase one{handle.getTestCaseInfo()};
-    if (only || options().list_for_ctest) {
-      if (!only || one.name == only)
-        cases.push_back(std::move(one));
-    } else if (const auto reason = one.skip_reason()) {
-      std::cerr << "SKIPPED: " << one.name << ": " << *reason << '\n';
-      ++skipped;
-    } else {
-      cases.push_back(std::move(one));
-    }
+  if (parent) {
+    const TaggedCase one{parent->order.case_number};
+    run_cases(config, {{one.number}, parent->order.wishes, options().guards, !one.keeps_memory, parent->sink});
+    return 0; // the parent has the verdict
   }
-
-  if (options().list_for_ctest)
-    return list_for_ctest(cases), 0;
+  const std::vector<TaggedCase> cases = selected_cases(config);
+  if (options().list_for_ctest) {
+    list_for_ctest(cases);
+    return 0;
+  }
   if (cases.empty())
-    return skipped > 0 ? skipped_status : session.run(); // Catch2 says that nothing matched
-  return only || options().no_isolation ? run_in_this_process(session, cases)
-                                        : run_each_in_a_process(session, cases, skipped, argv);
+    return session.run(); // Catch2 says that nothing matched
+
+  Report report{config, options().strict};
+  std::vector<TaggedCase> runnable;
+  for (const TaggedCase& one : cases)
+    if (const auto reason = one.skip_reason()) {
+      report.start_case(one.number);
+      report.skip(*reason);
+    } else {
+      runnable.push_back(one);
+    }
+  if (!options().no_isolation)
+    run_each_in_a_process(config, runnable, report, argv);
+  else if (!runnable.empty())
+    run_in_this_process(config, runnable, report);
+  return report.end();
 }
 
 } // namespace
@@ -246,6 +246,8 @@ int run_catch2(int argc, char** argv) {
   Options& own = options();
   if (const char* const guards = std::getenv("WEFT_GUARDS"))
     own.guards = std::string_view{guards} == "1";
+  if (const char* const strict = std::getenv("WEFT_STRICT"))
+    own.strict = std::string_view{strict} == "1";
   if (const char* const categories = std::getenv("WEFT_CATEGORY"))
     own.categories = categories;
 
@@ -255,6 +257,8 @@ int run_catch2(int argc, char** argv) {
               Opt(own.time_limit, "seconds")["--time-limit"]("fail a case that runs longer (default 600; 0 is none)") |
               Opt(own.no_isolation)["--no-isolation"]("run all cases in this process") |
               Opt(own.guards)["--guards"]("put red zones around every device tensor") |
+              Opt(own.strict)["--strict"]("fail a comparison that an output of zeros would have passed") |
+              Opt(own.case_number, "number")["--case-number"]("run this case alone, counted from 0 as declared") |
               Opt(own.failure_folder, "folder")["--save-failures"]("save a picture and both tensors of each mismatch") |
               Opt(own.list_for_ctest)["--list-for-ctest"]("print the cases as a CTest script"));
   if (const int status = session.applyCommandLine(argc, argv); status != 0)

@@ -22,12 +22,13 @@ namespace weft {
 /// Returns a new path without an extension under `--save-failures`, or none without that option.
 std::optional<std::string> next_failure_path();
 
-struct ChildOutcome {
-  int exit_status = -1;
-  std::string abnormal_end; ///< Why it did not exit by itself.
-};
+/// Has the runner warn, at the running assertion, of a comparison that zeros would have passed. Thread-safe.
+void note_inconclusive(std::string report);
 
-/// Runs this program again, with more variables in its environment. A limit of 0 is none.
-ChildOutcome run_child(char** argv, std::vector<std::string> variables, double limit_seconds);
+/// Has the runner print the text with each failure, until the case starts over for its next section or value.
+void note_generated(const std::string& text);
+
+/// Breaks long lines at spaces, before Catch2 does so at any punctuation, such as the point of a number.
+std::string wrapped(std::string_view text);
 
 } // namespace weft

@@ -1,4 +1,6 @@
 // Cases that go wrong on purpose. test_runner.py checks what the runner makes of them.
+#include <catch2/benchmark/catch_benchmark.hpp>
+#include <catch2/catch_template_test_macros.hpp>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers.hpp>
@@ -6,6 +8,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <iostream>
 #include <thread>
 import weft.catch2;
 
@@ -66,3 +69,60 @@ TEST_CASE("ruled out", "[several][nightly]") {
   FAIL();
 }
 TEST_CASE("late category") { weft::skip_unless({.category = weft::Category::nightly}); }
+
+TEST_CASE("fails and exits", "[exit]") {
+  CHECK(1 == 2);
+  std::exit(0);
+}
+TEST_CASE("exits like a skip", "[exit]") { std::exit(4); }
+TEST_CASE("exits at once", "[exit]") { std::_Exit(0); }
+TEST_CASE("fails after its end", "[exit]") {
+  CHECK(std::atexit([] { std::_Exit(3); }) == 0);
+}
+
+TEST_CASE("GEMM", "[names]") { std::cout << "ran upper\n"; }
+TEST_CASE("gemm", "[names]") { std::cout << "ran lower\n"; }
+TEST_CASE("a*", "[names]") { std::cout << "ran star\n"; }
+TEST_CASE("a*b", "[names]") { std::cout << "ran star b\n"; }
+TEST_CASE("exclude:x", "[names]") { std::cout << "ran exclude\n"; }
+TEST_CASE("twin", "[names][one]") { std::cout << "ran twin one\n"; }
+TEST_CASE("twin", "[names][two]") { std::cout << "ran twin two\n"; }
+
+TEST_CASE("fault on a stream that is gone") {
+  const weft::Stream stream;
+  weft::tensor_foreach(stream, Extent{1}, [](const auto&) { weft::check(false, "planted"); });
+}
+
+TEST_CASE("inconclusive") {
+  CHECK_THAT(filled({2, 2}, 0), weft::IsCloseTo(filled({2, 2}, 2), weft::Tolerance{.absolute = 2}));
+}
+
+TEMPLATE_TEST_CASE("never launched", "[stale]", weft::DeviceSpace, weft::PinnedSpace, weft::HostSpace) {
+  const bool launches = GENERATE(true, false);
+  const auto expected = filled({8, 8}, 8);
+  weft::Tensor<float, 2, TestType> out{expected.shape()};
+  if (launches)
+    weft::copy_tensor(expected, out);
+  CHECK_THAT(out, weft::IsEqualTo(expected));
+}
+
+TEST_CASE("generated") {
+  const auto shape = GENERATE(weft::shapes_around(weft::ShapeOptions<2>{.tile = {8, 8}, .count = 3}));
+  SECTION("inner") {
+    INFO("a note");
+    auto actual = filled(shape, 99);
+    weft::transform_tensor(actual, actual,
+                           [wrong = shape[0] == 9](float value) { return wrong ? 1.2345678e-20F : value; });
+    CHECK_THAT(actual, weft::IsCloseTo(filled(shape, 99), weft::Tolerance{.absolute = 1.2345678e-5}));
+  }
+}
+
+TEST_CASE("expected to fail", "[!shouldfail]") { FAIL(); }
+TEST_CASE("timed") {
+  BENCHMARK("nothing much") { return 1; };
+}
+
+#ifdef WEFT_PLATFORM_NVIDIA
+__global__ void do_nothing() {}
+TEST_CASE("launch fails") { do_nothing<<<1, 2048>>>(); }
+#endif

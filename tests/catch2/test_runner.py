@@ -1,9 +1,12 @@
 """Runs misbehaving.cpp, whose path is the argument, and checks what weft's runner reports."""
 
+import json
 import pathlib
+import re
 import subprocess
 import sys
 import tempfile
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -16,6 +19,7 @@ def expect(arguments, status, *texts):
     if "no usable GPU: this program was built" in output:
         sys.exit(4)
     assert run.returncode == status and all(text in output for text in texts), (arguments, run.returncode, run.stdout)
+    return run.stdout
 
 
 expect(["leak"], 1, "123 bytes allocated at", "misbehaving.cpp")
@@ -48,3 +52,60 @@ with tempfile.TemporaryDirectory() as folder:
     saved = pathlib.Path(folder)
     assert (np.load(saved / "mismatch.expected.npy") - np.load(saved / "mismatch.actual.npy")).sum() == 12
     assert (saved / "mismatch.svg").read_text().startswith("<svg")
+
+# A case passes only if its process says so at the end.
+expect(["[exit]"], 1, "0 passed, 4 failed, 0 skipped", "1 == 2", "ended before the case did", "exited with status 4")
+for name in ["fails and exits", "exits like a skip"]:
+    expect([name, "--no-isolation"], 1, "it ended the process", "0 passed, 1 failed")
+expect(["abort", "--no-isolation"], -6, "0 passed, 1 failed")
+expect(["fault on a stream that is gone"], 1, "a kernel faulted")
+expect(["[stale]"], 1, "0 passed, 3 failed", "assertions: 6 | 3 passed | 3 failed", "the wrong values are all NaN")
+expect(["expected to fail"], 0, "1 passed")
+expect(["timed", "--benchmark-samples", "2", "--benchmark-warmup-time", "1"], 0, "nothing much", "1 passed")
+if "launch fails" in expect(["--list-tests"], 0):
+    expect(["launch fails"], 1, "cudaErrorInvalid")
+
+expect(["inconclusive"], 0, "warning:", "not conclusive", "1 passed, 0 failed, 0 skipped, 1 inconclusive")
+expect(["inconclusive", "--strict"], 1, "0 passed, 1 failed, 0 skipped, 1 inconclusive")
+lines = expect(["generated"], 1, "inner", "a note", "shape := (9,9)", "got 1.2345678e-20", "(allowed: 1.23e-05)")
+assert lines.count("shape :=") == 1
+
+# Each case runs once, alone, whatever its name, and is in one shard.
+NAMES = ["exclude", "lower", "star", "star b", "twin one", "twin two", "upper"]
+
+
+def cases_run(*arguments):
+    return sorted(re.findall("^ran (.*)", expect(arguments, 0), re.MULTILINE))
+
+
+assert cases_run("[names]") == cases_run("[names]", "--no-isolation") == NAMES
+assert sorted(name for at in "012" for name in cases_run("[names]", "--shard-count", "3", "--shard-index", at)) == NAMES
+listed = re.findall(r"add_test\((.*?]=]) .* (--case-number) (\d+)", expect(["[names]", "--list-for-ctest"], 0))
+assert len({name for name, _, _ in listed}) == len(NAMES)
+assert sorted(name for _, *number in listed for name in cases_run(*number)) == NAMES
+
+# Each reporter gets one whole report.
+FAILING = {"segfault", "hang", "leak", "mismatch", "fails and exits", "exits at once"}
+with tempfile.TemporaryDirectory() as folder:
+    reporters = [f"--reporter={name}::out={folder}/{name}" for name in ["junit", "xml", "json"]]
+    expect(
+        [",".join([*FAILING, "slow", "elsewhere"]), "--time-limit", "4", *reporters], 1, "1 passed, 6 failed, 1 skipped"
+    )
+
+    cases = {case.get("name"): case for case in ElementTree.parse(f"{folder}/junit").iter("testcase")}
+    assert {name for name, case in cases.items() if {"failure", "error"} & {part.tag for part in case}} == FAILING
+    assert cases.keys() == FAILING | {"slow", "elsewhere"}
+    assert cases["elsewhere"].find("skipped") is not None
+    assert "time limit" in cases["hang"].find("failure").text
+
+    cases = {
+        case.get("name"): case.find("OverallResult") for case in ElementTree.parse(f"{folder}/xml").iter("TestCase")
+    }
+    assert {name for name, result in cases.items() if result.get("success") == "false"} == FAILING
+    assert len(cases) == 8
+
+    run = json.loads(pathlib.Path(folder, "json").read_text())["test-run"]
+    assert {
+        case["test-info"]["name"] for case in run["test-cases"] if case["totals"]["assertions"]["failed"]
+    } == FAILING
+    assert run["totals"]["test-cases"] == {"passed": 1, "failed": 6, "fail-but-ok": 0, "skipped": 1}

@@ -1,0 +1,26 @@
+module weft.catch2:child_process;
+import weft.prelude.standard;
+import :events;
+
+namespace weft {
+
+/// What a child process is to run.
+struct ChildOrder {
+  std::size_t case_number; ///< In the order of declaration.
+  std::uint32_t seed;
+  ReporterWishes wishes;
+};
+
+/// Runs this program again, and passes on each event that it sends. A time limit of 0 is none.
+/// Returns how it ended, unless it exited with a status of 0.
+std::optional<std::string> run_child(char** argv, const ChildOrder& order, double limit_seconds, const EventSink& sink);
+
+struct Parent {
+  ChildOrder order;
+  EventSink sink;
+};
+
+/// Returns none unless `run_child` started this process. Programs that this one starts are no such children.
+std::optional<Parent> connect_to_parent();
+
+} // namespace weft

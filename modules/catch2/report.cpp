@@ -1,0 +1,322 @@
+module;
+#include <catch2/benchmark/detail/catch_benchmark_stats.hpp>
+#include <catch2/catch_config.hpp>
+#include <catch2/catch_test_case_info.hpp>
+#include <catch2/interfaces/catch_interfaces_registry_hub.hpp>
+#include <catch2/interfaces/catch_interfaces_testcase.hpp>
+#include <catch2/internal/catch_context.hpp>
+#include <catch2/internal/catch_istream.hpp>
+#include <catch2/internal/catch_reporter_registry.hpp>
+#include <catch2/reporters/catch_reporter_multi.hpp>
+
+#include <iostream>
+module weft.catch2;
+import weft.prelude.standard;
+import :events;
+import :report;
+
+namespace weft {
+namespace {
+
+/// Later versions of Catch2 give each reporter a verbosity of its own.
+Catch::IEventListenerPtr make_reporter(const Catch::Config& config, const auto& wanted) {
+  const auto make = [&](const auto&... verbosity) {
+    return Catch::getRegistryHub().getReporterRegistry().create(
+        wanted.name,
+        {&config, Catch::makeStream(wanted.outputFilename), wanted.colourMode, verbosity..., wanted.customOptions});
+  };
+  if constexpr (requires { wanted.verbosity; })
+    return make(wanted.verbosity);
+  else
+    return make();
+}
+
+Catch::BenchmarkInfo next_benchmark(EventReader& event) {
+  return {event.text(),           event.next<double>(), event.next<int>(),   event.next<unsigned>(),
+          event.next<unsigned>(), event.next<double>(), event.next<double>()};
+}
+
+Catch::BenchmarkStats<> next_benchmark_stats(EventReader& event) {
+  Catch::BenchmarkStats<> stats{next_benchmark(event), {}, {}, {}, {}, 0};
+  const auto read = [&]<class T>(T& field) { field = event.next<T>(); };
+  stats.samples.resize(event.next<std::size_t>());
+  for (auto& sample : stats.samples)
+    read(sample);
+  read(stats.mean);
+  read(stats.standardDeviation);
+  read(stats.outliers);
+  read(stats.outlierVariance);
+  return stats;
+}
+
+} // namespace
+
+class Report::State {
+public:
+  State(const Catch::Config& config, bool strict) : config_{config}, strict_{strict} {
+    Catch::getCurrentMutableContext().setConfig(&config);
+    for (const auto& wanted : config.getProcessedReporterSpecs())
+      reporters_->addReporter(make_reporter(config, wanted));
+    reporters_->testRunStarting(Catch::TestRunInfo{config.name()});
+  }
+
+  void start_case(std::size_t number) {
+    end_case();
+    case_.emplace(Case{&Catch::getRegistryHub().getTestCaseRegistry().getAllTests().at(number).getTestCaseInfo()});
+    reporters_->testCaseStarting(*case_->info);
+  }
+
+  void replay(EventReader event) {
+    switch (event.next<EventKind>()) {
+    case EventKind::pass_starting: return start_pass();
+    case EventKind::section_starting: {
+      const Catch::SourceLineInfo place = next_place(event);
+      return start_section({place, event.text()});
+    }
+    case EventKind::assertion: return replay_assertion(event);
+    case EventKind::benchmark_preparing: return reporters_->benchmarkPreparing(kept(event.text()));
+    case EventKind::benchmark_starting: return reporters_->benchmarkStarting(next_benchmark(event));
+    case EventKind::benchmark_ended: return reporters_->benchmarkEnded(next_benchmark_stats(event));
+    case EventKind::benchmark_failed: return reporters_->benchmarkFailed(kept(event.text()));
+    case EventKind::section_ended: {
+      const auto counts = event.next<Catch::Counts>();
+      const auto seconds = event.next<double>();
+      return end_section(counts, seconds, event.next<bool>());
+    }
+    case EventKind::pass_ended: return end_pass(next_ending(event));
+    case EventKind::case_ended: case_->ending = next_ending(event); return;
+    case EventKind::generated: case_->generated.push_back(event.text()); return;
+    case EventKind::inconclusive: {
+      case_->is_inconclusive = true;
+      const Catch::SourceLineInfo place = next_place(event);
+      return add(strict_ ? Catch::ResultWas::ExplicitFailure : Catch::ResultWas::Warning, place, event.text());
+    }
+    case EventKind::problem: return add(Catch::ResultWas::ExplicitFailure, case_->info->lineInfo, event.text());
+    case EventKind::finished: case_->has_finished = true; return;
+    }
+  }
+
+  void skip(const std::string& reason) {
+    std::cerr << "SKIPPED: " << case_->info->name << ": " << reason << '\n';
+    add(Catch::ResultWas::ExplicitSkip, case_->info->lineInfo, reason);
+    case_->ending = Ending{};
+    case_->has_finished = true;
+  }
+
+  void fail(const std::string& reason) {
+    case_->abnormal_end = reason;
+    add(Catch::ResultWas::ExplicitFailure, case_->info->lineInfo, reason);
+  }
+
+  void end_case() {
+    if (!case_)
+      return;
+    if ((!case_->has_finished || !case_->ending) && case_->abnormal_end.empty())
+      fail("its process ended before the case did");
+    close_pass();
+    Ending ending = case_->ending.value_or(Ending{{case_->replayed, {}}});
+    ending.totals.assertions += case_->added;
+    if (case_->added.failed > 0)
+      ending.totals.testCases = {.failed = 1};
+    else if (case_->added.skipped > 0)
+      ending.totals.testCases = {.skipped = 1};
+    totals_ += ending.totals;
+    if (ending.totals.testCases.failed > 0)
+      failures_.push_back(case_->info->name + (case_->abnormal_end.empty() ? "" : ": " + case_->abnormal_end));
+    if (case_->is_inconclusive)
+      inconclusive_.push_back(case_->info->name);
+    reporters_->testCaseEnded({*case_->info, ending.totals, std::move(ending.out), std::move(ending.error), false});
+    case_.reset();
+  }
+
+  int end() {
+    end_case();
+    reporters_->testRunEnded({Catch::TestRunInfo{config_.name()}, totals_, false});
+    reporters_.reset(); // some write their last bytes only now
+    std::cout << std::flush;
+
+    // On the error stream, which leaves a reporter's output as it is.
+    for (const std::string& name : inconclusive_)
+      std::cerr << "INCONCLUSIVE: " << name << ": an output of zeros would have passed too\n";
+    for (const std::string& failure : failures_)
+      std::cerr << "FAILED: " << failure << '\n';
+    const std::uint64_t passed = totals_.testCases.passed + totals_.testCases.failedButOk;
+    std::cerr << detail::message(
+        "{} passed, {} failed, {} skipped{}\n",
+        {passed, failures_.size(), totals_.testCases.skipped,
+         inconclusive_.empty() ? "" : detail::message(", {} inconclusive", {inconclusive_.size()})});
+    return !failures_.empty() ? 1 : passed == 0 ? skipped_status : 0;
+  }
+
+  [[nodiscard]] const Catch::ReporterPreferences& preferences() const { return reporters_->getPreferences(); }
+  [[nodiscard]] std::size_t failed_cases() const { return failures_.size(); }
+
+private:
+  struct Ending {
+    Catch::Totals totals = {};
+    std::string out = {};
+    std::string error = {};
+  };
+
+  /// With the counts as they were when it started.
+  struct OpenPart {
+    Catch::SectionInfo section;
+    Catch::Counts replayed;
+    Catch::Counts added;
+  };
+
+  struct Case {
+    const Catch::TestCaseInfo* info;
+    Catch::Counts replayed = {}; ///< The case's own assertions that have arrived.
+    Catch::Counts added = {};    ///< The runner's.
+    std::uint64_t passes = 0;
+    std::optional<OpenPart> pass = {};
+    std::vector<OpenPart> sections = {};
+    std::vector<std::string> generated = {};
+    std::optional<Ending> ending = {};
+    std::string abnormal_end = {};
+    bool has_finished = false;
+    bool is_inconclusive = false;
+  };
+
+  const std::string& kept(std::string text) { return *texts_.insert(std::move(text)).first; }
+
+  Catch::SourceLineInfo next_place(EventReader& event) {
+    return {kept(event.text()).c_str(), event.next<std::size_t>()};
+  }
+
+  static Ending next_ending(EventReader& event) { return {event.next<Catch::Totals>(), event.text(), event.text()}; }
+
+  [[nodiscard]] Catch::SectionInfo whole_case() const { return {case_->info->lineInfo, case_->info->name}; }
+
+  void start_pass() {
+    close_pass();
+    case_->generated.clear();
+    case_->pass = OpenPart{whole_case(), case_->replayed, case_->added};
+    reporters_->testCasePartialStarting(*case_->info, case_->passes);
+  }
+
+  void end_pass(Ending ending) {
+    if (!case_->pass)
+      return;
+    while (!case_->sections.empty())
+      end_section(case_->replayed - case_->sections.back().replayed, 0, false);
+    ending.totals.assertions += case_->added - case_->pass->added;
+    reporters_->testCasePartialEnded(
+        {*case_->info, ending.totals, std::move(ending.out), std::move(ending.error), false}, case_->passes);
+    case_->pass.reset();
+    ++case_->passes;
+  }
+
+  /// Ends whatever a process left open.
+  void close_pass() {
+    if (case_->pass)
+      end_pass({{case_->replayed - case_->pass->replayed, {}}});
+  }
+
+  void start_section(const Catch::SectionInfo& section) {
+    case_->sections.push_back({section, case_->replayed, case_->added});
+    reporters_->sectionStarting(section);
+  }
+
+  void end_section(Catch::Counts counts, double seconds, bool lacks_assertions) {
+    if (case_->sections.empty())
+      return;
+    counts += case_->added - case_->sections.back().added;
+    reporters_->sectionEnded({std::move(case_->sections.back().section), counts, seconds, lacks_assertions});
+    case_->sections.pop_back();
+  }
+
+  void replay_assertion(EventReader& event) {
+    const Catch::AssertionInfo info{kept(event.text()), next_place(event), kept(event.text()),
+                                    event.next<Catch::ResultDisposition::Flags>()};
+    Catch::AssertionResultData data{event.next<Catch::ResultWas::OfType>(), Catch::LazyExpression{false}};
+    data.message = event.text();
+    data.reconstructedExpression = event.text();
+    std::vector<Catch::MessageInfo> messages;
+    for (auto count = event.next<std::size_t>(); count > 0; --count) {
+      messages.push_back({kept(event.text()), next_place(event), event.next<Catch::ResultWas::OfType>()});
+      messages.back().message = event.text();
+    }
+    report({info, std::move(data)}, std::move(messages), case_->replayed);
+  }
+
+  /// Adds an assertion of the runner's own, where the case stands now.
+  void add(Catch::ResultWas::OfType type, const Catch::SourceLineInfo& place, const std::string& text) {
+    if (!case_->pass)
+      start_pass();
+    if (case_->sections.empty())
+      start_section(whole_case());
+    Catch::AssertionResultData data{type, Catch::LazyExpression{false}};
+    data.message = wrapped(text);
+    const char* const macro = type == Catch::ResultWas::Warning        ? "WARN"
+                              : type == Catch::ResultWas::ExplicitSkip ? "SKIP"
+                                                                       : "FAIL";
+    report({{macro, place, "", Catch::ResultDisposition::ContinueOnFailure}, std::move(data)}, {}, case_->added);
+  }
+
+  void report(const Catch::AssertionResult& result, std::vector<Catch::MessageInfo> messages, Catch::Counts& counts) {
+    if (result.getResultType() == Catch::ResultWas::Ok)
+      ++counts.passed;
+    else if (result.getResultType() == Catch::ResultWas::ExplicitSkip)
+      ++counts.skipped;
+    else if (!result.isOk())
+      ++counts.failed;
+    if (result.getResultType() != Catch::ResultWas::Ok)
+      for (const std::string& text : case_->generated) {
+        messages.emplace_back("GENERATE", result.getSourceInfo(), Catch::ResultWas::Info);
+        messages.back().message = text;
+      }
+    reporters_->assertionStarting(result.m_info);
+    Catch::Totals so_far = totals_;
+    so_far.assertions += case_->replayed;
+    so_far.assertions += case_->added;
+    reporters_->assertionEnded({result, messages, so_far});
+  }
+
+  const Catch::Config& config_;
+  bool strict_;
+  std::set<std::string> texts_; ///< Reporters refer to file names and expressions until they are destroyed.
+  Catch::Detail::unique_ptr<Catch::MultiReporter> reporters_ =
+      Catch::Detail::make_unique<Catch::MultiReporter>(&config_);
+  Catch::Totals totals_;
+  std::optional<Case> case_;
+  std::vector<std::string> failures_;
+  std::vector<std::string> inconclusive_;
+};
+
+Report::Report(const Catch::Config& config, bool strict) : state_{std::make_unique<State>(config, strict)} {}
+Report::~Report() = default;
+
+ReporterWishes Report::wishes() const {
+  const Catch::ReporterPreferences& wanted = state_->preferences();
+  return {wanted.shouldReportAllAssertions, wanted.shouldRedirectStdOut};
+}
+
+std::size_t Report::failed_cases() const { return state_->failed_cases(); }
+void Report::start_case(std::size_t number) { state_->start_case(number); }
+void Report::replay(std::string_view event) { state_->replay(EventReader{event}); }
+void Report::skip(const std::string& reason) { state_->skip(reason); }
+void Report::fail(const std::string& reason) { state_->fail(reason); }
+void Report::end_case() { state_->end_case(); }
+int Report::end() { return state_->end(); }
+
+std::string wrapped(std::string_view text) {
+  constexpr std::size_t width = 76; // Catch2 indents by two, within 79 columns
+  std::string lines{text};
+  std::size_t line = 0;
+  std::size_t space = 0;
+  for (std::size_t at = 0; at < lines.size(); ++at) {
+    if (lines[at] == '\n')
+      line = at + 1;
+    else if (lines[at] == ' ')
+      space = at;
+    if (at >= line + width && space > line) {
+      lines[space] = '\n';
+      line = space + 1;
+    }
+  }
+  return lines;
+}
+
+} // namespace weft
