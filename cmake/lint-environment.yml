@@ -20,4 +20,5 @@ dependencies:
   - mimalloc
   - mpich
   - mypy
+  - numpy
   - ruff

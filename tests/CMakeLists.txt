@@ -23,6 +23,11 @@ foreach(module core numeric layout runtime memory tensor algorithm io testing)
   weft_add_test(${module}_test ${sources})
   target_link_libraries(${module}_test PRIVATE test_support)
 endforeach()
+# A program of its own, so that no other test links its copy of an inline function.
+weft_add_test(fast_math_test testing/fast_math.cpp)
+target_link_libraries(fast_math_test PRIVATE test_support)
+set_property(SOURCE testing/fast_math.cpp APPEND PROPERTY COMPILE_OPTIONS
+             -ffinite-math-only -funsafe-math-optimizations -Wno-nan-infinity-disabled)
 if(WEFT_PLATFORM STREQUAL "nvidia")
   find_package(CUDAToolkit REQUIRED)
   target_link_libraries(testing_test PRIVATE CUDA::cublas)
@@ -71,11 +76,16 @@ if(WEFT_PLATFORM STREQUAL "nvidia")
   weft_enable_kernels(dlpack_library)
   set(dlpack_library $<TARGET_FILE:dlpack_library>)
 endif()
-weft_add_program(references exchange/references.cpp)
+set(verdicts ${PROJECT_SOURCE_DIR}/benchmarks/verdicts)
+weft_add_program(references ${verdicts}/references.cpp)
 weft_add_program_test("the references equal NumPy's"
   Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/exchange/test_references.py $<TARGET_FILE:references>)
 weft_add_program_test("the references equal PyTorch's" Python3::Interpreter
   ${CMAKE_CURRENT_SOURCE_DIR}/exchange/test_pytorch.py $<TARGET_FILE:references> $<TARGET_FILE:residual_network> ${dlpack_library})
+set_tests_properties("the references equal NumPy's" "the references equal PyTorch's"
+                     PROPERTIES ENVIRONMENT PYTHONPATH=${verdicts})
+weft_add_program_test("the bounds pass simulated kernels, and fail planted bugs"
+  Python3::Interpreter ${verdicts}/verdicts.py $<TARGET_FILE:references> --small)
 
 if(CMAKE_BUILD_TYPE STREQUAL "Release")
   find_program(WEFT_OBJDUMP objdump REQUIRED)

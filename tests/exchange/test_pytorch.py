@@ -46,6 +46,11 @@ def references(x, w, dy, q, k, v, bias, c):
         ("pooling", {"x": x} | POOL, F.max_pool2d(x, (3, 2), 2, 1)),
         ("pooling", {"x": x, "kind": "average"} | POOL, F.avg_pool2d(x, (3, 2), 2, 1, count_include_pad=False)),
         ("pooling", {"x": x, "kind": "average_with_padding"} | POOL, F.avg_pool2d(x, (3, 2), 2, 1)),
+        (
+            "pooling",
+            {"x": x, "kind": "average_with_padding", "ceil_mode": True} | POOL | {"window": [4, 3]},
+            F.avg_pool2d(x, (4, 3), 2, 1, True),
+        ),
         ("softmax", {"x": x[0], "axis": 1}, x[0].softmax(1)),
         ("layer_norm_2d", norm, F.layer_norm(x[0], (7, 6), x[0, 0], x[0, 1], 1e-3)),
         (
@@ -64,7 +69,7 @@ def check_references():
     cases = references(**inputs)
     results = run_references(sys.argv[1], [(name, arguments) for name, arguments, _ in cases])
     in_float = references(**{name: tensor.float() for name, tensor in inputs.items()})
-    for (name, _, expected), (_, _, rounded), (values, bounds) in zip(cases, in_float, results, strict=True):
+    for (name, _, expected), (_, _, rounded), (values, bounds, _) in zip(cases, in_float, results, strict=True):
         np.testing.assert_allclose(values, expected.numpy(), rtol=1e-12, atol=1e-13, err_msg=name)
         used = (np.abs(rounded.numpy() - values) / bounds).max()
         print(f"{name}: equal in float64; float32 uses {used:.3f} of the bound")

@@ -66,7 +66,7 @@ def gradient(of):
 
 def pooling():
     case = {"x": tensor(length(1, 2), length(1, 3), *lengths(2, 5, 9)), "window": lengths(2, 1, 3)}
-    return case | window_options(2) | some_of(kind=pick("max", "average", "average_with_padding"))
+    return case | window_options(2) | some_of(kind=pick("max", "average", "average_with_padding"), ceil_mode=True)
 
 
 def softmax():
@@ -119,7 +119,7 @@ makers |= {"layer_norm": layer_norm, "layer_norm_2d": lambda: layer_norm(2), "at
 cases = [(name, draw(name, make)) for name, make in makers.items() for _ in range(CASES)]
 
 most_used = collections.defaultdict(float)
-for (name, case), (values, bounds) in zip(cases, run_references(sys.argv[1], cases), strict=True):
+for (name, case), (values, bounds, _) in zip(cases, run_references(sys.argv[1], cases), strict=True):
     label = f"{name}: { ({key: getattr(value, 'shape', value) for key, value in case.items()}) }"
     np.testing.assert_allclose(values, in_numpy(name, case, np.float64), 1e-11, 1e-12, err_msg=label, strict=True)
 

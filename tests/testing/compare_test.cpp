@@ -279,3 +279,28 @@ TEST_CASE("the report gives the allowed error, and names a factor or a shift", "
   CHECK_THAT(report({0, 0, 3, 1, 4, 10, 5, 9}), ContainsSubstring("those expected 2 earlier"));
   CHECK_THAT(report({7, 7, 8, 2, 8, 1, 8, 3}), ContainsSubstring("pattern: every element is wrong\n"));
 }
+
+TEST_CASE("each statement of a report is exactly true", "[testing]") {
+  CHECK_THAT(report_for({2048, 3}, 2, [](Index row, Index) { return row == 642 || row == 770; }),
+             ContainsSubstring("pattern: only rows 642 to 770\n"));
+  CHECK_THAT(report_for({200, 3}, 2, [](Index row, Index) { return row % 8 == 1 && row != 81; }),
+             ContainsSubstring("pattern: only rows that are 1 modulo 8\n"));
+  CHECK_THAT(report_for({2048, 3}, 2, [](Index row, Index) { return row % 2 == 1 && row != 81; }),
+             ContainsSubstring("pattern: only rows that are 1 modulo 2\n"));
+  CHECK_THAT(report_for({2048, 3}, 2, [](Index row, Index) { return row % 2 == 1; }),
+             ContainsSubstring("every 2nd row"));
+  // As many are right as the diagonal has, in each row and column.
+  CHECK_THAT(report_for({30, 30}, 2, [](Index row, Index column) { return column != (30 - row) % 30; }),
+             !ContainsSubstring("diagonal"));
+  CHECK_THAT(report_for({100, 100}, 2, [](Index row, Index column) { return row + column > 0; }),
+             ContainsSubstring("(99.9%)"));
+  CHECK_THAT(report_for({4, 4}, NAN, [](Index, Index) { return true; }), !ContainsSubstring("all zeros"));
+}
+
+TEST_CASE("a report leads with the mismatch that is furthest past its allowance", "[testing]") {
+  const auto result =
+      weft::compare(on_device<float>({1011, 6}), on_device<float>({1000, 1}), Tolerance{.relative = 0.01});
+  CHECK_THAT(result.report(), ContainsSubstring("worst: (1): got 6") && ContainsSubstring("largest: (0): got 1011") &&
+                                  ContainsSubstring("allowance: up to 500 times used"));
+  CHECK(result.statistics().largest_share_of_allowance == 500);
+}

@@ -49,14 +49,17 @@ auto view_as(const std::vector<std::byte>& bytes) {
 /// The steps between two finite values, as the manual defines them.
 template <class A, class E>
 std::uint64_t ulps_between(A a, E e) {
+  const auto between = [](auto x, auto y) {
+    return weft::detail::is_infinite(x) || weft::detail::is_infinite(y) ? UINT64_MAX : weft::ulp_distance(x, y);
+  };
   if constexpr (weft::ComplexNumber<E> && !weft::ComplexNumber<A>)
-    return weft::ulp_distance(weft::convert<E>(a), e);
+    return between(weft::convert<E>(a), e);
   else if constexpr (weft::IntegerNumber<A> && weft::IntegerNumber<E>)
     return weft::convert<std::uint64_t>(static_cast<double>(a > __int128_t{e} ? a - __int128_t{e} : __int128_t{e} - a));
   else if constexpr (weft::IntegerNumber<A>)
     return weft::convert<std::uint64_t>(std::ceil(std::abs(static_cast<double>(a - static_cast<long double>(e)))));
   else
-    return weft::ulp_distance(a, weft::convert<A>(e));
+    return between(a, weft::convert<A>(e));
 }
 
 template <class A, class E>

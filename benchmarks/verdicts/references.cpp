@@ -1,8 +1,11 @@
-// The C++ side of the Python tests of the references. Each argument is a folder that is named for a reference and holds
-// its operands and options as .npy files of doubles. The values and the bounds are saved beside them.
+// Runs references for verdicts.py and for the Python tests. Each argument is a folder that is named for a reference and
+// holds its operands and options as .npy files of doubles. The values and the bounds are saved beside them, and so is
+// the verdict on each result in `actuals`.
+#include <cstdint>
 #include <cstdio>
 #include <exception>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +13,7 @@ import weft;
 
 namespace {
 
+using weft::DataType;
 using weft::Extent;
 using weft::Index;
 
@@ -19,9 +23,15 @@ public:
 
   [[nodiscard]] bool has(const std::string& name) const { return std::filesystem::exists(path_of(name)); }
 
+  /// It stands for a tensor of `operand_type`, so that one kernel serves every type.
   template <std::size_t Rank>
-  [[nodiscard]] weft::Tensor<double, Rank> operand(const std::string& name) const {
-    return weft::to_device(weft::load_npy<double, Rank>(path_of(name)));
+  [[nodiscard]] auto operand(const std::string& name) const {
+    const auto tensor =
+        std::make_shared<weft::Tensor<double, Rank>>(weft::to_device(weft::load_npy<double, Rank>(path_of(name))));
+    operands_.push_back(tensor);
+    weft::detail::Widened<weft::TensorView<double, Rank>> widened{tensor->view(), DataType::float64};
+    read("operand_type", widened.original);
+    return widened;
   }
 
   /// Leaves the option at weft's default if the case does not give it.
@@ -44,9 +54,13 @@ public:
     read("input_type", options.precision.input);
     read("accumulator_type", options.precision.accumulator);
     read("output_type", options.precision.output);
+    read("rounding", options.precision.accumulator.rounding);
+    read("block", options.precision.block);
     const auto save = [&](const auto& result) {
       weft::save_npy(path_of("values"), result.values);
       weft::save_npy(path_of("bounds"), result.bounds);
+      if (has("actuals"))
+        judge(result);
     };
     if (has("epilogue"))
       save(reference(options, [](double value, const auto& index) {
@@ -59,6 +73,38 @@ public:
 private:
   using Numbers = weft::Tensor<double, 1, weft::HostSpace>;
 
+  /// Saves a row for each actual result: whether it passed, whether that is conclusive, and its share of the bound.
+  template <std::size_t Rank>
+  void judge(const weft::Reference<Rank>& reference) const {
+    const auto actuals = weft::load_npy<double, Rank + 1>(path_of("actuals"));
+    weft::Tensor<double, 2, weft::HostSpace> verdicts{Extent{actuals.shape()[0], 3}};
+    DataType type = DataType::float32;
+    read("actual_type", type);
+    const auto judge_as = [&]<class T>(T) {
+      if (type != weft::data_type_of<T>)
+        return false;
+      weft::Tensor<T, Rank> actual{reference.values.shape()};
+      for (Index row = 0; row < actuals.shape()[0]; ++row) {
+        weft::copy_tensor(weft::select(actuals, 0, row), actual);
+        const auto result = weft::compare(actual, reference);
+        verdicts[{row, 0}] = result.passed();
+        verdicts[{row, 1}] = result.conclusive();
+        verdicts[{row, 2}] = result.statistics().largest_share_of_allowance;
+      }
+      return true;
+    };
+    weft::check(judge_as(float{}) || judge_as(weft::Half{}) || judge_as(weft::BFloat16{}) || judge_as(std::int32_t{}),
+                "cannot judge {}", to_string(type));
+    weft::save_npy(path_of("verdicts"), verdicts);
+  }
+
+  /// The formats that have a name, and no `DataType`, are -1 and -2.
+  static void assign(const Numbers& numbers, weft::NumberFormat& option) {
+    const auto code = static_cast<int>(numbers[0]);
+    option = code == -1   ? weft::tf32
+             : code == -2 ? weft::hopper_fp8_accumulator
+                          : weft::NumberFormat{static_cast<DataType>(code)};
+  }
   template <class T>
   static void assign(const Numbers& numbers, T& option) {
     option = static_cast<T>(numbers[0]);
@@ -76,6 +122,7 @@ private:
   [[nodiscard]] std::filesystem::path path_of(const std::string& name) const { return folder_ / (name + ".npy"); }
 
   std::filesystem::path folder_;
+  mutable std::vector<std::shared_ptr<void>> operands_;
 };
 
 void read_window(const Case& given, auto& options) {
@@ -108,6 +155,7 @@ void gemm(const Case& given) {
 void pooling(const Case& given) {
   weft::PoolingOptions<2> options{.window = given.shape<2>("window")};
   given.read("kind", options.kind);
+  given.read("ceil_mode", options.ceil_mode);
   read_window(given, options);
   given.run(options, [&](const auto&... rest) { return weft::reference_pooling(given.operand<4>("x"), rest...); });
 }

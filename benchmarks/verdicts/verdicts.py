@@ -1,0 +1,105 @@
+"""Measures weft's verdicts on right kernels and planted bugs. Exits with 1 on a false alarm, or if too many bugs pass."""
+
+import argparse
+import collections
+import dataclasses
+import importlib
+import itertools
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import products
+import rows
+from arithmetic import rounded
+from problem import INPUTS, Problem, random
+from run_references import Result, run_references
+
+CLEARLY_WRONG = 10  # times the error of the worst right kernel
+LEAST_CAUGHT = 0.99
+MAKERS = [products.gemms, products.convolutions, products.poolings, rows.softmaxes, rows.layer_norms, rows.attentions]
+KINDS = [*itertools.product(MAKERS, INPUTS), (rows.softmaxes, "a sink"), (rows.attentions, "a sink")]
+
+
+@dataclasses.dataclass
+class Tally:
+    real: int = 0
+    shares: list[float] = dataclasses.field(default_factory=list)  # of the bound, for each right kernel
+    real_share: float = 0
+    false_alarms: list[str] = dataclasses.field(default_factory=list)
+    bugs: int = 0
+    inconclusive: int = 0
+    misses: list[str] = dataclasses.field(default_factory=list)
+
+    def add(self, problem: Problem, result: Result) -> None:
+        names = [*problem.right, *problem.bugs]
+        errors = [np.abs(actual - result.values).max() for actual in stored_results(problem)]
+        worst_right = max(errors[: len(problem.right)])
+        for name, error, (passed, conclusive, share) in zip(names, errors, result.verdicts, strict=True):
+            if name in problem.right:
+                self.shares.append(share)
+                self.real += name in problem.real
+                self.real_share = max(self.real_share, share * (name in problem.real))
+                if not passed:
+                    self.false_alarms.append(f"{problem}: {name} uses {share:.2f} of the bound")
+            elif not error <= CLEARLY_WRONG * worst_right:
+                self.bugs += 1
+                self.inconclusive += bool(passed and not conclusive)
+                if passed and conclusive:
+                    self.misses.append(f"{problem}: {name} uses {share:.2f} of the bound")
+
+    def __str__(self) -> str:
+        right = f"{len(self.shares) - len(self.false_alarms)} of {len(self.shares)} | {self.real}"
+        bugs = f"{self.bugs - len(self.misses)} of {self.bugs} | {self.inconclusive}"
+        return f"{right} | {bugs} | {np.median(self.shares):.2f} | {max(self.shares):.2f} | {self.real_share:.2f}"
+
+
+def make_problems(kind: int, small: bool) -> list[Problem]:
+    random.bit_generator.state = np.random.PCG64(kind).state
+    make, inputs = KINDS[kind]
+    return list(make(inputs, small))
+
+
+def stored_results(problem: Problem) -> list[np.ndarray]:
+    return [
+        rounded(result, problem.named["actual_type"]) for result in [*problem.right.values(), *problem.bugs.values()]
+    ]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program", help="`references`, from the folder `tests` of a build")
+    parser.add_argument("--small", action="store_true", help="only problems that take a moment on a CPU")
+    parser.add_argument("--real", action="store_true", help="also run PyTorch's kernels on a CUDA device")
+    arguments = parser.parse_args()
+    real_kernels = importlib.import_module("real_kernels") if arguments.real else None
+
+    with ProcessPoolExecutor() as pool:
+        made = list(pool.map(make_problems, range(len(KINDS)), itertools.repeat(arguments.small)))
+    tallies: dict[str, Tally] = collections.defaultdict(Tally)
+    total = Tally()
+    problems = list(itertools.chain(*made))
+    if real_kernels:
+        problems = [each for problem in problems for each in real_kernels.with_real_results(problem)]
+    for batch in itertools.batched(problems, 60):
+        cases = [(one.reference, one.arguments | one.named | {"actuals": stored_results(one)}) for one in batch]
+        for problem, result in zip(batch, run_references(arguments.program, cases), strict=True):
+            for tally in tallies[problem.reference], total:
+                tally.add(problem, result)
+
+    print(
+        "| Reference | Right kernels passed | real ones | Bugs caught | as inconclusive | Median share | largest | of a real one |"
+    )
+    print("|---" * 8 + "|")
+    for name, tally in (tallies | {"all": total}).items():
+        print(f"| {name} | {tally} |")
+    for title, lines in [("False alarms", total.false_alarms), ("Missed bugs", total.misses)]:
+        print(f"\n{title}: {len(lines)}", *lines, sep="\n")
+    if real_kernels:
+        print("\nJudged by a coarser precision:", *(one for one in problems if not one.bugs), sep="\n")
+        print(f"\n{real_kernels.describe_fp8_units()}")
+    return int(bool(total.false_alarms) or len(total.misses) > (1 - LEAST_CAUGHT) * total.bugs)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,82 @@
+// Failed launches and graph capture, which the emulation has no way to cause.
+#include "catch.hpp"
+
+import tests.support;
+import weft.catch2;
+
+#ifndef WEFT_PLATFORM_NVIDIA
+
+TEST_CASE("a failed launch is named", "[testing]") { SKIP("needs CUDA"); }
+TEST_CASE("a graph holds calls without scratch memory, and no others", "[testing]") { SKIP("needs CUDA"); }
+
+#else
+
+using weft::Extent;
+
+namespace {
+__global__ void do_nothing() {}
+} // namespace
+
+TEST_CASE("a failed launch is named", "[testing]") {
+  weft::GuardedTensor<float, 1> out{"out", Extent{3}};
+  weft::fill_tensor(out, 1);
+  const auto host = weft::to_host(out);
+  const auto launch = [] { do_nothing<<<1, 2048>>>(); };
+  const auto after_launch = [&](const auto& call) {
+    launch();
+    static_cast<void>(call());
+  };
+  CHECK_REFUSED("cudaErrorInvalid", after_launch([&] { return weft::compare(out, out); }));
+  CHECK_REFUSED("cudaErrorInvalid", after_launch([&] { return weft::IsCloseTo(host).match(host); }));
+  CHECK_REFUSED("cudaErrorInvalid", after_launch([&] { return out.check_guards(); }));
+  CHECK_REFUSED("cudaErrorInvalid", weft::measure({}, launch));
+  CHECK_REFUSED("cudaErrorInvalid", weft::launch_on({}, launch));
+  CHECK(weft::compare(out, out).passed());
+}
+
+TEST_CASE("a graph holds calls without scratch memory, and no others", "[testing]") {
+  const weft::Stream stream;
+  const Extent shape{64, 64};
+  static_cast<void>(
+      weft::Tensor<int, 2>{shape}); // warms the pool, and leaves work of an earlier owner on another stream
+  weft::Tensor<int, 2> a{shape};
+  weft::Tensor<float, 2> b{shape};
+  weft::Tensor<int, 2, weft::HostSpace> host{shape};
+
+  weft::check_hip(cudaStreamBeginCapture(stream.native_handle(), cudaStreamCaptureModeGlobal));
+  {
+    const weft::ScopedStream scope{stream};
+    weft::fill_random(a, weft::UniformInteger{0, 9}, weft::Seed{1});
+    weft::fill_tensor(a, [](const auto& index) { return index[0]; });
+    weft::copy_tensor(weft::transpose(a), b);
+    weft::transform_tensor(b, b, [](float value) { return 2 * value; });
+
+    CHECK_REFUSED("captured into a graph", weft::copy_tensor(weft::transpose(a), a));
+    CHECK_REFUSED("captured into a graph", weft::copy_tensor(a, host));
+    CHECK_REFUSED("captured into a graph", weft::sum(a));
+    CHECK_REFUSED("captured into a graph", weft::compare(a, b));
+    CHECK_REFUSED("captured into a graph", weft::fill_bytes(a.buffer(), 1));
+    CHECK_REFUSED("captured into a graph", weft::Tensor<int, 2>{shape});
+    CHECK_REFUSED("captured into a graph", weft::measure({}, [] {}));
+    CHECK_REFUSED("captured into a graph", stream.synchronize());
+    CHECK_REFUSED("captured into a graph", stream.add_callback([](const weft::Status&) {}));
+  }
+  // Work beside the capture grows the pool and waits, and spoils nothing.
+  weft::Tensor<int, 1> sevens{Extent{1 << 24}};
+  weft::fill_tensor(sevens, 7);
+  weft::synchronize();
+
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t runnable = nullptr;
+  weft::check_hip(cudaStreamEndCapture(stream.native_handle(), &graph));
+  weft::check_hip(cudaGraphInstantiate(&runnable, graph));
+  for (int replay = 0; replay < 2; ++replay)
+    weft::check_hip(cudaGraphLaunch(runnable, stream.native_handle()));
+  stream.synchronize();
+  CHECK(weft::to_host(b)[{3, 5}] == 10);
+  CHECK(weft::sum(sevens) == 7 << 24);
+  weft::check_hip(cudaGraphExecDestroy(runnable));
+  weft::check_hip(cudaGraphDestroy(graph));
+}
+
+#endif
