@@ -304,3 +304,25 @@ TEST_CASE("a report leads with the mismatch that is furthest past its allowance"
                                   ContainsSubstring("allowance: up to 500 times used"));
   CHECK(result.statistics().largest_share_of_allowance == 500);
 }
+
+TEST_CASE("the largest share of the allowance is found where no other record is", "[testing]") {
+  constexpr weft::Index count = 20'001;
+  const weft::Layout row{weft::Extent{count}};
+  for (std::uint64_t seed = 0; seed < 20; ++seed) {
+    tests::Random random{seed};
+    const std::vector<float> expected(count, 1);
+    const std::vector<float> actual(count, 1.25F);
+    std::vector<double> bounds(count, 1);
+    bounds[random.between(0, count - 1)] = 0.5;
+    const auto allowed = weft::host_view(bounds.data(), row);
+    const auto share_on = [&](const auto& executor) {
+      return weft::compare(executor, weft::host_view(actual.data(), row), weft::host_view(expected.data(), row),
+                           weft::Bounds{allowed})
+          .statistics()
+          .largest_share_of_allowance;
+    };
+    CAPTURE(seed);
+    CHECK(share_on(weft::Cpu{}) == 0.5);
+    CHECK(share_on(weft::current_stream()) == 0.5);
+  }
+}
