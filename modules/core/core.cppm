@@ -6,4 +6,5 @@ export import :error;
 export import :expected;
 export import :fast_divisor;
 export import :inline_vector;
+export import :text;
 export import :version;

@@ -50,8 +50,8 @@ std::string MessageField::text() const {
   switch (kind_) {
   case Kind::signed_integer: return std::to_string(integer_);
   case Kind::unsigned_integer: return std::to_string(size_);
-  case Kind::real: return std::format("{}", real_);
-  case Kind::address: return std::format("{}", data_);
+  case Kind::real: return detail::format("{}", real_);
+  case Kind::address: return detail::format("{}", data_);
   case Kind::text: return {static_cast<const char*>(data_), size_};
   case Kind::printable: return print_(data_);
   case Kind::indices: break;

@@ -112,7 +112,7 @@ void write_npy(const std::filesystem::path& path, DataType type, std::span<const
     check(!replaces || std::filesystem::is_regular_file(target), "it is not a regular file");
     require_system(!replaces || access(target.c_str(), W_OK) == 0);
     static std::atomic<unsigned> saves = 0;
-    const std::filesystem::path draft = target.parent_path() / std::format(".weft-{}-{}.tmp", getpid(), saves++);
+    const std::filesystem::path draft = target.parent_path() / detail::format(".weft-{}-{}.tmp", getpid(), saves++);
     const File file{std::fopen(draft.c_str(), "wbx")};
     require_system(file != nullptr);
     try {

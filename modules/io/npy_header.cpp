@@ -157,13 +157,13 @@ NpyInfo detail::parse_npy_header(std::string_view header) { return HeaderParser{
 std::string detail::make_npy_header(DataType type, std::span<const Index> shape) {
   const char order = size_of(type) == 1 ? '|' : '<';
   const std::string description = kind_letter(type) == 'V'
-                                      ? std::format("[('{}', '{}u{}')]", to_string(type), order, size_of(type))
-                                      : std::format("'{}{}{}'", order, kind_letter(type), size_of(type));
+                                      ? detail::format("[('{}', '{}u{}')]", to_string(type), order, size_of(type))
+                                      : detail::format("'{}{}{}'", order, kind_letter(type), size_of(type));
   std::string lengths;
   for (const Index length : shape)
-    lengths += std::format("{}{}", lengths.empty() ? "" : ", ", length);
-  std::string header = std::format("{{'descr': {}, 'fortran_order': False, 'shape': ({}{}), }}", description, lengths,
-                                   shape.size() == 1 ? "," : "");
+    lengths += detail::format("{}{}", lengths.empty() ? "" : ", ", length);
+  std::string header = detail::format("{{'descr': {}, 'fortran_order': False, 'shape': ({}{}), }}", description,
+                                      lengths, shape.size() == 1 ? "," : "");
 
   // Version 1.0: the magic, the version and a 2-byte length, padded so that the data is aligned to 64 bytes.
   constexpr std::size_t preamble = 10;

@@ -20,11 +20,11 @@ std::string grid_text(const OffsetGrid& grid) {
   const std::size_t width = widest_number(grid);
   std::string text = grid.title + "\n" + std::string(width + 2, ' ');
   for (const Index column : ranges::views::indices(grid.columns))
-    text += std::format(" {:{}}", column, width);
+    text += detail::format(" {:{}}", column, width);
   for (const auto [at, offset] : ranges::views::enumerate(grid.offsets)) {
     if (at % grid.columns == 0)
-      text += std::format("\n{:{}} |", at / grid.columns, width);
-    text += std::format(" {:{}}", offset, width);
+      text += detail::format("\n{:{}} |", at / grid.columns, width);
+    text += detail::format(" {:{}}", offset, width);
   }
   return text + "\n";
 }
@@ -37,14 +37,14 @@ std::string grid_svg(const OffsetGrid& grid, const Extent<2>& tile) {
   constexpr Index top = 30;
   const auto width = static_cast<Index>(14 + 8 * widest_number(grid));
 
-  std::string body = std::format("<text x='{}' y='20'>{}</text>\n", left, grid.title);
+  std::string body = detail::format("<text x='{}' y='20'>{}</text>\n", left, grid.title);
   for (Index at = 0; const Index offset : grid.offsets) {
     const auto [row, column] = NdIter{Extent{grid.rows, grid.columns}}(at++);
-    body += std::format("<rect x='{}' y='{}' width='{}' height='{}' fill='{}' stroke='white'/>"
-                        "<text x='{}' y='{}' text-anchor='middle'>{}</text>\n",
-                        left + column * width, top + row * height, width, height,
-                        colours[(3 * (row / tile[0]) + column / tile[1]) % colours.size()],
-                        left + column * width + width / 2, top + row * height + 18, offset);
+    body += detail::format("<rect x='{}' y='{}' width='{}' height='{}' fill='{}' stroke='white'/>"
+                           "<text x='{}' y='{}' text-anchor='middle'>{}</text>\n",
+                           left + column * width, top + row * height, width, height,
+                           colours[(3 * (row / tile[0]) + column / tile[1]) % colours.size()],
+                           left + column * width + width / 2, top + row * height + 18, offset);
   }
   const Index across = std::max(grid.columns * width, 8 * std::ssize(grid.title));
   return detail::svg_document(static_cast<double>(across + 2 * left),
@@ -52,7 +52,7 @@ std::string grid_svg(const OffsetGrid& grid, const Extent<2>& tile) {
 }
 
 std::string detail::svg_document(double width, double height, std::string_view body) {
-  return std::format(
+  return detail::format(
       "<svg xmlns='http://www.w3.org/2000/svg' width='{}' height='{}' font-family='monospace' font-size='13'>\n"
       "<rect width='100%' height='100%' fill='white'/>\n{}</svg>\n",
       width, height, body);

@@ -78,7 +78,7 @@ std::string real_text(double value, DataType type, bool exact) {
   std::string text;
   bool reads_back = false;
   for (int digits = 1; !reads_back && digits <= (exact ? 17 : 8); ++digits) {
-    text = std::format("{:.{}g}", value, digits);
+    text = detail::format("{:.{}g}", value, digits);
     double read = 0;
     std::from_chars(text.data(), text.data() + text.size(), read);
     detail::visit_data_type(type, [&]<class T>(T) {
@@ -86,9 +86,9 @@ std::string real_text(double value, DataType type, bool exact) {
         reads_back = convert<double>(convert<T>(read)) == value;
     });
     // Spelt out, as 500 rather than 5e+02, unless that is long.
-    text = std::format("{}", read);
+    text = detail::format("{}", read);
     if (text.find("e+") != std::string::npos && __builtin_fabs(read) < 1e9)
-      text = std::format("{:.0f}", read);
+      text = detail::format("{:.0f}", read);
   }
   return exact || text.find_first_of(".en") != std::string::npos ? text : text + ".";
 }

@@ -101,9 +101,9 @@ using std::bit_cast, std::bit_ceil, std::bit_floor, std::bit_width, std::clamp, 
     std::popcount;
 
 // Text and files
-using std::basic_ostream, std::errc, std::error_code, std::format, std::format_to, std::formatter, std::from_chars,
-    std::generic_category, std::getenv, std::ifstream, std::ios, std::istream, std::ofstream, std::ostream,
-    std::streamsize, std::string, std::string_view, std::to_string;
+using std::basic_ostream, std::errc, std::error_code, std::format_args, std::format_string, std::formatter,
+    std::make_format_args, std::vformat, std::from_chars, std::generic_category, std::getenv, std::ifstream, std::ios,
+    std::istream, std::ofstream, std::ostream, std::streamsize, std::string, std::string_view, std::to_string;
 
 // Threads
 using std::atomic, std::call_once, std::condition_variable, std::defer_lock, std::future, std::jthread, std::latch,

@@ -16,11 +16,11 @@ std::string comparison_picture(const ComparisonParts& parts) {
   };
   std::string body;
   const auto box = [&](double x, double y, double across, double down, std::string_view colour) {
-    body += std::format("<rect x='{:.1f}' y='{:.1f}' width='{:.1f}' height='{:.1f}' fill='{}'/>\n", left + x, y, across,
-                        down, colour);
+    body += detail::format("<rect x='{:.1f}' y='{:.1f}' width='{:.1f}' height='{:.1f}' fill='{}'/>\n", left + x, y,
+                           across, down, colour);
   };
   const auto label = [&](double y, const std::string& text) {
-    body += std::format("<text x='{}' y='{}'>{}</text>\n", left, y, text);
+    body += detail::format("<text x='{}' y='{}'>{}</text>\n", left, y, text);
   };
   /// Returns where a cell starts along an axis drawn `size` long, and how far it reaches.
   const auto cell = [&](Index number, Index length, std::uint32_t bins, double size) {

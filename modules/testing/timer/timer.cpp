@@ -75,13 +75,13 @@ std::string json_string(std::string_view text) {
   std::string quoted = "\"";
   for (const char letter : text)
     if (letter == '"' || letter == '\\' || static_cast<unsigned char>(letter) < ' ')
-      quoted += std::format("\\u{:04x}", static_cast<int>(letter));
+      quoted += detail::format("\\u{:04x}", static_cast<int>(letter));
     else
       quoted += letter;
   return quoted + '"';
 }
 
-std::string json_number(double value) { return std::isfinite(value) ? std::format("{}", value) : "null"; }
+std::string json_number(double value) { return std::isfinite(value) ? detail::format("{}", value) : "null"; }
 
 template <class Space>
 Timing time_copy_in(const auto& executor, std::size_t bytes) {
@@ -122,8 +122,8 @@ Timing time_calls(const StreamRef* stream, TimedCall call, const TimerOptions& o
     if (Clock::now() - reported >= Seconds{1}) {
       reported = Clock::now();
       (options.progress != nullptr ? *options.progress : std::cerr)
-          << std::format("measure: {} repeats, median {:.4g} ms, spread {:.1f}%\n", timing.repeats,
-                         1e3 * timing.median.count(), 100 * timing.spread);
+          << detail::format("measure: {} repeats, median {:.4g} ms, spread {:.1f}%\n", timing.repeats,
+                            1e3 * timing.median.count(), 100 * timing.spread);
     }
   }
 }
@@ -141,23 +141,23 @@ std::string TimingTable::text() const {
   std::size_t width = 4;
   for (const Row& row : rows_)
     width = std::max(width, row.name.size());
-  std::string table = std::format("{:{}} {:>12} {:>7} {:>8} {:>8} {:>6}\n", "name", width, "median us", "spread",
-                                  "GB/s", "ceiling", "share");
+  std::string table = detail::format("{:{}} {:>12} {:>7} {:>8} {:>8} {:>6}\n", "name", width, "median us", "spread",
+                                     "GB/s", "ceiling", "share");
   for (const auto& [name, timing, ceiling] : rows_)
-    table += std::format("{:{}} {:12.2f} {:6.1f}% {:8.1f} {:8.1f} {:6.3f}\n", name, width, 1e6 * timing.median.count(),
-                         100 * timing.spread, timing.gigabytes_per_second(), ceiling.gigabytes_per_second(),
-                         timing.share_of(ceiling));
+    table += detail::format("{:{}} {:12.2f} {:6.1f}% {:8.1f} {:8.1f} {:6.3f}\n", name, width,
+                            1e6 * timing.median.count(), 100 * timing.spread, timing.gigabytes_per_second(),
+                            ceiling.gigabytes_per_second(), timing.share_of(ceiling));
   return table;
 }
 
 std::string TimingTable::json() const {
   std::string objects;
   for (const auto& [name, timing, ceiling] : rows_)
-    objects += std::format(R"({}  {{"name": {}, "median_seconds": {}, "spread": {}, "repeats": {}, "bytes": {}, )"
-                           R"("gigabytes_per_second": {}, "share_of_ceiling": {}}})",
-                           objects.empty() ? "\n" : ",\n", json_string(name), json_number(timing.median.count()),
-                           json_number(timing.spread), timing.repeats, timing.bytes,
-                           json_number(timing.gigabytes_per_second()), json_number(timing.share_of(ceiling)));
+    objects += detail::format(R"({}  {{"name": {}, "median_seconds": {}, "spread": {}, "repeats": {}, "bytes": {}, )"
+                              R"("gigabytes_per_second": {}, "share_of_ceiling": {}}})",
+                              objects.empty() ? "\n" : ",\n", json_string(name), json_number(timing.median.count()),
+                              json_number(timing.spread), timing.repeats, timing.bytes,
+                              json_number(timing.gigabytes_per_second()), json_number(timing.share_of(ceiling)));
   return "[" + objects + "\n]\n";
 }
 
