@@ -139,6 +139,22 @@ TEST_CASE("an element type of the user's own gets the report of its value's type
   }
 }
 
+TEMPLATE_TEST_CASE("any byte that is not zero keeps an element under a mask", "[testing]", float, Half,
+                   weft::BFloat16) {
+  tests::Random random{3};
+  const Pair pair{random, weft::data_type_of<TestType>, weft::data_type_of<TestType>};
+  std::vector<std::byte> bytes(count);
+  std::vector<std::byte> words(count * sizeof(std::int16_t));
+  for (Index at = 0; at < count; ++at)
+    words[2 * at] = bytes[at] = static_cast<std::byte>(random.pick({0, 0, 1, 2, 128}));
+  const auto report = [&](const auto& mask) {
+    return weft::compare(weft::current_stream(), view_as<TestType>(pair.actual), view_as<TestType>(pair.expected),
+                         weft::Mask{mask})
+        .report();
+  };
+  CHECK(report(view_as<std::int8_t>(bytes)) == report(view_as<std::int16_t>(words)));
+}
+
 TEST_CASE("a mismatch is located at the highest rank", "[testing]") {
   Extent<22> shape;
   std::ranges::fill(shape, 1);

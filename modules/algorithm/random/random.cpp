@@ -31,8 +31,10 @@ concept WrittenBy = RealNumber<T> && std::same_as<T, WrittenType<T, Sampler>> &&
 /// Stores samples as any type.
 template <class Sampler>
 struct AnySampleWriter {
-  // Real values cost enough to draw that one block pays for the choice of the type.
-  static constexpr std::size_t width = (std::floating_point<typename Sampler::Value> ? 1 : 2) * Sampler::per_block;
+  // Enough to pay for the choice of the type. Real values cost so much to draw that one block does.
+  static constexpr std::size_t width = std::floating_point<typename Sampler::Value>
+                                           ? Sampler::per_block
+                                           : std::max<std::size_t>(2 * Sampler::per_block, 4);
   static constexpr std::size_t parts = 1;
   DataType type;
 

@@ -195,6 +195,8 @@ struct EdgeSampler {
   [[nodiscard]] WEFT_INLINE ElementBits ordinary(std::uint64_t bits) const {
     ElementBits element{type == DataType::boolean ? bits & 1 : bits};
     const double real = detail::fused(unit_interval<double>(bits), 2, -1);
+    if (type == DataType::float32) [[likely]]
+      return bits_of(static_cast<float>(real));
     detail::visit_data_type(type, [&]<class T>(T) WEFT_INLINED {
       if constexpr (FloatNumber<T>)
         element = bits_of(convert<T>(real));

@@ -10,27 +10,34 @@ import :any_judge;
 namespace weft {
 namespace {
 
-template <class A, class E, class Bound = Absent>
+/// Any integer of one byte is true where it is not zero.
+using ByteMask = std::uint8_t;
+
+template <class A, class E, class Bound = Absent, class MaskElement = Absent>
 bool have_types(const ComparedViews& views) {
   bool bounds_match = !views.bounds;
   if constexpr (!std::same_as<Bound, Absent>)
     bounds_match = views.bounds && views.bounds->type == data_type_of<Bound>;
-  return views.actual.type == data_type_of<A> && views.expected.type == data_type_of<E> && bounds_match && !views.mask;
+  bool masks_match = !views.mask;
+  if constexpr (std::same_as<MaskElement, ByteMask>)
+    masks_match = views.mask && views.mask->element_bytes == 1 && detail::is_integer(views.mask->type.value());
+  return views.actual.type == data_type_of<A> && views.expected.type == data_type_of<E> && bounds_match && masks_match;
 }
 
 /// Takes a first pass of the types' own, if the views hold them. The second pass runs only after a mismatch.
-template <class A, class E, class Bound = Absent>
+template <class... Types>
 void speed_up_measuring(const ComparedViews& views, ComparePasses& passes) {
-  if (!have_types<A, E, Bound>(views))
+  if (!have_types<Types...>(views))
     return;
-  passes.measure_width = TypedJudge<A, E, Bound>::width;
-  passes.measure = measure_with<EitherPlatform, TypedJudge<A, E, Bound>>;
+  passes.measure_width = TypedJudge<Types...>::width;
+  passes.measure = measure_with<EitherPlatform, TypedJudge<Types...>>;
 }
 
-/// A result type of most kernels, against itself and against a reference.
+/// A result type of most kernels, against itself, also under a mask, and against a reference.
 template <class T>
 void speed_up_result_type(const ComparedViews& views, ComparePasses& passes) {
   speed_up_measuring<T, T>(views, passes);
+  speed_up_measuring<T, T, Absent, ByteMask>(views, passes);
   speed_up_measuring<T, double, double>(views, passes);
   if (!have_types<T, T>(views))
     return;
@@ -49,6 +56,7 @@ ComparePasses library_passes(const ComparedViews& views) {
   speed_up_measuring<BFloat16, float>(views, passes);
   speed_up_measuring<float, double>(views, passes);
   speed_up_measuring<double, double>(views, passes);
+  speed_up_measuring<std::complex<float>, std::complex<float>>(views, passes);
   speed_up_measuring<Float8E4M3, Float8E4M3>(views, passes);
   speed_up_measuring<std::int8_t, std::int8_t>(views, passes);
   speed_up_measuring<std::int32_t, std::int32_t>(views, passes);
