@@ -89,7 +89,7 @@ private:
         const auto result = weft::compare(actual, reference);
         verdicts[{row, 0}] = result.passed();
         verdicts[{row, 1}] = result.conclusive();
-        verdicts[{row, 2}] = result.statistics().largest_share_of_allowance;
+        verdicts[{row, 2}] = result.share_of_allowance();
       }
       return true;
     };

@@ -302,7 +302,7 @@ TEST_CASE("a report leads with the mismatch that is furthest past its allowance"
       weft::compare(on_device<float>({1011, 6}), on_device<float>({1000, 1}), Tolerance{.relative = 0.01});
   CHECK_THAT(result.report(), ContainsSubstring("worst: (1): got 6") && ContainsSubstring("largest: (0): got 1011") &&
                                   ContainsSubstring("allowance: up to 500 times used"));
-  CHECK(result.statistics().largest_share_of_allowance == 500);
+  CHECK(result.share_of_allowance() == 500);
 }
 
 TEST_CASE("the largest share of the allowance is found where no other record is", "[testing]") {
@@ -318,8 +318,7 @@ TEST_CASE("the largest share of the allowance is found where no other record is"
     const auto share_on = [&](const auto& executor) {
       return weft::compare(executor, weft::host_view(actual.data(), row), weft::host_view(expected.data(), row),
                            weft::Bounds{allowed})
-          .statistics()
-          .largest_share_of_allowance;
+          .share_of_allowance();
     };
     CAPTURE(seed);
     CHECK(share_on(weft::Cpu{}) == 0.5);

@@ -150,3 +150,13 @@ TEST_CASE("a reference and a mask on the host judge a result on the device", "[t
   CHECK(weft::compare(actual, weft::reference_softmax(input)).first_mismatch() == Extent{1});
   CHECK(weft::compare(actual, weft::reference_softmax(input), weft::Mask{mask}).passed());
 }
+
+TEST_CASE("a reference unpacks into its values and bounds, and a precision's fields act as data types", "[testing]") {
+  weft::Precision precision;
+  weft::DataType& output = precision.output;
+  output = weft::DataType::float16;
+  const auto two = weft::Computed{weft::Extent{1, 1}, [](const auto&) { return 2.F; }};
+  const auto [values, bounds] = weft::reference_gemm(two, two, {.precision = precision});
+  CHECK(tests::to_vector(values).front() == 4);
+  CHECK(tests::to_vector(bounds).front() > 4 * 0x1p-11);
+}

@@ -110,8 +110,7 @@ public:
                                .expected_infinities = count(Plan::expected_infinities),
                                .largest_absolute_error = record(Plan::largest_error),
                                .largest_relative_error = record(Plan::largest_relative),
-                               .largest_expected = record(Plan::largest_expected),
-                               .largest_share_of_allowance = record(Plan::largest_share)};
+                               .largest_expected = record(Plan::largest_expected)};
     for (const Plan::Squares& part : squares) {
       statistics.error_squares += part.errors;
       statistics.expected_squares += part.expected;
@@ -121,6 +120,7 @@ public:
       statistics.compared += count(bucket);
     }
     core.statistics = statistics;
+    core.share_of_allowance = record(Plan::largest_share);
     core.zeros_would_fail = count(Plan::refuting_threads) > 0;
     core.allows_errors =
         views_.bounds || rule_.tolerance.absolute > 0 || rule_.tolerance.relative > 0 || rule_.tolerance.ulps > 0;
@@ -131,7 +131,7 @@ public:
     const auto map = map_of(passes_.locate_width, positions);
     WholeAxes whole{request_.shard.whole, map.x.strides[position_operand]};
     whole.counts_diagonal = may_spare_the_diagonal(core.statistics);
-    const double share = core.statistics.largest_share_of_allowance;
+    const double share = core.share_of_allowance;
     const bool seeks_share = __builtin_isfinite(share) && share > 0 &&
                              (views_.bounds || rule_.tolerance.relative > 0 || rule_.tolerance.ulps > 0);
     const Index blocks = std::min(blocks_for(map), detail::plan_limits().launch_blocks);

@@ -22,8 +22,6 @@ struct ErrorStatistics {
   double expected_squares = 0;
   /// Bucket 0 counts a distance of 0 ULPs, bucket `k` those from `2^(k-1)` to `2^k - 1`, and the last all above.
   std::array<Index, ulp_buckets> ulp_histogram{};
-  /// The largest error as a multiple of what its element is allowed. Above 1, the element is a mismatch.
-  double largest_share_of_allowance = 0;
 
   /// Returns `|actual - expected| / |expected|` in the 2-norm.
   [[nodiscard]] double relative_norm_error() const {
@@ -115,6 +113,7 @@ struct ComparisonCore {
   ListedMismatch furthest{}; ///< and by its share of the allowance.
   std::array<Index, tally_count> tallies{};
   std::array<std::uint64_t, map_rows> map{}; ///< A bit for each cell of the last two axes with a mismatch.
+  double share_of_allowance = 0;             ///< The largest of any finite pair.
   bool allows_errors = false;
   bool zeros_would_fail = false;
   std::uint8_t explanations = 0xff; ///< A bit for each of the `coarser_precisions` under which it would pass.
@@ -130,7 +129,6 @@ constexpr void add_statistics(ErrorStatistics& total, const ErrorStatistics& par
   total.largest_absolute_error = std::max(total.largest_absolute_error, part.largest_absolute_error);
   total.largest_relative_error = std::max(total.largest_relative_error, part.largest_relative_error);
   total.largest_expected = std::max(total.largest_expected, part.largest_expected);
-  total.largest_share_of_allowance = std::max(total.largest_share_of_allowance, part.largest_share_of_allowance);
   total.error_squares += part.error_squares;
   total.expected_squares += part.expected_squares;
   for (std::size_t bucket = 0; bucket < ErrorStatistics::ulp_buckets; ++bucket)
@@ -169,6 +167,9 @@ public:
   [[nodiscard]] Index compared() const { return core_.statistics.compared; }
   [[nodiscard]] Index mismatches() const { return core_.statistics.mismatches; }
   [[nodiscard]] const ErrorStatistics& statistics() const { return core_.statistics; }
+
+  /// Returns the largest finite error as a multiple of what its element is allowed. Above 1, that is a mismatch.
+  [[nodiscard]] double share_of_allowance() const { return core_.share_of_allowance; }
 
   /// Returns the first in index order.
   [[nodiscard]] std::optional<Extent<Rank>> first_mismatch() const {

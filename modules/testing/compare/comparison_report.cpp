@@ -14,7 +14,7 @@ std::string joined(const std::vector<std::string>& parts, std::string_view separ
 }
 
 std::string span_text(Index first, Index last) {
-  return first == last ? std::to_string(first) : std::format("{} to {}", first, last);
+  return first == last ? std::to_string(first) : detail::format("{} to {}", first, last);
 }
 
 struct Run {
@@ -46,20 +46,20 @@ public:
     const bool named = parts.shape.size() > 1 && from_end <= 2;
     one_ = !named ? "index" : from_end == 1 ? "column" : "row";
     many_ = named ? one_ + "s" : "indices";
-    suffix_ = named || parts.shape.size() == 1 ? "" : std::format(" of axis {}", axis);
+    suffix_ = named || parts.shape.size() == 1 ? "" : detail::format(" of axis {}", axis);
   }
 
   /// Returns nothing if the mismatches are spread over the axis.
   [[nodiscard]] std::string pattern() const {
     if (counts_.first == counts_.last)
-      return length_ == 1 ? "" : std::format("only {} {}{}", one_, counts_.first, suffix_);
+      return length_ == 1 ? "" : detail::format("only {} {}{}", one_, counts_.first, suffix_);
     if (std::string periodic = periodic_pattern(); !periodic.empty())
       return periodic;
     const auto runs = runs_of(counts_.bins, false);
     if (shift_ == 0 && runs.size() > 1 && runs.size() <= 4)
-      return std::format("only {} {}{}", many_, list_of(runs), suffix_);
+      return detail::format("only {} {}{}", many_, list_of(runs), suffix_);
     if (counts_.first > 0 || counts_.last < length_ - 1)
-      return std::format("only {} {}{}", many_, span_text(counts_.first, counts_.last), suffix_);
+      return detail::format("only {} {}{}", many_, span_text(counts_.first, counts_.last), suffix_);
     return "";
   }
 
@@ -71,10 +71,10 @@ public:
     for (const Run& run : runs | ranges::views::take(most_shown)) {
       const Index first = std::max(run.first << shift_, counts_.first);
       const Index last = std::min(((run.last + 1) << shift_) - 1, counts_.last);
-      parts.push_back(std::format("{}: {}{}", span_text(first, last), run.count,
-                                  run.first == run.last ? ""
-                                  : shift_ == 0         ? " each"
-                                                        : std::format(" per {}", 1LL << shift_)));
+      parts.push_back(detail::format("{}: {}{}", span_text(first, last), run.count,
+                                     run.first == run.last ? ""
+                                     : shift_ == 0         ? " each"
+                                                           : detail::format(" per {}", 1LL << shift_)));
     }
     if (runs.size() > most_shown)
       parts.emplace_back("...");
@@ -137,9 +137,9 @@ private:
     if (best.empty())
       return "";
     if (best_used == 1 && is_every(best_period))
-      return std::format("every {} {}{}, from {} to {}", ordinal(best_period), one_, suffix_, counts_.first,
-                         counts_.last);
-    return std::format("only {}{} that are {} modulo {}", many_, suffix_, list_of(best), best_period);
+      return detail::format("every {} {}{}, from {} to {}", ordinal(best_period), one_, suffix_, counts_.first,
+                            counts_.last);
+    return detail::format("only {}{} that are {} modulo {}", many_, suffix_, list_of(best), best_period);
   }
 
   const AxisCounts& counts_;
@@ -158,27 +158,27 @@ std::string index_text(std::span<const Index> shape, Index position) {
 }
 
 std::string mismatch_text(std::span<const Index> shape, const ListedMismatch& mismatch) {
-  return std::format("{}: got {}, expected {}, off by {:.3g}{}", index_text(shape, mismatch.position),
-                     mismatch.actual_text.data(), mismatch.expected_text.data(), mismatch.error,
-                     mismatch.allowed > 0 ? std::format(" (allowed: {:.3g})", mismatch.allowed) : "");
+  return detail::format("{}: got {}, expected {}, off by {:.3g}{}", index_text(shape, mismatch.position),
+                        mismatch.actual_text.data(), mismatch.expected_text.data(), mismatch.error,
+                        mismatch.allowed > 0 ? detail::format(" (allowed: {:.3g})", mismatch.allowed) : "");
 }
 
 std::string statistics_text(const ErrorStatistics& all) {
-  std::string text = std::format("largest error: {:.3g} absolute, {:.3g} relative; relative norm error: {:.3g}\n",
-                                 all.largest_absolute_error, all.largest_relative_error, all.relative_norm_error());
+  std::string text = detail::format("largest error: {:.3g} absolute, {:.3g} relative; relative norm error: {:.3g}\n",
+                                    all.largest_absolute_error, all.largest_relative_error, all.relative_norm_error());
   std::vector<std::string> buckets;
   for (const auto [bucket, count] : ranges::views::enumerate(all.ulp_histogram))
     if (const Index least = (Index{1} << bucket) / 2; count > 0)
-      buckets.push_back(std::format("{}: {}",
-                                    bucket + 1 == all.ulp_histogram.size()
-                                        ? std::format("{} or more", least)
-                                        : span_text(least, std::max<Index>(2 * least - 1, 0)),
-                                    count));
+      buckets.push_back(detail::format("{}: {}",
+                                       bucket + 1 == all.ulp_histogram.size()
+                                           ? detail::format("{} or more", least)
+                                           : span_text(least, std::max<Index>(2 * least - 1, 0)),
+                                       count));
   if (!buckets.empty())
     text += "elements by ULPs off: " + joined(buckets, ", ") + "\n";
   if (all.actual_nans + all.expected_nans + all.actual_infinities + all.expected_infinities > 0)
-    text += std::format("NaN: {} actual, {} expected; infinite: {} actual, {} expected\n", all.actual_nans,
-                        all.expected_nans, all.actual_infinities, all.expected_infinities);
+    text += detail::format("NaN: {} actual, {} expected; infinite: {} actual, {} expected\n", all.actual_nans,
+                           all.expected_nans, all.actual_infinities, all.expected_infinities);
   if (all.compared == 0)
     text += "warning: no element was compared\n";
   else if (all.largest_expected == 0 && all.expected_nans + all.expected_infinities == 0)
@@ -204,7 +204,7 @@ std::string relation_text(std::span<const ListedMismatch> listed) {
   const double ratio = listed[0].actual / listed[0].expected;
   if (!near(ratio, 1) && ratio != 0 &&
       ranges::all_of(listed, [&](const auto& one) { return near(one.actual / one.expected, ratio); }))
-    return std::format("the first values are about {:.3g} times the expected ones", ratio);
+    return detail::format("the first values are about {:.3g} times the expected ones", ratio);
 
   const Index count = std::ssize(listed);
   if (listed.back().position - listed.front().position == count - 1)
@@ -214,8 +214,8 @@ std::string relation_text(std::span<const ListedMismatch> listed) {
             return !near(listed[at].actual, listed[at].expected) &&
                    near(listed[at].actual, listed[at + shift].expected);
           }))
-        return std::format("the first values are about those expected {} {}", shift > 0 ? shift : -shift,
-                           shift > 0 ? "later" : "earlier");
+        return detail::format("the first values are about those expected {} {}", shift > 0 ? shift : -shift,
+                              shift > 0 ? "later" : "earlier");
     }
   return "";
 }
@@ -243,12 +243,12 @@ std::string pattern_text(const ComparisonParts& parts) {
 
 std::string allowance_text(const ComparisonCore& core) {
   const ErrorStatistics& all = core.statistics;
-  const double share = all.mismatches > 0 ? core.furthest.share : all.largest_share_of_allowance;
+  const double share = all.mismatches > 0 ? core.furthest.share : core.share_of_allowance;
   if (!core.allows_errors)
     return "allowance: none, so any difference is wrong\n";
   if (all.mismatches == 0)
-    return std::format("allowance: at most {:.3g}% used\n", 100 * share);
-  return __builtin_isfinite(share) ? std::format("allowance: up to {:.4g} times used\n", share)
+    return detail::format("allowance: at most {:.3g}% used\n", 100 * share);
+  return __builtin_isfinite(share) ? detail::format("allowance: up to {:.4g} times used\n", share)
                                    : "allowance: exceeded without limit\n";
 }
 
@@ -281,7 +281,7 @@ std::string precision_text(const ComparisonCore& core) {
       {wrong - core.tallies[lower_tally], "no lower than expected"}};
   for (const auto& [count, side] : sides)
     if (wrong >= least_mismatches && count >= wrong - wrong / 10)
-      return text + std::format("the errors lean to one side: {} of the wrong values are {}\n", count, side);
+      return text + detail::format("the errors lean to one side: {} of the wrong values are {}\n", count, side);
   return text;
 }
 
@@ -290,10 +290,10 @@ std::string map_text(const ComparisonParts& parts) {
   const Index rows = parts.shape.size() > 1 ? parts.shape[parts.shape.size() - 2] : 1;
   const Index cell_rows = Index{1} << bin_shift(rows, map_rows);
   const Index cell_columns = Index{1} << bin_shift(columns, map_columns);
-  std::string text = std::format("map{}, with # for a cell of {} by {} that has a mismatch:\n",
-                                 parts.shape.size() > 2 ? " of the last two axes" : "", cell_rows, cell_columns);
+  std::string text = detail::format("map{}, with # for a cell of {} by {} that has a mismatch:\n",
+                                    parts.shape.size() > 2 ? " of the last two axes" : "", cell_rows, cell_columns);
   for (const Index row : ranges::views::indices(ceil_div(rows, cell_rows))) {
-    text += std::format("{:>8} ", row * cell_rows);
+    text += detail::format("{:>8} ", row * cell_rows);
     for (const Index column : ranges::views::indices(ceil_div(columns, cell_columns)))
       text += (parts.core.map[row] >> column & 1) != 0 ? '#' : '.';
     text += '\n';
@@ -307,14 +307,15 @@ std::string comparison_report(const ComparisonParts& parts) {
   const ErrorStatistics& all = parts.core.statistics;
   const std::string shape = detail::message("{}", {parts.shape});
   if (all.mismatches == 0)
-    return std::format("all {} compared elements of {} agree\n", all.compared, shape) +
+    return detail::format("all {} compared elements of {} agree\n", all.compared, shape) +
            (is_conclusive(parts.core) ? ""
                                       : "warning: not conclusive, since an output of zeros would have passed too\n") +
            allowance_text(parts.core) + statistics_text(all);
 
   const double percent = 100.0 * static_cast<double>(all.mismatches) / static_cast<double>(all.compared);
-  std::string text = std::format("{} of {} compared elements of {} are wrong ({:.3g}%)\n", all.mismatches, all.compared,
-                                 shape, all.mismatches < all.compared ? std::min(percent, 99.9) : percent);
+  std::string text =
+      detail::format("{} of {} compared elements of {} are wrong ({:.3g}%)\n", all.mismatches, all.compared, shape,
+                     all.mismatches < all.compared ? std::min(percent, 99.9) : percent);
   text += pattern_text(parts) + precision_text(parts.core) +
           "worst: " + mismatch_text(parts.shape, parts.core.furthest) + "\n";
   if (parts.core.worst.error > parts.core.furthest.error)
@@ -330,7 +331,7 @@ std::string comparison_report(const ComparisonParts& parts) {
   };
   text += detail::message("bounding box: {} to {}\n", {corner(&AxisCounts::first), corner(&AxisCounts::last)});
   for (const std::size_t axis : ranges::views::indices(parts.shape.size()))
-    text += std::format("wrong along axis {}: {}\n", axis, AxisReport{parts, axis}.counts());
+    text += detail::format("wrong along axis {}: {}\n", axis, AxisReport{parts, axis}.counts());
   return text + map_text(parts);
 }
 
@@ -347,6 +348,7 @@ void merge_comparisons(ComparisonCore& core, std::span<AxisCounts> axes, const C
       (core.statistics.mismatches == 0 || place_of(part.furthest) < place_of(core.furthest)))
     core.furthest = part.furthest;
   add_statistics(core.statistics, part.statistics);
+  core.share_of_allowance = std::max(core.share_of_allowance, part.share_of_allowance);
   for (const auto [tally, more] : ranges::views::zip(core.tallies, part.tallies))
     tally += more;
   core.allows_errors |= part.allows_errors;

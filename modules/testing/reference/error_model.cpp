@@ -32,6 +32,8 @@ FormatFacts facts_of(const NumberFormat& format) {
   return {format.digits, facts.unit * coarser, facts.normal, facts.floor * coarser};
 }
 
+bool is_named(const NumberFormat& format) { return format.is_named || format.type != DataType::float32; }
+
 int digits_of(DataType type) {
   int digits = 0;
   detail::visit_data_type(type, [&]<class T>(T) { digits = std::numeric_limits<T>::digits; });
@@ -48,12 +50,12 @@ DataType own_input(std::initializer_list<DataType> operands) {
 }
 
 OwnPrecision own_precision(const Precision& precision, std::initializer_list<DataType> operands, Hardware hardware) {
-  const bool sums_integers = precision.accumulator.is_named ? detail::is_integer(precision.accumulator)
-                                                            : ranges::all_of(operands, detail::is_integer);
-  const bool rounds_to_floats = precision.input.is_named && !detail::is_integer(precision.input);
+  const bool sums_integers = is_named(precision.accumulator) ? detail::is_integer(precision.accumulator)
+                                                             : ranges::all_of(operands, detail::is_integer);
+  const bool rounds_to_floats = is_named(precision.input) && !detail::is_integer(precision.input);
   if (sums_integers && !rounds_to_floats && hardware == Hardware::matrix_units)
     return OwnPrecision::integers;
-  const bool names_any = precision.input.is_named || precision.accumulator.is_named || precision.output.is_named;
+  const bool names_any = is_named(precision.input) || is_named(precision.accumulator) || is_named(precision.output);
   return !names_any && ranges::all_of(operands, [](DataType type) { return type == DataType::float64; })
              ? OwnPrecision::doubles
              : OwnPrecision::none;
@@ -76,7 +78,7 @@ ErrorModel::ErrorModel(const Precision& precision, std::initializer_list<DataTyp
   const auto worst_case = [](const NumberFormat& format) { return format.rounding == Rounding::toward_zero ? 2 : 1; };
 
   const FormatFacts taken = facts_of(precision.input);
-  const FormatFacts weights = precision.input.is_named ? taken : facts_of(own_input(operands));
+  const FormatFacts weights = is_named(precision.input) ? taken : facts_of(own_input(operands));
   input = weights.unit * worst_case(precision.input);
   input_normal = weights.normal;
   input_floor = weights.unit > 0 ? weights.floor * worst_case(precision.input) : 0;

@@ -22,13 +22,14 @@ struct NumberFormat {
   constexpr NumberFormat(DataType whole_type, int kept_digits, Rounding how, int step = 1)
       : type{whole_type}, digits{kept_digits}, rounding{how}, terms_per_step{step}, is_named{true} {}
 
-  constexpr operator DataType() const { return type; }
+  constexpr operator const DataType&() const { return type; }
+  constexpr operator DataType&() { return type; }
 
   DataType type = DataType::float32;
   int digits = 0; ///< The significant bits, with the hidden one. 0 stands for all that the type has.
   Rounding rounding = Rounding::unspecified;
   int terms_per_step = 1; ///< How many products a truncating accumulator adds at once.
-  bool is_named = false;
+  bool is_named = false;  ///< Tells a `float32` that the caller chose from the default.
 };
 
 /// The input of NVIDIA's matrix units for `float`. Some libraries round to it, and others let the unit truncate.

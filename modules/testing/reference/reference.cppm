@@ -36,9 +36,25 @@ struct Reference {
   /// The type whose rounding they allow for. `compare` adds that of a coarser one.
   DataType output = DataType::float32;
   std::optional<OtherPrecisions<Rank, Space>> other_precisions = {}; ///< For `compare` alone.
+
+  /// Lets `auto [values, bounds] = reference` take these two.
+  template <std::size_t Member>
+  [[nodiscard]] auto& get() {
+    return Member == 0 ? values : bounds;
+  }
+  template <std::size_t Member>
+  [[nodiscard]] const auto& get() const {
+    return Member == 0 ? values : bounds;
+  }
 };
 
 } // namespace weft
+
+template <std::size_t Rank, class Space>
+struct std::tuple_size<weft::Reference<Rank, Space>> : std::integral_constant<std::size_t, 2> {};
+template <std::size_t Member, std::size_t Rank, class Space>
+struct std::tuple_element<Member, weft::Reference<Rank, Space>>
+    : std::type_identity<weft::Tensor<double, Rank, Space>> {};
 
 namespace weft {
 
