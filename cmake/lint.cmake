@@ -1,7 +1,17 @@
+# A reduced BMI lacks the bodies of functions that are not inline, which clang-tidy must see too.
+if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  file(GLOB_RECURSE interfaces modules/*.cppm)
+  list(FILTER interfaces EXCLUDE REGEX /prelude/)
+  file(GLOB folders modules/*/CMakeLists.txt)
+  list(TRANSFORM folders REPLACE /CMakeLists.txt "")
+  set_property(SOURCE ${interfaces} DIRECTORY ${folders} APPEND PROPERTY COMPILE_OPTIONS -fno-modules-reduced-bmi)
+endif()
+
 # Gives clang-tidy and clangd a command for each source that the build leaves out. None is compiled.
 if(WEFT_PLATFORM STREQUAL "host")
-  add_library(lint_only OBJECT tests/exchange/dlpack_library.cpp tests/exchange/fuzz_npy_header.cpp
+  add_library(lint_only OBJECT cmake/lint-interfaces.cpp tests/exchange/dlpack_library.cpp tests/exchange/fuzz_npy_header.cpp
               tests/package/consumer.cpp tests/package/runtime_consumer.cpp)
+  target_link_libraries(lint_only PRIVATE weft::catch2)
   find_package(CUDAToolkit)
   if(CUDAToolkit_FOUND)
     target_sources(lint_only PRIVATE examples/foreign/dense_layer_test.cpp)

@@ -10,7 +10,7 @@ class PerAxis {
 public:
   using value_type = Index;
 
-  constexpr PerAxis() = default;
+  constexpr PerAxis() = default; // NOLINT(bugprone-crtp-constructor-accessibility): `Self` inherits the constructors
 
   template <std::integral... Integers>
     requires(sizeof...(Integers) == Rank && Rank > 0)

@@ -1,0 +1,6 @@
+// Brings every interface of weft before clang-tidy. See cmake/lint.
+import weft;
+import weft.catch2;
+import weft.kernel;
+import weft.prelude.ranges;
+import weft.prelude.standard;
