@@ -25,6 +25,12 @@ endif()
 
 list(POP_FRONT command compiler)
 list(GET command -1 source)
+# CMake names the language of a .cu or .hip file, which would override ours.
+list(FIND command "-x" language_flag)
+if(language_flag GREATER -1 AND source MATCHES "\\.(cu|hip)$")
+  list(REMOVE_AT command ${language_flag})
+  list(REMOVE_AT command ${language_flag})
+endif()
 set(map_argument ${command})
 list(FILTER map_argument INCLUDE REGEX "^@.*\\.modmap$")
 list(FILTER command EXCLUDE REGEX "^@.*\\.modmap$")

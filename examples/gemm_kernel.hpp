@@ -1,9 +1,9 @@
-// A user's tiled GEMM, with bugs that can be switched on. Include it after importing weft.
+// A user's tiled GEMM, with bugs that can be switched on. Include it after <hip/hip_runtime.h> and weft.
 #pragma once
 
 inline constexpr int tile = 16;
 
-enum class Bug : unsigned char { none, tail_overrun, unwritten_edge, wrong_stride };
+enum class Bug : unsigned char { none, tail_overrun, unwritten_edge, wrong_stride, missing_barrier };
 
 struct Gemm {
   const float* a;
@@ -25,7 +25,6 @@ struct Gemm {
   [[nodiscard]] constexpr int column_tiles() const { return (bug == Bug::unwritten_edge ? n : n + tile - 1) / tile; }
 };
 
-#ifndef WEFT_PLATFORM_HOST
 static __global__ void tiled_gemm(Gemm gemm) {
   __shared__ float left[tile][tile];
   __shared__ float right[tile][tile];
@@ -40,7 +39,8 @@ static __global__ void tiled_gemm(Gemm gemm) {
     __syncthreads();
     for (int step = 0; step < tile; ++step)
       sum += left[y][step] * right[step][x];
-    __syncthreads();
+    if (gemm.bug != Bug::missing_barrier)
+      __syncthreads();
   }
   gemm.store(row, column, sum);
 }
@@ -50,17 +50,3 @@ inline void launch(const weft::StreamRef& stream, const Gemm& gemm) {
     tiled_gemm<<<dim3(gemm.column_tiles(), gemm.row_tiles()), dim3(tile, tile), 0, stream.native_handle()>>>(gemm);
   weft::check_hip(hipGetLastError());
 }
-#else
-/// Its twin, for a machine without a GPU.
-inline void launch(const weft::StreamRef& stream, const Gemm& gemm) {
-  weft::tensor_foreach(stream, weft::Extent{gemm.row_tiles() * tile, gemm.column_tiles() * tile},
-                       [gemm](const auto& index) {
-                         const auto row = static_cast<int>(index[0]);
-                         const auto column = static_cast<int>(index[1]);
-                         float sum = 0;
-                         for (int step = 0; step < gemm.k; ++step)
-                           sum += gemm.left(row, step) * gemm.right(step, column);
-                         gemm.store(row, column, sum);
-                       });
-}
-#endif

@@ -1,7 +1,8 @@
-// Tests a user's own kernel, then shows what the reports say about four planted bugs.
+// Tests a user's own kernel, then shows what the reports say about five planted bugs.
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <hip/hip_runtime.h>
 
 #include <atomic>
 #include <string>
@@ -10,6 +11,8 @@ import weft.catch2;
 #include "gemm_kernel.hpp"
 
 namespace {
+
+using Catch::Matchers::ContainsSubstring;
 
 struct Problem {
   weft::GuardedTensor<float, 2> a;
@@ -43,8 +46,18 @@ TEST_CASE("the tiled GEMM is right on awkward shapes") {
   REQUIRE_THAT(problem.c, weft::IsCloseTo(weft::reference_gemm(problem.a, problem.b)));
 }
 
+TEST_CASE("without a GPU, the checker names the line of a bug") {
+  if (!weft::Gpu::is_emulated)
+    SKIP("the checker is part of the emulation");
+  Problem problem{{31, 67, 20}};
+  problem.run(Bug::missing_barrier);
+  CHECK_THROWS_WITH(weft::synchronize(), ContainsSubstring("race in shared memory: left[0][0]"));
+  problem.run(Bug::tail_overrun);
+  CHECK_THROWS_WITH(weft::synchronize(), ContainsSubstring("out of bounds: element 2077 of c, which has 2077"));
+}
+
 TEST_CASE("each planted bug gets a report that leads to it") {
-  using Catch::Matchers::ContainsSubstring;
+  weft::set_emulation_options({.checks = weft::KernelChecks::none()}); // as on a GPU
   Problem problem{{31, 67, 20}};
   const auto expected = weft::reference_gemm(problem.a, problem.b);
   const auto report = [&] { return problem.c.check_guards().report() + weft::compare(problem.c, expected).report(); };
@@ -80,4 +93,5 @@ TEST_CASE("each planted bug gets a report that leads to it") {
                               ContainsSubstring("is a wait for its stream missing?"));
     CHECK_THAT(problem.c, weft::IsCloseTo(expected));
   }
+  weft::set_emulation_options({});
 }

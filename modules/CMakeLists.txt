@@ -30,12 +30,16 @@ function(_weft_add_module name)
   # -fno-fast-math would also change -fmath-errno, on which a module and its importer must agree.
   set_property(SOURCE ${module_INTERFACES} ${module_SOURCES} ${module_KERNELS}
                APPEND PROPERTY COMPILE_OPTIONS -fno-finite-math-only -fno-unsafe-math-optimizations -Wno-nan-infinity-disabled)
-  weft_enable_kernels(weft_${name})
+  _weft_compile_for_gpu(weft_${name})
 endfunction()
 
 foreach(module prelude core numeric layout runtime memory tensor kernel algorithm io testing weft)
   add_subdirectory(${module})
 endforeach()
+
+if(WEFT_PLATFORM STREQUAL "host")
+  add_subdirectory(emulator)
+endif()
 
 find_package(Catch2 3.7.1 QUIET GLOBAL) # before that, four failures exit as a skip does
 if(Catch2_FOUND OR TARGET Catch2::Catch2)

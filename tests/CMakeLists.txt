@@ -2,7 +2,7 @@ find_package(Catch2 3 REQUIRED)
 find_package(mdspan REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
-add_library(test_support STATIC)
+add_library(test_support OBJECT) # so that its initialiser is always linked
 target_sources(test_support PUBLIC FILE_SET CXX_MODULES FILES support/support.cppm)
 target_include_directories(test_support PUBLIC support)
 target_link_libraries(test_support PUBLIC weft::algorithm)
@@ -46,6 +46,8 @@ if(WEFT_PLATFORM STREQUAL "nvidia")
   find_package(CUDAToolkit REQUIRED)
   target_link_libraries(testing_test PRIVATE CUDA::cublas)
 endif()
+
+add_subdirectory(emulator)
 
 weft_add_program(process_life runtime/process_life.cpp)
 weft_add_program_test("static objects with work pending exit cleanly" process_life)

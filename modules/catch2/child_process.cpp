@@ -80,9 +80,9 @@ std::optional<std::string> describe_end(int status) {
 std::optional<std::string> run_child(char** argv, const ChildOrder& order, double limit_seconds,
                                      const EventSink& sink) {
   EventFile events;
-  std::string variable =
-      detail::message("{}={} {} {} {} {}", {order_variable, events.descriptor, order.case_number, order.seed,
-                                            +order.wishes.passed_assertions, +order.wishes.captured_output});
+  std::string variable = detail::message("{}={} {} {} {} {} {}", {order_variable, events.descriptor, order.case_number,
+                                                                  order.seed, +order.wishes.passed_assertions,
+                                                                  +order.wishes.captured_output, order.wave_width});
   std::vector<char*> environment{variable.data()};
   for (char** inherited = environ; *inherited != nullptr; ++inherited)
     environment.push_back(*inherited);
@@ -121,7 +121,7 @@ std::optional<Parent> connect_to_parent() {
   ChildOrder order{};
   std::istringstream fields{variable};
   fields >> descriptor >> order.case_number >> order.seed >> order.wishes.passed_assertions >>
-      order.wishes.captured_output;
+      order.wishes.captured_output >> order.wave_width;
   check(!fields.fail() && fcntl(descriptor, F_SETFD, FD_CLOEXEC) == 0, "{} is for the runner's own use; unset it",
         order_variable);
   unsetenv(order_variable);

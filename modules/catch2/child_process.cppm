@@ -9,6 +9,7 @@ struct ChildOrder {
   std::size_t case_number; ///< In the order of declaration.
   std::uint32_t seed;
   ReporterWishes wishes;
+  int wave_width; ///< Of the emulation. 0 leaves it as it is.
 };
 
 /// Runs this program again, and passes on each event that it sends. A time limit of 0 is none.

@@ -182,10 +182,10 @@ void run_cases(const Catch::Config& config, const LocalRun& run) {
   set_note_sink(&run.sink);
   {
     Catch::RunContext context{&config, make_listeners(config, run)};
-    for (const std::size_t number : run.case_numbers) {
+    for (const std::size_t& number : run.case_numbers) {
       if (context.aborting())
         break;
-      if (number != run.case_numbers.front())
+      if (&number != run.case_numbers.data())
         send_finished();
       run.before_case(number);
       context.runTest(Catch::getRegistryHub().getTestCaseRegistry().getAllTests().at(number));

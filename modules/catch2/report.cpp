@@ -60,9 +60,10 @@ public:
     reporters_->testRunStarting(Catch::TestRunInfo{config.name()});
   }
 
-  void start_case(std::size_t number) {
+  void start_case(std::size_t number, std::string variant) {
     end_case();
-    case_.emplace(Case{&Catch::getRegistryHub().getTestCaseRegistry().getAllTests().at(number).getTestCaseInfo()});
+    case_.emplace(Case{&Catch::getRegistryHub().getTestCaseRegistry().getAllTests().at(number).getTestCaseInfo(),
+                       std::move(variant)});
     reporters_->testCaseStarting(*case_->info);
   }
 
@@ -122,7 +123,8 @@ public:
       ending.totals.testCases = {.skipped = 1};
     totals_ += ending.totals;
     if (ending.totals.testCases.failed > 0)
-      failures_.push_back(case_->info->name + (case_->abnormal_end.empty() ? "" : ": " + case_->abnormal_end));
+      failures_.push_back(case_->info->name + (case_->variant.empty() ? "" : ", " + case_->variant) +
+                          (case_->abnormal_end.empty() ? "" : ": " + case_->abnormal_end));
     if (case_->is_inconclusive)
       inconclusive_.push_back(case_->info->name);
     reporters_->testCaseEnded({*case_->info, ending.totals, std::move(ending.out), std::move(ending.error), false});
@@ -167,6 +169,7 @@ private:
 
   struct Case {
     const Catch::TestCaseInfo* info;
+    std::string variant;         ///< What tells it from other runs of the same case.
     Catch::Counts replayed = {}; ///< The case's own assertions that have arrived.
     Catch::Counts added = {};    ///< The runner's.
     std::uint64_t passes = 0;
@@ -191,7 +194,7 @@ private:
 
   void start_pass() {
     close_pass();
-    case_->generated.clear();
+    case_->generated.assign(case_->variant.empty() ? 0 : 1, case_->variant);
     case_->pass = OpenPart{whole_case(), case_->replayed, case_->added};
     reporters_->testCasePartialStarting(*case_->info, case_->passes);
   }
@@ -294,7 +297,7 @@ ReporterWishes Report::wishes() const {
 }
 
 std::size_t Report::failed_cases() const { return state_->failed_cases(); }
-void Report::start_case(std::size_t number) { state_->start_case(number); }
+void Report::start_case(std::size_t number, std::string variant) { state_->start_case(number, std::move(variant)); }
 void Report::replay(std::string_view event) { state_->replay(EventReader{event}); }
 void Report::skip(const std::string& reason) { state_->skip(reason); }
 void Report::fail(const std::string& reason) { state_->fail(reason); }

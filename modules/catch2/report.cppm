@@ -21,7 +21,7 @@ public:
   [[nodiscard]] std::size_t failed_cases() const;
 
   /// Ends the case before, if there is one.
-  void start_case(std::size_t number);
+  void start_case(std::size_t number, std::string variant = {});
 
   void replay(std::string_view event);
   void skip(const std::string& reason);

@@ -24,6 +24,7 @@ namespace {
 struct Options {
   std::string categories;
   std::string failure_folder;
+  std::string waves;
   double time_limit = 600;
   bool no_isolation = false;
   bool guards = false;
@@ -127,6 +128,26 @@ std::vector<TaggedCase> selected_cases(const Catch::Config& config) {
   return cases;
 }
 
+/// Returns the widths at which each case runs. 0 leaves the width as it is.
+std::vector<int> wave_widths() {
+  std::vector<int> widths;
+  for (const std::string& word : detail::words_of(options().waves)) {
+    check(word == "32" || word == "64", "--waves takes 32, 64 or both, not {}", word);
+    widths.push_back(word == "32" ? 32 : 64);
+  }
+  return widths.empty() || !Gpu::is_emulated ? std::vector{0} : widths;
+}
+
+void use_wave_width(int width) {
+  if (width == 0)
+    return;
+  EmulationOptions emulation = emulation_options();
+  emulation.wave = width;
+  set_emulation_options(emulation);
+}
+
+std::string variant_of(int width) { return width == 0 ? "" : detail::message("with waves of {}", {width}); }
+
 /// The report of the cases that are running in this process, if any are.
 Report* unfinished_report = nullptr;
 
@@ -144,15 +165,22 @@ void refuse_exit() {
 }
 
 void run_in_this_process(const Catch::Config& config, const std::vector<TaggedCase>& cases, Report& report) {
+  const std::vector<int> widths = wave_widths();
+  std::size_t started = 0;
   LocalRun run{.case_numbers = {},
                .wishes = report.wishes(),
                .guards = options().guards,
                .checks_leaks = ranges::none_of(cases, &TaggedCase::keeps_memory),
                .sink = [&](std::string_view event) { report.replay(event); },
-               .before_case = [&](std::size_t number) { report.start_case(number); },
+               .before_case =
+                   [&](std::size_t number) {
+                     const int width = widths[started++ % widths.size()];
+                     use_wave_width(width);
+                     report.start_case(number, variant_of(width));
+                   },
                .before_dying = [] { end_report_early("it crashed"); }};
   for (const TaggedCase& one : cases)
-    run.case_numbers.push_back(one.number);
+    run.case_numbers.insert(run.case_numbers.end(), widths.size(), one.number);
   check(std::atexit(refuse_exit) == 0 && std::at_quick_exit(refuse_exit) == 0, "cannot watch for a case that exits");
   unfinished_report = &report;
   const auto outcome = try_call(run_cases, config, run);
@@ -162,17 +190,18 @@ void run_in_this_process(const Catch::Config& config, const std::vector<TaggedCa
 
 void run_each_in_a_process(const Catch::Config& config, const std::vector<TaggedCase>& cases, Report& report,
                            char** argv) {
-  for (const TaggedCase& one : cases) {
-    if (config.abortAfter() > 0 && !std::cmp_less(report.failed_cases(), config.abortAfter()))
-      break;
-    report.start_case(one.number);
-    std::cout << std::flush;
-    const auto replay = [&](std::string_view event) { report.replay(event); };
-    if (const auto abnormal_end =
-            run_child(argv, {one.number, config.rngSeed(), report.wishes()}, options().time_limit, replay))
-      report.fail(*abnormal_end);
-    report.end_case();
-  }
+  const auto replay = [&](std::string_view event) { report.replay(event); };
+  for (const TaggedCase& one : cases)
+    for (const int width : wave_widths()) {
+      if (config.abortAfter() > 0 && !std::cmp_less(report.failed_cases(), config.abortAfter()))
+        return;
+      report.start_case(one.number, variant_of(width));
+      std::cout << std::flush;
+      if (const auto abnormal_end =
+              run_child(argv, {one.number, config.rngSeed(), report.wishes(), width}, options().time_limit, replay))
+        report.fail(*abnormal_end);
+      report.end_case();
+    }
 }
 
 void list_for_ctest(const std::vector<TaggedCase>& cases) {
@@ -203,6 +232,7 @@ int run_selected(Catch::Session& session, char** argv) {
     session.configData().rngSeed = parent->order.seed;
   for (const std::string& name : detail::words_of(options().categories))
     static_cast<void>(parse_category(name));
+  static_cast<void>(wave_widths());
 
   const bool tags_files = session.configData().filenamesAsTags;
   session.configData().filenamesAsTags = false;
@@ -213,6 +243,7 @@ int run_selected(Catch::Session& session, char** argv) {
   const Catch::Config& config = session.config();
   if (parent) {
     const TaggedCase one{parent->order.case_number};
+    use_wave_width(parent->order.wave_width);
     run_cases(config, {{one.number}, parent->order.wishes, options().guards, !one.keeps_memory, parent->sink});
     return 0; // the parent has the verdict
   }
@@ -250,6 +281,8 @@ int run_catch2(int argc, char** argv) {
     own.strict = std::string_view{strict} == "1";
   if (const char* const categories = std::getenv("WEFT_CATEGORY"))
     own.categories = categories;
+  if (const char* const waves = std::getenv("WEFT_WAVES"))
+    own.waves = waves;
 
   using Catch::Clara::Opt;
   Catch::Session session;
@@ -258,6 +291,7 @@ int run_catch2(int argc, char** argv) {
               Opt(own.no_isolation)["--no-isolation"]("run all cases in this process") |
               Opt(own.guards)["--guards"]("put red zones around every device tensor") |
               Opt(own.strict)["--strict"]("fail a comparison that an output of zeros would have passed") |
+              Opt(own.waves, "32,64")["--waves"]("on the emulation, run each case at each of these wave widths") |
               Opt(own.case_number, "number")["--case-number"]("run this case alone, counted from 0 as declared") |
               Opt(own.failure_folder, "folder")["--save-failures"]("save a picture and both tensors of each mismatch") |
               Opt(own.list_for_ctest)["--list-for-ctest"]("print the cases as a CTest script"));

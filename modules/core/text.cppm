@@ -13,4 +13,9 @@ template <class... Values>
   return format_arguments(pattern.get(), std::make_format_args(values...));
 }
 
+[[nodiscard]] std::string lower_case(std::string_view text);
+
+/// Splits a list at commas, colons and spaces, into words in lower case.
+[[nodiscard]] std::vector<std::string> words_of(std::string_view list);
+
 } // namespace weft::detail

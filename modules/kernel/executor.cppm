@@ -47,7 +47,7 @@ inline const StreamRef* stream_of(Cpu) { return nullptr; }
 template <Executor E, TensorLike... Tensors>
 void declare(const E& executor, const Tensors&... tensors) {
   if constexpr (!std::same_as<E, Cpu>) {
-    (check_reachable(executor, tensors.view().data()), ...);
+    (note_operand(executor, tensors.view().data()), ...);
     (declare_use(executor, tensors), ...);
   }
 }

@@ -52,6 +52,9 @@ public:
       data_ = static_cast<T*>(
           detail::allocate_from(resource, {bytes, alignment, in_stream_order ? &stream : nullptr, where}));
       uses_ = {stream, in_stream_order};
+      if constexpr (Gpu::is_emulated)
+        if (auto* const emulator = detail::kernel_emulator())
+          emulator->note_label(data_, bytes, {.where = where, .element_bytes = sizeof(T)});
     }
   }
 

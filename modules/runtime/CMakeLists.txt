@@ -1,6 +1,7 @@
 if(WEFT_PLATFORM STREQUAL "host")
   set(backend
-    backend/emulated/emulated_devices.cpp backend/emulated/emulated_memory.cpp backend/emulated/emulated_streams.cpp)
+    backend/emulated/emulated_devices.cpp backend/emulated/emulated_handles.cpp backend/emulated/emulated_memory.cpp
+    backend/emulated/emulated_streams.cpp)
 else()
   set(backend backend/hip/hip_backend.cpp)
 endif()
@@ -8,7 +9,7 @@ endif()
 _weft_add_module(runtime
   INTERFACES
     runtime.cppm
-    backend/backend.cppm
+    backend/backend.cppm backend/emulation.cppm
     cpu/task_queue.cppm cpu/vectors.cppm cpu/workers.cppm
     device/access.cppm device/device.cppm device/spaces.cppm
     launch/atomic.cppm launch/block.cppm launch/launch.cppm

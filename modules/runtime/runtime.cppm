@@ -7,6 +7,7 @@ export import :atomic;
 export import :block;
 export import :copy;
 export import :device;
+export import :emulation;
 export import :launch;
 export import :raw_memory;
 export import :spaces;

@@ -36,7 +36,12 @@ public:
   explicit Tensor(const Layout<Rank>& layout, ResourceRef<Space> resource = default_resource<Space>(),
                   Where where = Where::current())
       : layout_{layout.shape(), layout.strides()},
-        buffer_{static_cast<std::size_t>(layout.element_space_size()), resource, where} {}
+        buffer_{static_cast<std::size_t>(layout.element_space_size()), resource, where} {
+    if constexpr (Gpu::is_emulated)
+      if (auto* const emulator = detail::kernel_emulator(detail::kind_of<Space>))
+        emulator->note_label(buffer_.data(), buffer_.size() * sizeof(T),
+                             {.shape = {layout_.shape().data(), Rank}, .strides = {layout_.strides().data(), Rank}});
+  }
 
   explicit Tensor(const Extent<Rank>& shape, ResourceRef<Space> resource = default_resource<Space>(),
                   Where where = Where::current())

@@ -1,4 +1,4 @@
-// The HIP runtime on AMD, and the HIP names that weft uses, mapped onto CUDA, on NVIDIA. Empty on `host`.
+// The HIP runtime on AMD, and the HIP names that weft uses, mapped onto CUDA, on NVIDIA. Nothing on `host`.
 // weft_enable_kernels includes this in every source; a module unit includes it first.
 #pragma once
 
@@ -111,6 +111,14 @@ __device__ inline __attribute__((used)) void weft_work_item_fence(unsigned /*fla
 #define hipStream_t cudaStream_t
 #define hipSuccess cudaSuccess
 #define hipThreadExchangeStreamCaptureMode cudaThreadExchangeStreamCaptureMode
+
+#else
+
+// The emulation's handles belong to no module, so that the emulator's headers can name them too.
+namespace weft {
+struct EmulatedStream;
+struct EmulatedEvent;
+} // namespace weft
 
 #endif
 

@@ -57,7 +57,7 @@ public:
       return nullptr;
     std::unique_lock lock{mutex_};
     if (const auto address =
-            metadata_.take_parked(request.bytes, rounded(request.bytes), request.alignment, request.stream))
+            metadata_.take_parked(request.bytes, block_size(request.bytes), request.alignment, request.stream))
       return count_in(address, request);
     return allocate_best_fit(lock, request);
   }
@@ -97,6 +97,12 @@ private:
   [[nodiscard]] std::size_t rounded(std::size_t bytes) const {
     return (bytes + options_.granularity - 1) & (0 - options_.granularity);
   }
+  /// For emulated kernels, the end of one block must not be the start of another. A pool of a set size has no room.
+  [[nodiscard]] std::size_t block_size(std::size_t bytes) const {
+    const bool leaves_gaps = detail::kernel_emulator(space_) != nullptr && options_.initial_bytes == 0 &&
+                             options_.max_bytes == PoolOptions{}.max_bytes;
+    return rounded(bytes + (leaves_gaps ? 1 : 0));
+  }
   [[nodiscard]] std::size_t room() const {
     return (options_.max_bytes - statistics_.reserved_bytes) & (0 - options_.granularity);
   }
@@ -120,7 +126,7 @@ private:
 
   BlockId find(const detail::Request& request, bool spare_idle_chunks) {
     const PoolMetadata::Owner owner = metadata_.find_owner(request.stream);
-    const std::size_t size = rounded(request.bytes);
+    const std::size_t size = block_size(request.bytes);
     constexpr int most_candidates = 8;
     std::size_t least = size;
     for (int candidate = 0; candidate < most_candidates; ++candidate) {
@@ -147,13 +153,15 @@ private:
   }
 
   void* take(BlockId id, const detail::Request& request) {
-    return count_in(metadata_.take(id, request.bytes, rounded(request.bytes), request.alignment), request);
+    return count_in(metadata_.take(id, request.bytes, block_size(request.bytes), request.alignment), request);
   }
 
   void* count_in(std::uintptr_t address, const detail::Request& request) {
     ++requests_;
     statistics_.live_bytes += request.bytes;
     statistics_.peak_live_bytes = std::max(statistics_.peak_live_bytes, statistics_.live_bytes);
+    if (auto* const emulator = detail::kernel_emulator(space_))
+      emulator->note_allocation(reinterpret_cast<void*>(address), request.bytes, space_);
     return reinterpret_cast<void*>(address);
   }
 
@@ -162,6 +170,8 @@ private:
     Lock lock{mutex_};
     if (metadata_.give_back(address, bytes, stream)) [[likely]] {
       statistics_.live_bytes -= bytes;
+      if (auto* const emulator = detail::kernel_emulator(space_))
+        emulator->note_free(pointer, bytes);
       return;
     }
     const auto live_bytes = metadata_.live_bytes(address);
@@ -179,7 +189,7 @@ private:
 
   /// Tries each source of memory in turn, from the one that holds nobody up to the one that stops the host.
   BlockId make_room(Lock& lock, const detail::Request& request) {
-    const std::size_t size = rounded(request.bytes);
+    const std::size_t size = block_size(request.bytes);
     settle_streams(request.stream);
     if (const BlockId id = find(request, is_tight()); id != no_block)
       return id;
@@ -237,6 +247,8 @@ private:
     }
     check(pointer != nullptr, "MemoryPool: its upstream returned null for {} bytes instead of throwing", size);
     const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+    if (auto* const emulator = detail::kernel_emulator(space_))
+      emulator->note_reservation(pointer, size);
     chunks_.emplace(address, chunk);
     ++statistics_.upstream_allocations;
     statistics_.reserved_bytes += size;
@@ -275,6 +287,8 @@ private:
   void return_upstream(std::uintptr_t address, const Chunk& chunk) noexcept {
     metadata_.set_poisoned(address, chunk.size, false);
     auto* const pointer = reinterpret_cast<void*>(address);
+    if (auto* const emulator = detail::kernel_emulator(space_))
+      emulator->note_allocation(pointer, chunk.size, space_); // it is one block again
     upstream_.deallocate(pointer, {chunk.size, chunk.alignment});
   }
 

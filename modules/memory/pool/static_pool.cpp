@@ -75,6 +75,8 @@ void* StaticMemPool::allocate(std::size_t bytes, std::size_t alignment) {
     const std::size_t size = std::max(bytes, block_size_);
     pointer = PinnedResource::allocate(size, alignment);
     poison(pointer, size);
+    if (auto* const emulator = detail::kernel_emulator())
+      emulator->note_reservation(pointer, size);
     lock.lock();
     const auto block = state_->blocks.emplace_back(static_cast<std::byte*>(pointer), size);
     if (size == block_size_) {
@@ -84,6 +86,8 @@ void* StaticMemPool::allocate(std::size_t bytes, std::size_t alignment) {
   }
   state_->live.emplace(pointer, bytes);
   unpoison(pointer, bytes);
+  if (auto* const emulator = detail::kernel_emulator())
+    emulator->note_allocation(pointer, bytes, detail::SpaceKind::pinned);
   return pointer;
 }
 
@@ -99,6 +103,8 @@ void StaticMemPool::deallocate(void* pointer, std::size_t bytes, std::size_t /*a
     return;
   }
   state_->live.erase(found);
+  if (auto* const emulator = detail::kernel_emulator())
+    emulator->note_free(pointer, bytes);
   const auto& piece = state_->freed[bytes].emplace_back(pointer, detail::take_host_copies(pointer, bytes));
   if (piece.copies.empty())
     poison(pointer, bytes);

@@ -107,6 +107,8 @@ void launch(const StreamRef& stream, const detail::ErasedKernel& kernel, detail:
 #ifdef WEFT_PLATFORM_HOST
 /// Queues a task on an emulated stream.
 void enqueue(NativeStream stream, std::function<void()> task);
+/// From now on, work on the stream waits for earlier work on the default stream, and the reverse.
+void order_with_default_stream(NativeStream stream);
 /// Waits for the work queued so far on every stream of a device.
 void drain(int device);
 bool has_peer_access(int device, int peer);

@@ -58,6 +58,20 @@ private:
 /// Lets kernels on `device` touch the memory of `peer`. Repeating the call is harmless.
 void enable_peer_access(int device, int peer);
 
+/// What the emulation looks for in a `__global__` function. With none of it, blocks run on all cores.
+struct KernelChecks {
+  bool races = true;
+  bool barriers = true; ///< And wave operations, that not all the threads they need reach.
+  bool masks = true;
+  bool uninitialised = true;
+  bool bounds = true; ///< And the use of freed memory.
+  bool alignment = true;
+  bool strict = false; ///< Also stores of equal values, and threads that return before a barrier.
+
+  [[nodiscard]] static constexpr KernelChecks none() { return {false, false, false, false, false, false}; }
+  friend bool operator==(const KernelChecks&, const KernelChecks&) = default;
+};
+
 /// Settings of the emulated `Gpu`.
 struct EmulationOptions {
   int devices = 2;                                  ///< 0 to 16. Starts as `WEFT_EMULATED_DEVICES`.
@@ -67,6 +81,10 @@ struct EmulationOptions {
   /// Whether weft's fills and copies run the GPU's kernels, thread by thread, instead of the `Cpu`'s faster loops.
   /// Starts as `WEFT_EMULATED_GPU_KERNELS`.
   bool gpu_kernels = false;
+  int wave = 32;            ///< The lanes of a wave: 32 or 64. Starts as `WEFT_EMULATED_WAVE`.
+  KernelChecks checks = {}; ///< Starts as `WEFT_EMULATED_CHECKS`.
+  /// Threads that all spin on unchanging values for so long are deadlocked. The host may be what they wait for.
+  double deadlock_seconds = 2;
 };
 
 /// Returns the settings in force.

@@ -62,6 +62,14 @@ void check_reachable(const StreamRef& stream, const void* pointer) {
     backend::check_reachable(stream.device(), pointer);
 }
 
+void note_operand(const StreamRef& stream, const void* pointer) {
+  check_reachable(stream, pointer);
+  if (auto* const emulator = kernel_emulator()) {
+    const OnDevice on_device{stream.device()};
+    emulator->note_pointers(stream.native_handle(), static_cast<const void*>(&pointer), sizeof pointer);
+  }
+}
+
 void check_captured_words(const StreamRef& stream, const void* words, std::size_t count) {
   const auto innermost_frame = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
   for (std::size_t word = 0; word < count; ++word) {

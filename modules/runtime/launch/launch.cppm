@@ -35,6 +35,9 @@ void launch_erased(Cpu, const ErasedKernel& kernel, Grid grid);
 /// Throws if the emulation knows that `pointer` belongs to a device that the stream cannot reach.
 void check_reachable(const StreamRef& stream, const void* pointer);
 
+/// `check_reachable` for a tensor that one of weft's own calls may write.
+void note_operand(const StreamRef& stream, const void* pointer);
+
 /// Throws if one of the words is an address that a kernel on `stream` must not follow.
 void check_captured_words(const StreamRef& stream, const void* words, std::size_t count);
 
@@ -78,7 +81,10 @@ void launch(const StreamRef& stream, Grid grid, const Kernel& kernel) {
   static_assert(sizeof(Kernel) + sizeof(std::uint32_t) <= max_kernel_bytes,
                 "the operands and the function of this call take more than the 4 KiB that a kernel can be given");
 #ifdef WEFT_PLATFORM_HOST
-  launch_erased(stream, {&kernel, sizeof kernel, nullptr, &host_entry<Kernel>}, grid);
+  if constexpr (requires { launch_under_checker(stream, grid, kernel); }) // only weft's own tests declare it
+    launch_under_checker(stream, grid, kernel);
+  else
+    launch_erased(stream, {&kernel, sizeof kernel, nullptr, &host_entry<Kernel>}, grid);
 #elif defined(WEFT_COMPILES_KERNELS)
   launch_erased(stream, {&kernel, sizeof kernel, reinterpret_cast<const void*>(&gpu_entry<Kernel>), nullptr}, grid);
 #else

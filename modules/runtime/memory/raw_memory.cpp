@@ -49,6 +49,8 @@ void release(const void* pointer, const Ledger::Entry& entry) noexcept {
       return;
     }
     detail::wait_for_host_copies(pointer, entry.bytes);
+    if (auto* const emulator = detail::kernel_emulator())
+      emulator->note_free(pointer, entry.bytes);
     const OnDevice on_device{entry.device};
     if (entry.space == detail::SpaceKind::host)
       backend::unregister_host(entry.base);
@@ -92,6 +94,8 @@ void* allocate_raw(SpaceKind space, std::size_t bytes, std::size_t alignment) {
     throw_out_of_memory(name, bytes);
   const auto address = reinterpret_cast<std::uintptr_t>(base);
   const std::uintptr_t aligned = round_up(address, alignment);
+  if (auto* const emulator = kernel_emulator())
+    emulator->note_allocation(reinterpret_cast<const void*>(aligned), bytes, space);
 
   Ledger& ledger = Ledger::instance();
   const std::scoped_lock lock{ledger.mutex};
@@ -128,6 +132,8 @@ void* register_raw(const void* pointer, std::size_t bytes, bool read_only) {
     ledger.entries.emplace(reinterpret_cast<std::uintptr_t>(pointer),
                            Ledger::Entry{base, bytes, device, SpaceKind::host});
   }
+  if (auto* const emulator = kernel_emulator())
+    emulator->note_allocation(pointer, bytes, SpaceKind::pinned);
   try {
     return backend::register_host(base, bytes, read_only);
   } catch (...) {

@@ -10,8 +10,8 @@ WEFT_KEEP_LAUNCH_SYNTAX;
 namespace weft {
 
 #ifdef WEFT_PLATFORM_HOST
-using NativeStream = struct EmulatedStream*;
-using NativeEvent = struct EmulatedEvent*;
+using NativeStream = EmulatedStream*;
+using NativeEvent = EmulatedEvent*;
 #else
 using NativeStream = hipStream_t;
 using NativeEvent = hipEvent_t;

@@ -25,6 +25,12 @@ struct UntakenErrors {
   std::uint64_t last_number = 0;
 };
 
+/// As with a real GPU's fault, any stream of the device brings them.
+Status take_findings(int device) {
+  auto* const emulator = detail::kernel_emulator();
+  return emulator != nullptr ? emulator->take_findings(device) : Status{};
+}
+
 } // namespace
 
 void StreamState::report(Status failure) {
@@ -45,12 +51,12 @@ Status StreamState::first_error() const {
 
 Status StreamState::take_error() {
   if (error_number == 0) [[likely]]
-    return {};
+    return take_findings(device);
   UntakenErrors& list = UntakenErrors::instance();
   const std::scoped_lock lock{list.mutex};
   const auto entry = list.errors.extract(error_number);
   error_number = 0;
-  return entry ? std::move(entry.mapped()) : Status{};
+  return entry ? std::move(entry.mapped()) : take_findings(device);
 }
 
 void report_stray_error(Status failure) {
@@ -77,6 +83,8 @@ std::vector<Status> detail::finish_all_work() {
     });
     if (!waited)
       failures.push_back(waited.status());
+    if (Status findings = take_findings(device); !findings.ok())
+      failures.push_back(std::move(findings));
   }
   destroy_retired_callbacks();
 

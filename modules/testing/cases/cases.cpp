@@ -13,31 +13,14 @@ namespace {
 constexpr std::array<std::string_view, 6> category_names{"quick",     "pre_checkin", "nightly",
                                                          "multi_gpu", "HMM",         "known_bug"};
 
-std::string lower_case(std::string_view text) {
-  std::string lower{text};
-  for (char& letter : lower)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return lower;
-}
-
 bool is_listed(std::string_view list, std::string_view name) {
-  const std::string bare = lower_case(name.substr(0, name.find(':')));
+  const std::string bare = detail::lower_case(name.substr(0, name.find(':')));
   return !bare.empty() && ranges::any_of(detail::words_of(list), [&](const std::string& pattern) {
     return fnmatch(pattern.c_str(), bare.c_str(), 0) == 0;
   });
 }
 
 } // namespace
-
-std::vector<std::string> detail::words_of(std::string_view list) {
-  constexpr std::string_view separators = ":, \t\n\r\f\v";
-  std::vector<std::string> words;
-  for (std::size_t begin = 0; (begin = list.find_first_not_of(separators, begin)) != std::string_view::npos;) {
-    words.push_back(lower_case(list.substr(begin, list.find_first_of(separators, begin) - begin)));
-    begin += words.back().size();
-  }
-  return words;
-}
 
 std::string TestNames::make(std::string_view parameters) {
   if (parameters.find('*') != std::string_view::npos) {
@@ -81,7 +64,7 @@ std::string TestNames::make(std::string_view parameters) {
 std::string to_string(Category category) { return std::string{category_names.at(static_cast<std::size_t>(category))}; }
 
 Category parse_category(std::string_view name) {
-  const auto* const found = ranges::find(category_names, lower_case(name), lower_case);
+  const auto* const found = ranges::find(category_names, detail::lower_case(name), detail::lower_case);
   check(found != category_names.end(),
         "\"{}\" is no category; they are quick, pre_checkin, nightly, multi_gpu, HMM and known_bug", name);
   return static_cast<Category>(found - category_names.begin());
@@ -90,7 +73,7 @@ Category parse_category(std::string_view name) {
 TestPlatform TestPlatform::current() {
   utsname system{};
   uname(&system);
-  return {lower_case(system.sysname), device_count() > 0 ? device_info().architecture : ""};
+  return {detail::lower_case(system.sysname), device_count() > 0 ? device_info().architecture : ""};
 }
 
 Category CaseFilter::category_on(const TestPlatform& platform) const {

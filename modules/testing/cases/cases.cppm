@@ -53,9 +53,4 @@ struct CaseFilter {
   [[nodiscard]] std::optional<std::string> skip_reason(const TestPlatform& platform) const;
 };
 
-namespace detail {
-/// Splits such a list into words in lower case.
-[[nodiscard]] std::vector<std::string> words_of(std::string_view list);
-} // namespace detail
-
 } // namespace weft

@@ -28,6 +28,10 @@ public:
     copy(pattern, Span{base, zone});
     copy(pattern, Span{base + zone + bytes, zone});
     fill_bytes(Span{base + zone, bytes}, 0xff);
+    if (auto* const emulator = detail::kernel_emulator()) {
+      emulator->note_reservation(base, bytes + 2 * zone);
+      emulator->note_allocation(base + zone, bytes, detail::SpaceKind::device);
+    }
     origins_.insert_or_assign(base + zone, origin);
     return base + zone;
   }

@@ -40,6 +40,14 @@ void GuardedMemory::rearm(const StreamRef* stream) {
   write(stream, poisons_.around, storage_);
   write(stream, poisons_.fresh, elements_);
   detail::wait_for(stream);
+  if (auto* const emulator = detail::kernel_emulator(storage_.space)) {
+    const Index size = storage_.element_bytes;
+    const std::byte* const first = storage_.data<const std::byte>() + begin_ * size;
+    emulator->note_reservation(storage_.data(), storage_.numel() * size);
+    emulator->note_allocation(first, (end_ - begin_) * size, storage_.space);
+    emulator->note_label(first, (end_ - begin_) * size,
+                         {name_, {}, static_cast<std::size_t>(size), elements_.shape, elements_.strides});
+  }
 }
 
 void GuardedMemory::seal(const StreamRef* stream) {

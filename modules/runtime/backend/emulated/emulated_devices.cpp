@@ -1,5 +1,6 @@
 // The emulation's settings, and which of its devices is current or may reach another.
 module weft.runtime;
+import weft.prelude.ranges;
 import weft.prelude.standard;
 import :backend;
 
@@ -22,6 +23,31 @@ std::optional<std::uint64_t> number_from_environment(const char* name) {
   return number;
 }
 
+/// Reads a list such as `-races,strict`, or `none`.
+KernelChecks checks_from_environment(const char* name) {
+  constexpr std::pair<std::string_view, bool KernelChecks::*> switches[] = {
+      {"races", &KernelChecks::races},   {"barriers", &KernelChecks::barriers},
+      {"masks", &KernelChecks::masks},   {"uninitialised", &KernelChecks::uninitialised},
+      {"bounds", &KernelChecks::bounds}, {"alignment", &KernelChecks::alignment},
+      {"strict", &KernelChecks::strict}};
+  const char* const value = std::getenv(name);
+  KernelChecks checks;
+  for (const std::string& word : detail::words_of(value != nullptr ? value : "")) {
+    const bool is_on = !word.starts_with('-');
+    const auto* const found = ranges::find(switches, word.substr(is_on ? 0 : 1), [](auto one) { return one.first; });
+    if (word == "none")
+      checks = KernelChecks::none();
+    else if (found != std::data(switches) + std::size(switches))
+      checks.*found->second = is_on;
+    else
+      check(false,
+            "{} has \"{}\"; it takes none, strict, races, barriers, masks, uninitialised, bounds and alignment, "
+            "each perhaps after a minus",
+            name, word);
+  }
+  return checks;
+}
+
 class Settings {
 public:
   static Settings& instance() {
@@ -37,6 +63,7 @@ public:
   void set(const EmulationOptions& options) {
     check(options.devices >= 0 && options.devices <= max_emulated_devices, "the emulation has 0 to {} devices, not {}",
           max_emulated_devices, options.devices);
+    check(options.wave == 32 || options.wave == 64, "an emulated wave has 32 or 64 lanes, not {}", options.wave);
     const std::scoped_lock lock{mutex_};
     options_ = options;
     devices = options.devices;
@@ -52,6 +79,8 @@ private:
                     if (const auto count = number_from_environment("WEFT_EMULATED_DEVICES"))
                       options.devices = checked_cast<int>(*count);
                     options.gpu_kernels = number_from_environment("WEFT_EMULATED_GPU_KERNELS").value_or(0) != 0;
+                    options.wave = checked_cast<int>(number_from_environment("WEFT_EMULATED_WAVE").value_or(32));
+                    options.checks = checks_from_environment("WEFT_EMULATED_CHECKS");
                     set(options);
                   }).status();
   }
@@ -91,6 +120,8 @@ void enable_peer_access(int peer) { peer_access[get_device()][peer] = true; }
 bool has_peer_access(int device, int peer) { return peer_access[device][peer]; }
 
 Status describe_error(int code, std::string_view operation) {
+  if (auto* const emulator = detail::kernel_emulator())
+    return emulator->describe_error(code, operation);
   return {ErrorCode::runtime, detail::message("{}: error code {}", {operation, code})};
 }
 

@@ -25,6 +25,11 @@ struct Heap {
   std::mutex mutex;
 };
 
+void note_write(NativeStream stream, const void* destination, std::size_t bytes) {
+  if (auto* const emulator = detail::kernel_emulator())
+    emulator->note_write(stream, destination, bytes);
+}
+
 } // namespace
 
 DeviceMemory device_memory() {
@@ -77,6 +82,7 @@ void check_reachable(int device, const void* pointer) {
 }
 
 void copy(NativeStream stream, const void* source, void* destination, std::size_t bytes) {
+  note_write(stream, destination, bytes);
   enqueue(stream, [=] { detail::copy_bytes(Cpu{}, source, destination, bytes); });
 }
 
@@ -86,6 +92,7 @@ void download(NativeStream stream, const void* source, void* destination, std::s
 }
 
 void fill(NativeStream stream, void* destination, std::size_t bytes, std::uint8_t value) {
+  note_write(stream, destination, bytes);
   enqueue(stream, [=] { detail::fill_bytes(Cpu{}, destination, bytes, value); });
 }
 

@@ -14,6 +14,18 @@ using Clock = std::chrono::steady_clock;
 
 thread_local bool running_kernel = false;
 
+/// Marks this thread as running a kernel.
+class InsideKernel {
+public:
+  InsideKernel() noexcept { running_kernel = true; }
+  InsideKernel(const InsideKernel&) = delete;
+  InsideKernel& operator=(const InsideKernel&) = delete;
+  ~InsideKernel() { running_kernel = false; }
+
+private:
+  InsideCallback no_runtime_calls_;
+};
+
 /// Set in a child that was forked after a stream's thread had started. It has none of those threads.
 std::atomic<bool> is_forked = false;
 
@@ -57,8 +69,51 @@ public:
     });
   }
 
+  /// Makes the two queues wait for each other's earlier work from now on.
+  void order_with(const std::shared_ptr<Queue>& other) {
+    add_partner(other);
+    other->add_partner(shared_from_this());
+  }
+
+  /// Holds later tasks back until the partners have finished what they have now.
+  void wait_for_partners() {
+    if (!has_partners_)
+      return;
+    const std::scoped_lock lock{partner_mutex_};
+    for (Partner& partner : partners_)
+      if (const auto queue = partner.queue.lock()) {
+        const std::uint64_t count = queue->own_work_;
+        if (count > partner.awaited && !queue->has_finished(count))
+          submit([queue, count] { queue->wait_for(count); });
+        partner.awaited = count;
+      }
+  }
+
+  /// Submits a task that partners wait for.
+  std::uint64_t submit_work(std::function<void()> task) {
+    const std::uint64_t count = submit(std::move(task));
+    own_work_ = count;
+    return count;
+  }
+
 private:
+  struct Partner {
+    std::weak_ptr<Queue> queue;
+    std::uint64_t awaited = 0;
+  };
+
+  void add_partner(const std::shared_ptr<Queue>& other) {
+    const std::scoped_lock lock{partner_mutex_};
+    std::erase_if(partners_, [](const Partner& partner) { return partner.queue.expired(); });
+    partners_.push_back({other});
+    has_partners_ = true;
+  }
+
   std::once_flag started_;
+  std::atomic<std::uint64_t> own_work_ = 0; ///< The number of its last task that is not a wait for a partner.
+  std::atomic<bool> has_partners_ = false;
+  std::mutex partner_mutex_;
+  std::vector<Partner> partners_;
 };
 
 /// The queues of one device, with those of destroyed streams that still have work.
@@ -113,11 +168,7 @@ struct QueuedKernel {
   void (*entry)(const void*, const detail::Block&);
 
   static void run_block(const void* erased, const detail::Block& block) {
-    struct Marker {
-      Marker() noexcept { running_kernel = true; }
-      ~Marker() { running_kernel = false; }
-    } const marker;
-    const InsideCallback no_runtime_calls;
+    const InsideKernel marker;
     const auto& self = *static_cast<const QueuedKernel*>(erased);
     self.entry(self.object, block);
   }
@@ -155,6 +206,11 @@ public:
     find(handle) = std::move(object);
   }
 
+  bool contains(Handle handle) {
+    const std::scoped_lock lock{mutex_};
+    return objects_.contains(handle);
+  }
+
   void remove(Handle handle) {
     const std::scoped_lock lock{mutex_};
     objects_.erase(handle);
@@ -181,16 +237,33 @@ auto& events() { return Handles<NativeEvent, Record>::instance(); }
 
 std::shared_ptr<Queue> queue_of(NativeStream stream) {
   check_not_forked();
-  return stream != nullptr ? streams().get(stream).queue : DeviceQueues::of(current_device()).default_queue();
+  auto queue = stream != nullptr ? streams().get(stream).queue : DeviceQueues::of(current_device()).default_queue();
+  queue->wait_for_partners();
+  return queue;
 }
 
 } // namespace
 
 bool inside_emulated_kernel() noexcept { return running_kernel; }
 
+namespace detail::emulation {
+
+bool is_live(StreamHandle stream) { return stream == nullptr || streams().contains(stream); }
+bool is_live(EventHandle event) { return events().contains(event); }
+bool was_recorded(EventHandle event) { return events().get(event).time != nullptr; }
+
+void run_as_kernel(const std::function<void()>& function) {
+  const InsideKernel marker;
+  function();
+}
+
+} // namespace detail::emulation
+
 namespace backend {
 
-void enqueue(NativeStream stream, std::function<void()> task) { queue_of(stream)->submit(std::move(task)); }
+void enqueue(NativeStream stream, std::function<void()> task) { queue_of(stream)->submit_work(std::move(task)); }
+
+void order_with_default_stream(NativeStream stream) { queue_of(stream)->order_with(queue_of(nullptr)); }
 
 void drain(int device) {
   if (!is_forked)
@@ -199,7 +272,10 @@ void drain(int device) {
 
 void synchronize_device() { drain(current_device()); }
 
-Status take_pending_error(std::string_view /*operation*/) { return {}; }
+Status take_pending_error(std::string_view operation) {
+  auto* const emulator = detail::kernel_emulator();
+  return emulator != nullptr ? emulator->take_last_error(operation) : Status{};
+}
 
 bool is_capturing(NativeStream /*stream*/) { return false; }
 
@@ -230,7 +306,7 @@ void synchronize(NativeStream stream) {
 void wait(NativeStream stream, NativeEvent event) {
   const auto queue = queue_of(stream);
   if (const Record record = events().get(event); !record.is_done())
-    queue->submit([record] { record.wait(); });
+    queue->submit_work([record] { record.wait(); });
 }
 
 void add_callback(NativeStream stream, Callback* callback) {
@@ -271,6 +347,8 @@ void launch(const StreamRef& stream, const detail::ErasedKernel& kernel, detail:
   std::memcpy(queued->object, kernel.object, kernel.bytes);
   queued->entry = kernel.host_entry;
   const std::shared_ptr<StreamState>& state = StreamAccess::state(stream);
+  if (auto* const emulator = detail::kernel_emulator())
+    emulator->note_pointers(state->handle, kernel.object, kernel.bytes);
   enqueue(state->handle, [queued, grid, state] {
     try {
       detail::launch_erased(Cpu{}, {queued.get(), sizeof *queued, nullptr, &QueuedKernel::run_block}, grid);

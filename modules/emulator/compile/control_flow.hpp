@@ -1,0 +1,60 @@
+// The loops of a function, and the order in which its lanes reconverge.
+#pragma once
+#include "ir.hpp"
+
+#include <map>
+#include <set>
+
+namespace weft::emulator {
+
+struct Loop {
+  Block head;
+  std::set<Block> blocks;
+
+  [[nodiscard]] bool contains(Value value) const;
+
+  /// Returns the conditions of the branches that can leave it.
+  [[nodiscard]] Values exit_conditions() const;
+
+  /// Returns whether every round computes the same value.
+  [[nodiscard]] bool is_invariant(Value value) const;
+
+  /// Returns whether a counter, stepped in every round, can end it.
+  [[nodiscard]] bool is_counted() const;
+};
+
+class ControlFlow {
+public:
+  /// A block, or the return to the head of its loop.
+  struct Step {
+    Block block;
+    const Loop* next_round_of = nullptr;
+  };
+
+  explicit ControlFlow(Value function);
+
+  /// Returns null outside any loop.
+  [[nodiscard]] const Loop* innermost_loop_of(Value instruction) const;
+
+  /// A branch comes before its join, and a loop's body before its next round, which comes before its exits.
+  [[nodiscard]] std::vector<Step> order() const;
+
+  /// Returns whether every path from the instruction ends in an exception, a trap or a failed assertion.
+  [[nodiscard]] bool is_doomed(Value instruction) const;
+
+private:
+  void find_loops(Block block, std::set<Block>& seen, std::set<Block>& open);
+  void add_to_loop(Block head, Block latch);
+  void place(Block block, std::set<Block>& seen, std::vector<Step>& backward) const;
+  void find_doomed();
+
+  std::vector<Block> blocks_;
+  std::map<Block, std::vector<Block>> predecessors_;
+  std::map<Block, Loop> loops_;
+  std::set<Block> doomed_;
+};
+
+/// Returns the instructions that are computed from a value without passing through memory, and their direct users.
+std::set<Value> dependents_of(Value value);
+
+} // namespace weft::emulator

@@ -1,0 +1,36 @@
+if(NOT WEFT_PLATFORM STREQUAL "host")
+  return() # corpus/on_gpu.py runs the same kernels there
+endif()
+if(NOT TARGET weft_emulate)
+  weft_add_program_test("the emulator" sh -c "exit 4") # skipped
+  return()
+endif()
+
+file(GLOB corpus CONFIGURE_DEPENDS corpus/*.cu)
+list(FILTER corpus EXCLUDE REGEX "main.cu$")
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp *.hip)
+list(FILTER sources EXCLUDE REGEX "own_kernels")
+add_test_program(emulator_test ${sources} ${corpus})
+set_property(SOURCE ${corpus} hip_kernels.hip PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+# UBSan would stop at some of the planted bugs before the checker has seen them.
+set_property(SOURCE ${corpus} checker_test.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=undefined)
+set_property(SOURCE corpus_test.cpp APPEND PROPERTY COMPILE_DEFINITIONS DIGESTS="${CMAKE_CURRENT_SOURCE_DIR}/corpus/digests.txt")
+
+# The one kernel with barriers that the library does not have as a template is compiled again, and takes its place.
+set(tiled_copy ${PROJECT_SOURCE_DIR}/modules/algorithm/copy/gpu_copy.cpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${tiled_copy})
+file(READ ${tiled_copy} text)
+string(REPLACE "#include <weft/hip.hpp>" "#include \"under_checker.hpp\"" text "${text}")
+file(CONFIGURE OUTPUT gpu_copy.cpp CONTENT "@text@" @ONLY)
+add_test_program(own_kernels_test own_kernels_test.cpp ${CMAKE_CURRENT_BINARY_DIR}/gpu_copy.cpp)
+target_include_directories(own_kernels_test PRIVATE .)
+set_property(SOURCE own_kernels_test.cpp ${CMAKE_CURRENT_BINARY_DIR}/gpu_copy.cpp PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+set_property(SOURCE own_kernels_test.cpp ${CMAKE_CURRENT_BINARY_DIR}/gpu_copy.cpp APPEND PROPERTY COMPILE_OPTIONS
+             -O0 -fno-sanitize=undefined)
+
+if(CMAKE_BUILD_TYPE STREQUAL "Sanitize")
+  set_property(SOURCE ${sources} ${corpus} APPEND PROPERTY COMPILE_OPTIONS -O0)
+  return()
+endif()
+weft_add_program_test("stand-alone programs run, and what cannot be emulated does not compile"
+  Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_programs.py)
