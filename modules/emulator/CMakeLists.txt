@@ -7,7 +7,7 @@ find_path(WEFT_LLVM_INCLUDE_DIR llvm-c/Core.h HINTS "${compiler_folder}/../inclu
 find_library(WEFT_LLVM_LIBRARY LLVM-${clang_major} HINTS "${compiler_folder}/../lib" DOC "The libLLVM of the compiler's version")
 
 # As an option it comes after every include folder, so a source that finds a vendor's own header there keeps that one.
-target_compile_options(weft_platform INTERFACE "-isystem${CMAKE_CURRENT_SOURCE_DIR}/include")
+target_compile_options(weft_platform INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:-isystem${CMAKE_CURRENT_SOURCE_DIR}/include>")
 if(NOT WEFT_LLVM_INCLUDE_DIR OR NOT WEFT_LLVM_LIBRARY)
   message(STATUS "weft: LLVM's C headers or its library were not found, so __global__ functions cannot be emulated")
   target_compile_definitions(weft_platform INTERFACE WEFT_EMULATOR_MISSING)
@@ -16,7 +16,7 @@ endif()
 
 # Its sources share their headers, which would take longer to parse for each than all of them take to compile.
 add_executable(weft_emulate EXCLUDE_FROM_ALL
-  compile/accesses.cpp compile/builtins.cpp compile/control_flow.cpp compile/device_code.cpp compile/host_code.cpp
+  compile/accesses.cpp compile/alignments.cpp compile/builtins.cpp compile/control_flow.cpp compile/device_code.cpp compile/host_code.cpp
   compile/ir.cpp compile/main.cpp compile/source_text.cpp compile/suspensions.cpp compile/threads.cpp
   compile/undefined_values.cpp)
 set_target_properties(weft_emulate PROPERTIES CXX_SCAN_FOR_MODULES OFF UNITY_BUILD_BATCH_SIZE 0)

@@ -43,7 +43,7 @@ struct Step {
   int cell;
   bool writes;
 };
-enum class Meeting : int { none, wave, block };
+enum class Meeting : std::uint8_t { none, wave, block };
 
 constexpr int random_threads = 6;
 constexpr int random_blocks = 2;

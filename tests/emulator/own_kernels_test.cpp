@@ -47,22 +47,24 @@ TEST_CASE("the tiled copy has the barriers that it needs", "[emulator]") {
 
 TEST_CASE("the reductions have the barriers that they need", "[emulator]") {
   const ExpectLaunches expect;
-  for (const Extent<2> shape : {Extent{3, 3000}, {700, 5}, {40, 100}}) {
+  for (const Extent<2> shape : {Extent{3, 3000}, {700, 5}, {40, 100}, {16, 512}, {32, 256}, {64, 128}}) {
     const auto values = counting<float>(shape);
     const auto length = static_cast<float>(shape[1]);
     CAPTURE(shape[0], shape[1]);
     CHECK(tests::to_vector(weft::sum(values, Extent{1}))[0] == length * (length - 1) / 2);
     CHECK(tests::to_vector(weft::sum(values, Extent{0}))[0] ==
-          length * static_cast<float>(shape[0] * (shape[0] - 1) / 2));
+          length * static_cast<float>(shape[0] * (shape[0] - 1)) / 2);
   }
 }
 
 TEST_CASE("both passes of compare have the barriers that they need", "[emulator]") {
   const ExpectLaunches expect;
-  weft::detail::plan_limits().launch_blocks = 1;
-  const auto actual = counting<tests::Own<float>>(Extent{130, 130});
-  const auto expected = counting<float>(Extent{130, 130});
-  const auto result = weft::compare(actual, weft::transpose(expected));
-  CHECK(result.mismatches() == 130 * 129);
-  CHECK(result.first_mismatch() == Extent{0, 1});
+  const auto actual = counting<tests::Own<float>>(Extent{170, 170});
+  const auto expected = counting<float>(Extent{170, 170});
+  for (const Index blocks : {1, 7}) { // one block takes several stretches, and the last of seven none
+    weft::detail::plan_limits().launch_blocks = blocks;
+    const auto result = weft::compare(actual, weft::transpose(expected));
+    CHECK(result.mismatches() == 170 * 169);
+    CHECK(result.first_mismatch() == Extent{0, 1});
+  }
 }

@@ -61,6 +61,8 @@ with tempfile.TemporaryDirectory() as folder:
     expect(run("a program.cu", RACY, "3", WEFT_EMULATED_CHECKS="-Races, strict"), 7)
     expect(run("a program.cu", RACY, "1", WEFT_EMULATED_WAVE="64"), 1, "failed assertion: warpSize == 32", "cu:4")
 
+    expect(run("a program.cu", RACY, "2048"), 1, "kernel(int*) was not launched")
+
     reasons = ["cu:2: error: weft cannot emulate a barrier", "cu:4: error: weft cannot emulate inline assembly"]
     reasons += ["cu:5: error: weft cannot emulate a kernel's call of 'elsewhere(int*)'", "cu:6: error: weft cannot"]
     expect(run("unsupported.cu", UNSUPPORTED), 1, *reasons)

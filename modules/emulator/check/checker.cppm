@@ -131,10 +131,9 @@ private:
             is_shared};
   }
 
-  [[nodiscard]] bool needs_written(const Attempt& attempt) const {
-    const Access kind = kind_of(attempt);
-    return (!writes(kind) || kind == Access::atomic_update) && launch_.site(attempt.site).may_be_padding == 0 &&
-           launch_.options.checks.uninitialised;
+  [[nodiscard]] Need need_of(const Attempt& attempt) const {
+    return launch_.options.checks.uninitialised ? static_cast<Need>(launch_.site(attempt.site).needs_written)
+                                                : Need::none;
   }
 
   void report_unwritten(const Attempt& attempt, const Region& region) {
@@ -147,13 +146,13 @@ private:
       return refuse_outside(attempt, shadow.region);
     if (is_misaligned(attempt))
       return refuse_misaligned(attempt, shadow.region);
-    if (!races_.note(touch_of(attempt, shadow.region, true), shadow) && needs_written(attempt))
+    if (races_.note(touch_of(attempt, shadow.region, true), shadow) < need_of(attempt))
       report_unwritten(attempt, shadow.region);
     return attempt.address;
   }
 
   [[gnu::noinline]] void track_writes(const Attempt& attempt, Region& region, std::size_t offset) {
-    if (needs_written(attempt) && !region.has_written_byte(offset, attempt.bytes))
+    if (need_of(attempt) != Need::none && region.written_of(offset, attempt.bytes) < need_of(attempt))
       report_unwritten(attempt, region);
     if (writes(kind_of(attempt)))
       region.mark_written(offset, attempt.bytes);
@@ -272,7 +271,7 @@ void weft_emulator_undefined(Thread* thread, const BlockValues* block, std::uint
   if (launch.options.checks.masks)
     launch.report("shuffle from an inactive lane",
                   {"gets a value that depends on it", {shuffle_site, thread->number, number}},
-                  Deed{"stores that value", {site, thread->number, number}},
+                  Deed{"stores that value, or by it", {site, thread->number, number}},
                   [] { return std::string{"the lane that is read takes no part"}; });
 }
 

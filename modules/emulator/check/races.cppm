@@ -32,15 +32,17 @@ class RaceFinder {
 public:
   RaceFinder(Launch& launch, Ordering& ordering) : launch_{launch}, ordering_{ordering} {}
 
-  /// Returns whether the block has written any of the bytes before.
-  inline bool note(const Touch& touch, SharedShadow& shadow) {
+  /// Returns which of the bytes the block has written before.
+  inline Need note(const Touch& touch, SharedShadow& shadow) {
     const std::size_t offset = touch.address - shadow.region.begin;
     if (const int shift = shift_for(offset, touch.bytes); shift < shadow.shift)
       shadow.refine(shift);
-    bool was_written = false;
+    bool are_some_written = false;
+    bool are_all_written = true;
     for (std::size_t at = offset; at < offset + touch.bytes; at += std::size_t{1} << shadow.shift) {
       Cell& cell = shadow.cell_at(at);
-      was_written |= cell[0].time >= touch.block.start;
+      are_some_written |= cell[0].time >= touch.block.start;
+      are_all_written &= cell[0].time >= touch.block.start;
       // Only a write may replace the first stamp, which tells that there was one.
       for (Stamp& stamp : std::span{cell}.subspan(writes(touch.stamp.kind) ? 0 : 1))
         if (stamp.time < touch.block.barrier)
@@ -48,7 +50,7 @@ public:
       note_in_cell(touch, {shadow.region.begin + at, shadow.shift},
                    [&](int which, bool /*needed*/) { return &cell[which]; });
     }
-    return was_written;
+    return are_all_written ? Need::all : are_some_written ? Need::some : Need::none;
   }
 
   inline void note(const Touch& touch, GlobalShadow& shadow) {
@@ -126,9 +128,12 @@ private:
       return false;
     if (earlier.kind == Access::repeated_write)
       return writes(later.kind);
-    const auto is_flag_access = [](Access kind) { return is_atomic(kind) || kind == Access::volatile_write; };
-    if (!is_flag_access(earlier.kind) || !is_flag_access(later.kind) ||
-        (is_store(earlier.kind) && is_store(later.kind)))
+    // A volatile store may raise a flag or free a lock, for an atomic that waits for that.
+    const auto goes_with = [&](Stamp one, Stamp other) {
+      return is_atomic(one.kind) &&
+             (is_atomic(other.kind) || (other.kind == Access::volatile_write && launch_.site(one.site).is_tested != 0));
+    };
+    if (!goes_with(earlier, later) && !goes_with(later, earlier))
       return true;
     return (earlier.is_block_scoped || later.is_block_scoped) && !ordering_.is_of_block(earlier.time, touch.block);
   }
@@ -142,7 +147,7 @@ private:
   /// `stamp_at(which, needed)` gives a stamp of the cell, or null if it has no room for one and none is needed.
   inline void note_in_cell(const Touch& touch, CellPlace place, const auto& stamp_at) {
     Stamp own = touch.stamp;
-    const bool observes = is_atomic(own.kind) && launch_.site(own.site).is_observed != 0;
+    const bool observes = is_atomic(own.kind) && launch_.site(own.site).is_tested != 0;
     for (int which = 0; which < cell_stamps; ++which) {
       Stamp* const earlier = stamp_at(which, false);
       if (earlier == nullptr || earlier->time == 0)

@@ -70,12 +70,15 @@ public:
       });
   }
 
-  [[nodiscard]] bool has_written_byte(std::size_t offset, std::size_t size) {
+  /// Returns which of the bytes have been written.
+  [[nodiscard]] Need written_of(std::size_t offset, std::size_t size) {
     std::uint64_t written = 0;
+    std::uint64_t unwritten = 0;
     each_word(offset, size, [&](const std::atomic<std::uint64_t>& word, std::uint64_t bits) {
       written |= word.load(std::memory_order_relaxed) & bits;
+      unwritten |= ~word.load(std::memory_order_relaxed) & bits;
     });
-    return written != 0;
+    return unwritten == 0 ? Need::all : written != 0 ? Need::some : Need::none;
   }
 
   /// Names the element at an address, which may lie outside. `access_bytes` stands in for an unknown element size.

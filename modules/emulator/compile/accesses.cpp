@@ -28,15 +28,19 @@ bool has_constant_offset(Value address) {
   return LLVMIsAAllocaInst(address) != nullptr || LLVMIsConstant(address) != 0;
 }
 
-/// SROA cuts the copy of a structure into its fields and its padding.
-bool may_copy_padding(Value access) {
-  if (LLVMIsALoadInst(access) == nullptr)
-    return name_of(origin_of(LLVMGetOperand(access, 0))).find(".sroa.") != std::string_view::npos;
-  return name_of(access).find(".sroa.") != std::string_view::npos &&
-         LLVMGetTypeKind(LLVMTypeOf(access)) == LLVMIntegerTypeKind &&
-         std::ranges::all_of(dependents_of(access), [](Value user) {
-           return LLVMIsAStoreInst(user) != nullptr || LLVMIsAPHINode(user) != nullptr;
-         });
+Need need_of(Value instruction, Access access) {
+  if (access != Access::read && access != Access::atomic_read)
+    return access == Access::atomic_update ? Need::all : Need::none;
+  // SROA cuts the copy of a structure into its fields and its padding, and leaves its mark in their names.
+  const auto is_piece = [](Value value) { return name_of(value).find(".sroa.") != std::string_view::npos; };
+  if (LLVMIsALoadInst(instruction) == nullptr)
+    return is_piece(origin_of(LLVMGetOperand(instruction, 0))) ? Need::none : Need::some;
+  if (!is_piece(instruction))
+    return Need::all;
+  const std::set<Value> dependents = dependents_of(instruction);
+  const bool is_only_copied = std::ranges::all_of(
+      dependents, [](Value user) { return LLVMIsAStoreInst(user) != nullptr || LLVMIsAPHINode(user) != nullptr; });
+  return std::ranges::none_of(dependents, has_effect) || is_only_copied ? Need::none : Need::some;
 }
 
 class Hooker {
@@ -77,7 +81,8 @@ private:
                           .alignment = std::clamp<std::uint64_t>(alignment, 1, most_alignment),
                           .is_block_scoped = is_marked(instruction, block_scope_mark),
                           .is_observed = is_marked(instruction, observed_mark),
-                          .may_be_padding = access == Access::read && may_copy_padding(instruction)}});
+                          .is_tested = is_marked(instruction, tested_mark) || is_marked(instruction, flag_mark),
+                          .needs_written = need_of(instruction, access)}});
   }
 
   void collect(Value instruction) {

@@ -136,6 +136,9 @@ private:
       return replace(instruction, build_call(intrinsic_in(code_.module, name, {type, LLVMTypeOf(real)}), {real}));
     }
     const LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
+    if ((opcode == LLVMShl || opcode == LLVMLShr || opcode == LLVMAShr) &&
+        LLVMIsConstant(LLVMGetOperand(instruction, 1)) == 0)
+      return define_long_shift(instruction, opcode == LLVMAShr);
     if (opcode != LLVMSDiv && opcode != LLVMUDiv && opcode != LLVMSRem && opcode != LLVMURem)
       return;
     Value divisor = LLVMGetOperand(instruction, 1);
@@ -144,7 +147,21 @@ private:
         LLVMBuildSelect(builder(), LLVMBuildIsNull(builder(), divisor, ""), LLVMConstInt(type, 1, 0), divisor, ""));
   }
 
+  /// By the whole width or more, NVIDIA shifts every bit out, and AMD takes the low bits of the distance.
+  void define_long_shift(Value shift, bool keeps_sign) const {
+    Type type = LLVMTypeOf(shift);
+    Value distance = LLVMGetOperand(shift, 1);
+    Value longest = LLVMConstInt(type, LLVMGetIntTypeWidth(type) - 1, 0);
+    if (is_hip_)
+      return LLVMSetOperand(shift, 1, LLVMBuildAnd(builder(), distance, longest, ""));
+    Value is_long = LLVMBuildICmp(builder(), LLVMIntUGT, distance, longest, "");
+    LLVMSetOperand(shift, 1, LLVMBuildSelect(builder(), is_long, longest, distance, ""));
+    if (!keeps_sign)
+      LLVMSetOperand(shift, 0, LLVMBuildSelect(builder(), is_long, LLVMConstNull(type), LLVMGetOperand(shift, 0), ""));
+  }
+
   DeviceCode& code_;
+  bool is_hip_ = code_.facts.includes("include/hip/hip_runtime.h");
   Value function_;
   ControlFlow flow_;
   std::set<std::uint32_t> slots_;

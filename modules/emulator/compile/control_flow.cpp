@@ -19,6 +19,16 @@ bool is_step_of(Value value, Value counter) {
 
 } // namespace
 
+bool is_update(Value instruction) {
+  return LLVMIsAAtomicRMWInst(instruction) != nullptr || LLVMIsAAtomicCmpXchgInst(instruction) != nullptr;
+}
+
+bool has_effect(Value instruction) {
+  return LLVMIsAStoreInst(instruction) != nullptr || LLVMIsATerminatorInst(instruction) != nullptr ||
+         LLVMIsALoadInst(instruction) != nullptr || is_update(instruction) ||
+         (callee_of(instruction) != nullptr && !calls(instruction, "llvm."));
+}
+
 std::set<Value> dependents_of(Value value) {
   std::set<Value> found;
   for (Values open{value}; !open.empty();) {
@@ -83,12 +93,13 @@ ControlFlow::ControlFlow(Value function) : blocks_{blocks_of(function)} {
   find_doomed();
 }
 
-const Loop* ControlFlow::innermost_loop_of(Value instruction) const {
-  const Loop* innermost = nullptr;
+std::vector<const Loop*> ControlFlow::loops_around(Value instruction) const {
+  std::vector<const Loop*> around;
   for (const auto& [head, loop] : loops_)
-    if (loop.contains(instruction) && (innermost == nullptr || loop.blocks.size() < innermost->blocks.size()))
-      innermost = &loop;
-  return innermost;
+    if (loop.contains(instruction))
+      around.push_back(&loop);
+  std::ranges::sort(around, {}, [](const Loop* loop) { return loop->blocks.size(); });
+  return around;
 }
 
 std::vector<ControlFlow::Step> ControlFlow::order() const {

@@ -33,8 +33,8 @@ public:
 
   explicit ControlFlow(Value function);
 
-  /// Returns null outside any loop.
-  [[nodiscard]] const Loop* innermost_loop_of(Value instruction) const;
+  /// The innermost comes first.
+  [[nodiscard]] std::vector<const Loop*> loops_around(Value instruction) const;
 
   /// A branch comes before its join, and a loop's body before its next round, which comes before its exits.
   [[nodiscard]] std::vector<Step> order() const;
@@ -53,6 +53,12 @@ private:
   std::map<Block, Loop> loops_;
   std::set<Block> doomed_;
 };
+
+/// Returns whether the instruction reads and writes atomically.
+bool is_update(Value instruction);
+
+/// Returns whether its operands matter to anything but its own value.
+bool has_effect(Value instruction);
 
 /// Returns the instructions that are computed from a value without passing through memory, and their direct users.
 std::set<Value> dependents_of(Value value);

@@ -23,7 +23,8 @@ struct SiteRecord {
   std::uint64_t alignment = 1;
   bool is_block_scoped = false;
   bool is_observed = false;
-  bool may_be_padding = false;
+  bool is_tested = false;
+  Need needs_written = Need::none;
 };
 
 struct VariableRecord {
@@ -49,6 +50,7 @@ struct KernelRecord {
 inline constexpr std::string_view block_scope_mark = "weft.block_scope";
 inline constexpr std::string_view flag_mark = "weft.flag"; ///< A load that counts as atomic.
 inline constexpr std::string_view observed_mark = "weft.observed";
+inline constexpr std::string_view tested_mark = "weft.tested";
 
 inline constexpr std::string_view hook_prefix = "weft_emulator_hook_";
 inline constexpr const char* thread_suffix = ".thread";
@@ -85,6 +87,12 @@ inline bool is_thread(Value function) { return name_of(function).ends_with(threa
 
 /// Makes a coroutine of each of the host's kernels, with its callees inlined, and drops all else.
 void make_threads(DeviceCode& code, Module host);
+
+/// Part of that: gives each access the alignment of its type.
+void restore_alignments(const DeviceCode& code);
+
+/// Kernels read memory as one type after another, so nothing else may use the notes on types.
+void drop_type_notes(Module module);
 
 /// Replaces built-in and shared variables, and the calls and arithmetic in which a GPU differs from the host.
 void replace_builtins(DeviceCode& code);

@@ -6,6 +6,7 @@
 #include <llvm-c/Linker.h>
 #include <llvm-c/Target.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 #include <stdexcept>
@@ -72,14 +73,12 @@ public:
         hidden[own] = LLVMInternalLinkage;
         LLVMSetLinkage(own, LLVMExternalLinkage);
       }
-      if (suffix == ".checked" && LLVMIsThreadLocal(variable) == 0 && !name.starts_with("weft.") &&
-          !name.starts_with("_ZT") && LLVMTypeIsSized(LLVMGlobalGetValueType(variable)) != 0) {
-        LLVMSetUnnamedAddress(variable, LLVMNoUnnamedAddr);
-        variables.push_back(describe(copy, {name, LLVMGlobalGetValueType(variable), 1}, variable, 0));
-      }
+      if (LLVMIsThreadLocal(variable) == 0 && !name.starts_with("weft."))
+        variables.push_back(variable);
     }
+    // The linker renames and merges them, so only a list of their addresses still tells which they were.
     if (suffix == ".checked") {
-      Value list = constant_pointer(copy, list_of(copy, variables));
+      Value list = constant_pointer(copy, LLVMConstArray2(pointer_type(), variables.data(), variables.size()));
       LLVMSetLinkage(list, LLVMExternalLinkage);
       rename(list, "weft.variables");
     }
@@ -94,7 +93,8 @@ public:
     for (const SiteRecord& site : code_.sites)
       sites.push_back(record({text(site.location.line), text(site.location.callers), text(site.array),
                               number(static_cast<std::uint64_t>(site.access)), number(site.alignment),
-                              number(site.is_block_scoped), number(site.is_observed), number(site.may_be_padding)}));
+                              number(site.is_block_scoped), number(site.is_observed), number(site.is_tested),
+                              number(static_cast<std::uint64_t>(site.needs_written))}));
     Value site_list = constant_pointer(host_, list_of(host_, sites));
 
     Values kernels;
@@ -104,7 +104,7 @@ public:
     }
     Value variables = LLVMGetNamedGlobal(host_, "weft.variables");
     make_internal(variables);
-    Value source = constant_pointer(host_, record({list_of(host_, kernels), LLVMGetInitializer(variables)}));
+    Value source = constant_pointer(host_, record({list_of(host_, kernels), describe_variables(variables)}));
     if (Value marker = LLVMGetNamedFunction(host_, "weft_emulator_needs_weft_enable_kernels"))
       for (Value call : users_of(marker))
         replace(call, source);
@@ -139,6 +139,29 @@ private:
   Value text(const std::string& characters) {
     Value& pointer = texts_[characters];
     return pointer = pointer != nullptr ? pointer : string_pointer(host_, characters);
+  }
+
+  /// Describes the variables of a list, and all that their first values point to.
+  [[nodiscard]] Value describe_variables(Value list) const {
+    Values described;
+    std::set<Value> seen;
+    for (Values open{LLVMGetInitializer(list)}; !open.empty();) {
+      Value constant = open.back();
+      open.pop_back();
+      if (LLVMIsAFunction(constant) != nullptr || !seen.insert(constant).second)
+        continue;
+      std::ranges::copy(operands_of(constant), std::back_inserter(open));
+      if (LLVMIsAGlobalVariable(constant) != nullptr && LLVMIsThreadLocal(constant) == 0 &&
+          LLVMTypeIsSized(LLVMGlobalGetValueType(constant)) != 0) {
+        LLVMSetUnnamedAddress(constant, LLVMNoUnnamedAddr);
+        const std::string_view name = name_of(constant);
+        described.push_back(describe(host_,
+                                     {name.starts_with('.') ? "a string" : std::string{name.substr(0, name.find('.'))},
+                                      LLVMGlobalGetValueType(constant), 1},
+                                     constant, 0));
+      }
+    }
+    return list_of(host_, described);
   }
 
   /// The dynamic shared memory has no type.

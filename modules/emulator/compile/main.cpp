@@ -170,18 +170,24 @@ private:
   }
 
   [[nodiscard]] Module compile(const Pass& pass, const Words& more) const {
-    // Findings need lines, and names for local arrays. Kernels read memory as one type after another.
+    // Findings need lines, names for local arrays, and the notes on types, which only an optimised compile makes.
     Words flags = command_.flags + command_.module_map + more +
                   Words{"-c",
                         "-emit-llvm",
                         "-Xclang",
                         "-disable-llvm-passes",
                         "-fno-discard-value-names",
-                        "-fno-strict-aliasing",
+                        "-fstrict-aliasing",
+                        "-Xclang",
+                        "-new-struct-path-tbaa",
                         "-Wno-unknown-pragmas",
                         "-Wno-undefined-internal",
                         "-o",
                         bitcode_path_};
+    const auto level =
+        std::find_if(flags.rbegin(), flags.rend(), [](const std::string& flag) { return flag.starts_with("-O"); });
+    if (level == flags.rend() || *level == "-O0")
+      flags = flags + Words{"-O1", "-U__OPTIMIZE__", "-D__NO_INLINE__", "-Xclang", "-disable-lifetime-markers"};
     const auto asks_for_lines = [](const std::string& flag) { return flag.starts_with("-g") && flag != "-g0"; };
     if (std::ranges::none_of(command_.flags, asks_for_lines))
       flags.emplace_back("-gline-tables-only");

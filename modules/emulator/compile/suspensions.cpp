@@ -24,16 +24,6 @@ bool needs_convergence(Value instruction) {
   return operation >= Operation::sync_wave && operation < Operation::barrier;
 }
 
-bool is_update(Value instruction) {
-  return LLVMIsAAtomicRMWInst(instruction) != nullptr || LLVMIsAAtomicCmpXchgInst(instruction) != nullptr;
-}
-
-bool has_effect(Value instruction) {
-  return LLVMIsAStoreInst(instruction) != nullptr || LLVMIsATerminatorInst(instruction) != nullptr ||
-         LLVMIsALoadInst(instruction) != nullptr || is_update(instruction) ||
-         (callee_of(instruction) != nullptr && !calls(instruction, "llvm."));
-}
-
 class Suspender {
 public:
   Suspender(DeviceCode& code, Value function) : code_{code}, function_{function}, flow_{function} {}
@@ -91,10 +81,11 @@ private:
         is_exchange ? LLVMGetCmpXchgSuccessOrdering(instruction) : LLVMGetOrdering(instruction);
     if (order < LLVMAtomicOrderingRelease)
       return;
+    const Operation fence = is_marked(instruction, block_scope_mark) ? Operation::block_fence : Operation::device_fence;
     build_before(instruction);
-    build_call(code_.module, "weft_emulator_wait", integer_type(64),
-               {integer(8, static_cast<std::uint64_t>(Operation::device_fence)), integer(1, 0), integer(64, 0),
-                integer(64, 0), integer(8, 0)});
+    build_call(
+        code_.module, "weft_emulator_wait", integer_type(64),
+        {integer(8, static_cast<std::uint64_t>(fence)), integer(1, 0), integer(64, 0), integer(64, 0), integer(8, 0)});
   }
 
   /// Finds the reads by which a thread may wait for another.
@@ -102,34 +93,44 @@ private:
     const bool is_load = LLVMIsALoadInst(instruction) != nullptr;
     if (!is_load && !is_update(instruction))
       return;
-    const Loop* const loop = flow_.innermost_loop_of(instruction);
+    const std::vector<const Loop*> loops = flow_.loops_around(instruction);
     const bool is_plain = is_load && LLVMGetOrdering(instruction) == LLVMAtomicOrderingNotAtomic;
     if (is_plain && LLVMGetVolatile(instruction) == 0) {
-      if (loop != nullptr && is_bare_spin(instruction, *loop))
+      if (!loops.empty() && is_bare_spin(instruction, *loops.front()))
         polls_.insert(instruction);
       return;
     }
-    const std::set<Value> dependents = dependents_of(instruction);
-    if (is_plain && !reads_flag(instruction, dependents, loop))
-      return;
-    if (is_plain)
-      mark(instruction, flag_mark);
     if (LLVMIsAAtomicCmpXchgInst(instruction) != nullptr)
       mark_first_guess(instruction);
-    if (std::ranges::any_of(dependents, has_effect)) {
+    const std::set<Value> dependents = dependents_of(instruction);
+    if (std::ranges::none_of(dependents, has_effect))
+      return;
+
+    // A volatile read is atomic where it waits for a flag. Where it reads data, it is no excuse for a race.
+    const bool may_spin = std::ranges::any_of(loops, [](const Loop* loop) { return !loop->is_counted(); });
+    const bool decides = std::ranges::any_of(dependents, condition_of);
+    const bool is_awaited =
+        (may_spin && decides) || (!loops.empty() && waits_in(instruction, dependents, *loops.front()));
+    const bool is_flag = is_plain && (is_awaited || (has_fence_ && decides));
+    if (is_flag)
+      mark(instruction, flag_mark);
+    if (is_flag || !is_plain)
       mark(instruction, observed_mark);
-      if (loop != nullptr)
-        polls_.insert(instruction);
-    }
+    if (!is_plain && (is_awaited || is_load || std::ranges::any_of(dependents, tests_equality)))
+      mark(instruction, tested_mark);
+    if (may_spin || is_awaited || (!is_plain && !loops.empty()))
+      polls_.insert(instruction);
   }
 
-  /// A volatile read is atomic where it waits for a flag. Where it reads data, it is no excuse for a race.
-  [[nodiscard]] bool reads_flag(Value load, const std::set<Value>& dependents, const Loop* loop) const {
-    const auto is_dependent = [&](Value condition) { return condition == load || dependents.contains(condition); };
-    if (loop != nullptr &&
-        (loop->is_invariant(LLVMGetOperand(load, 0)) || std::ranges::any_of(loop->exit_conditions(), is_dependent)))
-      return true;
-    return has_fence_ && std::ranges::any_of(dependents, condition_of);
+  static bool tests_equality(Value instruction) {
+    return LLVMIsAICmpInst(instruction) != nullptr && LLVMGetICmpPredicate(instruction) <= LLVMIntNE;
+  }
+
+  /// Whether the read can end the loop, or is of one address in a loop that has no count.
+  static bool waits_in(Value read, const std::set<Value>& dependents, const Loop& loop) {
+    const auto is_dependent = [&](Value condition) { return condition == read || dependents.contains(condition); };
+    return std::ranges::any_of(loop.exit_conditions(), is_dependent) ||
+           (!loop.is_counted() && loop.is_invariant(LLVMGetOperand(read, 0)));
   }
 
   /// Whether the loop can end only if another thread changes what the load reads.

@@ -226,6 +226,9 @@ void make_threads(DeviceCode& code, Module host) {
     subprograms[LLVMGetNamedFunction(code.module, (record.name + thread_suffix).c_str())] = LLVMGetSubprogram(kernel);
   }
   run_passes(code.module, "globaldce");
+  restore_alignments(code);
+  drop_type_notes(code.module);
+  drop_type_notes(host);
   inline_callees(code);
   // The kernel was inlined at no line, so its lines stand in the thread as they are.
   for (const auto& [thread, subprogram] : subprograms)

@@ -65,7 +65,7 @@ private:
   /// The values that an instruction's own depends on.
   [[nodiscard]] Values sources_of(Value instruction) const {
     if (LLVMIsALoadInst(instruction) != nullptr)
-      return {array_of(instruction)};
+      return {array_of(instruction) != nullptr ? array_of(instruction) : LLVMGetOperand(instruction, 0)};
     if (LLVMIsAPHINode(instruction) == nullptr)
       return stored_by(instruction) != nullptr || LLVMIsATerminatorInst(instruction) != nullptr ||
                      LLVMTypeOf(instruction) == void_type()
@@ -110,6 +110,12 @@ private:
 
   void visit(Value instruction) {
     Value stored = stored_by(instruction);
+    if (Value address =
+            stored != nullptr ? LLVMGetOperand(instruction, LLVMIsAStoreInst(instruction) != nullptr ? 1 : 0) : nullptr;
+        shadows_.contains(address) && array_of(instruction) == nullptr) {
+      build_before(instruction);
+      code_.build_hook("use", {build_shadow({address}), code_.add_site(instruction)});
+    }
     if (is_shuffle(instruction)) {
       build_before(instruction);
       LLVMSetOperand(instruction, undefined_operand, build_shadow({LLVMGetOperand(instruction, value_operand)}));

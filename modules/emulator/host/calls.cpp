@@ -26,11 +26,23 @@ Code attempt_on(int device, const std::function<void()>& call) {
 
 extern "C++" { // as host.hpp declares them
 
-Code take_last_error() { return std::exchange(LastError::of_this_thread().code, success); }
-Code peek_at_last_error() { return LastError::of_this_thread().code; }
+Code peek_at_last_error() {
+  const Code code = LastError::of_this_thread().code;
+  if (code != success)
+    PendingFindings::instance().has_unread_refusal = false;
+  return code;
+}
+
+Code take_last_error() {
+  const Code code = peek_at_last_error();
+  LastError::of_this_thread().code = success;
+  return code;
+}
 
 Code refuse(Code code, const char* reason) {
   LastError::of_this_thread() = {code, reason};
+  if (is_stand_alone() && code != launch_failure)
+    print_findings(detail::message("weft: a call failed: {}\n", {reason}));
   return code;
 }
 
@@ -59,7 +71,7 @@ Code enable_peer(int peer) {
 }
 
 Code synchronize_device() {
-  return attempt([] { return emulation::synchronize_device(), bring_findings(); });
+  return attempt([] { return detail::synchronize_device(), bring_findings(); });
 }
 
 Code create_stream(bool is_blocking, int priority, EmulatedStream** stream) {

@@ -47,6 +47,7 @@ public:
   }
 
   bool were_any = false;
+  std::atomic<bool> has_unread_refusal = false; ///< Of a launch by `<<<>>>`, which returns no code.
   std::atomic<int> running_launches = 0;
 
 private:
@@ -71,6 +72,9 @@ Code attempt_on(EmulatedStream* stream, const std::function<Code()>& call) {
   return detail::emulation::is_live(stream) ? attempt(call)
                                             : refuse(invalid_handle, "the stream is not one, or has been destroyed");
 }
+
+/// `cmake/workflow run` holds a program to more, since it may ignore every error code.
+bool is_stand_alone() { return std::getenv("WEFT_FAIL_ON_FINDINGS") != nullptr; }
 
 void print_findings(const std::string& text) {
   static_cast<void>(std::fflush(stdout));

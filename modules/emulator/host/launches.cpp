@@ -94,7 +94,8 @@ extern "C" void weft_emulator_launch(const Kernel* kernel, const void* arguments
   }
   const Configuration configuration = configurations.back();
   configurations.pop_back();
-  queue_launch(*kernel, configuration, arguments);
+  if (queue_launch(*kernel, configuration, arguments) != success)
+    PendingFindings::instance().has_unread_refusal = true;
 }
 
 Code launch(const Configuration& configuration, const void* launcher, void** arguments) {

@@ -66,7 +66,7 @@ Code release(bool is_pinned, void* pointer) {
   if (!detail::raw_block_size(pointer) || (kind_of_memory(pointer) == Memory::pinned) != is_pinned)
     return refuse(invalid_value, "the pointer is not from the matching allocation, or has been freed");
   return attempt([&] {
-    emulation::synchronize_device();
+    detail::synchronize_device();
     detail::deallocate_raw(pointer);
     return bring_findings();
   });

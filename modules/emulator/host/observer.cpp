@@ -105,7 +105,7 @@ public:
   }
 };
 
-/// No finding is lost with its program. `cmake/workflow run` also fails one that has ignored an error code.
+/// No finding is lost with its program.
 void fail_for_findings() {
   PendingFindings& pending = PendingFindings::instance();
   std::string text;
@@ -113,11 +113,11 @@ void fail_for_findings() {
     if (pending.running_launches > 0)
       static_cast<void>(try_call([&] {
         detail::emulation::set_device(device);
-        detail::emulation::synchronize_device();
+        detail::synchronize_device();
       }));
     text += pending.take(device);
   }
-  if (text.empty() && !(pending.were_any && std::getenv("WEFT_FAIL_ON_FINDINGS") != nullptr))
+  if (text.empty() && !(is_stand_alone() && (pending.were_any || pending.has_unread_refusal)))
     return;
   print_findings(text);
   static_cast<void>(std::fflush(nullptr));

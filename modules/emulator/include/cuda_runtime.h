@@ -10,9 +10,9 @@
 #define WEFT_PICK(cuda, hip) cuda
 #include "weft/emulator/runtime_api.hpp"
 
-using cudaError = cudaError_t;
-
 // Only now, since the standard library would hide some of itself.
 #if defined(WEFT_EMULATOR_KERNEL_SOURCE) && !defined(WEFT_EMULATOR_HIP)
 #define __CUDACC__ 1
+#define __CUDACC_VER_MAJOR__ 12
+#define __CUDACC_VER_MINOR__ 0
 #endif

@@ -200,10 +200,15 @@ void BlockRun::check_mask(const Wave& wave, Lanes group) {
     launch_.report("bad mask", {"passes it", actor_of(wave.first_of(strays))}, std::nullopt, [&] {
       return detail::format("lane {} is not in its own mask {:#x}", std::countr_zero(strays), lead.mask);
     });
-  if (const Lanes ended = lead.mask & wave.present & ~wave.alive; ended != 0 && checks.strict && checks.barriers)
-    launch_.report("divergent wave operation", {"waits", actor_of(lead)},
-                   Deed{"has ended", {0, wave.first_of(ended).number, number_}},
-                   [&] { return detail::format("the mask {:#x} names a lane that has ended", lead.mask); });
+  // A lane that has returned is excused, as at a barrier. So is any that has ended, where `__syncwarp()` names no mask.
+  const bool excuses_all = lead.operation == Operation::sync_wave && lead.mask == ~Lanes{0};
+  each_lane(checks.barriers ? lead.mask & wave.present & ~wave.alive : 0, [&](std::uint32_t lane) {
+    const Thread& absent = wave.lanes[lane];
+    if (checks.strict || (!absent.has_returned && !excuses_all))
+      launch_.report("divergent wave operation", {"waits", actor_of(lead)},
+                     Deed{absent.has_returned ? "has returned" : "has gone past it", {0, absent.number, number_}},
+                     [&] { return detail::format("not all the lanes of the mask {:#x} reach it", lead.mask); });
+  });
 }
 
 /// The lanes that they wait for are waiting elsewhere, so a GPU would hang or give garbage.

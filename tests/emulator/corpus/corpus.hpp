@@ -81,6 +81,7 @@ inline std::uint64_t digest_of(Run run, void (*wait)()) {
 #define KERNEL(name, finding, ...) KERNEL_AT(0, name, finding, __VA_ARGS__)
 
 /// For a host function of that form.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is the name of a template
 #define PROGRAM(name, finding) CORPUS_ENTRY(name, name<false>, name<true>, finding, 0)
 
 /// For a kernel with no bug.

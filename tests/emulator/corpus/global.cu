@@ -211,9 +211,26 @@ __global__ void two_phases(const int* in, int* out) {
 
 template <bool Bug>
 void grid_barrier_left_out(const int* in, int* out) {
-  void* arguments[] = {&in, &out};
+  void* arguments[] = {static_cast<void*>(&in), static_cast<void*>(&out)};
   cudaLaunchCooperativeKernel(reinterpret_cast<const void*>(two_phases<Bug>), 8, 64, arguments);
 }
 PROGRAM(grid_barrier_left_out, "race in global memory");
+
+template <bool Bug>
+__global__ void hand_made_grid_barrier(const int* in, int* out) {
+  volatile int* const arrived = out;
+  out[8 + blockIdx.x] = in[blockIdx.x];
+  __threadfence();
+  arrived[blockIdx.x] = 1;
+  for (bool have_all = false; !have_all;) {
+    have_all = true;
+    for (unsigned block = 0; block < gridDim.x + (Bug ? 1 : 0); ++block)
+      if (arrived[block] == 0)
+        have_all = false;
+  }
+  __threadfence();
+  out[16 + blockIdx.x] = out[8 + (blockIdx.x + 1) % gridDim.x];
+}
+KERNEL(hand_made_grid_barrier, "deadlock", 4, 1);
 
 } // namespace

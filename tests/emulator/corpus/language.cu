@@ -52,7 +52,7 @@ __global__ void bit_intrinsics(const int* in, int* out) {
                << __mulhi(x, y) << __umulhi(a, b) << __mul64hi(wide, wide + 3) << __umul64hi(wide, wide + 3)
                << __mul24(x, y) << __umul24(a, b) << __hadd(x, y) << __rhadd(x, y) << __uhadd(a, b) << __urhadd(a, b)
                << __sad(x, y, 1) << __usad(a, b, 1) << __dp4a(x, y, 1) << __dp4a(a, b, 1U) << __fns(a, b % 32, y % 5)
-               << min(x, y) << max(a, y);
+               << min(x, y) << max(a, y) << (a << b % 40) << (a >> b % 40) << (x >> b % 40);
 }
 SAMPLE(bit_intrinsics, 1, 256);
 

@@ -171,4 +171,47 @@ __global__ void heap_of_a_kernel(const int* in, int* out) {
 }
 KERNEL(heap_of_a_kernel, "out of bounds", 1, 8);
 
+template <bool Bug>
+__global__ void vector_in_a_padded_row(const int* in, int* out) {
+  __shared__ alignas(16) int rows[32][Bug ? 33 : 36];
+  reinterpret_cast<int4&>(rows[threadIdx.x][0]) = reinterpret_cast<const int4*>(in)[threadIdx.x];
+  __syncthreads();
+  out[threadIdx.x] = rows[31 - threadIdx.x][2];
+}
+KERNEL(vector_in_a_padded_row, "misaligned access", 1, 32);
+
+struct QuantisedBlock {
+  short scale;
+  signed char codes[32];
+};
+
+template <bool Bug>
+__global__ void word_in_a_packed_block(const int* in, int* out) {
+  const auto* const blocks = reinterpret_cast<const QuantisedBlock*>(in);
+  if (Bug)
+    out[threadIdx.x] = reinterpret_cast<const int*>(blocks[threadIdx.x].codes)[1];
+  else
+    memcpy(&out[threadIdx.x], blocks[threadIdx.x].codes + 4, sizeof(int));
+}
+KERNEL(word_in_a_packed_block, "misaligned access", 1, 32);
+
+template <bool Bug>
+__global__ void three_of_four_components(const int* in, int* out) {
+  __shared__ int4 points[32];
+  points[threadIdx.x].x = points[threadIdx.x].y = points[threadIdx.x].z = in[threadIdx.x];
+  __syncthreads();
+  const int4 point = points[31 - threadIdx.x];
+  out[threadIdx.x] = point.x + point.y + (Bug ? point.w : point.z);
+}
+KERNEL(three_of_four_components, "uninitialised read", 1, 32);
+
+__device__ int primes[] = {2, 3, 5, 7};
+__device__ int* table = primes;
+
+template <bool Bug>
+__global__ void pointer_from_the_start(const int* /*in*/, int* out) {
+  out[threadIdx.x] = table[threadIdx.x + (Bug ? 1 : 0)];
+}
+KERNEL(pointer_from_the_start, "out of bounds", 1, 4);
+
 } // namespace

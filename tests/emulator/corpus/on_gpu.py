@@ -39,7 +39,7 @@ if arguments.sanitizer:
     # A deadlock would hang the GPU, and a bug of wide waves is none there.
     bugs = [(name, finding) for name, _, wave, finding in entries if finding not in ("", "deadlock") and wave != "64"]
     counts = collections.defaultdict(lambda: [0, 0])
-    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+    with concurrent.futures.ThreadPoolExecutor(12) as pool:
         both = pool.map(lambda bug: [tools_that_complain(program, bug[0], v) for v in ("buggy", "right")], bugs)
         for (name, finding), (found_by, false_alarms) in zip(bugs, both, strict=True):
             print(f"{name:32} {finding:30} found by {found_by}, false alarms {false_alarms}", flush=True)

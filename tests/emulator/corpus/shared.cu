@@ -320,4 +320,32 @@ __global__ void producer_wave(const int* in, int* out) {
 }
 KERNEL(producer_wave, "race in shared memory", 1, 128);
 
+template <bool Bug>
+__global__ void count_of_a_compaction(const int* in, int* out) {
+  __shared__ int count;
+  __shared__ int kept[128];
+  if (threadIdx.x == 0)
+    count = 0;
+  __syncthreads();
+  kept[atomicAdd(&count, 1)] = in[threadIdx.x];
+  if (!Bug)
+    __syncthreads();
+  if (threadIdx.x == blockDim.x - 1)
+    out[0] = count + (Bug ? 0 : kept[0] / 100);
+}
+KERNEL(count_of_a_compaction, "race in shared memory", 1, 128);
+
+template <bool Bug>
+__global__ void volatile_reset(const int* in, int* out) {
+  __shared__ int total;
+  if (threadIdx.x == 0)
+    *static_cast<volatile int*>(&total) = 0;
+  if (!Bug)
+    __syncthreads();
+  atomicAdd(&total, in[threadIdx.x]);
+  __syncthreads();
+  out[threadIdx.x] = total;
+}
+KERNEL(volatile_reset, "race in shared memory", 1, 64);
+
 } // namespace

@@ -160,4 +160,13 @@ __global__ void staged_matrices(const int* in, int* out) {
 }
 KERNEL(staged_matrices, "race in shared memory", 1, 128);
 
+template <bool Bug>
+__global__ void full_mask_for_the_tail(const int* in, int* out) {
+  const bool has_work = threadIdx.x < 20;
+  const auto mask = __ballot_sync(all_lanes, has_work);
+  if (has_work)
+    out[threadIdx.x] = __popcll(__ballot_sync(Bug ? all_lanes : mask, in[threadIdx.x] > 50));
+}
+KERNEL(full_mask_for_the_tail, "divergent wave operation", 1, 32);
+
 } // namespace

@@ -3,6 +3,7 @@
 #ifndef __global__
 #define WEFT_EMULATOR_HIP
 #endif
+#include "../weft/emulator/amd_builtins.hpp"
 #include "../weft/emulator/kernel_language.hpp"
 
 #define HIP_VERSION_MAJOR 6
@@ -31,6 +32,8 @@ inline hipError_t hipMemcpyDtoH(void* to, const void* from, size_t bytes) {
 inline hipError_t hipMemcpyDtoD(void* to, const void* from, size_t bytes) {
   return hipMemcpy(to, from, bytes, hipMemcpyDeviceToDevice);
 }
+
+using hipDeviceptr_t = void*;
 
 #define hipLaunchKernelGGL(kernel, grid, block, shared_bytes, stream, ...)                                             \
   (::weft::emulator::configure(grid, block, shared_bytes, stream), kernel(__VA_ARGS__))

@@ -62,7 +62,7 @@ enum class Access : std::uint8_t {
   atomic_update,
   // What the checker makes of a write later.
   repeated_write, ///< Another thread has stored the same value, so a reader needs only one of the two.
-  observed_write, ///< An atomic has read it, so it comes before all that follows that atomic.
+  observed_write, ///< An atomic has tested it, so it comes before all that follows that atomic.
 };
 
 using Time = std::uint32_t;
@@ -121,6 +121,9 @@ struct List {
   [[nodiscard]] const T* end() const { return items + count; }
 };
 
+/// Which of the bytes that a read takes must have been written. A structure may have padding, and a value go unused.
+enum class Need : std::uint8_t { none, some, all };
+
 /// An access or a suspension in a kernel's code.
 struct Site {
   const char* line;    ///< As `file:line`.
@@ -129,8 +132,9 @@ struct Site {
   std::uint64_t access;
   std::uint64_t alignment;
   std::uint64_t is_block_scoped;
-  std::uint64_t is_observed;    ///< Whether anything uses what an atomic access reads.
-  std::uint64_t may_be_padding; ///< Of a structure that is being copied, so nothing need have written it.
+  std::uint64_t is_observed;   ///< Whether anything uses what an atomic access reads.
+  std::uint64_t is_tested;     ///< Whether the thread waits for a value, or asks whether it has got one.
+  std::uint64_t needs_written; ///< A `Need`.
 };
 
 struct Variable {

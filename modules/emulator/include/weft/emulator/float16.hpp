@@ -1,5 +1,7 @@
 // What the vendors' half and bfloat types have in common. Each operation rounds once.
 #pragma once
+#include <utility>
+
 #include "maths.hpp"
 #include "vectors.hpp"
 
@@ -46,6 +48,10 @@ public:
   friend Float16& operator-=(Float16& a, Float16 b) { return a = a - b; }
   friend Float16& operator*=(Float16& a, Float16 b) { return a = a * b; }
   friend Float16& operator/=(Float16& a, Float16 b) { return a = a / b; }
+  friend Float16& operator++(Float16& a) { return a += 1; }
+  friend Float16& operator--(Float16& a) { return a -= 1; }
+  friend Float16 operator++(Float16& a, int) { return std::exchange(a, float{a} + 1); }
+  friend Float16 operator--(Float16& a, int) { return std::exchange(a, float{a} - 1); }
 
 private:
   unsigned short bits_;

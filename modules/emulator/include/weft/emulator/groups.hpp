@@ -42,6 +42,10 @@ public:
 
   static void sync() { weft_emulator_wait(Operation::grid_barrier); }
   static bool is_valid() { return true; }
+  static dim3 thread_index() {
+    return {blockIdx.x * blockDim.x + threadIdx.x, blockIdx.y * blockDim.y + threadIdx.y,
+            blockIdx.z * blockDim.z + threadIdx.z};
+  }
   static dim3 block_index() { return blockIdx; }
   static dim3 dim_blocks() { return gridDim; }
   static dim3 group_dim() { return gridDim; }
@@ -173,6 +177,12 @@ inline coalesced_group binary_partition(const coalesced_group& parent, bool labe
 }
 
 void sync(const auto& group) { group.sync(); }
+void synchronize(const auto& group) { group.sync(); }
+
+void invoke_one(const auto& group, auto&& function, auto&&... arguments) {
+  if (group.thread_rank() == 0)
+    function(arguments...);
+}
 
 #define WEFT_EMULATOR_COMBINER(name, combined)                                                                         \
   template <class T>                                                                                                   \

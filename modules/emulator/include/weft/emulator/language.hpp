@@ -5,6 +5,7 @@
     "weft: kernels cannot run on the host platform, because LLVM's C headers or its library were not found. Use cmake/workflow, or set WEFT_LLVM_INCLUDE_DIR and WEFT_LLVM_LIBRARY."
 #endif
 #include <assert.h>
+#include <float.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,10 +79,14 @@ WEFT_EMULATOR_LOAD(__ldca)
 WEFT_EMULATOR_LOAD(__ldcg)
 WEFT_EMULATOR_LOAD(__ldcs)
 WEFT_EMULATOR_LOAD(__ldlu)
-WEFT_EMULATOR_LOAD(__ldcv)
 WEFT_EMULATOR_STORE(__stwb)
 WEFT_EMULATOR_STORE(__stcg)
 WEFT_EMULATOR_STORE(__stcs)
 WEFT_EMULATOR_STORE(__stwt)
 #undef WEFT_EMULATOR_LOAD
 #undef WEFT_EMULATOR_STORE
+
+template <class T>
+T __ldcv(const T* pointer) {
+  return *const_cast<std::conditional_t<std::is_scalar_v<T>, const volatile T, const T>*>(pointer);
+}

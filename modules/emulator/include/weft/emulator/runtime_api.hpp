@@ -2,11 +2,12 @@
 //   WEFT_API(name)           the name with the vendor's prefix
 //   WEFT_PICK(cuda, hip)     the vendor's own of two
 
-enum WEFT_API(Error_t) : int {
+enum WEFT_API(Error) : int {
 #define WEFT_EMULATOR_ENUMERATOR(cuda, hip, code, text) WEFT_PICK(WEFT_API(cuda), WEFT_API(hip)) = code,
   WEFT_EMULATOR_ERRORS(WEFT_EMULATOR_ENUMERATOR)
 #undef WEFT_EMULATOR_ENUMERATOR
 };
+using WEFT_API(Error_t) = WEFT_API(Error);
 
 inline const char* WEFT_API(GetErrorName)(WEFT_API(Error_t) error) {
 #define WEFT_EMULATOR_NAME(a, b, code, text) error == code ? WEFT_PICK("cuda" #a, "hip" #b):
@@ -45,6 +46,8 @@ enum WEFT_API(FuncAttribute) { WEFT_API(FuncAttributeMaxDynamicSharedMemorySize)
   WEFT_API(FuncAttributePreferredSharedMemoryCarveout) };
 enum WEFT_API(FuncCache) { WEFT_API(FuncCachePreferNone), WEFT_API(FuncCachePreferShared), WEFT_API(FuncCachePreferL1),
   WEFT_API(FuncCachePreferEqual) };
+enum WEFT_API(MemoryAdvise) { WEFT_API(MemAdviseSetReadMostly), WEFT_API(MemAdviseSetPreferredLocation),
+  WEFT_API(MemAdviseSetAccessedBy) };
 enum WEFT_API(Limit) { WEFT_API(LimitStackSize), WEFT_API(LimitPrintfFifoSize), WEFT_API(LimitMallocHeapSize) };
 
 struct WEFT_API(PointerAttributes) { WEFT_API(MemoryType) type; int device; void* devicePointer; void* hostPointer; };
@@ -66,7 +69,7 @@ struct WEFT_PICK(cudaDeviceProp, hipDeviceProp_t) {
   int maxThreadsDim[3] = {1024, 1024, WEFT_PICK(64, 1024)}, maxGridSize[3] = {INT_MAX, 65535, 65535};
   int clockRate = 1'000'000, memoryClockRate = 1'000'000, memoryBusWidth = 64;
   int cooperativeLaunch = 1, concurrentKernels = 1, managedMemory = 1, concurrentManagedAccess = 1;
-  int unifiedAddressing = 1, canMapHostMemory = 1, asyncEngineCount = 1;
+  int unifiedAddressing = 1, canMapHostMemory = 1, asyncEngineCount = 1, deviceOverlap = 1;
   int computeMode = 0, integrated = 0, ECCEnabled = 0, pciBusID = 0, pciDeviceID = 0, pciDomainID = 0;
 };
 
@@ -116,6 +119,7 @@ WEFT_CALL(GetDevice, (int* device), return emulator::get_device(device))
 WEFT_CALL(SetDevice, (int device), return emulator::set_device(device))
 WEFT_CALL(DeviceSynchronize, (), return emulator::synchronize_device())
 WEFT_CALL(ThreadSynchronize, (), return emulator::synchronize_device())
+WEFT_CALL(ThreadExit, (), return emulator::synchronize_device())
 WEFT_CALL(DeviceReset, (), return emulator::synchronize_device())
 WEFT_CALL(DeviceCanAccessPeer, (int* can, int device, int peer), *can = device != peer; return emulator::success)
 WEFT_CALL(DeviceEnablePeerAccess, (int peer, unsigned), return emulator::enable_peer(peer))
@@ -167,6 +171,7 @@ template <class T> WEFT_CALL(HostGetDevicePointer, (T** pointer, void* host, uns
   *pointer = static_cast<T*>(host);
   return emulator::kind_of_memory(host) == emulator::Memory::pinned
              ? emulator::success : emulator::refuse(emulator::invalid_value, "the memory is not pinned"))
+WEFT_NO_EFFECT(MemAdvise, (const void*, size_t, WEFT_API(MemoryAdvise), int))
 WEFT_NO_EFFECT(MemPrefetchAsync, (const void*, size_t, int, WEFT_STREAM))
 
 WEFT_CALL(MemGetInfo, (size_t* free_bytes, size_t* total_bytes),
