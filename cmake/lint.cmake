@@ -10,12 +10,15 @@ endif()
 # Gives clang-tidy and clangd a command for each source that the build leaves out. None is compiled.
 if(WEFT_PLATFORM STREQUAL "host")
   add_library(lint_only OBJECT cmake/lint-interfaces.cpp tests/exchange/dlpack_library.cpp tests/exchange/fuzz_npy_header.cpp
-              tests/package/consumer.cpp tests/package/runtime_consumer.cpp)
+              tests/emulator/corpus/main.cu tests/package/consumer.cpp tests/package/imports.cu tests/package/kernel.cu
+              tests/package/kernel.hip tests/package/runtime_consumer.cpp)
+  weft_enable_kernels(lint_only)
   target_link_libraries(lint_only PRIVATE weft::catch2)
   find_package(CUDAToolkit)
   if(CUDAToolkit_FOUND)
-    target_sources(lint_only PRIVATE examples/foreign/dense_layer_test.cpp)
-    target_link_libraries(lint_only PRIVATE CUDA::toolkit)
+    add_library(lint_only_with_toolkit OBJECT examples/foreign/dense_layer_test.cpp)
+    weft_enable_kernels(lint_only_with_toolkit)
+    target_link_libraries(lint_only_with_toolkit PRIVATE weft::catch2 weft::weft CUDA::toolkit)
   endif()
 else()
   find_package(CUDAToolkit REQUIRED)

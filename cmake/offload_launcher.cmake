@@ -40,10 +40,21 @@ if(map_argument)
   separate_arguments(module_map UNIX_COMMAND "${module_map}")
 endif()
 
-if(module_map MATCHES "=weft[a-z0-9_.:]*=[^;]*@synth")
-  message(FATAL_ERROR "weft: the target of ${source} has compile options, features or extensions that weft's targets "
-                      "lack, so CMake built weft's interfaces again, without the GPU passes. Set them before adding "
-                      "weft, or set COMPILE_OPTIONS on the sources.")
+if(source MATCHES "/modules/prelude/standard.cppm$")
+  file(WRITE "${FLAGS_FILE}.own" "${command}")
+elseif(module_map MATCHES "=weft[a-z0-9_.:]*=[^;]*@synth")
+  set(own)
+  if(EXISTS "${FLAGS_FILE}.own")
+    file(READ "${FLAGS_FILE}.own" own)
+  endif()
+  set(extra ${command})
+  list(FILTER extra INCLUDE REGEX "^-")
+  list(FILTER extra EXCLUDE REGEX "^-([DIWMoc]|i[sd])")
+  list(REMOVE_ITEM extra ${own} -fPIC -fPIE)
+  list(JOIN extra " " extra)
+  message(FATAL_ERROR "weft: the target of ${source} has options that weft's targets lack: ${extra}\n"
+                      "So CMake built weft's interfaces again, without the GPU's passes. Set them before adding weft, "
+                      "or set COMPILE_OPTIONS on the sources.")
 endif()
 
 string(REPLACE "," ";" architectures "${ARCHITECTURES}")

@@ -56,7 +56,7 @@ weft_add_program_test("a kernel fault is named, and destructors survive it" proc
 weft_add_program(misbehaving catch2/misbehaving.cpp)
 target_link_libraries(misbehaving PRIVATE weft::catch2_main)
 weft_add_program_test("the runner isolates, selects and reports cases"
-  Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/catch2/test_runner.py $<TARGET_FILE:misbehaving>)
+  Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/catch2/test_runner.py $<TARGET_FILE:misbehaving> ${WEFT_PLATFORM})
 
 if(WEFT_BUILD_BENCHMARKS)
   weft_add_program_test("a trace reads alike in every form"
@@ -111,6 +111,8 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release")
     -DOBJECT=$<TARGET_OBJECTS:tiled_index> -P ${CMAKE_CURRENT_SOURCE_DIR}/codegen/count_instructions.cmake)
 endif()
 
+weft_add_program_test("two runs of timings are compared with their noise"
+  Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/benchmarks/test_compare_timings.py)
 weft_add_program_test("the manual quotes compiled code" Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/docs/test_manual.py)
 
 add_subdirectory(compat)

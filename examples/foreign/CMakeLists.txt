@@ -1,8 +1,6 @@
 set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 set(CMAKE_CUDA_ARCHITECTURES 90)
 enable_language(CUDA)
-# nvcc's host compiler has an older libstdc++, which must not come before Clang's.
-list(FILTER CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES EXCLUDE REGEX /gcc/)
 find_package(GTest REQUIRED)
 
 add_library(add_bias STATIC add_bias.cu)

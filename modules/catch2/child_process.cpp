@@ -63,6 +63,24 @@ void write_event(int descriptor, std::string_view event) {
     close(descriptor);
 }
 
+constexpr int sanitizer_status = 86;
+
+/// The runtime's error codes are the program's own business, and weft's pools ask for more memory than there is.
+std::vector<std::string> sanitizer_command(const std::string& tool) {
+  return {"compute-sanitizer",
+          "--tool",
+          tool,
+          "--error-exitcode",
+          std::to_string(sanitizer_status),
+          "--report-api-errors",
+          "no",
+          "--require-cuda-init",
+          "no",
+          "--log-file",
+          "/dev/stderr",
+          std::filesystem::canonical("/proc/self/exe").string()};
+}
+
 std::optional<std::string> describe_end(int status) {
   if (WIFSIGNALED(status)) {
     const char* const name = sigabbrev_np(WTERMSIG(status));
@@ -77,13 +95,18 @@ std::optional<std::string> describe_end(int status) {
 } // namespace
 
 // Not fork alone: a child cannot use the GPU context that it inherits.
-std::optional<std::string> run_child(char** argv, const ChildOrder& order, double limit_seconds,
+std::optional<std::string> run_child(char** argv, const ChildOrder& order, const ChildSetting& setting,
                                      const EventSink& sink) {
+  const double limit_seconds = setting.limit_seconds;
+  const bool is_sanitized = !setting.sanitizer_tool.empty();
   EventFile events;
   std::string variable = detail::message("{}={} {} {} {} {} {}", {order_variable, events.descriptor, order.case_number,
                                                                   order.seed, +order.wishes.passed_assertions,
                                                                   +order.wishes.captured_output, order.wave_width});
+  std::string no_pooling = "WEFT_POOLING=0";
   std::vector<char*> environment{variable.data()};
+  if (is_sanitized)
+    environment.push_back(no_pooling.data());
   for (char** inherited = environ; *inherited != nullptr; ++inherited)
     environment.push_back(*inherited);
   environment.push_back(nullptr);
@@ -91,8 +114,19 @@ std::optional<std::string> run_child(char** argv, const ChildOrder& order, doubl
   // If the program ignored this signal, the system would throw the child's status away.
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
   pid_t child = 0;
-  if (const int error = posix_spawn(&child, "/proc/self/exe", nullptr, nullptr, argv, environment.data()); error != 0)
-    return "it could not be started: " + std::generic_category().message(error);
+  std::vector<std::string> prefix =
+      is_sanitized ? sanitizer_command(setting.sanitizer_tool) : std::vector<std::string>{argv[0]};
+  std::vector<char*> command;
+  command.reserve(prefix.size());
+  for (std::string& word : prefix)
+    command.push_back(word.data());
+  do
+    command.push_back(*++argv);
+  while (*argv != nullptr);
+  const char* const program = is_sanitized ? command.front() : "/proc/self/exe";
+  if (const int error = posix_spawnp(&child, program, nullptr, nullptr, command.data(), environment.data()); error != 0)
+    return detail::message("{} could not be started: {}",
+                           {is_sanitized ? program : "it", std::generic_category().message(error)});
 
   using Clock = std::chrono::steady_clock;
   const auto start = Clock::now();
@@ -106,6 +140,8 @@ std::optional<std::string> run_child(char** argv, const ChildOrder& order, doubl
     if (ended < 0)
       return "its process was lost: " + std::generic_category().message(errno);
     events.read_new(sink);
+    if (ended == child && is_sanitized && WIFEXITED(status) && WEXITSTATUS(status) == sanitizer_status)
+      return "compute-sanitizer's " + setting.sanitizer_tool + " has findings, which it has printed";
     if (ended == child)
       return is_late && WIFSIGNALED(status) ? detail::message("it ran past the time limit of {} s", {limit_seconds})
                                             : describe_end(status);

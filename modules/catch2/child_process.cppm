@@ -12,9 +12,15 @@ struct ChildOrder {
   int wave_width; ///< Of the emulation. 0 leaves it as it is.
 };
 
-/// Runs this program again, and passes on each event that it sends. A time limit of 0 is none.
+struct ChildSetting {
+  double limit_seconds;       ///< 0 is none.
+  std::string sanitizer_tool; ///< Of compute-sanitizer, or empty.
+};
+
+/// Runs this program again, and passes on each event that it sends.
 /// Returns how it ended, unless it exited with a status of 0.
-std::optional<std::string> run_child(char** argv, const ChildOrder& order, double limit_seconds, const EventSink& sink);
+std::optional<std::string> run_child(char** argv, const ChildOrder& order, const ChildSetting& setting,
+                                     const EventSink& sink);
 
 struct Parent {
   ChildOrder order;

@@ -57,6 +57,13 @@ public:
 
   void testCasePartialStarting(const Catch::TestCaseInfo&, std::uint64_t) override {
     send(EventWriter{EventKind::pass_starting});
+    for (int device = 0; run_.guards && device < device_count(); ++device)
+      send_problem(run_.sink, try_call([&] {
+                                poison_shared_memory(default_stream(device));
+                                detail::StreamPoint{default_stream(device)}.synchronize();
+                              })
+                                  .status()
+                                  .message());
   }
 
   void sectionStarting(const Catch::SectionInfo& section) override {

@@ -25,6 +25,7 @@ struct Options {
   std::string categories;
   std::string failure_folder;
   std::string waves;
+  std::string sanitizer;
   double time_limit = 600;
   bool no_isolation = false;
   bool guards = false;
@@ -32,10 +33,10 @@ struct Options {
   bool list_for_ctest = false;
   long case_number = -1;
 
-  /// Without a list, everything but known bugs runs.
+  /// Without a list, everything but known bugs and benchmarks runs.
   [[nodiscard]] bool selects(Category category) const {
     const auto names = detail::words_of(categories);
-    return names.empty() ? category != Category::known_bug
+    return names.empty() ? category != Category::known_bug && category != Category::benchmark
                          : ranges::find(names, category, parse_category) != names.end();
   }
 };
@@ -82,6 +83,8 @@ struct TaggedCase {
     if (ranges::find(tagged, Category::known_bug) != tagged.end() ||
         (!filter.known_bug_platforms.empty() && filter.category_on(this_platform()) == Category::known_bug))
       return {Category::known_bug};
+    if (ranges::find(tagged, Category::benchmark) != tagged.end())
+      return {Category::benchmark};
     return tagged.empty() ? std::vector{Category::quick} : tagged;
   }
   [[nodiscard]] std::string category_names(std::string_view separator) const {
@@ -197,8 +200,8 @@ void run_each_in_a_process(const Catch::Config& config, const std::vector<Tagged
         return;
       report.start_case(one.number, variant_of(width));
       std::cout << std::flush;
-      if (const auto abnormal_end =
-              run_child(argv, {one.number, config.rngSeed(), report.wishes(), width}, options().time_limit, replay))
+      if (const auto abnormal_end = run_child(argv, {one.number, config.rngSeed(), report.wishes(), width},
+                                              {options().time_limit, options().sanitizer}, replay))
         report.fail(*abnormal_end);
       report.end_case();
     }
@@ -226,6 +229,16 @@ void list_for_ctest(const std::vector<TaggedCase>& cases) {
   }
 }
 
+void check_sanitizer_option() {
+  const std::string& tool = options().sanitizer;
+  if (tool.empty())
+    return;
+  check(tool == "memcheck" || tool == "racecheck" || tool == "initcheck" || tool == "synccheck",
+        "--sanitizer takes memcheck, racecheck, initcheck or synccheck, not {}", tool);
+  check(!options().no_isolation, "--sanitizer needs a process for each case, so it does not go with --no-isolation");
+  check(Gpu::name == "nvidia", "--sanitizer is for the nvidia platform, and this is {}", Gpu::name);
+}
+
 int run_selected(Catch::Session& session, char** argv) {
   const std::optional<Parent> parent = connect_to_parent();
   if (parent)
@@ -233,6 +246,7 @@ int run_selected(Catch::Session& session, char** argv) {
   for (const std::string& name : detail::words_of(options().categories))
     static_cast<void>(parse_category(name));
   static_cast<void>(wave_widths());
+  check_sanitizer_option();
 
   const bool tags_files = session.configData().filenamesAsTags;
   session.configData().filenamesAsTags = false;
@@ -283,18 +297,22 @@ int run_catch2(int argc, char** argv) {
     own.categories = categories;
   if (const char* const waves = std::getenv("WEFT_WAVES"))
     own.waves = waves;
+  if (const char* const sanitizer = std::getenv("WEFT_SANITIZER"))
+    own.sanitizer = sanitizer;
 
   using Catch::Clara::Opt;
   Catch::Session session;
-  session.cli(session.cli() | Opt(own.categories, "list")["--category"]("run only these categories") |
-              Opt(own.time_limit, "seconds")["--time-limit"]("fail a case that runs longer (default 600; 0 is none)") |
-              Opt(own.no_isolation)["--no-isolation"]("run all cases in this process") |
-              Opt(own.guards)["--guards"]("put red zones around every device tensor") |
-              Opt(own.strict)["--strict"]("fail a comparison that an output of zeros would have passed") |
-              Opt(own.waves, "32,64")["--waves"]("on the emulation, run each case at each of these wave widths") |
-              Opt(own.case_number, "number")["--case-number"]("run this case alone, counted from 0 as declared") |
-              Opt(own.failure_folder, "folder")["--save-failures"]("save a picture and both tensors of each mismatch") |
-              Opt(own.list_for_ctest)["--list-for-ctest"]("print the cases as a CTest script"));
+  session.cli(
+      session.cli() | Opt(own.categories, "list")["--category"]("run only these categories") |
+      Opt(own.time_limit, "seconds")["--time-limit"]("fail a case that runs longer (default 600; 0 is none)") |
+      Opt(own.no_isolation)["--no-isolation"]("run all cases in this process") |
+      Opt(own.guards)["--guards"]("put red zones around every device tensor") |
+      Opt(own.strict)["--strict"]("fail a comparison that an output of zeros would have passed") |
+      Opt(own.waves, "32,64")["--waves"]("on the emulation, run each case at each of these wave widths") |
+      Opt(own.sanitizer, "tool")["--sanitizer"]("run each case under this tool of compute-sanitizer, without pools") |
+      Opt(own.case_number, "number")["--case-number"]("run this case alone, counted from 0 as declared") |
+      Opt(own.failure_folder, "folder")["--save-failures"]("save a picture and both tensors of each mismatch") |
+      Opt(own.list_for_ctest)["--list-for-ctest"]("print the cases as a CTest script"));
   if (const int status = session.applyCommandLine(argc, argv); status != 0)
     return status;
   const Catch::ConfigData& data = session.configData();

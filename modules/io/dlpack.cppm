@@ -1,5 +1,8 @@
 module;
 #include <dlpack/dlpack.h>
+#if DLPACK_MAJOR_VERSION * 100 + DLPACK_MINOR_VERSION < 101
+#error "weft needs the header of DLPack 1.1 or later, which has the 8-bit floats"
+#endif
 export module weft.io:dlpack;
 import weft.prelude.standard;
 import weft.algorithm;

@@ -98,7 +98,7 @@ using std::array, std::as_bytes, std::as_writable_bytes, std::back_inserter, std
 // Numbers
 using std::bit_cast, std::bit_ceil, std::bit_floor, std::bit_width, std::clamp, std::complex, std::countl_zero,
     std::countr_zero, std::endian, std::gcd, std::has_single_bit, std::lcm, std::max, std::min, std::mt19937_64,
-    std::popcount, std::rotr;
+    std::popcount, std::random_device, std::rotr;
 
 // Text and files
 using std::basic_ostream, std::errc, std::error_code, std::format_args, std::format_string, std::formatter,

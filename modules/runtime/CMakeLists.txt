@@ -4,6 +4,7 @@ if(WEFT_PLATFORM STREQUAL "host")
     backend/emulated/emulated_streams.cpp)
 else()
   set(backend backend/hip/hip_backend.cpp)
+  set_property(SOURCE ${backend} APPEND PROPERTY COMPILE_DEFINITIONS WEFT_BUILT_FOR="${weft_architectures}")
 endif()
 
 _weft_add_module(runtime
@@ -15,11 +16,12 @@ _weft_add_module(runtime
     launch/atomic.cppm launch/block.cppm launch/launch.cppm
     memory/array.cppm memory/copy.cppm memory/raw_memory.cppm memory/span.cppm memory/staging_ring.cppm
     stream/stream.cppm stream/stream_checks.cppm stream/stream_point.cppm stream/stream_state.cppm
+    stream/timing_support.cppm
   SOURCES
     cpu/task_queue.cpp cpu/vectors.cpp cpu/workers.cpp
     device/device.cpp
     launch/launch.cpp
     memory/copy.cpp memory/raw_memory.cpp
-    stream/callback.cpp stream/stream.cpp stream/stream_errors.cpp stream/stream_point.cpp
+    stream/callback.cpp stream/stream.cpp stream/stream_errors.cpp stream/stream_point.cpp stream/timing_support.cpp
     ${backend}
   IMPORTS core)

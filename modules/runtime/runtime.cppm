@@ -16,5 +16,6 @@ export import :stream;
 export import :stream_checks;
 export import :stream_point;
 export import :task_queue;
+export import :timing_support;
 export import :vectors;
 export import :workers;

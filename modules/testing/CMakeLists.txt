@@ -12,15 +12,17 @@ _weft_add_module(testing
     reference/attention.cppm reference/convolution.cppm reference/error_model.cppm reference/gemm.cppm
     reference/normalisation.cppm reference/operands.cppm reference/pooling.cppm reference/precision.cppm
     reference/reference.cppm reference/windows.cppm
-    timer/timer.cppm
+    timer/hardware.cppm timer/stream_spans.cppm timer/timer.cppm timer/timer_checks.cppm timer/timing.cppm
+    timer/timing_table.cppm
   SOURCES
     cases/cases.cpp
     compare/compare_views.cpp compare/comparison_picture.cpp compare/comparison_report.cpp
     concurrency/launch_on.cpp concurrency/thread_pool.cpp
     guards/guard_resource.cpp guards/guarded_memory.cpp guards/poison.cpp
     reference/error_model.cpp
-    timer/timer.cpp
+    timer/sweep.cpp timer/timer.cpp timer/timing.cpp timer/timing_picture.cpp timer/timing_table.cpp
   KERNELS
     compare/compare_passes.cpp compare/derived_bounds.cpp
-    guards/find_elements.cpp
+    guards/find_elements.cpp guards/shared_poison.cpp
+    timer/hardware.cpp
   IMPORTS io)

@@ -44,6 +44,16 @@ TEST_CASE("mismatch") {
   REQUIRE_THAT(filled({4, 67}, 64), weft::IsCloseTo(filled({4, 67}, 67), weft::Tolerance{.absolute = 0.5}));
 }
 
+TEST_CASE("measured", "[benchmark][nightly]") { SUCCEED(); }
+TEST_CASE("narrow waves") { CHECK(weft::emulation_options().wave == 32); }
+TEST_CASE("unpooled") {
+  const weft::Tensor<float, 1> tensor{weft::Extent{1000}};
+  CHECK(weft::default_pool<weft::DeviceSpace>().statistics().reserved_bytes == 0);
+}
+TEST_CASE("far overrun") {
+  weft::Tensor<float, 1> tensor{weft::Extent{1000}};
+  weft::tensor_foreach(weft::Extent{1}, [data = tensor.data()](const auto&) { data[1100] = 1; });
+}
 TEST_CASE("leak") { static_cast<void>(weft::default_resource().allocate(123, 1)); }
 TEST_CASE("kept", "[keeps_memory]") { static_cast<void>(weft::default_resource().allocate(123, 1)); }
 

@@ -1,14 +1,19 @@
 """Runs misbehaving.cpp, whose path is the argument, and checks what weft's runner reports."""
 
 import json
+import os
 import pathlib
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
 from xml.etree import ElementTree
 
 import numpy as np
+
+PLATFORM = sys.argv[2]
+FAULT = "FAILED" if PLATFORM == "amd" else "a kernel faulted"  # AMD's runtime may abort instead
 
 
 def expect(arguments, status, *texts):
@@ -24,10 +29,27 @@ def expect(arguments, status, *texts):
 
 expect(["leak"], 1, "123 bytes allocated at", "misbehaving.cpp")
 expect(["kept"], 0)
-expect(["[crash]", "--order", "decl"], 1, "SIGSEGV", "SIGFPE", "SIGABRT", "a kernel faulted", "1 passed, 4 failed")
+expect(["[crash]", "--order", "decl"], 1, "SIGSEGV", "SIGFPE", "SIGABRT", FAULT, "1 passed, 4 failed")
 expect(["hang", "--time-limit", "0.5"], 1, "hang: it ran past the time limit of 0.5 s")
 expect(["overrun"], 0)
 expect(["overrun", "--guards"], 1, "a stray write 1 bytes after the end")
+expect(["measured"], 4, "it is in the category benchmark")
+expect(["measured", "--category", "benchmark"], 0, "1 passed")
+expect(["unpooled"], 1, "reserved_bytes == 0")
+os.environ["WEFT_POOLING"] = "0"
+expect(["unpooled"], 0)
+del os.environ["WEFT_POOLING"]
+expect(["kept", "--waves", "16"], 1, "--waves takes 32, 64 or both")
+expect(["kept", "--sanitizer", "valgrind"], 1, "--sanitizer takes memcheck")
+if PLATFORM == "host":
+    for isolation in ([], ["--no-isolation"]):
+        expect(
+            ["narrow waves", "--waves", "32,64", *isolation], 1, "narrow waves, with waves of 64", "1 passed, 1 failed"
+        )
+    expect(["kept", "--sanitizer", "memcheck"], 1, "is for the nvidia platform")
+if PLATFORM == "nvidia" and shutil.which("compute-sanitizer"):
+    expect(["far overrun"], 0)
+    expect(["far overrun,unpooled", "--sanitizer", "memcheck"], 1, "Invalid __global__ write", "1 passed, 1 failed")
 expect(["many devices"], 4, "needs 99 devices")
 expect(["[choice]"], 0, "1 passed, 0 failed, 2 skipped", "buggy: it is in the category known_bug", "only on gfx000")
 expect(["[choice]", "--category", "KNOWN_BUG"], 0, "slow: it is in the category nightly", "1 passed")
@@ -58,7 +80,7 @@ expect(["[exit]"], 1, "0 passed, 4 failed, 0 skipped", "1 == 2", "ended before t
 for name in ["fails and exits", "exits like a skip"]:
     expect([name, "--no-isolation"], 1, "it ended the process", "0 passed, 1 failed")
 expect(["abort", "--no-isolation"], -6, "0 passed, 1 failed")
-expect(["fault on a stream that is gone"], 1, "a kernel faulted")
+expect(["fault on a stream that is gone"], 1, FAULT)
 expect(["[stale]"], 1, "0 passed, 3 failed", "assertions: 6 | 3 passed | 3 failed", "the wrong values are all NaN")
 expect(["expected to fail"], 0, "1 passed")
 expect(["timed", "--benchmark-samples", "2", "--benchmark-warmup-time", "1"], 0, "nothing much", "1 passed")

@@ -1,7 +1,7 @@
 # A user's project. tests/package/run builds it against the installed package, or against a git URL.
 cmake_minimum_required(VERSION 4.0)
-project(consumer LANGUAGES CXX)
-add_compile_options(-Wall -Wextra -Wpedantic -Werror)
+project(consumer LANGUAGES CXX ${KERNEL_LANGUAGE})
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Werror>")
 
 if(WEFT_GIT_URL)
   include(FetchContent)
@@ -16,7 +16,14 @@ endif()
 
 # The smallest part of weft that still needs the platform, to try one more route or platform quickly.
 if(RUNTIME_ONLY)
-  add_executable(my_test runtime_consumer.cpp)
+  add_executable(my_test runtime_consumer.cpp kernel.hip ${MORE_SOURCES})
+  if(KERNEL_LIBRARY)
+    add_library(kernels kernel.cu)
+    target_link_libraries(my_test PRIVATE kernels)
+  else()
+    target_sources(my_test PRIVATE kernel.cu)
+  endif()
+  target_compile_options(my_test PRIVATE ${OWN_OPTIONS})
   target_link_libraries(my_test PRIVATE weft::runtime)
   weft_enable_kernels(my_test)
   return()

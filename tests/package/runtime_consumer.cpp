@@ -1,17 +1,24 @@
+#include <hip/hip_runtime.h>
+
+#include <cstdio>
 #include <vector>
 import weft.runtime;
 
-#ifndef WEFT_PLATFORM_HOST
-__global__ void set_first(unsigned char* bytes) { *bytes = 7; }
-#endif
+void set_to_seven(unsigned char* byte);
+void set_to_seven_in_hip(unsigned char* byte);
 
-int main() {
+__global__ void set_first(unsigned char* bytes) { *bytes = 7; }
+
+int main() try {
   weft::Array<unsigned char> device{3};
-  weft::fill_bytes(device, 7);
-#ifndef WEFT_PLATFORM_HOST
   set_first<<<1, 1>>>(device.data());
-#endif
+  weft::check_hip(hipGetLastError());
+  set_to_seven(device.data() + 1);
+  set_to_seven_in_hip(device.data() + 2);
   std::vector<unsigned char> host(3);
   weft::copy(device, host);
   return host == std::vector<unsigned char>(3, 7) ? 0 : 1;
+} catch (const weft::Error& error) {
+  std::puts(error.what());
+  return 2;
 }

@@ -1,7 +1,10 @@
 #include "catch.hpp"
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
+#include <optional>
+#include <thread>
 import tests.support;
 import weft;
 
@@ -72,4 +75,32 @@ TEST_CASE("without a device, the count is 0 and the error says why", "[runtime]"
   weft::Tensor<int, 1, weft::HostSpace> on_host{weft::Extent{3}};
   weft::fill_tensor(on_host, [](const auto&) { return 2; });
   CHECK(weft::sum(on_host) == 6);
+}
+
+TEST_CASE("with AMD's streams, destroying one waits, and its events are refused but its memory is not", "[runtime]") {
+  if (!weft::Gpu::is_emulated)
+    SKIP("it needs the emulation");
+  const weft::EmulationOptions before = weft::emulation_options();
+  weft::set_emulation_options({.amd_streams = true});
+  weft::Event event;
+  std::atomic<bool> has_run = false;
+  std::optional<weft::Buffer<int>> survivor;
+  {
+    const weft::ScopedStream scope{weft::Stream{}};
+    survivor.emplace(100);
+    weft::current_stream().add_callback([&](const weft::Status&) {
+      std::this_thread::sleep_for(std::chrono::milliseconds{20});
+      has_run = true;
+    });
+    weft::current_stream().record(event);
+  }
+  CHECK(has_run);
+  survivor->used_on(weft::current_stream());
+  survivor.reset();
+  weft::default_pool<weft::DeviceSpace>().trim();
+  CHECK(weft::detail::finish_all_work().empty());
+
+  CHECK_REFUSED("after its stream had been destroyed", event.is_done());
+  CHECK(weft::detail::finish_all_work().size() == 1);
+  weft::set_emulation_options(before);
 }

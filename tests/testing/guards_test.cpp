@@ -141,3 +141,21 @@ TEST_CASE("one switch guards every tensor", "[testing]") {
   REQUIRE(misuse.reports.size() == 1);
   CHECK_THAT(misuse.reports[0], ContainsSubstring("1 bytes after the end of the 12 bytes allocated at " __FILE__));
 }
+
+TEST_CASE("a red zone is at least one row long", "[testing]") {
+  constexpr weft::Index columns = 128'256;
+  const auto overrun = [](float* data) {
+    weft::tensor_foreach(weft::Extent{1}, [data](const auto&) { data[3 * columns - 1] = 1; });
+  };
+  weft::GuardedTensor<float, 2> logits{"logits", weft::Extent{2, columns}};
+  overrun(logits.data());
+  CHECK(logits.check_guards().writes_after == 1);
+
+  const tests::MisuseLog log;
+  {
+    const weft::ScopedGuards guards;
+    weft::Tensor<float, 2> plain{weft::Extent{2, columns}};
+    overrun(plain.data());
+  }
+  CHECK(log.reports.size() == 1);
+}

@@ -1,4 +1,4 @@
-// Failed launches and graph capture, which the emulation has no way to cause.
+// What only a real GPU has: failed launches, graphs, and shared memory that outlives its block.
 #include "catch.hpp"
 
 import tests.support;
@@ -8,6 +8,8 @@ import weft.catch2;
 
 TEST_CASE("a failed launch is named", "[testing]") { SKIP("needs CUDA"); }
 TEST_CASE("a graph holds calls without scratch memory, and no others", "[testing]") { SKIP("needs CUDA"); }
+TEST_CASE("poisoned shared memory shows a read of what nothing wrote", "[testing]") { SKIP("needs CUDA"); }
+TEST_CASE("the timer refuses a graph that is empty, and warns of a stream that is", "[testing]") { SKIP("needs CUDA"); }
 
 #else
 
@@ -15,6 +17,17 @@ using weft::Extent;
 
 namespace {
 __global__ void do_nothing() {}
+
+/// Counts the words of shared memory that have a value, and leaves zeros.
+__global__ void count_leftovers(unsigned value, int words, int* count) {
+  extern __shared__ unsigned leftovers[];
+  volatile unsigned* const memory = leftovers;
+  for (int word = static_cast<int>(threadIdx.x); word < words; word += static_cast<int>(blockDim.x)) {
+    if (memory[word] == value)
+      atomicAdd(count, 1);
+    memory[word] = 0;
+  }
+}
 } // namespace
 
 TEST_CASE("a failed launch is named", "[testing]") {
@@ -77,6 +90,25 @@ TEST_CASE("a graph holds calls without scratch memory, and no others", "[testing
   CHECK(weft::sum(sevens) == 7 << 24);
   weft::check_hip(cudaGraphExecDestroy(runnable));
   weft::check_hip(cudaGraphDestroy(graph));
+}
+
+TEST_CASE("poisoned shared memory shows a read of what nothing wrote", "[testing]") {
+  const int blocks = weft::device_info().multiprocessors;
+  weft::Tensor<int, 1> count{Extent{1}};
+  const auto poisoned_words = [&](int words) {
+    count_leftovers<<<blocks, 256, words * sizeof(unsigned)>>>(~0U, words, count.data());
+    return weft::sum(count);
+  };
+  for (const int words : {256, 12'000}) {
+    weft::clear_tensor_buffer(count);
+    weft::poison_shared_memory();
+    CHECK(poisoned_words(words) == blocks * words);
+  }
+}
+
+TEST_CASE("the timer refuses a graph that is empty, and warns of a stream that is", "[testing]") {
+  CHECK_REFUSED("put nothing into the graph", weft::measure({.graph = true}, [] { do_nothing<<<1, 1>>>(); }));
+  CHECK(weft::measure({}, [] {}).warnings.size() == 1);
 }
 
 #endif

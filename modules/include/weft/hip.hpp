@@ -12,9 +12,21 @@
 #else
 #define __AMDGCN_WAVEFRONT_SIZE 64
 #endif
-// HIP 5 also counts on Clang to declare these.
+// They also count on Clang to declare the device library's functions, which it no longer does.
 extern "C" __device__ __attribute__((const)) double __ocml_ceil_f64(double), __ocml_floor_f64(double),
     __ocml_rint_f64(double);
+extern "C" __device__ float __ocml_ceil_f32(float), __ocml_exp_f32(float), __ocml_exp10_f32(float),
+    __ocml_exp2_f32(float), __ocml_floor_f32(float), __ocml_fma_f32(float, float, float), __ocml_log_f32(float),
+    __ocml_log10_f32(float), __ocml_log2_f32(float), __ocml_rint_f32(float), __ocml_sqrt_f32(float),
+    __ocml_trunc_f32(float);
+extern "C" __device__ float __ockl_fdot2(_Float16 __attribute__((ext_vector_type(2))),
+                                         _Float16 __attribute__((ext_vector_type(2))), float, bool);
+#pragma push_macro("__CLANG_HIP_RUNTIME_WRAPPER_INCLUDED__")
+#undef __CLANG_HIP_RUNTIME_WRAPPER_INCLUDED__
+#if __has_include(<hip/amd_detail/hip_fp16_math_fwd.h>)
+#include <hip/amd_detail/hip_fp16_math_fwd.h>
+#endif
+#pragma pop_macro("__CLANG_HIP_RUNTIME_WRAPPER_INCLUDED__")
 #include <hip/hip_runtime.h>
 #if HIP_VERSION_MAJOR == 5
 // Its barriers and fences call this, which newer device libraries lack. The strongest order serves for every one.
@@ -41,15 +53,21 @@ __device__ inline __attribute__((used)) void weft_work_item_fence(unsigned /*fla
 #endif
 #include <cuda_runtime_api.h>
 
+#define hipDeviceAttributeClockRate cudaDevAttrClockRate
+#define hipDeviceAttributeMemoryBusWidth cudaDevAttrGlobalMemoryBusWidth
+#define hipDeviceAttributeMemoryClockRate cudaDevAttrMemoryClockRate
 #define hipDeviceCanAccessPeer cudaDeviceCanAccessPeer
 #define hipDeviceEnablePeerAccess cudaDeviceEnablePeerAccess
+#define hipDeviceGetAttribute cudaDeviceGetAttribute
 #define hipDeviceProp_t cudaDeviceProp
 #define hipDeviceSynchronize cudaDeviceSynchronize
 #define hipErrorAssert cudaErrorAssert
 #define hipErrorIllegalAddress cudaErrorIllegalAddress
 #define hipErrorInsufficientDriver cudaErrorInsufficientDriver
+#define hipErrorInvalidDeviceFunction cudaErrorInvalidDeviceFunction
 #define hipErrorInvalidValue cudaErrorInvalidValue
 #define hipErrorLaunchFailure cudaErrorLaunchFailure
+#define hipErrorNoBinaryForGpu cudaErrorNoKernelImageForDevice
 #define hipErrorNoDevice cudaErrorNoDevice
 #define hipErrorNotReady cudaErrorNotReady
 #define hipErrorOutOfMemory cudaErrorMemoryAllocation
@@ -67,12 +85,21 @@ __device__ inline __attribute__((used)) void weft_work_item_fence(unsigned /*fla
 #define hipEvent_t cudaEvent_t
 #define hipFree cudaFree
 #define hipFreeAsync cudaFreeAsync
+#define hipFuncAttributeMaxDynamicSharedMemorySize cudaFuncAttributeMaxDynamicSharedMemorySize
+#define hipFuncSetAttribute cudaFuncSetAttribute
 #define hipGetDevice cudaGetDevice
 #define hipGetDeviceCount cudaGetDeviceCount
 #define hipGetDeviceProperties cudaGetDeviceProperties
 #define hipGetErrorName cudaGetErrorName
 #define hipGetErrorString cudaGetErrorString
 #define hipGetLastError cudaGetLastError
+#define hipGraphDestroy cudaGraphDestroy
+#define hipGraphExecDestroy cudaGraphExecDestroy
+#define hipGraphExec_t cudaGraphExec_t
+#define hipGraphGetNodes cudaGraphGetNodes
+#define hipGraphInstantiateWithFlags cudaGraphInstantiateWithFlags
+#define hipGraphLaunch cudaGraphLaunch
+#define hipGraph_t cudaGraph_t
 #define hipHostFree cudaFreeHost
 #define hipHostGetDevicePointer cudaHostGetDevicePointer
 #define hipHostMalloc cudaHostAlloc
@@ -96,12 +123,14 @@ __device__ inline __attribute__((used)) void weft_work_item_fence(unsigned /*fla
 #define hipMemsetAsync cudaMemsetAsync
 #define hipSetDevice cudaSetDevice
 #define hipStreamAddCallback cudaStreamAddCallback
+#define hipStreamBeginCapture cudaStreamBeginCapture
 #define hipStreamCaptureMode cudaStreamCaptureMode
 #define hipStreamCaptureModeRelaxed cudaStreamCaptureModeRelaxed
 #define hipStreamCaptureStatus cudaStreamCaptureStatus
 #define hipStreamCaptureStatusNone cudaStreamCaptureStatusNone
 #define hipStreamCreateWithPriority cudaStreamCreateWithPriority
 #define hipStreamDestroy cudaStreamDestroy
+#define hipStreamEndCapture cudaStreamEndCapture
 #define hipStreamGetPriority cudaStreamGetPriority
 #define hipStreamIsCapturing cudaStreamIsCapturing
 #define hipStreamNonBlocking cudaStreamNonBlocking

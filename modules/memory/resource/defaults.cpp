@@ -24,13 +24,21 @@ struct DefaultPool {
   MemoryPool<BaseResource<Space>> pool{{}, {.granularity = std::same_as<Space, DeviceSpace> ? 256U : 32U}};
 };
 
+/// A pool hides overruns from tools that know only the runtime's allocations.
+bool is_pooling_on() {
+  const char* const value = std::getenv("WEFT_POOLING");
+  const std::string_view setting = value != nullptr && *value != '\0' ? value : "1";
+  check(setting == "0" || setting == "1", "WEFT_POOLING is \"{}\"; it must be 0 or 1", setting);
+  return setting == "1";
+}
+
 template <class Space>
 struct DefaultChoice {
   static ResourceRef<Space> initial() {
     if constexpr (std::same_as<Space, HostSpace>)
       return HostResource{};
     else
-      return default_pool<Space>();
+      return is_pooling_on() ? ResourceRef<Space>{default_pool<Space>()} : BaseResource<Space>{};
   }
 
   std::mutex mutex;

@@ -7,6 +7,7 @@ import :device;
 import :launch;
 import :spaces;
 import :stream;
+import :timing_support;
 
 namespace weft {
 
@@ -51,6 +52,9 @@ std::string why_no_device();
 int get_device();
 void set_device(int device);
 DeviceInfo device_info(int device);
+std::size_t most_shared_bytes(int device);
+detail::DeviceClocks device_clocks(int device);
+void reset_persisting_cache();
 DeviceMemory device_memory();
 bool can_access_peer(int device, int peer);
 void enable_peer_access(int peer);
@@ -69,12 +73,19 @@ void synchronize_device();
 /// Returns whether work queued on the stream would go into a graph, or would spoil the capture of one.
 bool is_capturing(NativeStream stream);
 
+/// Returns whether destroying a stream waits for its work, and ends the life of the events recorded on it, as on AMD.
+bool destroying_waits();
+
 NativeStream create_stream(int priority);
 void destroy_stream(NativeStream stream) noexcept;
 int stream_priority(NativeStream stream);
 bool is_done(NativeStream stream);
 void synchronize(NativeStream stream);
 void wait(NativeStream stream, NativeEvent event);
+
+/// Returns a graph that is ready to launch, or null if the function has queued nothing on the stream.
+std::shared_ptr<void> capture(NativeStream stream, const std::function<void()>& queue_work);
+void replay(NativeStream stream, void* graph);
 
 /// Queues `run_callback(callback, status)`.
 void add_callback(NativeStream stream, Callback* callback);

@@ -61,7 +61,6 @@ void destroy_stream(StreamHandle stream);
 bool is_live(StreamHandle stream);
 bool is_done(StreamHandle stream);
 void synchronize(StreamHandle stream);
-void synchronize_device();
 void set_device(int device);
 
 /// Queues a task that must not call the runtime.

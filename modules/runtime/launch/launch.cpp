@@ -26,8 +26,8 @@ std::uintptr_t top_of_stack() {
   return top;
 }
 
-void check_grid(detail::Grid grid) {
-  check(grid.blocks <= detail::max_blocks && grid.shared_bytes <= std::size_t{48} << 10,
+void check_grid(detail::Grid grid, std::size_t most_shared_bytes = detail::usual_shared_bytes) {
+  check(grid.blocks <= detail::max_blocks && grid.shared_bytes <= most_shared_bytes,
         "launch: {} blocks with {} bytes of shared memory are past the limits", grid.blocks, grid.shared_bytes);
 }
 
@@ -35,9 +35,11 @@ void check_grid(detail::Grid grid) {
 
 namespace detail {
 
+std::size_t most_shared_bytes(int device) { return backend::most_shared_bytes(device); }
+
 void launch_erased(const StreamRef& stream, const ErasedKernel& kernel, Grid grid) {
   const StreamUse state{stream, "launch"};
-  check_grid(grid);
+  check_grid(grid, grid.shared_bytes > usual_shared_bytes ? most_shared_bytes(state->device) : usual_shared_bytes);
   if (grid.blocks == 0)
     return;
   const OnDevice on_device{state->device};

@@ -18,8 +18,14 @@ inline constexpr std::size_t max_function_bytes = 3072;
 
 struct Grid {
   Index blocks = 1;
-  std::size_t shared_bytes = 0; ///< At most 48 KiB.
+  std::size_t shared_bytes = 0;
 };
+
+/// The shared memory that a block has on every GPU.
+inline constexpr std::size_t usual_shared_bytes = std::size_t{48} << 10;
+
+/// Returns what one block can have on a device, which is nearly all that a multiprocessor has.
+[[nodiscard]] std::size_t most_shared_bytes(int device);
 
 /// A kernel object without its type.
 struct ErasedKernel {
@@ -54,13 +60,15 @@ namespace weft {
 
 #ifdef WEFT_COMPILES_KERNELS
 template <class Kernel>
-__attribute__((global, flatten, launch_bounds(detail::block_threads, detail::resident_blocks_of<Kernel>))) void
-gpu_entry(
 #ifdef WEFT_PLATFORM_NVIDIA
-    __attribute__((grid_constant)) // lets the kernel index its plan where it lies, instead of copying it
+// `grid_constant` lets the kernel index its plan where it lies, instead of copying it.
+__attribute__((global, flatten, launch_bounds(detail::block_threads, detail::resident_blocks_of<Kernel>))) void
+gpu_entry(__attribute__((grid_constant)) const Kernel kernel,
+#else
+__attribute__((global, flatten,
+               amdgpu_flat_work_group_size(1, detail::block_threads))) void gpu_entry(const Kernel kernel,
 #endif
-    const Kernel kernel,
-    std::uint32_t blocks) {
+          std::uint32_t blocks) {
   extern __attribute__((shared, aligned(16))) std::byte weft_shared_memory[];
   kernel(detail::Block::current(blocks, weft_shared_memory));
 }

@@ -48,12 +48,19 @@ void StreamState::drop_user(bool is_referred_to) noexcept {
     return;
   if (is_referred_to) {
     // Memory may still be freed behind this stream's work, so a last fence stands in for the handle.
+    // Where no event outlives its stream, a wait does.
+    const bool has_waited = backend::destroying_waits() && !InsideCallback::active();
+    if (has_waited)
+      static_cast<void>(try_call([&] {
+        const OnDevice on_device{device};
+        backend::synchronize(handle);
+      }));
     const std::scoped_lock lock{mutex};
     constexpr auto forever = std::numeric_limits<std::uint64_t>::max();
-    if (try_call([&] { record_fence(); }))
+    if (!has_waited && try_call([&] { record_fence(); }))
       fence_epoch = forever;
     else
-      mark_finished(forever); // a stream that cannot record has stopped
+      mark_finished(forever); // a stream that cannot record has stopped too
   }
   if (owns_handle)
     backend::destroy_stream(handle);

@@ -125,7 +125,8 @@ struct StreamOptions {
   int priority = 0; ///< Lower runs first. It is clamped to what the device offers.
 };
 
-/// A stream on the current device, not ordered with the default stream. Destroying it cancels no work.
+/// A stream on the current device, not ordered with the default stream. Destroying it cancels no work, and on AMD waits
+/// for it.
 class Stream : public StreamRef {
 public:
   explicit Stream(const StreamOptions& options);

@@ -73,6 +73,13 @@ void StreamState::mark_finished(std::uint64_t up_to) noexcept {
   }
 }
 
+bool StreamState::try_add_user() noexcept {
+  int count = users;
+  while (count > 0 && !users.compare_exchange_weak(count, count + 1)) {
+  }
+  return count > 0;
+}
+
 void StreamState::record_fence() {
   const OnDevice on_device{device};
   check(!backend::is_capturing(handle), "cannot wait for a stream that is being captured into a graph");
@@ -123,8 +130,18 @@ void StreamPoint::synchronize() const {
   if (is_known_done())
     return;
   const std::uint64_t covered = fence_covering(state, epoch_);
+  // The fence must not outlive the handle while it is waited for.
+  const bool holds_handle = backend::destroying_waits() && state.try_add_user();
   lock.unlock();
-  backend::synchronize(state.fence);
+  if (backend::destroying_waits() && !holds_handle) {
+    state.released.wait(false);
+    if (is_known_done())
+      return;
+  }
+  const auto waited = try_call([&] { backend::synchronize(state.fence); });
+  if (holds_handle)
+    state.drop_user(true);
+  waited.status().throw_if_failed();
   state.mark_finished(covered);
 }
 

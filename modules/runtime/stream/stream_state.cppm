@@ -18,6 +18,9 @@ struct StreamState {
   [[nodiscard]] Status first_error() const;
   Status take_error();
 
+  /// Adds one to `users`, unless the handle is being let go.
+  bool try_add_user() noexcept;
+
   /// Gives up one count of `users`. The last lets the handle go, behind a fence if anybody may still ask about its
   /// work.
   void drop_user(bool is_referred_to) noexcept;

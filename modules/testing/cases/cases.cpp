@@ -10,8 +10,8 @@ import weft.prelude.standard;
 namespace weft {
 namespace {
 
-constexpr std::array<std::string_view, 6> category_names{"quick",     "pre_checkin", "nightly",
-                                                         "multi_gpu", "HMM",         "known_bug"};
+constexpr std::array<std::string_view, 7> category_names{"quick", "pre_checkin", "nightly",  "multi_gpu",
+                                                         "HMM",   "known_bug",   "benchmark"};
 
 bool is_listed(std::string_view list, std::string_view name) {
   const std::string bare = detail::lower_case(name.substr(0, name.find(':')));

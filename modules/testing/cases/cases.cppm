@@ -21,9 +21,9 @@ private:
 };
 
 /// When a case runs. The list may grow.
-enum class Category : std::uint8_t { quick, pre_checkin, nightly, multi_gpu, hmm, known_bug };
+enum class Category : std::uint8_t { quick, pre_checkin, nightly, multi_gpu, hmm, known_bug, benchmark };
 
-/// Returns `quick`, `pre_checkin`, `nightly`, `multi_gpu`, `HMM` or `known_bug`.
+/// Returns `quick`, `pre_checkin`, `nightly`, `multi_gpu`, `HMM`, `known_bug` or `benchmark`.
 [[nodiscard]] std::string to_string(Category category);
 
 /// The inverse, in any letter case. An unknown name throws.

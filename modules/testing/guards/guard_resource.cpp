@@ -17,7 +17,7 @@ public:
     detail::check_request("guarded allocation", bytes, alignment);
     if (bytes == 0)
       return nullptr;
-    const std::size_t zone = zone_for(alignment);
+    const std::size_t zone = zone_for(bytes, alignment);
     auto* const base = static_cast<std::uint8_t*>(upstream_.allocate(bytes + 2 * zone, alignment, where));
     // On a stream of its own, so that the block is ready for any stream and the caller's is not held up.
     const detail::KeepCallbacks no_destructors;
@@ -44,7 +44,7 @@ public:
     const auto origin = origins_.find(pointer);
     if (origin == origins_.end() || origin->second.bytes != bytes)
       return detail::report_misuse(detail::message("guards: no live block of {} bytes starts at {}", {bytes, pointer}));
-    const std::size_t zone = zone_for(alignment);
+    const std::size_t zone = zone_for(bytes, alignment);
     auto* const block = static_cast<std::uint8_t*>(pointer);
     static_cast<void>(try_call([&] { // after a kernel fault there is nothing to read
       inspect(Span{block - zone, zone}, true, origin->second);
@@ -61,7 +61,10 @@ private:
     std::uint8_t tag;
   };
 
-  static std::size_t zone_for(std::size_t alignment) { return std::max<std::size_t>(alignment, 4096); }
+  /// A row is no longer than its block, and the longest rows, those of logits, take about 1 MiB.
+  static std::size_t zone_for(std::size_t bytes, std::size_t alignment) {
+    return round_up(std::clamp<std::size_t>(bytes, 4096, std::size_t{2} << 20), alignment);
+  }
 
   void inspect(Span<std::uint8_t> zone, bool before, const Origin& origin) {
     std::vector<std::uint8_t> bytes(zone.size());

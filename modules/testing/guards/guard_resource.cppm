@@ -17,4 +17,9 @@ private:
   std::vector<ResourceRef<DeviceSpace>> previous_;
 };
 
+/// Queues a kernel that sets every bit of the device's shared memory, which makes it NaN as any float and -1 as an
+/// integer. A later kernel that reads what it never wrote then goes wrong. The emulation needs none of this: it reports
+/// the read.
+void poison_shared_memory(const StreamRef& stream = current_stream());
+
 } // namespace weft

@@ -9,7 +9,8 @@ export namespace weft {
 
 /// Settings of a `GuardedTensor`.
 struct GuardOptions {
-  std::size_t zone_bytes = 1 << 16; ///< Of each red zone. It is rounded up to keep the alignment of 256 bytes.
+  /// Of each red zone, which is also at least a row long, and keeps an alignment of 256.
+  std::size_t zone_bytes = 1 << 16;
 };
 
 /// A tensor between red zones, with its padding and its fresh elements poisoned. Floats are poisoned with NaN, so a
@@ -23,7 +24,8 @@ public:
   GuardedTensor(std::string name, const Layout<Rank>& layout, const GuardOptions& options = {},
                 std::source_location where = std::source_location::current())
       : layout_{layout.shape(), layout.strides()},
-        zone_{round_up(checked_cast<Index>(ceil_div(options.zone_bytes, sizeof(T))), 256)},
+        zone_{
+            round_up(std::max(checked_cast<Index>(ceil_div(options.zone_bytes, sizeof(T))), row_length(layout)), 256)},
         begin_{zone_ + std::max<Index>(layout.lowest_offset(), 0)},
         storage_{Extent{checked_add(checked_add(begin_, layout.element_space_size()), zone_)},
                  default_resource<Space>(), where},
@@ -62,6 +64,16 @@ public:
   }
 
 private:
+  /// How far a step along either of the last two axes goes. That of an axis of length 1 may be any.
+  static Index row_length(const Layout<Rank>& layout) {
+    Index longest = 0;
+    if constexpr (Rank >= 2)
+      for (const std::size_t axis : {Rank - 2, Rank - 1})
+        longest = std::max(longest, layout.shape()[axis] > 1 ? detail::magnitude(layout.strides()[axis])
+                                                             : layout.shape()[axis == Rank - 1 ? Rank - 2 : Rank - 1]);
+    return layout.numel() > 0 ? longest : 0;
+  }
+
   static Poisons poisons() {
     const std::uint8_t tag = next_poison_tag();
     const ElementBytes<T> around = poison_of<T>(tag, false);

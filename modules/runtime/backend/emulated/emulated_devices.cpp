@@ -81,6 +81,7 @@ private:
                     options.gpu_kernels = number_from_environment("WEFT_EMULATED_GPU_KERNELS").value_or(0) != 0;
                     options.wave = checked_cast<int>(number_from_environment("WEFT_EMULATED_WAVE").value_or(32));
                     options.checks = checks_from_environment("WEFT_EMULATED_CHECKS");
+                    options.amd_streams = number_from_environment("WEFT_EMULATED_AMD_STREAMS").value_or(0) != 0;
                     set(options);
                   }).status();
   }
@@ -112,6 +113,14 @@ DeviceInfo device_info(int device) {
           .multiprocessors = cpu_thread_count(),
           .l2_cache_bytes = std::size_t{32} << 20};
 }
+
+std::size_t most_shared_bytes(int) { return detail::usual_shared_bytes; }
+
+detail::DeviceClocks device_clocks(int) { return {}; }
+
+void reset_persisting_cache() {}
+
+bool destroying_waits() { return emulation_options().amd_streams; }
 
 bool can_access_peer(int, int) { return true; }
 

@@ -20,11 +20,6 @@ void synchronize(StreamHandle stream) {
   backend::synchronize(stream);
 }
 
-void synchronize_device() {
-  check_outside_callback("synchronize");
-  backend::synchronize_device();
-}
-
 void set_device(int device) { backend::set_device(device); }
 
 void enqueue(StreamHandle stream, std::function<void()> task) {

@@ -154,6 +154,7 @@ struct Record {
   std::shared_ptr<Queue> queue;
   std::uint64_t count = 0;
   std::shared_ptr<Clock::time_point> time;
+  NativeStream stream = nullptr;
 
   [[nodiscard]] bool is_done() const { return queue == nullptr || queue->has_finished(count); }
   void wait() const {
@@ -242,6 +243,17 @@ std::shared_ptr<Queue> queue_of(NativeStream stream) {
   return queue;
 }
 
+/// AMD's event keeps a pointer to its stream.
+Record usable_record(NativeEvent event) {
+  Record record = events().get(event);
+  if (record.stream != nullptr && backend::destroying_waits() && !streams().contains(record.stream)) {
+    constexpr const char* text = "an event was used after its stream had been destroyed, which AMD does not allow";
+    report_stray_error({ErrorCode::runtime, text});
+    detail::fail(ErrorCode::runtime, text);
+  }
+  return record;
+}
+
 } // namespace
 
 bool inside_emulated_kernel() noexcept { return running_kernel; }
@@ -279,6 +291,12 @@ Status take_pending_error(std::string_view operation) {
 
 bool is_capturing(NativeStream /*stream*/) { return false; }
 
+std::shared_ptr<void> capture(NativeStream, const std::function<void()>&) {
+  detail::fail(ErrorCode::runtime, "the emulation has no graphs");
+}
+
+void replay(NativeStream, void*) { detail::fail(ErrorCode::runtime, "the emulation has no graphs"); }
+
 NativeStream create_stream(int priority) {
   check_not_forked();
   return streams().add({DeviceQueues::of(current_device()).add(), std::clamp(priority, -1, 0)});
@@ -286,6 +304,8 @@ NativeStream create_stream(int priority) {
 
 void destroy_stream(NativeStream stream) noexcept {
   static_cast<void>(try_call([&] {
+    if (destroying_waits() && !InsideCallback::active())
+      synchronize(stream);
     queue_of(stream)->close();
     streams().remove(stream);
   }));
@@ -305,7 +325,7 @@ void synchronize(NativeStream stream) {
 
 void wait(NativeStream stream, NativeEvent event) {
   const auto queue = queue_of(stream);
-  if (const Record record = events().get(event); !record.is_done())
+  if (const Record record = usable_record(event); !record.is_done())
     queue->submit_work([record] { record.wait(); });
 }
 
@@ -321,7 +341,7 @@ void destroy_event(NativeEvent event) noexcept {
 }
 
 void record(NativeStream stream, NativeEvent event) {
-  Record record{.queue = nullptr, .time = std::make_shared<Clock::time_point>(Clock::now())};
+  Record record{.queue = nullptr, .time = std::make_shared<Clock::time_point>(Clock::now()), .stream = stream};
   // On an idle stream the time is now, not whenever its thread next wakes.
   if (!is_done(stream)) {
     record.queue = queue_of(stream);
@@ -330,9 +350,9 @@ void record(NativeStream stream, NativeEvent event) {
   events().set(event, std::move(record));
 }
 
-bool is_done(NativeEvent event) { return events().get(event).is_done(); }
+bool is_done(NativeEvent event) { return usable_record(event).is_done(); }
 
-void synchronize(NativeEvent event) { events().get(event).wait(); }
+void synchronize(NativeEvent event) { usable_record(event).wait(); }
 
 std::optional<double> elapsed_milliseconds(NativeEvent start, NativeEvent stop) {
   const Record first = events().get(start);

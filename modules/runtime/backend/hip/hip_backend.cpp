@@ -42,11 +42,29 @@ const Discovery& discover() noexcept {
   return discovery;
 }
 
+#ifdef WEFT_PLATFORM_AMD
+constexpr bool is_amd = true;
+constexpr bool calls_wipe_errors = HIP_VERSION_MAJOR < 7;
+#else
+constexpr bool is_amd = false;
+constexpr bool calls_wipe_errors = false;
+#endif
+
+/// The user's last error, where any later call that succeeds would wipe it out.
+thread_local hipError_t saved_error = hipSuccess;
+
+void save_pending_error() noexcept {
+  if constexpr (calls_wipe_errors)
+    if (const hipError_t error = hipGetLastError(); error != hipSuccess && error != hipErrorNotReady)
+      saved_error = error;
+}
+
 /// Returns whether a runtime call succeeded. Any failure but `tolerated` throws.
 template <std::invocable Call>
 bool run(const char* operation, const Call& call, hipError_t tolerated = hipSuccess) {
   if (exiting.load(std::memory_order_relaxed)) [[unlikely]]
     detail::fail(ErrorCode::runtime, "{}: the process is exiting, and the GPU runtime has shut down", operation);
+  save_pending_error();
   const hipError_t result = call();
   if (result == hipSuccess) [[likely]]
     return true;
@@ -61,7 +79,10 @@ bool run(const char* operation, const Call& call, hipError_t tolerated = hipSucc
 /// For destructors: after a kernel fault every call fails, and there is nothing more to do about it.
 template <std::invocable Call>
 void release(const Call& call) noexcept {
-  if (!exiting && call() != hipSuccess)
+  if (exiting)
+    return;
+  save_pending_error();
+  if (call() != hipSuccess)
     static_cast<void>(hipGetLastError());
 }
 
@@ -90,6 +111,21 @@ bool is_kernel_fault(hipError_t error) {
   return error == hipErrorIllegalAddress || error == hipErrorLaunchFailure || error == hipErrorAssert;
 }
 
+bool lacks_code(hipError_t error) {
+#ifdef WEFT_PLATFORM_NVIDIA
+  if (error == cudaErrorUnsupportedPtxVersion)
+    return true;
+#endif
+  return error == hipErrorNoBinaryForGpu || error == hipErrorInvalidDeviceFunction;
+}
+
+/// A callback may not ask.
+std::string present_architecture() {
+  const auto name =
+      try_call([] { return InsideCallback::active() ? "" : ", " + device_info(get_device()).architecture; });
+  return name ? name.value() : "";
+}
+
 Status status_of(hipError_t error, std::string_view operation) {
   if (error == hipSuccess)
     return {};
@@ -98,6 +134,11 @@ Status status_of(hipError_t error, std::string_view operation) {
     code = ErrorCode::out_of_memory;
   if (error == hipErrorNoDevice || error == hipErrorInsufficientDriver)
     code = ErrorCode::no_device;
+  if (lacks_code(error))
+    return {code,
+            detail::message(
+                "{}: {} ({}). weft's kernels were built for {}; set WEFT_GPU_ARCHITECTURES to this GPU's{}",
+                {operation, hipGetErrorString(error), hipGetErrorName(error), WEFT_BUILT_FOR, present_architecture()})};
   return {code, detail::message(code == ErrorCode::kernel_fault ? "{}: a kernel faulted: {} ({})" : "{}: {} ({})",
                                 {operation, hipGetErrorString(error), hipGetErrorName(error)})};
 }
@@ -106,6 +147,8 @@ Status status_of(hipError_t error, std::string_view operation) {
 
 Status describe_error(int code, std::string_view operation) {
   static_cast<void>(hipGetLastError());
+  if (saved_error == code)
+    saved_error = hipSuccess;
   return status_of(static_cast<hipError_t>(code), operation);
 }
 
@@ -136,6 +179,33 @@ DeviceInfo device_info(int device) {
           .l2_cache_bytes = static_cast<std::size_t>(properties.l2CacheSize)};
 }
 
+std::size_t most_shared_bytes(int device) {
+  hipDeviceProp_t properties{};
+  run("device_info", [&] { return hipGetDeviceProperties(&properties, device); });
+#ifdef WEFT_PLATFORM_NVIDIA
+  return properties.sharedMemPerBlockOptin;
+#else
+  return properties.sharedMemPerBlock;
+#endif
+}
+
+detail::DeviceClocks device_clocks(int device) {
+  const auto attribute = [&](auto which) {
+    int value = 0;
+    run("device_info", [&] { return hipDeviceGetAttribute(&value, which, device); });
+    return static_cast<double>(value);
+  };
+  // The rates are in kilohertz, and memory moves a bit on each edge. AMD's rate does not tell that of its memory's bus.
+  const double transfers = is_amd ? 0 : 2e3 * attribute(hipDeviceAttributeMemoryClockRate);
+  return {1e3 * attribute(hipDeviceAttributeClockRate), transfers * attribute(hipDeviceAttributeMemoryBusWidth) / 8};
+}
+
+void reset_persisting_cache() {
+#ifdef WEFT_PLATFORM_NVIDIA
+  release(cudaCtxResetPersistingL2Cache); // it fails where no line can persist
+#endif
+}
+
 DeviceMemory device_memory() {
   DeviceMemory memory;
   run("device_memory", [&] { return hipMemGetInfo(&memory.free_bytes, &memory.total_bytes); });
@@ -157,7 +227,9 @@ EmulationOptions emulation_options() { return {}; }
 void set_emulation_options(const EmulationOptions&) {}
 
 Status take_pending_error(std::string_view operation) {
-  const hipError_t error = exiting ? hipSuccess : hipGetLastError();
+  const hipError_t saved = std::exchange(saved_error, hipSuccess);
+  const hipError_t latest = exiting ? hipSuccess : hipGetLastError();
+  const hipError_t error = latest != hipSuccess ? latest : saved;
   const bool is_expected =
       error == hipErrorNotReady || error == hipErrorOutOfMemory || error == hipErrorPeerAccessAlreadyEnabled;
   return is_expected ? Status{} : status_of(error, operation);
@@ -169,12 +241,15 @@ bool is_capturing(NativeStream stream) {
   hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
   if (exiting.load(std::memory_order_relaxed))
     return false;
+  save_pending_error();
   // Any other failure is left for the call that follows to name.
   const hipError_t result = hipStreamIsCapturing(stream, &status);
   if (result != hipSuccess)
     static_cast<void>(hipGetLastError());
   return result == hipErrorStreamCaptureImplicit || status != hipStreamCaptureStatusNone;
 }
+
+bool destroying_waits() { return is_amd; }
 
 NativeStream create_stream(int priority) {
   hipStream_t stream = nullptr;
@@ -199,11 +274,44 @@ bool is_done(NativeStream stream) {
 
 void synchronize(NativeStream stream) {
   const BesideCapture relaxed;
-  run("synchronize", [&] { return hipStreamSynchronize(stream); });
+  if (!is_amd || stream != nullptr) {
+    run("synchronize", [&] { return hipStreamSynchronize(stream); });
+    return;
+  }
+  // AMD's wait for the default stream hangs for as long as a callback of any other stream is blocked.
+  const std::unique_ptr<std::remove_pointer_t<NativeEvent>, void (*)(NativeEvent)> event{create_event(false),
+                                                                                         destroy_event};
+  record(stream, event.get());
+  synchronize(event.get());
 }
 
 void wait(NativeStream stream, NativeEvent event) {
   run("wait", [&] { return hipStreamWaitEvent(stream, event, 0); });
+}
+
+std::shared_ptr<void> capture(NativeStream stream, const std::function<void()>& queue_work) {
+  run("capture", [&] { return hipStreamBeginCapture(stream, hipStreamCaptureModeRelaxed); });
+  const Status queued = try_call(queue_work).status();
+  hipGraph_t graph = nullptr;
+  const Status ended = try_call([&] { run("capture", [&] { return hipStreamEndCapture(stream, &graph); }); }).status();
+  const std::shared_ptr<void> owner{graph, [](hipGraph_t held) {
+                                      if (held != nullptr)
+                                        release([&] { return hipGraphDestroy(held); });
+                                    }};
+  queued.throw_if_failed();
+  ended.throw_if_failed();
+
+  std::size_t nodes = 0;
+  run("capture", [&] { return hipGraphGetNodes(graph, nullptr, &nodes); });
+  if (nodes == 0)
+    return nullptr;
+  hipGraphExec_t executable = nullptr;
+  run("capture", [&] { return hipGraphInstantiateWithFlags(&executable, graph, 0); });
+  return {executable, [](hipGraphExec_t held) { release([&] { return hipGraphExecDestroy(held); }); }};
+}
+
+void replay(NativeStream stream, void* graph) {
+  run("replay", [&] { return hipGraphLaunch(static_cast<hipGraphExec_t>(graph), stream); });
 }
 
 // Not hipLaunchHostFunc: HIP 5.2 does not export it, and CUDA skips it after a fault.
@@ -300,7 +408,7 @@ void copy(NativeStream stream, const void* source, void* destination, std::size_
 }
 
 void download(NativeStream stream, const void* source, void* destination, std::size_t bytes) {
-  if (stream == nullptr) {
+  if (stream == nullptr && !is_amd) {
     run("copy", [&] { return hipMemcpy(destination, source, bytes, hipMemcpyDefault); });
   } else {
     copy(stream, source, destination, bytes);
@@ -315,6 +423,11 @@ void fill(NativeStream stream, void* destination, std::size_t bytes, std::uint8_
 void launch(const StreamRef& stream, const detail::ErasedKernel& kernel, detail::Grid grid) {
   auto blocks = static_cast<std::uint32_t>(grid.blocks);
   void* arguments[] = {const_cast<void*>(kernel.object), &blocks};
+  if (!is_amd && grid.shared_bytes > detail::usual_shared_bytes)
+    run("launch", [&] {
+      return hipFuncSetAttribute(kernel.gpu_entry, hipFuncAttributeMaxDynamicSharedMemorySize,
+                                 static_cast<int>(grid.shared_bytes));
+    });
   run("launch", [&] {
     return hipLaunchKernel(kernel.gpu_entry, dim3{blocks}, dim3{detail::block_threads}, arguments, grid.shared_bytes,
                            StreamAccess::state(stream)->handle);

@@ -1,0 +1,138 @@
+# Defines weft_enable_kernels, which fits a target of any project to weft.
+
+# Compiles the C++ sources of `target` for a real GPU as well, if the platform has one.
+function(_weft_compile_for_gpu target)
+  set_property(TARGET ${target} PROPERTY CXX_SCAN_FOR_MODULES ON)
+  get_property(launcher GLOBAL PROPERTY WEFT_OFFLOAD_LAUNCHER)
+  if(launcher)
+    set_property(TARGET ${target} PROPERTY CXX_COMPILER_LAUNCHER ${launcher})
+  endif()
+endfunction()
+
+# Returns the language that CMake would give a .cu or .hip file of the target, or nothing if the project has not enabled it.
+function(_weft_vendor_language target source result)
+  get_property(enabled GLOBAL PROPERTY ENABLED_LANGUAGES)
+  get_property(language SOURCE "${source}" TARGET_DIRECTORY ${target} PROPERTY LANGUAGE)
+  if(NOT language AND source MATCHES "\\.cu$")
+    set(language CUDA)
+  elseif(NOT language AND source MATCHES "\\.hip$")
+    set(language HIP)
+  endif()
+  if(NOT language MATCHES "^(CUDA|HIP)$" OR NOT language IN_LIST enabled)
+    set(language "")
+  endif()
+  set(${result} "${language}" PARENT_SCOPE)
+endfunction()
+
+function(_weft_sources_of target result)
+  get_property(sources TARGET ${target} PROPERTY SOURCES)
+  get_property(folder TARGET ${target} PROPERTY SOURCE_DIR)
+  list(FILTER sources EXCLUDE REGEX "\\$<")
+  list(TRANSFORM sources PREPEND "${folder}/" REGEX "^[^/]")
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+# People test what they ship, so on a real GPU the project's own nvcc or hipcc builds its kernels. Else Clang does.
+function(_weft_adopt_kernel_sources target)
+  _weft_sources_of(${target} sources)
+  foreach(source IN LISTS sources)
+    _weft_vendor_language(${target} "${source}" language)
+    if(language AND NOT WEFT_PLATFORM STREQUAL "host")
+      if(EXISTS "${source}")
+        file(STRINGS "${source}" imports REGEX "^[ \t]*import[ \t]+weft")
+      endif()
+      if(imports)
+        message(FATAL_ERROR "weft: ${source} imports weft, but the project's ${language} compiler would build it, and "
+                            "that cannot import modules. Move the test to a .cpp file, and leave the kernels here.")
+      endif()
+    elseif(source MATCHES "\\.(cu|hip)$")
+      set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} PROPERTY LANGUAGE CXX)
+      if(WEFT_PLATFORM STREQUAL "host" AND source MATCHES "cu$")
+        set(options -DWEFT_EMULATOR_KERNEL_SOURCE -include cuda_runtime.h)
+      elseif(WEFT_PLATFORM STREQUAL "host")
+        set(options -DWEFT_EMULATOR_KERNEL_SOURCE -include hip/hip_runtime.h)
+      endif()
+      set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS ${options})
+    endif()
+  endforeach()
+endfunction()
+
+# For a target with options of its own, CMake builds weft's BMIs again, without the GPU's passes.
+# It does not look at COMPILE_FLAGS, so the options that leave a BMI valid go there.
+function(_weft_hide_own_options target)
+  get_property(options TARGET ${target} PROPERTY COMPILE_OPTIONS)
+  get_property(shared TARGET weft_runtime PROPERTY COMPILE_OPTIONS)
+  set(harmless "^-(O.?|g[a-z0-9-]*|m(arch|tune)=[a-z0-9-]+|f(no-)?(omit-frame-pointer|unroll-loops|strict-aliasing|")
+  string(APPEND harmless "function-sections|data-sections|stack-protector[a-z-]*|fp-contract=[a-z]+|diagnostics-[a-z=-]+))$")
+  foreach(option IN LISTS options)
+    if(option MATCHES "${harmless}" AND NOT option IN_LIST shared)
+      list(REMOVE_ITEM options "${option}")
+      set_property(TARGET ${target} APPEND_STRING PROPERTY COMPILE_FLAGS " ${option}")
+    endif()
+  endforeach()
+  set_property(TARGET ${target} PROPERTY COMPILE_OPTIONS "${options}")
+endfunction()
+
+# A kernel that nvcc or hipcc built needs a GPU, and the host platform's memory is not a GPU's.
+function(_weft_refuse_gpu_libraries program)
+  set(open ${program})
+  while(open)
+    list(POP_FRONT open target)
+    string(REGEX REPLACE "^\\$<(LINK_ONLY|BUILD_INTERFACE):(.*)>$" "\\2" target "${target}")
+    if(NOT TARGET "${target}" OR target IN_LIST seen OR target MATCHES "^weft(_|::)")
+      continue()
+    endif()
+    list(APPEND seen ${target})
+    get_property(aliased TARGET ${target} PROPERTY ALIASED_TARGET)
+    get_property(libraries TARGET ${target} PROPERTY LINK_LIBRARIES)
+    get_property(passed_on TARGET ${target} PROPERTY INTERFACE_LINK_LIBRARIES)
+    list(APPEND open ${aliased} ${libraries} ${passed_on})
+    if(aliased)
+      continue()
+    endif()
+    _weft_sources_of(${target} sources)
+    foreach(source IN LISTS sources)
+      _weft_vendor_language(${target} "${source}" language)
+      if(language)
+        message(FATAL_ERROR "weft: ${program} is for the host platform, but the project's ${language} compiler builds "
+                            "${source} of ${target} for a real GPU. Set WEFT_PLATFORM to nvidia or amd. Or, to emulate "
+                            "it, list the file in weft_add_test, or call weft_enable_kernels(${target}).")
+      endif()
+    endforeach()
+  endwhile()
+endfunction()
+
+function(_weft_finish_target target)
+  _weft_adopt_kernel_sources(${target})
+  get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
+  get_property(linker TARGET ${target} PROPERTY LINKER_LANGUAGE)
+  if(HIP IN_LIST languages AND NOT linker) # CMake would prefer hipcc, which does not know the compiler's own libraries
+    set_property(TARGET ${target} PROPERTY LINKER_LANGUAGE CXX)
+    list(REMOVE_ITEM CMAKE_HIP_IMPLICIT_LINK_LIBRARIES amdhip64) # only hipcc knows where it is; weft names it by its path
+    set(CMAKE_HIP_IMPLICIT_LINK_LIBRARIES ${CMAKE_HIP_IMPLICIT_LINK_LIBRARIES} PARENT_SCOPE)
+  endif()
+  if(NOT WEFT_PLATFORM STREQUAL "host")
+    add_dependencies(${target} weft_prelude) # whose options the launcher compares with the target's
+    _weft_hide_own_options(${target})
+  elseif(CUDA IN_LIST languages OR HIP IN_LIST languages)
+    cmake_language(EVAL CODE
+      "cmake_language(DEFER DIRECTORY [[${CMAKE_SOURCE_DIR}]] CALL _weft_refuse_gpu_libraries [[${target}]])")
+  endif()
+endfunction()
+
+# Lets the sources of `target` launch kernels, and have __global__ functions of their own.
+function(weft_enable_kernels target)
+  _weft_compile_for_gpu(${target})
+  # At the end of the folder, when the target has all its sources.
+  cmake_language(EVAL CODE "cmake_language(DEFER CALL _weft_finish_target [[${target}]])")
+  # Not target_link_libraries, which would fix the signature that the project may use for this target.
+  set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES "$<BUILD_INTERFACE:weft_platform>")
+  get_property(launcher TARGET ${target} PROPERTY CXX_COMPILER_LAUNCHER)
+  if(TARGET weft_emulate AND NOT WEFT_LINT_ONLY AND NOT launcher MATCHES "weft_emulate")
+    set_property(TARGET ${target} PROPERTY CXX_COMPILER_LAUNCHER
+                 "$<TARGET_FILE:weft_emulate>" "${CMAKE_CXX_COMPILER}" ${launcher})
+    add_dependencies(${target} weft_emulate)
+    set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES weft_emulator)
+    set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES "$<BUILD_INTERFACE:$<LINK_ONLY:weft_emulator>>")
+  endif()
+endfunction()

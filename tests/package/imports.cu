@@ -1,0 +1,2 @@
+// No vendor's compiler can build this.
+import weft.runtime;
