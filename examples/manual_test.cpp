@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <format>
+#include <iostream>
 #include <string>
 #include <unistd.h>
 #include <vector>
@@ -124,4 +125,30 @@ TEST_CASE("manual: a copy is right in every layout", "[pre_checkin]") {
   weft::copy_tensor(input, output);
   REQUIRE_THAT(output, weft::HasIntactGuards());
   REQUIRE_THAT(output, weft::IsEqualTo(input));
+}
+
+TEST_CASE("manual: a checked timing", "[benchmark]") {
+  weft::Tensor<float, 1> in{Extent{1 << 20}};
+  weft::Tensor<float, 1> out{in.shape()};
+  weft::fill_tensor(in, 1);
+  const auto copy = [&] { weft::copy_tensor(in, out); };
+
+  const weft::TimerSteps steps{.inputs = {in},
+                               .refresh = [&](weft::Seed seed) { weft::fill_random(in, weft::Normal{}, seed); },
+                               .check = [&] { return weft::compare(out, in); }};
+  const weft::Timing timing = weft::measure({.bytes = 2 * sizeof(float) * in.numel()}, steps, copy);
+  weft::TimingTable table;
+  table.add("copy", timing);
+  std::cout << table.text();
+  CHECK(!timing.beats_hardware);
+}
+
+TEST_CASE("manual: a sweep", "[benchmark]") {
+  const weft::TimingTable table =
+      weft::sweep(weft::SweepTypes<float, weft::Half>{}, {{"count", {1 << 10, 1 << 16}}},
+                  []<class T>(const weft::SweepPoint& point) {
+                    weft::Tensor<T, 1> values{Extent{point.integer("count")}};
+                    return weft::measure({.bytes = sizeof(T) * values.numel()}, [&] { weft::fill_tensor(values, 1); });
+                  });
+  CHECK(table.text().find("type=float16 count=65536") != std::string::npos);
 }

@@ -27,6 +27,8 @@ export import :precision;
 export import :reference;
 export import :thread_pool;
 export import :timer;
+export import :timing;
+export import :timing_table;
 export import :tolerance;
 export import :typed_judge;
 export import :verdict;

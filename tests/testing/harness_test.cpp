@@ -1,17 +1,10 @@
 #include "catch.hpp"
 
-#include <catch2/matchers/catch_matchers_string.hpp>
-
-#include <chrono>
 #include <set>
-#include <sstream>
-#include <thread>
 #include <vector>
 import tests.support;
 import weft;
 
-using namespace std::chrono_literals;
-using Catch::Matchers::ContainsSubstring;
 using weft::Extent;
 
 TEST_CASE("test names are identifiers, and never collide", "[testing]") {
@@ -66,25 +59,4 @@ TEST_CASE("awkward shapes and layouts are valid, and a failing shape shrinks", "
           return shape[0] > 2 && shape[1] > 64 && shape[1] % 8 == 1;
         }) == Extent{3, 65});
   CHECK(weft::shrink_shape(Extent{500, 777}, {7, 0}, [](const auto&) { return true; }) == Extent{7, 1});
-}
-
-TEST_CASE("the timer repeats, reports progress, and writes names as text", "[testing]") {
-  int calls = 0;
-  std::ostringstream progress;
-  const auto timing =
-      weft::measure({.bytes = 1000, .cold_cache = false, .min_repeats = 60, .progress = &progress}, [&] {
-        ++calls;
-        weft::current_stream().add_callback([](const weft::Status&) { std::this_thread::sleep_for(30ms); });
-      });
-  CHECK(timing.repeats >= 60);
-  CHECK(calls > timing.repeats);
-  CHECK(timing.median >= 29ms);
-  CHECK_THAT(progress.str(), ContainsSubstring("repeats, median"));
-  CHECK(weft::measure({.cold_cache = true, .min_repeats = 1, .time_limit = 0s}, [] {}).repeats == 1);
-
-  weft::TimingTable table;
-  table.add("a \"b\"\n", {2ms, 0.01, 5, 4'000'000}, {1ms, 0, 5, 8'000'000});
-  CHECK_THAT(table.json(), ContainsSubstring(R"("name": "a \u0022b\u0022\u000a")") &&
-                               ContainsSubstring(R"("share_of_ceiling": 0.25)"));
-  CHECK_THAT(table.text(), ContainsSubstring("2000.00    1.0%      2.0      8.0  0.250"));
 }

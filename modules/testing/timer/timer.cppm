@@ -2,54 +2,97 @@ export module weft.testing:timer;
 import weft.prelude.standard;
 import weft.algorithm;
 import weft.kernel;
+import :timing;
+
+namespace weft {
+
+/// A tensor that a timed call must leave as it is.
+struct TimedInput {
+  template <TensorLike X>
+  TimedInput(const X& tensor) : view{detail::dynamic_view(tensor.view())} {}
+
+  detail::DynamicView view;
+};
+
+/// What a `Comparison` and a `GuardResult` are.
+template <class T>
+concept Reporting = requires(const T& result) {
+  { result.passed() } -> std::same_as<bool>;
+  { result.report() } -> std::convertible_to<std::string>;
+};
+
+/// A function that says whether a call's results are right.
+class ResultCheck {
+public:
+  ResultCheck() = default;
+
+  template <std::invocable Function>
+    requires Reporting<std::invoke_result_t<Function>> || std::same_as<std::invoke_result_t<Function>, bool>
+  ResultCheck(Function function)
+      : failure{[function]() mutable -> std::optional<std::string> { return failure_of(function()); }} {}
+
+  /// Returns none if they are.
+  std::function<std::optional<std::string>()> failure;
+
+private:
+  static std::optional<std::string> failure_of(bool passed) {
+    return passed ? std::nullopt : std::optional<std::string>{""};
+  }
+
+  /// A kernel that writes only zeros is very fast.
+  static std::optional<std::string> failure_of(const Reporting auto& result) {
+    bool is_proof = result.passed();
+    if constexpr (requires { result.conclusive(); })
+      is_proof = is_proof && result.conclusive();
+    return is_proof ? std::nullopt : std::optional{result.report()};
+  }
+};
+
+} // namespace weft
 
 export namespace weft {
 
-/// Settings of `measure`.
-struct TimerOptions {
-  std::size_t bytes = 0;   ///< Read plus written by one call, for GB/s.
-  bool cold_cache = false; ///< Evicts the L2 cache before each call, outside the timed span.
-  int warm_up = 2;
-  int min_repeats = 7;
-  double stable_within = 0.005;                  ///< It stops once the median's standard error is this share of it,
-  std::chrono::duration<double> time_limit{2.0}; ///< or else after this long.
-  std::ostream* progress = nullptr; ///< Where a run reports each second. Null is the standard error stream.
-};
-
-/// How long one call takes.
-struct Timing {
-  std::chrono::duration<double> median{};
-  double spread = 0; ///< The median distance from the median, as a share of it.
-  int repeats = 0;
-  std::size_t bytes = 0;
-
-  [[nodiscard]] double gigabytes_per_second() const { return static_cast<double>(bytes) * 1e-9 / median.count(); }
-
-  /// Returns this bandwidth as a share of the ceiling's, or, without bytes, the inverse ratio of the times.
-  [[nodiscard]] double share_of(const Timing& ceiling) const;
+/// What `measure` does around the calls that it times. None of it is timed.
+struct TimerSteps {
+  std::function<void()> set_up = {};   ///< Before each call, for a kernel that works in place.
+  std::vector<TimedInput> inputs = {}; ///< The timing is refused if a call changes one of these tensors.
+  /// After timing, `refresh` gives the inputs values from a new seed, the call runs again, and `check` must pass.
+  /// It returns a `bool`, or what `compare` or `check_guards` does.
+  std::function<void(Seed)> refresh = {};
+  ResultCheck check = {};
 };
 
 } // namespace weft
 
 namespace weft {
 
-struct TimedCall {
-  void (*run)(void* context);
-  void* context;
-};
+Timing time_calls(const StreamRef* stream, const std::function<void()>& call, const TimerOptions& options,
+                  const TimerSteps& steps);
+Timing time_copy(const StreamRef* stream, const TimerOptions& options);
 
-Timing time_calls(const StreamRef* stream, TimedCall call, const TimerOptions& options);
-Timing time_copy(const StreamRef* stream, std::size_t bytes);
+/// Returns how many copies of so many bytes no cache of the current device holds.
+std::size_t copies_past_the_cache(std::size_t bytes);
 
 } // namespace weft
 
 export namespace weft {
 
-/// Times what `call()` queues on the stream, which is current meanwhile, between events. On `Cpu{}` it times the call.
+/// Times what `call()` queues on the stream, which is current meanwhile. On `Cpu{}` it times the call itself.
+/// It throws if the call leaves work on another stream, if a launch fails, or if one of the steps finds a fault.
+template <std::invocable Call>
+[[nodiscard]] Timing measure(const Executor auto& executor, const TimerOptions& options, const TimerSteps& steps,
+                             Call call) {
+  return time_calls(detail::stream_of(executor), [&] { static_cast<void>(call()); }, options, steps);
+}
+
 template <std::invocable Call>
 [[nodiscard]] Timing measure(const Executor auto& executor, const TimerOptions& options, Call call) {
-  return time_calls(detail::stream_of(executor),
-                    {[](void* erased) { static_cast<void>((*static_cast<Call*>(erased))()); }, &call}, options);
+  return measure(executor, options, TimerSteps{}, std::move(call));
+}
+
+template <std::invocable Call>
+[[nodiscard]] Timing measure(const TimerOptions& options, const TimerSteps& steps, Call call) {
+  return measure(current_stream(), options, steps, std::move(call));
 }
 
 template <std::invocable Call>
@@ -58,30 +101,36 @@ template <std::invocable Call>
 }
 
 /// Times a plain copy that reads and writes `bytes` in all: the ceiling of a kernel that moves as much.
-[[nodiscard]] Timing measure_ceiling(const Executor auto& executor, std::size_t bytes) {
-  return time_copy(detail::stream_of(executor), bytes);
+[[nodiscard]] Timing measure_ceiling(const Executor auto& executor, std::size_t bytes, bool cold_cache = false) {
+  return time_copy(detail::stream_of(executor), {.bytes = bytes, .cold_cache = cold_cache});
 }
 
 [[nodiscard]] inline Timing measure_ceiling(std::size_t bytes) { return measure_ceiling(current_stream(), bytes); }
 
-/// Named timings, each beside its ceiling.
-class TimingTable {
+/// Copies of a call's buffers, which it takes in turn, so that none is still in the cache when its turn comes again.
+template <class Buffers>
+class Rotating {
 public:
-  void add(std::string name, const Timing& timing, const Timing& ceiling);
+  /// `bytes` is what one call touches, and `make()` returns one copy.
+  Rotating(std::size_t bytes, const std::invocable auto& make) {
+    for (std::size_t left = copies_past_the_cache(bytes); left > 0; --left)
+      copies_.push_back(make());
+  }
 
-  /// Returns a row for each: median, spread, GB/s and share of the ceiling.
-  [[nodiscard]] std::string text() const;
-
-  /// Returns an array with an object for each.
-  [[nodiscard]] std::string json() const;
+  /// Goes on to the next copy, and returns it.
+  Buffers& next() {
+    at_ = (at_ + 1) % copies_.size();
+    return current();
+  }
+  [[nodiscard]] Buffers& current() { return copies_[at_]; }
+  [[nodiscard]] std::vector<Buffers>& all() { return copies_; }
 
 private:
-  struct Row {
-    std::string name;
-    Timing timing;
-    Timing ceiling;
-  };
-  std::vector<Row> rows_;
+  std::vector<Buffers> copies_;
+  std::size_t at_ = 0;
 };
+
+template <std::invocable Make>
+Rotating(std::size_t, const Make&) -> Rotating<std::invoke_result_t<Make>>;
 
 } // namespace weft

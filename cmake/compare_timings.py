@@ -1,0 +1,78 @@
+"""Compares two runs of a TimingTable's JSON. It exits with 1 if a row is slower beyond the noise, or is missing."""
+
+import argparse
+import dataclasses
+import json
+import math
+import pathlib
+import sys
+
+NEWEST_VERSION = 1
+MOST_BYTES = 1 << 30
+
+
+@dataclasses.dataclass
+class Row:
+    median: float
+    error: float  # the standard error of the median, in seconds
+    beats_hardware: bool
+
+
+def read(path: pathlib.Path) -> dict[str, Row]:
+    if path.stat().st_size > MOST_BYTES:
+        raise ValueError("it is larger than 1 GiB")
+    entries = json.loads(path.read_bytes())
+    if not isinstance(entries, list) or not entries:
+        raise ValueError("it is not a list of timings, or has none")
+    rows: dict[str, Row] = {}
+    for entry in entries:
+        if entry.get("version", 1) > NEWEST_VERSION:
+            raise ValueError(f"it has version {entry['version']}, and this weft reads up to {NEWEST_VERSION}")
+        name, median = entry["name"], float(entry["median_seconds"])
+        if name in rows or not 0 < median < math.inf:
+            raise ValueError(f"the row {name!r} is there twice, or has no time")
+        error = 1.86 * entry["spread"] * median / math.sqrt(entry["repeats"])
+        rows[name] = Row(median, error, entry.get("beats_hardware", False))
+    return rows
+
+
+def verdict(old: Row, new: Row, share: float, seconds: float) -> str:
+    noise = max(3 * math.hypot(old.error, new.error), share * old.median, seconds)
+    if new.beats_hardware:
+        return "IMPOSSIBLE"
+    return "SLOWER" if new.median - old.median > noise else "faster" if old.median - new.median > noise else "same"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="cmake/workflow compare", description=__doc__)
+    parser.add_argument("old", type=pathlib.Path)
+    parser.add_argument("new", type=pathlib.Path)
+    parser.add_argument("--percent", type=float, default=3, help="a smaller change is noise (default: 3)")
+    parser.add_argument("--microseconds", type=float, default=0.3, help="and so is a shorter one (default: 0.3)")
+    arguments = parser.parse_args()
+    runs = []
+    for path in (arguments.old, arguments.new):
+        try:
+            runs.append(read(path))
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, ZeroDivisionError) as error:
+            parser.exit(2, f"{path} cannot be read as timings: {type(error).__name__}: {error}\n")
+    old, new = runs
+
+    failures = 0
+    width = max(map(len, old | new))
+    print(f"{'name':{width}} {'old us':>12} {'new us':>12} {'change':>8}")
+    for name in old | new:
+        if name in old and name in new:
+            before, after = old[name].median, new[name].median
+            word = verdict(old[name], new[name], arguments.percent / 100, arguments.microseconds * 1e-6)
+            print(f"{name:{width}} {1e6 * before:12.2f} {1e6 * after:12.2f} {after / before - 1:+8.1%}  {word}")
+        else:
+            word = "MISSING" if name in old else "new"
+            print(f"{name:{width}} {'':35} {word}")
+        failures += word.isupper()
+    print(f"{failures} of {len(old)} rows regressed")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
