@@ -252,7 +252,8 @@ void BlockRun::pass_barrier() {
       thread.result = votes;
   }
   for (Wave& wave : waves_)
-    resume(wave, wave.alive);
+    if (wave.alive != 0)
+      resume(wave, wave.alive);
 }
 
 std::pair<Deed, std::optional<Deed>> BlockRun::waiters() const {
