@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <format>
 #include <iostream>
+#include <random>
 import weft;
 
 namespace {
@@ -65,6 +66,21 @@ public:
 #endif
   }
 
+  /// Draws shapes whose axes are all under 25 long. Call it after `run`.
+  template <std::size_t Rank>
+  void run_short_axes(int count) {
+    std::mt19937_64 engine{Rank};
+    while (count > 0) {
+      weft::Extent<Rank> shape;
+      for (weft::Index& length : shape)
+        length = 2 + static_cast<weft::Index>(engine() % 23);
+      if (numel(shape) < 150'000'000 || numel(shape) > 400'000'000)
+        continue;
+      fill<std::uint32_t>(std::format("fill_tensor, {}", shape).c_str(), weft::Layout{shape});
+      --count;
+    }
+  }
+
   [[nodiscard]] const weft::TimingTable& table() const { return table_; }
 
 private:
@@ -107,6 +123,8 @@ weft::TimingTable run_all(const Executor& executor) {
   if constexpr (!std::same_as<Executor, weft::Cpu>) {
     benchmark.run(weft::Extent{16, 15, 17, 14, 19, 18, 13}, weft::Extent{10, 9, 11, 10, 9, 11, 270});
     benchmark.run(weft::Extent{8, 7, 6, 7, 9, 5, 7, 6, 11, 7}, weft::Extent{8, 3, 4, 5, 4, 5, 3, 5, 6, 300});
+    benchmark.template run_short_axes<7>(8);
+    benchmark.template run_short_axes<10>(8);
   }
   return benchmark.table();
 }

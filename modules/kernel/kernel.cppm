@@ -6,6 +6,7 @@ export import :cpu_paths;
 export import :digits;
 export import :executor;
 export import :loop;
+export import :narrow_packets;
 export import :packet;
 export import :packet_kernel;
 export import :packet_map;

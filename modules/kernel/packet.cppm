@@ -80,6 +80,20 @@ template <class T, std::size_t Width>
 using PacketOf = Packet<Slot<T>, Width>;
 
 template <class T, std::size_t Width>
+[[nodiscard]] WEFT_INLINE auto words_of(const Packet<T, Width>& packet) {
+  std::array<std::uint32_t, sizeof packet / 4> words;
+  __builtin_memcpy(&words, &packet, sizeof words);
+  return words;
+}
+
+/// Makes the compiler forget where a word came from.
+WEFT_INLINE void keep_whole([[maybe_unused]] std::uint32_t& word) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+r"(word));
+#endif
+}
+
+template <class T, std::size_t Width>
 [[nodiscard]] WEFT_INLINE PacketOf<T, Width> gather_packet(Index address, Index stride, std::uint32_t count) {
   PacketOf<T, Width> packet;
   // Left undefined, the lanes past the count would keep their registers from one packet to the next.
@@ -92,8 +106,28 @@ template <class T, std::size_t Width>
 template <class T, std::size_t Width>
 [[nodiscard]] WEFT_INLINE PacketOf<T, Width> load_packet(Index address, Index stride, std::uint32_t count) {
   using Result = PacketOf<T, Width>;
-  if (count == Width && stride == sizeof(T) && Result::is_aligned(reinterpret_cast<const void*>(address))) [[likely]]
-    return Result::load(reinterpret_cast<const void*>(address));
+  const auto* const memory = reinterpret_cast<const void*>(address);
+  const bool is_whole = count == Width && stride == sizeof(T) && Result::is_aligned(memory);
+#ifdef __CUDA_ARCH__
+  // The two ways meet in words. Else each narrow element would get a register, and an instruction to move it there.
+  if constexpr (sizeof(T) < 4 && sizeof(Result) % 4 == 0) {
+    decltype(words_of(Result{})) words;
+    if (is_whole) [[likely]] {
+      words = words_of(Result::load(memory));
+    } else {
+      words = words_of(gather_packet<T, Width>(address, stride, count));
+      for (std::uint32_t& word : words)
+        keep_whole(word);
+    }
+    Result packet;
+    for (std::uint32_t& word : words)
+      keep_whole(word);
+    __builtin_memcpy(static_cast<void*>(&packet), &words, sizeof packet);
+    return packet;
+  }
+#endif
+  if (is_whole) [[likely]]
+    return Result::load(memory);
   return gather_packet<T, Width>(address, stride, count);
 }
 

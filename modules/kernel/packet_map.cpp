@@ -59,7 +59,7 @@ PacketMap<max_operands> plan_packets(const Loop& loop, PacketShape shape) {
   const Index lead = align_rows(plan, loop, shape);
   const Index row_packets = ceil_div(loop.axes.back().length + lead, shape.width);
   // Rows that start at different alignments give a tile ragged edges, which a wider one makes up for.
-  const Index tile_packets = lead > 0 ? 4 * shape.tile_packets : shape.tile_packets;
+  const Index tile_packets = lead > 0 && shape.tile_packets > 1 ? 4 * shape.tile_packets : shape.tile_packets;
   cover(plan.x, loop.axes.back(), row_packets, transposed != nullptr ? tile_packets : row_packets);
   if (transposed != nullptr)
     cover(plan.y, *transposed, transposed->length, shape.tile_rows);

@@ -22,6 +22,19 @@ WEFT_INLINE T atomic_or(T* target, std::type_identity_t<T> value) {
   return __scoped_atomic_fetch_or(target, value, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE);
 }
 
+/// Returns four of the eight bytes of two words. Each digit of `choice` numbers one, from 0 to 7, the lowest first.
+WEFT_INLINE std::uint32_t pick_bytes(std::uint32_t low, std::uint32_t high, std::uint32_t choice) {
+#ifdef __CUDA_ARCH__
+  return __nvvm_prmt(low, high, choice);
+#else
+  const auto pick = [=](std::uint32_t place) WEFT_INLINED {
+    const std::uint32_t byte = choice >> 4 * place & 7;
+    return ((byte < 4 ? low : high) >> byte % 4 * 8 & 0xff) << 8 * place;
+  };
+  return pick(0) | pick(1) | pick(2) | pick(3);
+#endif
+}
+
 /// Starts copying 16 aligned bytes from global to shared memory. They are there after `wait_for_shared_copies`.
 /// `with_neighbours` says that the memory around them will be wanted soon too.
 WEFT_INLINE void start_shared_copy(const std::byte* global, std::byte* shared, [[maybe_unused]] bool with_neighbours) {
@@ -61,6 +74,13 @@ WEFT_INLINE void prefetch_partial_sectors(const void* begin, std::size_t bytes) 
 WEFT_INLINE void make_opaque([[maybe_unused]] Index& address) {
 #ifdef __CUDA_ARCH__
   asm volatile("" : "+l"(address));
+#endif
+}
+
+/// Likewise keeps what is computed from a word below this point.
+WEFT_INLINE void make_opaque([[maybe_unused]] std::uint32_t& word) {
+#ifdef __CUDA_ARCH__
+  asm volatile("" : "+r"(word));
 #endif
 }
 

@@ -4,7 +4,9 @@ export module weft.numeric:data_type;
 import weft.prelude.standard;
 import weft.core;
 import :element;
+import :power_of_two;
 import :small_float;
+import :small_integer;
 
 export namespace weft {
 
@@ -29,6 +31,12 @@ enum class DataType : std::uint8_t {
   float8_e5m2,
   float8_e4m3_fnuz,
   float8_e5m2_fnuz,
+  float8_e8m0,
+  float6_e2m3,
+  float6_e3m2,
+  float4_e2m1,
+  int4,
+  uint4,
 };
 
 } // namespace weft
@@ -36,9 +44,10 @@ enum class DataType : std::uint8_t {
 namespace weft {
 
 /// In the order of `DataType`.
-using DataTypes = std::tuple<bool, std::int8_t, std::int16_t, std::int32_t, std::int64_t, std::uint8_t, std::uint16_t,
-                             std::uint32_t, std::uint64_t, Half, BFloat16, float, double, std::complex<float>,
-                             std::complex<double>, Float8E4M3, Float8E5M2, Float8E4M3Fnuz, Float8E5M2Fnuz>;
+using DataTypes =
+    std::tuple<bool, std::int8_t, std::int16_t, std::int32_t, std::int64_t, std::uint8_t, std::uint16_t, std::uint32_t,
+               std::uint64_t, Half, BFloat16, float, double, std::complex<float>, std::complex<double>, Float8E4M3,
+               Float8E5M2, Float8E4M3Fnuz, Float8E5M2Fnuz, Float8E8M0, Float6E2M3, Float6E3M2, Float4E2M1, Int4, UInt4>;
 
 /// `long long` and `char` are other types than the fixed-width integers, but hold the same values.
 template <class T, class Listed>
@@ -103,6 +112,13 @@ template <class Function>
   return integer;
 }
 
+/// Returns the bits that a value takes when it is packed.
+[[nodiscard]] constexpr int packed_bits(DataType type) {
+  int bits = 0;
+  visit_data_type(type, [&]<class T>(T) { bits = value_bits<T>; });
+  return bits;
+}
+
 } // namespace detail
 
 /// Returns the size of one element in bytes.
@@ -114,10 +130,31 @@ template <class Function>
 
 /// Returns NumPy's or ml_dtypes' name for the type.
 [[nodiscard]] std::string to_string(DataType type) {
-  constexpr const char* names[detail::data_type_count] = {
-      "bool",       "int8",          "int16",       "int32",           "int64",          "uint8",   "uint16",
-      "uint32",     "uint64",        "float16",     "bfloat16",        "float32",        "float64", "complex64",
-      "complex128", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"};
+  constexpr const char* names[detail::data_type_count] = {"bool",
+                                                          "int8",
+                                                          "int16",
+                                                          "int32",
+                                                          "int64",
+                                                          "uint8",
+                                                          "uint16",
+                                                          "uint32",
+                                                          "uint64",
+                                                          "float16",
+                                                          "bfloat16",
+                                                          "float32",
+                                                          "float64",
+                                                          "complex64",
+                                                          "complex128",
+                                                          "float8_e4m3fn",
+                                                          "float8_e5m2",
+                                                          "float8_e4m3fnuz",
+                                                          "float8_e5m2fnuz",
+                                                          "float8_e8m0fnu",
+                                                          "float6_e2m3fn",
+                                                          "float6_e3m2fn",
+                                                          "float4_e2m1fn",
+                                                          "int4",
+                                                          "uint4"};
   const auto position = static_cast<std::size_t>(type);
   check(position < detail::data_type_count, "{} is no DataType", position);
   return names[position];

@@ -1,7 +1,10 @@
 export module weft.numeric:element;
 import weft.prelude.standard;
 import weft.core;
+import :power_of_two;
 import :small_float;
+import :small_integer;
+import :vendor_types;
 
 export namespace weft {
 
@@ -12,23 +15,24 @@ concept Element = std::is_trivially_copyable_v<T> && !std::is_reference_v<T>;
 namespace detail {
 
 template <class T>
-concept BuiltInFloat = std::same_as<T, float> || std::same_as<T, double> || is_small_float<T>;
+concept NarrowFloat = is_small_float<T> || std::same_as<T, Float8E8M0>;
+
+template <class T>
+concept BuiltInFloat = std::same_as<T, float> || std::same_as<T, double> || NarrowFloat<T>;
+
+template <class T>
+concept BuiltInInteger = (std::integral<T> && sizeof(T) <= 8) || is_small_integer<T>;
 
 template <class T>
 concept BuiltInComplex = std::same_as<T, std::complex<float>> || std::same_as<T, std::complex<double>>;
 
 template <class T>
-concept BuiltInNumber = (std::integral<T> && sizeof(T) <= 8) || BuiltInFloat<T> || BuiltInComplex<T>;
+concept BuiltInNumber = BuiltInInteger<T> || BuiltInFloat<T> || BuiltInComplex<T>;
 
 } // namespace detail
 
-/// Specialise it to make a type of your own a `Number`. It needs `Value`, one of weft's own numbers, and the
-/// constexpr or host-and-device functions `Value to_value(T)` and `T from_value(Value)`.
-template <class T>
-struct ElementTraits {};
-
 /// The traits of a type with the bits of `Equivalent`:
-/// `template <> struct weft::ElementTraits<__half> : weft::SameBits<__half, weft::Half> {};`
+/// `template <> struct weft::ElementTraits<MyHalf> : weft::SameBits<MyHalf, weft::Half> {};`
 template <Element T, detail::BuiltInNumber Equivalent>
   requires(sizeof(T) == sizeof(Equivalent))
 struct SameBits {
@@ -37,6 +41,26 @@ struct SameBits {
   static constexpr Value to_value(T element) { return std::bit_cast<Value>(element); }
   static constexpr T from_value(Value value) { return std::bit_cast<T>(value); }
 };
+
+namespace detail {
+
+template <class T>
+struct DefaultTraits {};
+
+/// The vendors' 8-bit floats keep their own habit, which is to saturate.
+template <Element T>
+  requires(!std::is_void_v<VendorEquivalent<T>>)
+struct DefaultTraits<T> : SameBits<T, VendorEquivalent<T>> {
+  static constexpr bool saturates = sizeof(T) == 1;
+};
+
+} // namespace detail
+
+/// Specialise it to make a type of your own a `Number`. It needs `Value`, one of weft's own numbers, and the
+/// constexpr or host-and-device functions `Value to_value(T)` and `T from_value(Value)`.
+/// The narrow floats of CUDA and HIP need none.
+template <class T>
+struct ElementTraits : detail::DefaultTraits<T> {};
 
 template <detail::BuiltInNumber T>
 struct ElementTraits<T> {
@@ -58,7 +82,7 @@ using ValueOf = ElementTraits<std::remove_const_t<T>>::Value;
 
 /// An integer or `bool`.
 template <class T>
-concept IntegerNumber = Number<T> && std::integral<detail::ValueOf<T>>;
+concept IntegerNumber = Number<T> && detail::BuiltInInteger<detail::ValueOf<T>>;
 
 /// A float of any width.
 template <class T>
@@ -84,11 +108,14 @@ template <Number T>
   return ElementTraits<T>::to_value(element);
 }
 
-/// Returns the value in a type that has arithmetic of its own: a narrow float becomes `float`.
+/// Returns the value in a type that has arithmetic of its own: a narrow float becomes `float`, and four bits a byte.
 template <Number T>
 [[nodiscard]] constexpr auto widen(const T& element) {
-  if constexpr (is_small_float<ValueOf<T>>)
+  if constexpr (NarrowFloat<ValueOf<T>>)
     return static_cast<float>(value_of(element));
+  else if constexpr (is_small_integer<ValueOf<T>>)
+    return static_cast<std::conditional_t<std::same_as<ValueOf<T>, Int4>, std::int8_t, std::uint8_t>>(
+        value_of(element));
   else
     return value_of(element);
 }
@@ -142,14 +169,17 @@ template <Number T>
   }
 }
 
-template <std::integral To>
+template <class T>
+concept Saturating = requires { requires ElementTraits<T>::saturates; };
+
+template <BuiltInInteger To>
 constexpr To truncate(std::floating_point auto value) {
   using Limits = std::numeric_limits<To>;
   if (value >= static_cast<decltype(value)>(Limits::max()))
     return Limits::max();
   if (value <= static_cast<decltype(value)>(Limits::min()))
     return Limits::min();
-  return is_nan(value) ? 0 : static_cast<To>(value);
+  return static_cast<decltype(widen(To{}))>(is_nan(value) ? 0 : value);
 }
 
 } // namespace detail
@@ -165,8 +195,10 @@ template <class To, detail::ConvertsTo<To> From>
     const auto value = detail::widen(from);
     if constexpr (ComplexNumber<To> && !ComplexNumber<From>)
       return ElementTraits<To>::from_value(Value{convert<typename Value::value_type>(value)});
-    else if constexpr (FloatNumber<From> && std::integral<Value> && !std::same_as<Value, bool>)
+    else if constexpr (FloatNumber<From> && IntegerNumber<To> && !std::same_as<Value, bool>)
       return ElementTraits<To>::from_value(detail::truncate<Value>(value));
+    else if constexpr (detail::Saturating<To>)
+      return ElementTraits<To>::from_value(Value{value, Overflow::saturate});
     else
       return ElementTraits<To>::from_value(static_cast<Value>(value));
   } else {

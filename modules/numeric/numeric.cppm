@@ -4,5 +4,8 @@ export import weft.core;
 export import :data_type;
 export import :element;
 export import :philox;
+export import :power_of_two;
 export import :small_float;
+export import :small_integer;
 export import :ulp;
+export import :vendor_types;

@@ -1,44 +1,59 @@
 export module weft.numeric:ulp;
 import weft.prelude.standard;
 import :element;
+import :power_of_two;
+import :small_float;
 
 export namespace weft {
 namespace detail {
 
-/// Numbers the values of a type in rising order. Both zeros of a float are 2^63.
+/// The `ordinal` of both zeros of a float.
+inline constexpr std::uint64_t zero_ordinal = std::uint64_t{1} << 63;
+
+/// Returns the bits of a float, without any above its sign.
+template <BuiltInFloat T>
+[[nodiscard]] constexpr auto code_of(T value) {
+  using Bits = UnsignedOfSize<sizeof(T)>;
+  return static_cast<Bits>(std::bit_cast<Bits>(value) &
+                           std::numeric_limits<Bits>::max() >> (8 * sizeof(T) - value_bits<T>));
+}
+
+/// Numbers the values of a type in rising order.
 template <RealNumber T>
 [[nodiscard]] constexpr std::uint64_t ordinal(const T& element) {
-  constexpr std::uint64_t middle = std::uint64_t{1} << 63;
-  const auto value = value_of(element);
   if constexpr (IntegerNumber<T>) {
-    return static_cast<std::uint64_t>(value) + (std::is_signed_v<ValueOf<T>> ? middle : 0);
+    const auto value = widen(element);
+    return static_cast<std::uint64_t>(value) + (std::is_signed_v<decltype(value)> ? zero_ordinal : 0);
+  } else if constexpr (std::same_as<ValueOf<T>, Float8E8M0>) {
+    return zero_ordinal + 1 + code_of(value_of(element));
   } else {
-    constexpr std::uint64_t sign = std::uint64_t{1} << (8 * sizeof value - 1);
-    const std::uint64_t bits = std::bit_cast<UnsignedOfSize<sizeof value>>(value);
-    return bits >= sign ? middle - (bits - sign) : middle + bits;
+    constexpr std::uint64_t sign = std::uint64_t{1} << (value_bits<ValueOf<T>> - 1);
+    const std::uint64_t bits = code_of(value_of(element));
+    return bits >= sign ? zero_ordinal - (bits - sign) : zero_ordinal + bits;
   }
 }
 
 /// The inverse of `ordinal` for one of weft's floats.
 template <BuiltInFloat T>
 [[nodiscard]] constexpr T from_ordinal(std::uint64_t position) {
-  constexpr std::uint64_t middle = std::uint64_t{1} << 63;
-  constexpr std::uint64_t sign = std::uint64_t{1} << (8 * sizeof(T) - 1);
-  return std::bit_cast<T>(
-      static_cast<UnsignedOfSize<sizeof(T)>>(position >= middle ? position - middle : sign | (middle - position)));
+  constexpr std::uint64_t sign = std::uint64_t{1} << (value_bits<T> - 1);
+  std::uint64_t bits = position >= zero_ordinal ? position - zero_ordinal : sign | (zero_ordinal - position);
+  if constexpr (std::same_as<T, Float8E8M0>)
+    bits = std::max(position, zero_ordinal + 1) - zero_ordinal - 1;
+  return std::bit_cast<T>(static_cast<UnsignedOfSize<sizeof(T)>>(bits));
 }
 
 /// The steps between two values that are not NaN, computed in no more bits than that takes.
 template <RealNumber T>
 [[nodiscard]] constexpr auto steps_between(const T& a, const T& b) {
-  if constexpr (IntegerNumber<T>) {
+  if constexpr (IntegerNumber<T> || std::same_as<ValueOf<T>, Float8E8M0>) {
     return std::max(ordinal(a), ordinal(b)) - std::min(ordinal(a), ordinal(b));
   } else {
     using Bits = UnsignedOfSize<sizeof(ValueOf<T>)>;
     using Word = std::common_type_t<Bits, std::uint32_t>;
-    constexpr Word sign = Word{1} << (8 * sizeof(Bits) - 1);
-    const Word x = std::bit_cast<Bits>(value_of(a));
-    const Word y = std::bit_cast<Bits>(value_of(b));
+    constexpr Word sign = Word{1} << (value_bits<ValueOf<T>> - 1);
+    const Word x = code_of(value_of(a));
+    const Word y = code_of(value_of(b));
     return (x ^ y) >= sign ? x + y - sign : std::max(x, y) - std::min(x, y);
   }
 }

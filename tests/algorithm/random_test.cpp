@@ -73,16 +73,40 @@ TEST_CASE("a seed gives the same values for good in every type", "[algorithm]") 
   for (const weft::DataType type : tests::data_types())
     weft::detail::visit_data_type(type, [&]<class T>(T) {
       constexpr bool is_bool = std::same_as<T, bool>;
-      fingerprints.push_back(fingerprint<T>(weft::Uniform{0, is_bool ? 2 : 100}) ^ fingerprint<T>(weft::Normal{1, 50}) ^
-                             fingerprint<T>(weft::UniformInteger{0, is_bool ? 1 : 7}) ^
-                             fingerprint<T>(weft::Bernoulli{0.3}) ^ fingerprint<T>(weft::EdgeValues{}));
+      if constexpr (weft::data_type_of<T> >= weft::DataType::float8_e8m0)
+        fingerprints.push_back(fingerprint<T>(weft::Uniform{0, 6}) ^ fingerprint<T>(weft::Normal{1, 3}) ^
+                               fingerprint<T>(weft::UniformInteger{1, 2}) ^ fingerprint<T>(weft::EdgeValues{}));
+      else
+        fingerprints.push_back(fingerprint<T>(weft::Uniform{0, is_bool ? 2 : 100}) ^
+                               fingerprint<T>(weft::Normal{1, 50}) ^
+                               fingerprint<T>(weft::UniformInteger{0, is_bool ? 1 : 7}) ^
+                               fingerprint<T>(weft::Bernoulli{0.3}) ^ fingerprint<T>(weft::EdgeValues{}));
     });
   CHECK(fingerprints ==
-        std::vector<std::uint64_t>{0xb2289f23cea1738f, 0x1dbeee92364ecc56, 0xaf25844e1e366081, 0x1a09205454194e36,
-                                   0xcc5fae9caaa81fbb, 0x3bc9152c276b5082, 0x2936a3012ac50b9f, 0xf0d25714cbd1e3bc,
-                                   0x932de63b6dd664fa, 0xb602684030d1e822, 0x9fd082e3525595fd, 0x0765caee6e3c585b,
-                                   0x2751db0a34ed58fe, 0x14655538f9d88576, 0x08822d619c90c1f1, 0x4878f5c41b7c6bf9,
-                                   0x9f05ea1f71af76c8, 0x2746cd70ae1525ad, 0x34c3f2ac306b47ea});
+        std::vector<std::uint64_t>{
+            0xb2289f23cea1738f, 0x1dbeee92364ecc56, 0xaf25844e1e366081, 0x1a09205454194e36, 0xcc5fae9caaa81fbb,
+            0x3bc9152c276b5082, 0x2936a3012ac50b9f, 0xf0d25714cbd1e3bc, 0x932de63b6dd664fa, 0xb602684030d1e822,
+            0x9fd082e3525595fd, 0x0765caee6e3c585b, 0x2751db0a34ed58fe, 0x14655538f9d88576, 0x08822d619c90c1f1,
+            0x4878f5c41b7c6bf9, 0x9f05ea1f71af76c8, 0x2746cd70ae1525ad, 0x34c3f2ac306b47ea, 0x6b91deca74a7260a,
+            0xeee353d3968fc5af, 0xabd296cbe6d3d430, 0xd9d6d536ec0b16ea, 0xf1fc34a7a5540e57, 0x6cdaba1e47741f8f});
+}
+
+TEST_CASE("narrow values do not depend on the layout either", "[algorithm]") {
+  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+    tests::Random random{seed};
+    const auto shape = random.shape<3>(3000);
+    const auto check_type = [&]<class T>(T, const auto& distribution) {
+      weft::Tensor<T, 3> packed{shape};
+      weft::Tensor<T, 3> any{random.layout(shape)};
+      weft::fill_random(packed, distribution, Seed{seed});
+      weft::fill_random(any, distribution, Seed{seed});
+      CAPTURE(seed, weft::data_type_of<T>);
+      REQUIRE(weft::compare(any, packed, weft::Bitwise{}).passed());
+    };
+    check_type(weft::Half{}, weft::Normal{});
+    check_type(weft::Int4{}, weft::UniformInteger{-8, 7});
+    check_type(std::complex<float>{}, weft::Uniform{});
+  }
 }
 
 TEST_CASE("a value depends on its position alone, not on the layout, the platform or the launch", "[algorithm]") {

@@ -82,6 +82,39 @@ TEMPLATE_TEST_CASE("reductions equal a naive loop on random layouts", "[algorith
   }
 }
 
+TEST_CASE("small images reduce over all axes but their channels", "[algorithm]") {
+  for (std::uint64_t seed = 0; seed < 20; ++seed) {
+    tests::Random random{seed};
+    const tests::ScopedLimits limits{random};
+    const Extent shape{random.between(60, 300), random.pick<Index>({2, 3, 8, 40}), random.between(1, 7),
+                       random.between(1, 7)};
+    weft::Tensor<std::int16_t, 4, HostSpace> values{shape};
+    weft::fill_random(values, weft::UniformInteger{-99, 99}, weft::Seed{seed});
+    std::vector<Index> sums(shape[1]);
+    for (const auto index : weft::indices(values))
+      sums[index[1]] += values[index];
+    CAPTURE(shape);
+    REQUIRE(tests::to_vector(weft::sum(weft::to_device(values), Extent{0, 2, 3})) == sums);
+  }
+}
+
+TEST_CASE("the first of the best elements of a narrow type wins, from either end", "[algorithm]") {
+  for (std::uint64_t seed = 0; seed < 100; ++seed) {
+    tests::Random random{seed};
+    std::vector<weft::BFloat16> values(random.between(1, 400), -1);
+    const float best = random.pick({0.0F, 3.0F, NAN});
+    const Index count = std::ssize(values);
+    const Index first = random.between(0, count - 1);
+    const Index last = std::min(first + random.between(0, 9), count - 1);
+    values[first] = best == 0 ? -best : best;
+    values[last] = best;
+    const auto tensor = on_device(values);
+    CAPTURE(seed);
+    REQUIRE(weft::max_index(tensor) == Extent{first});
+    REQUIRE(weft::max_index(weft::flip(tensor, 0)) == Extent{count - 1 - last});
+  }
+}
+
 TEST_CASE("rows of any length and alignment reduce whole, in an order that ignores the address", "[algorithm]") {
   tests::Random random{1};
   for (const Index row : {31, 33, 34, 35, 127, 803, 70'001}) {

@@ -17,6 +17,9 @@ import tests.support;
 import weft;
 
 using weft::BFloat16;
+using weft::Float4E2M1;
+using weft::Float6E2M3;
+using weft::Float6E3M2;
 using weft::Float8E4M3;
 using weft::Float8E4M3Fnuz;
 using weft::Float8E5M2;
@@ -63,6 +66,12 @@ template <>
 constexpr Format format<Float8E4M3Fnuz>{3, 8, 0x7f, 240};
 template <>
 constexpr Format format<Float8E5M2Fnuz>{2, 16, 0x7f, 57344};
+template <>
+constexpr Format format<Float4E2M1>{1, 1, 0x07, 6};
+template <>
+constexpr Format format<Float6E2M3>{3, 1, 0x1f, 7.5};
+template <>
+constexpr Format format<Float6E3M2>{2, 3, 0x1f, 28};
 
 struct Celsius {
   std::int16_t tenths;
@@ -77,13 +86,14 @@ struct weft::ElementTraits<Celsius> {
   static constexpr Celsius from_value(double value) { return {static_cast<std::int16_t>(value * 10)}; }
 };
 
-#define ALL_SMALL_FLOATS Half, BFloat16, Float8E4M3, Float8E5M2, Float8E4M3Fnuz, Float8E5M2Fnuz
+#define ALL_SMALL_FLOATS                                                                                               \
+  Half, BFloat16, Float8E4M3, Float8E5M2, Float8E4M3Fnuz, Float8E5M2Fnuz, Float4E2M1, Float6E2M3, Float6E3M2
 
 TEMPLATE_TEST_CASE("every code and every rounding boundary is right", "[numeric]", ALL_SMALL_FLOATS) {
   using T = TestType;
   using Limits = std::numeric_limits<T>;
   constexpr Format own = format<T>;
-  constexpr unsigned sign = 1U << (8 * sizeof(T) - 1);
+  constexpr unsigned sign = 1U << (weft::detail::value_bits<T> - 1);
   constexpr bool has_negative_zero = own.largest_code != 0x7f;
   CHECK(Limits::max() == own.largest);
   CHECK(Limits::lowest() == -own.largest);
@@ -92,7 +102,9 @@ TEMPLATE_TEST_CASE("every code and every rounding boundary is right", "[numeric]
 
   int wrong = 0;
   const auto expect = [&](auto value, unsigned code) {
-    if (code > own.largest_code) {
+    if (code > own.largest_code && !Limits::has_quiet_NaN) {
+      wrong += T{value} != own.largest || T{-value} != -own.largest;
+    } else if (code > own.largest_code) {
       wrong += Limits::has_infinity ? T{value} != INFINITY || T{-value} != -INFINITY
                                     : !std::isnan(T{value}) || !std::isnan(T{-value});
       wrong += T{-value, weft::Overflow::saturate} != -own.largest;
@@ -118,19 +130,22 @@ TEMPLATE_TEST_CASE("every code and every rounding boundary is right", "[numeric]
   for (unsigned code = own.largest_code + (Limits::has_infinity ? 2 : 1); code < sign + !has_negative_zero; ++code)
     wrong += !std::isnan(from_bits<T>(code)) || !std::isnan(from_bits<T>(code | sign));
   CHECK(wrong == 0);
-  CHECK(std::isnan(T{NAN, weft::Overflow::saturate}));
+  const T not_a_number{-NAN, weft::Overflow::saturate};
+  CHECK((Limits::has_quiet_NaN ? std::isnan(not_a_number) : not_a_number == own.largest));
 }
 
 TEMPLATE_TEST_CASE("a kernel converts to the same bits as the host", "[numeric]", Half, BFloat16, Float8E4M3,
-                   Float8E5M2) {
+                   Float8E5M2, Float4E2M1, Float6E3M2, weft::Float8E8M0) {
   if (weft::Gpu::is_emulated)
     SKIP("the emulation converts with the host's own code");
   const auto convert = [](const auto& index) {
     const auto at = static_cast<std::uint32_t>(index[0]);
     const auto code = std::bit_cast<TestType>(static_cast<weft::detail::UnsignedOfSize<sizeof(TestType)>>(at));
     // Every float with 12 low zeros, which covers all ties, and its neighbours.
-    const float narrowed = TestType{std::bit_cast<float>((at / 3 << 12) + at % 3 - 1)};
-    return std::uint64_t{std::bit_cast<std::uint32_t>(float{code})} << 32 | std::bit_cast<std::uint32_t>(narrowed);
+    const auto value = std::bit_cast<float>((at / 3 << 12) + at % 3 - 1);
+    return std::uint64_t{std::bit_cast<std::uint32_t>(float{code})} << 32 |
+           std::uint32_t{weft::detail::code_of(TestType{value})} << 16 |
+           weft::detail::code_of(TestType{value, weft::Overflow::saturate});
   };
   weft::Tensor<std::uint64_t, 1> on_gpu{weft::Extent{3 << 20}};
   weft::Tensor<std::uint64_t, 1, weft::HostSpace> on_cpu{on_gpu.shape()};
@@ -191,10 +206,13 @@ TEST_CASE("Philox gives its published answers", "[numeric]") {
 }
 
 #ifdef WEFT_PLATFORM_NVIDIA
+// A program may still write the traits that weft now has.
 template <>
 struct weft::ElementTraits<__half> : weft::SameBits<__half, Half> {};
 
 TEST_CASE("the narrow floats have the vendor's bits", "[numeric]") {
+  STATIC_CHECK(weft::data_type_of<__nv_bfloat16> == weft::DataType::bfloat16);
+  STATIC_CHECK(weft::data_type_of<__nv_fp8_e4m3> == weft::DataType::float8_e4m3);
   STATIC_CHECK(alignof(__half) == alignof(Half) && alignof(__nv_bfloat16) == alignof(BFloat16));
   int wrong = 0;
   for (std::uint32_t at = 0; at < 1 << 20; ++at)

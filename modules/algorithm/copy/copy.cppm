@@ -83,7 +83,8 @@ void copy_tensor(const E& executor, const Source& source, Destination&& destinat
     else
       detail::declare(executor, source, destination);
     const StreamRef* const stream = detail::stream_of(executor);
-    if constexpr (std::same_as<From, To> || (detail::CoreNumber<From> && detail::CoreNumber<To>))
+    if constexpr (std::same_as<From, To> ||
+                  (detail::CoreNumber<From> && detail::CoreNumber<To> && !detail::Saturating<To>))
       detail::copy_view(stream, detail::dynamic_view(from), detail::dynamic_view(to));
     else
       copy_view_with(stream, detail::dynamic_view(from), detail::dynamic_view(to),

@@ -46,6 +46,25 @@ struct AnySampleWriter {
   }
 };
 
+/// For memory in another order than the positions. A longer packet spreads the cost of finding its place in a tile.
+template <class Filler>
+struct LongPacketFiller {
+  static constexpr std::uint32_t piece = Filler::shape.width;
+  static constexpr std::uint32_t packets_per_thread = 8;
+  static constexpr detail::PacketShape shape{4 * piece, 1, Filler::shape.tile_rows, Filler::shape.alignment};
+  Filler fill;
+
+  WEFT_INLINE void operator()(detail::PacketPlace<2> place, const Index* strides) const {
+#pragma nounroll
+    for (std::uint32_t left = place.count; left > 0; left -= place.count) {
+      place.count = std::min(left, piece - static_cast<std::uint32_t>(place.addresses[0]) % piece);
+      fill(place, strides);
+      for (const std::size_t operand : {0, 1})
+        place.addresses[operand] += place.count * strides[operand];
+    }
+  }
+};
+
 struct RandomFill {
   const StreamRef* stream;
   std::optional<detail::Loop> loop;
@@ -54,8 +73,16 @@ struct RandomFill {
   template <class Sampler, class Writer>
   void run(const Sampler& sampler, const Writer& writer) const {
     const RandomFiller<Sampler, Writer> filler{sampler, writer, seed};
-    if (loop)
-      detail::with_executor(stream, [&](const auto& executor) { filler.launch(executor, *loop); });
+    if (!loop)
+      return;
+    detail::with_executor(stream, [&](const auto& executor) {
+      if constexpr (std::same_as<Writer, SampleWriter<float, 4>>) {
+        const LongPacketFiller<RandomFiller<Sampler, Writer>> tiled{filler};
+        if (const auto map = detail::map_packets<2>(*loop, tiled.shape); map.y.length > 1)
+          return detail::for_each_packet(executor, map, tiled);
+      }
+      filler.launch(executor, *loop);
+    });
   }
 };
 
@@ -86,7 +113,7 @@ DynamicView random_positions(const DynamicView& view, const detail::DynamicShard
 std::optional<detail::Loop> random_loop(const DynamicView& view, const DynamicView& positions) {
   if (view.numel() == 0)
     return std::nullopt;
-  return detail::make_loop(view.shape, std::array{detail::operand_of(view), detail::operand_of(positions)});
+  return detail::make_loop(view.shape, std::array{detail::operand_of(positions), detail::operand_of(view)});
 }
 
 template <Distribution D>

@@ -26,7 +26,7 @@ struct SampleWriter {
       else
         packet[lane].value = ElementTraits<T>::from_value(element_for<Part>(samples[lane]));
     });
-    detail::store_packet<T, width>(packet, place.addresses[0], stride, place.count);
+    detail::store_packet<T, width>(packet, place.addresses[1], stride, place.count);
   }
 };
 
@@ -35,7 +35,8 @@ template <Number T, class Sampler>
 using WriterFor = SampleWriter<T, std::max<std::size_t>(std::min<std::size_t>(detail::packet_width<T>, 8),
                                                         Sampler::per_block / (ComplexNumber<T> ? 2 : 1))>;
 
-/// Fills operand 0 from the positions in operand 1.
+/// Fills operand 1 from the positions in operand 0. Packets follow the positions, so that no block is drawn twice.
+/// If the memory is in another order, neighbouring threads take neighbouring rows.
 template <class Sampler, class Writer>
 struct RandomFiller {
   using Value = Sampler::Value;
@@ -47,29 +48,34 @@ struct RandomFiller {
   Writer write;
   Seed seed;
 
+  static constexpr detail::PacketShape shape{
+      .width = Writer::width, .tile_rows = 4096, .alignment = Sampler::per_block / parts};
+
   void launch(const auto& executor, const detail::Loop& loop) const {
-    detail::for_each_packet(executor, detail::map_packets<2>(loop, {Writer::width}), *this);
+    detail::for_each_packet(executor, detail::map_packets<2>(loop, shape), *this);
   }
 
   WEFT_INLINE void operator()(const detail::PacketPlace<2>& place, const Index* strides) const {
     Value values[count];
-    const auto first = static_cast<std::uint64_t>(place.addresses[1]) * parts;
-    if (strides[1] == 1 && first % Sampler::per_block == 0) [[likely]] {
+    const auto first = static_cast<std::uint64_t>(place.addresses[0]) * parts;
+    if (strides[0] == 1 && first % Sampler::per_block == 0) [[likely]] {
 #pragma unroll
       for (std::size_t at = 0; at < count; at += Sampler::per_block)
         sampler(seed, (first + at) / Sampler::per_block, values + at);
     } else {
-      sample_singly(first, static_cast<std::uint64_t>(strides[1]) * parts, values);
+      sample_singly(first, static_cast<std::uint64_t>(strides[0]) * parts, place.count * parts, values);
     }
-    write(values, place, strides[0]);
+    write(values, place, strides[1]);
   }
 
   /// Values are picked by comparison, since an array indexed at run time would leave the registers.
-  WEFT_INLINE void sample_singly(std::uint64_t first, std::uint64_t stride, Value (&values)[count]) const {
+  WEFT_INLINE void sample_singly(std::uint64_t first, std::uint64_t stride, std::uint32_t wanted,
+                                 Value (&values)[count]) const {
     Value block_values[Sampler::per_block]{};
+    detail::each_lane<count>(count, [&](std::uint32_t place) { values[place] = {}; });
     std::uint64_t drawn_block = ~std::uint64_t{0};
 #pragma nounroll
-    for (std::uint32_t at = 0; at < count; ++at) {
+    for (std::uint32_t at = 0; at < wanted; ++at) {
       const std::uint64_t position = first + at / parts * stride + at % parts;
       if (const std::uint64_t block = position / Sampler::per_block; block != drawn_block) {
         drawn_block = block;
@@ -79,9 +85,8 @@ struct RandomFiller {
       detail::each_lane<Sampler::per_block>(Sampler::per_block, [&](std::uint32_t place) {
         value = place == position % Sampler::per_block ? block_values[place] : value;
       });
-      detail::each_lane<count>(count, [&](std::uint32_t place) {
-        values[place] = place == at ? value : at == 0 ? Value{} : values[place];
-      });
+      detail::each_lane<count>(count,
+                               [&](std::uint32_t place) { values[place] = place == at ? value : values[place]; });
     }
   }
 };

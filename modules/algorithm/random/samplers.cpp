@@ -19,10 +19,18 @@ ValueRange values_within(const Uniform& range) {
   const auto stepped = [](T value, std::uint64_t steps) {
     return detail::widen(detail::from_ordinal<T>(detail::ordinal(value) + steps));
   };
-  const T first = convert<T>(range.low);
-  const T last = convert<T>(range.high);
+  const T first = element_for<T>(range.low);
+  const T last = element_for<T>(range.high);
+  if (!std::numeric_limits<T>::is_signed && range.high <= std::numeric_limits<T>::min())
+    return {1, 0};
   return {stepped(first, detail::widen(first) < range.low ? 1 : 0),
           stepped(last, detail::widen(last) < range.high ? 0 : -1)};
+}
+
+/// Up to here, a float type holds every whole number.
+template <FloatNumber T>
+Index largest_whole() {
+  return std::min(Index{1} << std::numeric_limits<T>::digits, convert<Index>(std::numeric_limits<T>::max()));
 }
 
 bool holds_exactly(DataType type, const UniformInteger& range) {
@@ -32,7 +40,7 @@ bool holds_exactly(DataType type, const UniformInteger& range) {
     if constexpr (IntegerNumber<T>)
       holds = !std::cmp_less(range.min, +Limits::min()) && !std::cmp_greater(range.max, +Limits::max());
     else if constexpr (FloatNumber<T>)
-      holds = range.min >= -(Index{1} << Limits::digits) && range.max <= Index{1} << Limits::digits;
+      holds = range.min >= (Limits::is_signed ? -largest_whole<T>() : 1) && range.max <= largest_whole<T>();
   });
   return holds;
 }
@@ -40,15 +48,16 @@ bool holds_exactly(DataType type, const UniformInteger& range) {
 template <RealNumber T>
 void list_edges(const EdgeValues& mix, const auto& add) {
   using Limits = std::numeric_limits<T>;
-  for (const T edge : {T(0), Limits::max(), Limits::lowest()})
+  for (const T edge : {T(std::same_as<T, Float8E8M0> ? 1 : 0), Limits::max(), Limits::lowest()})
     add(edge);
   if constexpr (IntegerNumber<T>) {
     for (const T edge : {T(1), T(-1)})
       add(edge);
   } else {
     for (const T edge : {T(-0.0), Limits::denorm_min(), T(-Limits::denorm_min()), Limits::min(), T(-Limits::min())})
-      add(edge);
-    if (mix.non_finite)
+      if (Limits::is_signed)
+        add(edge);
+    if (mix.non_finite && Limits::has_quiet_NaN)
       add(Limits::quiet_NaN());
     if (mix.non_finite && Limits::has_infinity)
       for (const T edge : {Limits::infinity(), T(-Limits::infinity())})
@@ -94,6 +103,7 @@ IntegerSampler::IntegerSampler(const Uniform& range, DataType type) : IntegerSam
 
 BernoulliSampler::BernoulliSampler(const Bernoulli& bernoulli, DataType type)
     : threshold{probability_threshold("probability", bernoulli.probability)} {
+  check(type != DataType::float8_e8m0, "fill_random: {} has no zero for a Bernoulli", to_string(type));
   detail::visit_data_type(type, [&]<class T>(T) {
     if constexpr (RealNumber<T>)
       one = bits_of(convert<T>(1));

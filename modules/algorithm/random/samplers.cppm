@@ -52,7 +52,9 @@ template <detail::BuiltInNumber T, class Value>
 WEFT_INLINE T element_for(Value value) {
   if constexpr (std::same_as<Value, ElementBits>)
     return std::bit_cast<T>(static_cast<detail::UnsignedOfSize<sizeof(T)>>(value));
-  else if constexpr (std::floating_point<Value> && std::integral<T>)
+  else if constexpr (std::same_as<T, Float8E8M0>)
+    return T{value, Overflow::saturate};
+  else if constexpr (std::floating_point<Value> && IntegerNumber<T>)
     return convert<T>(__builtin_elementwise_rint(value));
   else
     return convert<T>(value);
@@ -198,8 +200,12 @@ struct EdgeSampler {
     if (type == DataType::float32) [[likely]]
       return bits_of(static_cast<float>(real));
     detail::visit_data_type(type, [&]<class T>(T) WEFT_INLINED {
-      if constexpr (FloatNumber<T>)
+      if constexpr (std::same_as<T, Float8E8M0>)
+        element = bits_of(element_for<T>(__builtin_fabs(real)));
+      else if constexpr (FloatNumber<T>)
         element = bits_of(convert<T>(real));
+      else if constexpr (detail::is_small_integer<T>)
+        element = bits_of(T{bits});
     });
     return element;
   }
@@ -211,7 +217,7 @@ using SamplerFor = std::conditional_t<
     std::same_as<D, Normal>, NormalSampler<RealFor<T>>,
     std::conditional_t<std::same_as<D, Bernoulli>, BernoulliSampler,
                        std::conditional_t<std::same_as<D, EdgeValues>, EdgeSampler,
-                                          std::conditional_t<std::same_as<D, UniformInteger> || std::integral<T>,
+                                          std::conditional_t<std::same_as<D, UniformInteger> || IntegerNumber<T>,
                                                              IntegerSampler, UniformRealSampler<RealFor<T>>>>>>;
 
 } // namespace weft

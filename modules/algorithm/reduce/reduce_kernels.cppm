@@ -21,10 +21,13 @@ struct ReduceKernel {
   using Accumulator = decltype(Reduction::identity);
   using Output = decltype(std::declval<const Reduction&>().result(std::declval<Accumulator>()));
   static constexpr std::size_t width = std::min<std::size_t>(detail::packet_width<T>, 8);
+  // Eight candidates with their positions would else leave room for two blocks, and too few loads in flight.
+  static constexpr std::uint32_t resident_blocks =
+      requires(detail::PacketOf<T, width> packet) { Reduction::lift_packet(packet, 0, 0); } ? 3 : 0;
   static_assert(sizeof(Accumulator) <= 128, "a reduction's accumulator may have at most 128 bytes");
 
   Reduction reduction;
-  Accumulator* partials; ///< With several splits: for each, a value for each lane of each kept packet.
+  Accumulator* partials; ///< If the plan has several parts: for each lane of each kept packet, a value for each split.
   Index first_block;
   ReducePlan plan;
 
@@ -56,9 +59,18 @@ struct ReduceKernel {
     Block::each_thread([&](std::uint32_t thread) {
       detail::each_lane<width>(width, [&](std::uint32_t lane) { totals[lane][thread].value = reduction.identity; });
       const Role role = role_of(group, thread);
-      const auto add = [&](std::uint32_t lane, const T& element, Index position) WEFT_INLINED {
-        totals[lane][thread].value = reduction.combine(totals[lane][thread].value, reduction.lift(element, position));
+      const auto add_to = [&](std::uint32_t lane, const Accumulator& more) WEFT_INLINED {
+        totals[lane][thread].value = reduction.combine(totals[lane][thread].value, more);
       };
+      const auto add = [&](const detail::PacketOf<T, width>& values, std::uint32_t count, Index first, Index apart)
+                           WEFT_INLINED {
+                             if constexpr (requires { reduction.lift_packet(values, first, apart); })
+                               if (plan.kept.width == 1 && count == width)
+                                 return add_to(0, reduction.lift_packet(values, first, apart));
+                             detail::each_lane<width>(count, [&](std::uint32_t lane) WEFT_INLINED {
+                               add_to(lane, reduction.lift(values[lane].value, first + lane * apart));
+                             });
+                           };
       if (const auto place = place_of(role); place.count > 0)
         ReduceReader<T, width, decltype(add)>{plan, place, split * plan.lanes + role.lane, add}.read_all();
       if (plan.kept.width == 1)
@@ -78,46 +90,56 @@ struct ReduceKernel {
         return;
       const auto place = place_of(role);
       detail::each_lane<width>(place.count, [&](std::uint32_t lane) {
-        if (plan.splits > 1)
+        if (partials != nullptr)
           partials[(role.packet * plan.kept.width + lane) * plan.splits + split] = totals[lane][thread].value;
         else
-          write(place, lane, totals[lane][thread].value);
+          write(place.addresses[1] + lane * plan.kept.x.strides[1], totals[lane][thread].value);
       });
     });
   }
 
-  WEFT_INLINE void write(const detail::PacketPlace<2>& place, std::uint32_t lane, const Accumulator& total) const {
-    *reinterpret_cast<Output*>(place.addresses[1] + lane * plan.kept.x.strides[1]) = reduction.result(total);
+  WEFT_INLINE void write(Index address, const Accumulator& total) const {
+    *reinterpret_cast<Output*>(address) = reduction.result(total);
   }
 };
 
-/// Combines the splits' partial results, with `lanes` threads for each output.
+/// Combines the partial results, with `lanes` threads for each output.
 template <class First>
-struct CombineSplitsKernel {
+struct CombinePartsKernel {
   using Accumulator = First::Accumulator;
+  Index first_block;
   First first;
   std::uint32_t lanes;
 
-  WEFT_INLINE void operator()(const Block& block) const {
+  /// Returns 0 for a lane past the end of a row, or past all the outputs.
+  [[nodiscard]] WEFT_INLINE Index address_of(Index output) const {
     const ReducePlan& plan = first.plan;
-    const auto output_of = [&](std::uint32_t thread) { return (block.index() * block_threads + thread) / lanes; };
-    const auto place_of = [&](std::uint32_t thread) {
-      return first.place_of({output_of(thread) / plan.kept.width, 0});
+    const Index column = output * plan.folded;
+    const auto lane = static_cast<std::uint32_t>(column) & (plan.kept.width - 1);
+    const auto place = first.place_of({column >> std::countr_zero(plan.kept.width), 0});
+    if (lane >= place.count)
+      return 0;
+    return place.addresses[1] + (plan.folded > 1 ? output * plan.folded_stride : lane * plan.kept.x.strides[1]);
+  }
+
+  WEFT_INLINE void operator()(const Block& block) const {
+    const Index parts = first.plan.parts();
+    const auto output_of = [&](std::uint32_t thread) {
+      return ((first_block + block.index()) * block_threads + thread) >> std::countr_zero(lanes);
     };
     const auto combine = [&](const Accumulator& a, const Accumulator& b) { return first.reduction.combine(a, b); };
 
     detail::PerThread<detail::Slot<Accumulator>> totals;
     Block::each_thread([&](std::uint32_t thread) {
       totals[thread].value = first.reduction.identity;
-      if (output_of(thread) % plan.kept.width < place_of(thread).count)
-        for (std::uint32_t split = thread % lanes; split < plan.splits; split += lanes)
-          totals[thread].value = combine(totals[thread].value, first.partials[output_of(thread) * plan.splits + split]);
+      if (address_of(output_of(thread)) != 0)
+        for (std::uint32_t part = thread % lanes; part < parts; part += lanes)
+          totals[thread].value = combine(totals[thread].value, first.partials[output_of(thread) * parts + part]);
     });
     detail::combine_in_block(block, totals, lanes, combine);
     Block::each_thread([&](std::uint32_t thread) {
-      const std::uint32_t lane = output_of(thread) % plan.kept.width;
-      if (const auto place = place_of(thread); thread % lanes == 0 && lane < place.count)
-        first.write(place, lane, totals[thread].value);
+      if (const Index address = address_of(output_of(thread)); thread % lanes == 0 && address != 0)
+        first.write(address, totals[thread].value);
     });
   }
 };
@@ -143,17 +165,17 @@ void launch_reduction(const E& executor, ReduceRequest request, const Reduction&
       return detail::for_each_packet(executor, plan.kept, rows);
   }
 
-  const Index outputs = plan.kept.packets * plan.kept.width;
+  const Index columns = plan.kept.packets * plan.kept.width;
   Buffer<Accumulator, detail::ScratchSpace<E>> partials{
-      static_cast<std::size_t>(plan.splits > 1 ? outputs * plan.splits : 0)};
-  kernel.partials = partials.data();
+      static_cast<std::size_t>(plan.parts() > 1 ? columns * plan.splits : 0)};
+  kernel.partials = plan.parts() > 1 ? partials.data() : nullptr;
 
   constexpr std::size_t shared_bytes = block_threads * sizeof(Accumulator);
   detail::launch_in_parts(executor, plan.groups * plan.splits, shared_bytes, kernel);
-  if (plan.splits > 1) {
-    const std::uint32_t lanes = std::min(std::bit_ceil(ceil_div(plan.splits, 8)), +block_threads);
-    detail::launch(executor, {ceil_div(outputs * lanes, block_threads), shared_bytes},
-                   CombineSplitsKernel<Kernel>{kernel, lanes});
+  if (plan.parts() > 1) {
+    CombinePartsKernel<Kernel> second{0, kernel, std::min(std::bit_ceil(ceil_div(plan.parts(), 8)), +block_threads)};
+    detail::launch_in_parts(executor, ceil_div(columns / plan.folded * second.lanes, block_threads), shared_bytes,
+                            second);
   }
 }
 

@@ -105,6 +105,22 @@ std::uint32_t rows_to_stage(Index length, Index element_bytes) {
   return static_cast<std::uint32_t>(block_bytes / row_bytes / staged_multiple * staged_multiple);
 }
 
+/// Moves short rows from the reduced axes to the kept one, where the rows of all outputs lie side by side, as those of
+/// NCHW do for each channel. Whole packets can then be read across their ends.
+void fold_short_rows(ReducePlan& plan, detail::Loop& outputs, detail::Loop& inputs) {
+  if (inputs.axes.size() < 2 || outputs.axes.size() != 1)
+    return;
+  const detail::LoopAxis row = inputs.axes.back();
+  detail::LoopAxis& kept = outputs.axes.back();
+  if (row.strides[0] != inputs.element_bytes[0] || kept.strides[0] != row.length * row.strides[0] ||
+      row.length > most_folded_elements || inputs.count() / row.length < least_folded_rows)
+    return;
+  plan.folded = static_cast<std::uint32_t>(row.length);
+  plan.folded_stride = kept.strides[1];
+  kept = {kept.length * row.length, {row.strides[0], 0}};
+  inputs.axes.pop_back();
+}
+
 } // namespace
 
 ReducePlan plan_reduction(const ReduceRequest& request) {
@@ -125,15 +141,19 @@ ReducePlan plan_reduction(const ReduceRequest& request) {
   if (count == 0)
     reduced = {}; // a loop needs elements, and no axis is to be read
 
-  const detail::Loop outputs = kept.loop(request.input, request.output);
-  const detail::Loop inputs = reduced.loop({.element_bytes = request.input.element_bytes}, {});
+  detail::Loop outputs = kept.loop(request.input, request.output);
+  detail::Loop inputs = reduced.loop({.element_bytes = request.input.element_bytes}, {});
   ReducePlan plan;
+  if (!request.needs_positions)
+    fold_short_rows(plan, outputs, inputs);
   plan.along_rows = fastest_stride(inputs) <= fastest_stride(outputs);
   const bool aligned = has_aligned_rows(outputs, inputs, plan.along_rows, request.width);
-  plan.short_rows = inputs.axes.size() <= 1 && count > 0 && count < short_row_bytes / inputs.element_bytes[0] &&
+  const bool has_plain_rows = inputs.axes.size() <= 1 && plan.folded == 1;
+  plan.short_rows = has_plain_rows && count > 0 && count < short_row_bytes / inputs.element_bytes[0] &&
                     (plan.along_rows || !aligned || count <= short_row_elements_if_aligned);
-  plan.staged_rows = has_gapless_rows(outputs, inputs) ? rows_to_stage(count, inputs.element_bytes[0]) : 0;
-  plan.cross_rows = !plan.along_rows && inputs.axes.size() <= 1 && suits_cross_rows(outputs, count, request.width);
+  plan.staged_rows =
+      has_plain_rows && has_gapless_rows(outputs, inputs) ? rows_to_stage(count, inputs.element_bytes[0]) : 0;
+  plan.cross_rows = !plan.along_rows && has_plain_rows && suits_cross_rows(outputs, count, request.width);
   const Index width = plan.cross_rows || (aligned && !plan.short_rows) ? request.width : 1;
   plan.kept = detail::map_packets<2>(outputs, {plan.along_rows ? 1 : width});
   plan.reduced = detail::map_packets<2>(inputs, {plan.along_rows ? width : 1});

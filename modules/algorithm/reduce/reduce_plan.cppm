@@ -19,6 +19,12 @@ struct ReducePlan {
   std::uint32_t block_packets = 1;    ///< The kept packets of each block. Threads that are left over stay idle.
   FastDivisor<std::uint32_t> spacing; ///< From a thread to the next with the same output.
   Index groups = 1;                   ///< The blocks of each split.
+  /// Above 1, a short reduced axis counts as kept, and so many neighbouring columns then make an output.
+  std::uint32_t folded = 1;
+  Index folded_stride = 0; ///< Of those outputs.
+
+  /// Returns the partial results of each output.
+  [[nodiscard]] constexpr std::uint32_t parts() const { return splits * folded; }
 };
 
 struct ReduceRequest {

@@ -8,7 +8,8 @@ import :reduce_plan;
 
 namespace weft {
 
-/// Reads one thread's share of the elements behind a packet of outputs, and calls `add(lane, element, position)`.
+/// Reads one thread's share of the elements behind a packet of outputs, and calls
+/// `add(packet, count, first position, distance between positions)`.
 template <class T, std::size_t Width, class Add>
 class ReduceReader {
 public:
@@ -46,11 +47,6 @@ private:
     return plan_.reduced.addresses[1] + (head_ + packet_ * plan_.reduced.width) * row().strides[1];
   }
 
-  WEFT_INLINE void add_packet(const Values& values, std::uint32_t count, Index first_position, Index apart) const {
-    detail::each_lane<Width>(
-        count, [&](std::uint32_t lane) WEFT_INLINED { add_(lane, values[lane].value, first_position + lane * apart); });
-  }
-
   /// Gathers packets from the elements of successive steps.
   WEFT_INLINE void read_single_elements(Index address) {
     constexpr std::uint32_t batch = loads_in_flight * Width;
@@ -63,8 +59,8 @@ private:
         detail::make_opaque(address);
       });
       detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t ahead) WEFT_INLINED {
-        add_packet(values[ahead], count - std::min<std::uint32_t>(count, ahead * Width), position(),
-                   step_ * row().strides[1]);
+        add_(values[ahead], count - std::min<std::uint32_t>(count, ahead * Width), position(),
+             step_ * row().strides[1]);
         packet_ += Index{Width} * step_;
       });
       address += leap_;
@@ -79,23 +75,25 @@ private:
 
   /// Reads the whole packets, each with one load.
   WEFT_INLINE void read_aligned_packets(Index address) {
+    constexpr std::size_t packets_in_flight = sizeof(Values) < 16 ? 2 * loads_in_flight : loads_in_flight;
     const Index whole = std::min(plan_.reduced.packets, plan_.along_rows ? length_ / Index{Width} : length_);
-    Values values[loads_in_flight];
+    Values values[packets_in_flight];
 #pragma nounroll
     while (packet_ < whole) {
-      detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t ahead) WEFT_INLINED {
+      detail::each_lane<packets_in_flight>(packets_in_flight, [&](std::uint32_t ahead) WEFT_INLINED {
         values[ahead] = Values::load(
             reinterpret_cast<const void*>(packet_ + ahead * step_ < whole ? address + ahead * leap_ : address));
       });
       if constexpr (sizeof(T) < 4) // wider elements gain nothing by it, and lose on short rows
-        detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t at) { values[at].keep_load_early(); });
-      detail::each_lane<loads_in_flight>(loads_in_flight, [&](std::uint32_t ahead) WEFT_INLINED {
+        detail::each_lane<packets_in_flight>(packets_in_flight,
+                                             [&](std::uint32_t at) { values[at].keep_load_early(); });
+      detail::each_lane<packets_in_flight>(packets_in_flight, [&](std::uint32_t ahead) WEFT_INLINED {
         if (packet_ < whole) {
-          add_packet(values[ahead], Width, position(), position_stride_);
+          add_(values[ahead], Width, position(), position_stride_);
           packet_ += step_;
         }
       });
-      address += Index{loads_in_flight} * leap_;
+      address += Index{packets_in_flight} * leap_;
     }
   }
 
@@ -112,8 +110,8 @@ private:
         count =
             is_head ? head_ : static_cast<std::uint32_t>(std::clamp<Index>(length_ - packet_ * Index{Width}, 0, Width));
       const Index address = output_.addresses[0] + place.addresses[0] + skipped * stride;
-      add_packet(detail::load_packet<T, Width>(address, stride, count), count,
-                 place.addresses[1] + skipped * position_stride_, position_stride_);
+      add_(detail::load_packet<T, Width>(address, stride, count), count,
+           place.addresses[1] + skipped * position_stride_, position_stride_);
     }
   }
 

@@ -25,6 +25,12 @@ inline constexpr Index most_lanes_for_elements = 8;
 inline constexpr Index packets_for_two_lanes = 12;
 inline constexpr Index packets_for_four_lanes = 24;
 
+// Folding short rows into the kept axis.
+
+inline constexpr Index most_folded_elements = 4096;
+/// With fewer rows for each output, the partial results would cost too much beside the input.
+inline constexpr Index least_folded_rows = 64;
+
 // Outputs that lie along the fastest axis.
 
 /// A block takes whole rows of outputs below these lengths, if that leaves no more than a quarter of its threads idle.

@@ -1,6 +1,10 @@
 // What each reduction computes. It has an `identity`, `lift(element, position)`, `combine(a, b)` and `result(total)`.
+// It may have `lift_packet`, for elements that all go to one output.
+module;
+#include <weft/attributes.hpp>
 export module weft.algorithm:reductions;
 import weft.prelude.standard;
+import weft.kernel;
 import weft.tensor;
 
 export namespace weft {
@@ -34,7 +38,7 @@ struct SumReduction {
   using Wide = decltype(detail::widen(T{}));
   using Total = std::conditional_t<
       IntegerNumber<T>,
-      std::conditional_t<std::unsigned_integral<Value> && !std::same_as<Value, bool>, std::uint64_t, Index>, Wide>;
+      std::conditional_t<std::unsigned_integral<Wide> && !std::same_as<Wide, bool>, std::uint64_t, Index>, Wide>;
   // Integers wrap, so they add as unsigned.
   using Accumulator = std::conditional_t<IntegerNumber<T>, std::uint64_t,
                                          std::conditional_t<ComplexNumber<T>, std::complex<double>,
@@ -76,12 +80,42 @@ struct ExtremeReduction {
   }
   static constexpr auto lift(const T& element, Index position) { return lifted(detail::widen(element), position); }
 
+  /// Finds the best value first, and only then its place.
+  template <std::size_t Width>
+    requires GivesPosition && (sizeof(T) < 4)
+  WEFT_INLINE static Candidate lift_packet(const detail::PacketOf<T, Width>& packet, Index first, Index apart) {
+    Wide best = detail::widen(packet[0].value);
+    detail::each_lane<Width>(Width,
+                             [&](std::uint32_t lane) { best = better(best, detail::widen(packet[lane].value)); });
+    std::uint32_t lanes = 0;
+    detail::each_lane<Width>(Width, [&](std::uint32_t lane) {
+      const Wide value = detail::widen(packet[lane].value);
+      lanes |= value == best || detail::is_nan(value) ? 1U << lane : 0;
+    });
+    return {best, first + apart * (apart > 0 ? std::countr_zero(lanes) : std::bit_width(lanes) - 1)};
+  }
+
+  /// Of two zeros it may take either.
+  static constexpr Wide better(Wide a, Wide b) {
+    if constexpr (IntegerNumber<T>)
+      return Largest ? std::max(a, b) : std::min(a, b);
+    else
+      return Largest ? __builtin_elementwise_maximum(a, b) : __builtin_elementwise_minimum(a, b);
+  }
+
+  // Nothing here may branch.
   static constexpr bool beats(Wide a, Wide b) {
-    return (Largest ? a > b : a < b) || (detail::is_nan(a) && !detail::is_nan(b));
+    const bool is_no_better = Largest ? a <= b : a >= b;
+    const bool is_unbeatable = detail::is_nan(b);
+    return !is_no_better && !is_unbeatable;
   }
   static constexpr Wide combine(Wide a, Wide b) { return beats(b, a) ? b : a; }
-  static constexpr Candidate combine(const Candidate& a, const Candidate& b) {
-    return beats(b.value, a.value) || (!beats(a.value, b.value) && b.position < a.position) ? b : a;
+  static constexpr Candidate combine(Candidate a, Candidate b) {
+    const bool wins = beats(b.value, a.value);
+    const bool loses = beats(a.value, b.value);
+    const bool is_earlier = b.position < a.position;
+    const bool takes_b = is_earlier ? !loses : wins;
+    return {takes_b ? b.value : a.value, takes_b ? b.position : a.position};
   }
 
   static constexpr T result(Wide extreme) { return convert<T>(extreme); }

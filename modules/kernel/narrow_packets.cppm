@@ -1,0 +1,51 @@
+// Work on several narrow floats at once. An NVIDIA GPU has instructions for pairs, which give the same bits.
+module;
+#include <weft/attributes.hpp>
+export module weft.kernel:narrow_packets;
+import weft.prelude.standard;
+import weft.numeric;
+import :packet;
+
+export namespace weft::detail {
+
+/// Returns the largest magnitude, or NaN if there is one. For a float whose top bit is its sign, even at zero.
+template <class T, std::size_t Width>
+[[nodiscard]] WEFT_INLINE float largest_magnitude(const PacketOf<T, Width>& packet) {
+  using Pair [[gnu::vector_size(4)]] = std::uint16_t;
+  using Lanes = std::conditional_t<sizeof(T) == 4, std::uint32_t, Pair>;
+  constexpr std::uint32_t unsigned_bits = sizeof(T) == 4 ? 0x7fff'ffff : sizeof(T) == 2 ? 0x7fff'7fff : 0x7f7f'7f7f;
+  Lanes most{};
+  for (const std::uint32_t word : words_of(packet)) {
+    most = __builtin_elementwise_max(most, __builtin_bit_cast(Lanes, word & unsigned_bits));
+    if constexpr (sizeof(T) == 1) // only the higher byte of each half counts
+      most = __builtin_elementwise_max(most, __builtin_bit_cast(Lanes, (word & unsigned_bits) << 8));
+  }
+  if constexpr (sizeof(T) == 4)
+    return std::bit_cast<T>(most);
+  else
+    return std::bit_cast<T>(static_cast<UnsignedOfSize<sizeof(T)>>(__builtin_reduce_max(most) >> (16 - 8 * sizeof(T))));
+}
+
+/// Returns the bits of two floats as `T`, the first in the low bits. An 8-bit float saturates.
+template <class T>
+[[nodiscard]] WEFT_INLINE std::uint32_t narrowed_pair(float first, float second) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  if constexpr (std::same_as<T, Float8E4M3>) {
+    std::uint16_t pair = 0;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(second), "f"(first));
+    return pair;
+  } else if constexpr (sizeof(T) == 2) {
+    std::uint32_t pair = 0;
+    if constexpr (std::same_as<T, Half>)
+      asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+    else
+      asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+    asm("min.s16x2 %0, %0, %1;" : "+r"(pair) : "r"(code_of(std::numeric_limits<T>::quiet_NaN()) * 0x1'0001));
+    return pair;
+  }
+#endif
+  constexpr Overflow overflow = sizeof(T) == 1 ? Overflow::saturate : Overflow::to_special;
+  return code_of(T{first, overflow}) | std::uint32_t{code_of(T{second, overflow})} << 8 * sizeof(T);
+}
+
+} // namespace weft::detail
