@@ -14,6 +14,7 @@ dependencies:
   - catch2=3
   - range-v3=0.12
   - dlpack=1
+  - nlohmann_json=3 # for safetensors files
   - rocm-device-libs # for the amd preset on a machine without ROCm
   # Tests, benchmarks and examples only.
   - cli11
@@ -21,5 +22,7 @@ dependencies:
   - libboost-headers
   - mdspan=0.6
   - mimalloc
+  - ml_dtypes
   - mpich
   - numpy
+  - safetensors

@@ -13,6 +13,7 @@ dependencies:
   - catch2=3
   - range-v3=0.12
   - dlpack=1
+  - nlohmann_json=3
   - cli11
   - gtest
   - libboost-headers

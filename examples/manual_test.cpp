@@ -26,6 +26,25 @@ TEST_CASE("manual: nested layouts") {
   CHECK(std::format("{}", tiles) == "((2,2),(2,3)):((12,3),(6,1))");
 }
 
+TEST_CASE("manual: a quantizer") {
+  const auto my_quantizer = [](const auto& values, auto& codes, auto& scales) {
+    auto format = weft::mxfp4;
+    format.ties = weft::Ties::toward_zero;
+    const auto own = weft::quantize(values, format);
+    weft::copy_tensor(own.codes(), codes);
+    weft::copy_tensor(own.scales(), scales);
+  };
+  weft::Tensor<weft::BFloat16, 2> w{Extent{64, 96}};
+  weft::fill_random(w, weft::Normal{}, weft::Seed{1});
+  const auto packed = weft::quantize(w, weft::mxfp4);
+  CHECK(packed.codes().shape() == Extent{64, 48}); // bytes, as a kernel reads them
+  CHECK(packed.scales().shape() == Extent{64, 3});
+
+  weft::QuantizedTensor output{weft::mxfp4, w.shape()}; // for your kernel to write
+  my_quantizer(w, output.codes(), output.scales());
+  CHECK_THAT(output, weft::IsCloseTo(packed, weft::EitherTie{w}));
+}
+
 TEST_CASE("manual: streams") {
   const weft::Array<int, weft::PinnedSpace> input{1000, 7};
   weft::Array<int, weft::PinnedSpace> output{1000, 0};

@@ -33,7 +33,7 @@ function(_weft_add_module name)
   _weft_compile_for_gpu(weft_${name})
 endfunction()
 
-foreach(module prelude core numeric layout runtime memory tensor kernel algorithm io testing weft)
+foreach(module prelude core numeric layout runtime memory tensor kernel algorithm quantize io testing weft)
   add_subdirectory(${module})
 endforeach()
 

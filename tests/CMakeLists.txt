@@ -33,7 +33,7 @@ if(WEFT_THREADED_TESTS_ONLY)
   return()
 endif()
 
-foreach(module core numeric layout runtime memory tensor algorithm io testing)
+foreach(module core numeric layout runtime memory tensor algorithm quantize io testing)
   file(GLOB sources CONFIGURE_DEPENDS ${module}/*_test.cpp)
   add_test_program(${module}_test ${sources})
 endforeach()
@@ -45,6 +45,7 @@ set_property(SOURCE testing/fast_math.cpp APPEND PROPERTY COMPILE_OPTIONS
 if(WEFT_PLATFORM STREQUAL "nvidia")
   find_package(CUDAToolkit REQUIRED)
   target_link_libraries(testing_test PRIVATE CUDA::cublas)
+  target_link_libraries(quantize_test PRIVATE CUDA::cublasLt)
 endif()
 
 add_subdirectory(emulator)
@@ -86,6 +87,10 @@ weft_add_program_test("NumPy and weft read each other's files"
   Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/exchange/test_numpy.py $<TARGET_FILE:convert>)
 weft_add_program_test("a .npy file past 4 GiB is read and written whole"
   Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/exchange/test_large_file.py $<TARGET_FILE:convert>)
+weft_add_program(narrow_types exchange/narrow_types.cpp)
+set_property(SOURCE exchange/narrow_types.cpp PROPERTY COMPILE_OPTIONS -O0) # it only calls the library
+weft_add_program_test("the narrow types equal ml_dtypes', and safetensors reads weft's files"
+  Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/exchange/test_narrow_types.py $<TARGET_FILE:narrow_types>)
 if(WEFT_PLATFORM STREQUAL "nvidia")
   add_library(dlpack_library MODULE exchange/dlpack_library.cpp)
   target_link_libraries(dlpack_library PRIVATE weft::weft)

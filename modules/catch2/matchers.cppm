@@ -6,6 +6,7 @@ module;
 export module weft.catch2:matchers;
 import weft.prelude.standard;
 import weft;
+import weft.kernel;
 import :runner;
 
 WEFT_KEEP_LAUNCH_SYNTAX;
@@ -14,43 +15,68 @@ namespace weft {
 
 void save_text(const std::string& path, const std::string& text);
 
+template <class Side>
+void save_values(const std::string& path, const Side& side) {
+  if constexpr (detail::Quantized<Side>)
+    save_npy(path, detail::restored(detail::executor_between<typename Side::Space, HostSpace>(), side));
+  else if constexpr (!TensorLike<const Side>)
+    save_npy(path, side.values);
+  else if constexpr (detail::NamedNumber<detail::ElementOf<const Side>>)
+    save_npy(path, side);
+}
+
 template <class Actual, class Expected>
 std::string save_failure(const std::string& path, const Actual& actual, const Expected& expected,
                          const std::string& picture) {
   const auto saved = try_call([&] {
     std::filesystem::create_directories(std::filesystem::path{path}.parent_path());
     save_text(path + ".svg", picture);
-    if constexpr (detail::NamedNumber<detail::ElementOf<const Actual>>)
-      save_npy(path + ".actual.npy", actual);
-    if constexpr (!TensorLike<const Expected>)
-      save_npy(path + ".expected.npy", expected.values);
-    else if constexpr (detail::NamedNumber<detail::ElementOf<const Expected>>)
-      save_npy(path + ".expected.npy", expected);
+    save_values(path + ".actual.npy", actual);
+    save_values(path + ".expected.npy", expected);
   });
   return saved ? "saved as " + path + ".svg, .actual.npy and .expected.npy\n" : saved.status().message() + "\n";
+}
+
+struct Equality {};
+
+auto compare_sides(const auto& actual, const auto& expected, const auto&... options) {
+  return compare(actual, expected, options...);
+}
+
+template <class Actual, class Expected>
+auto compare_sides(const Actual& actual, const Expected& expected, const Equality& /*equality*/) {
+  if constexpr (detail::Quantized<Actual> && detail::Quantized<Expected>)
+    return compare(actual, expected);
+  else
+    return compare(actual, expected, Tolerance{.matching_nans = true});
 }
 
 /// It owns an expected side that is a temporary, and refers to any other.
 template <class Expected, class... Options>
 class CompareMatcher : public Catch::Matchers::MatcherGenericBase {
   static_assert(
-      TensorLike<Expected> || requires(Expected expected) { expected.bounds; },
-      "the expected side must be a tensor, a view or a Reference: host_view makes a view of your own memory");
+      TensorLike<Expected> || detail::Quantized<std::remove_cvref_t<Expected>> || requires(Expected expected) {
+        expected.bounds;
+      }, "the expected side must be a tensor, a view or a Reference: host_view makes a view of your own memory");
 
 public:
   CompareMatcher(const char* claim, Expected&& expected, const Options&... options)
       : claim_{claim}, expected_{std::forward<Expected>(expected)}, options_{options...} {}
 
-  bool match(const detail::NumberTensor auto& actual) const {
+  template <class Actual>
+    requires detail::NumberTensor<Actual> || detail::Quantized<Actual>
+  bool match(const Actual& actual) const {
     detail::check_no_pending_error("a comparison");
     const auto result =
-        std::apply([&](const auto&... options) { return compare(actual, expected_, options...); }, options_);
+        std::apply([&](const auto&... options) { return compare_sides(actual, expected_, options...); }, options_);
     report_ = result.report();
-    if (!result.conclusive())
-      note_inconclusive(report_);
-    if (!result.passed())
-      if (const auto path = next_failure_path())
-        report_ += save_failure(*path, actual, expected_, result.picture());
+    if constexpr (requires { result.picture(); }) {
+      if (!result.conclusive())
+        note_inconclusive(report_);
+      if (!result.passed())
+        if (const auto path = next_failure_path())
+          report_ += save_failure(*path, actual, expected_, result.picture());
+    }
     return result.passed();
   }
 
@@ -78,10 +104,10 @@ template <class Expected, class... Options>
 }
 
 /// Every element has the expected value. The types may differ, +0 equals -0, and NaN equals NaN.
+/// Two quantized tensors must have the same codes and scales.
 template <class Expected>
 [[nodiscard]] auto IsEqualTo(Expected&& expected) { // NOLINT(readability-identifier-naming)
-  return CompareMatcher<Expected, Tolerance>{
-      "equals the expected tensor", std::forward<Expected>(expected), {.matching_nans = true}};
+  return CompareMatcher<Expected, Equality>{"equals the expected tensor", std::forward<Expected>(expected), {}};
 }
 
 /// `REQUIRE_THAT(guarded, HasIntactGuards())` prints the report of `check_guards`.
@@ -116,6 +142,14 @@ struct Catch::StringMaker<X> {
     return weft::detail::message(
         "a {} tensor of {}, {},",
         {weft::detail::SpaceOf<const X>::name, to_string(weft::data_type_of<Value>), tensor.view().layout()});
+  }
+};
+
+template <weft::detail::Quantized X>
+struct Catch::StringMaker<X> {
+  static std::string convert(const X& tensor) {
+    return weft::detail::message("a quantized {} tensor of {}, {},",
+                                 {X::Space::name, to_string(tensor.format().element), tensor.shape()});
   }
 };
 

@@ -16,6 +16,9 @@ DLManagedTensorVersioned* export_dlpack(const detail::DynamicView& view, bool re
 detail::DynamicView read_dlpack(const DLManagedTensorVersioned* tensor, const detail::DynamicView& wanted,
                                 bool read_only);
 
+/// Wraps the struct of DLPack before 1.0. The wrapper's deleter frees both.
+std::unique_ptr<DLManagedTensorVersioned> with_version(DLManagedTensor* tensor);
+
 } // namespace weft
 
 export namespace weft {
@@ -58,6 +61,10 @@ public:
     owner_->tensor = tensor;
   }
 
+  /// The same for the unversioned struct. It is a template so that a null pointer still means the other.
+  template <std::same_as<DLManagedTensor> Unversioned>
+  explicit DlpackTensor(Unversioned* tensor) : DlpackTensor{with_version(tensor)} {}
+
   [[nodiscard]] T* data() { return view_.data(); }
   [[nodiscard]] const T* data() const { return view_.data(); }
   [[nodiscard]] const Layout<Rank>& layout() const { return view_.layout(); }
@@ -70,6 +77,11 @@ public:
   }
 
 private:
+  template <class Wrapper>
+  explicit DlpackTensor(std::unique_ptr<Wrapper> wrapper) : DlpackTensor{wrapper.get()} {
+    owner_->tensor = wrapper.release();
+  }
+
   struct Owner {
     DLManagedTensorVersioned* tensor = nullptr;
     std::mutex mutex;

@@ -23,11 +23,13 @@ template <Number T>
     const std::string imaginary = number_text(value.imag(), exact);
     return number_text(value.real(), exact) + (imaginary.starts_with('-') ? "" : "+") + imaginary + "j";
   } else if constexpr (FloatNumber<T>) {
-    return real_text(widen(element), data_type_of<ValueOf<T>>, exact);
+    // In the coarsest types, the shortest text would mislead: 8 for 7.5.
+    constexpr bool is_coarse = value_bits<ValueOf<T>> < 8 || std::same_as<ValueOf<T>, Float8E8M0>;
+    return real_text(widen(element), is_coarse ? DataType::float32 : data_type_of<ValueOf<T>>, exact);
   } else if constexpr (std::same_as<ValueOf<T>, bool>) {
     return value ? "True" : "False";
   } else {
-    return message("{}", {value});
+    return message("{}", {widen(element)});
   }
 }
 

@@ -6,6 +6,7 @@ export import :awkward;
 export import :cases;
 export import :compare;
 export import :compare_passes;
+export import :compare_quantized;
 export import :comparison;
 export import :convolution;
 export import :error_model;

@@ -6,6 +6,7 @@ export import weft.io;
 export import weft.layout;
 export import weft.memory;
 export import weft.numeric;
+export import weft.quantize;
 export import weft.runtime;
 export import weft.tensor;
 export import weft.testing;

@@ -158,6 +158,27 @@ TEST_CASE("views convert to and from mdspan", "[io]") {
   CHECK_REFUSED("use layout_stride", weft::to_mdspan<stdex::mdspan<int, Plane>>(turned));
 }
 
+TEST_CASE("DLPack passes the types of under a byte, packed or not, and takes the unversioned struct", "[io]") {
+  std::vector<weft::Float4E2M1> values{1, 6, 0, 0, -6, 3, 0, 0};
+  DLManagedTensorVersioned* const lent = weft::to_dlpack(weft::host_view(values.data(), Layout{Extent{2, 4}}));
+  CHECK(lent->dl_tensor.dtype.code == 17);
+  CHECK(lent->dl_tensor.dtype.bits == 4);
+  CHECK(lent->flags == 1 << 2);
+  int deletions = 0;
+  DLManagedTensor unversioned{lent->dl_tensor, &deletions,
+                              [](DLManagedTensor* self) { ++*static_cast<int*>(self->manager_ctx); }};
+  const weft::DlpackTensor<weft::Float4E2M1, 2, weft::HostSpace> back{lent};
+  CHECK(back[{1, 0}] == -6);
+
+  using Bytes = weft::DlpackTensor<std::uint8_t, 2, weft::HostSpace>;
+  CHECK_REFUSED("are packed", weft::DlpackTensor<weft::Float4E2M1, 2, weft::HostSpace>{&unversioned});
+  CHECK(deletions == 0);
+  CHECK(Bytes{&unversioned}.layout() == Layout{Extent{2, 2}});
+  unversioned.dl_tensor.dtype.lanes = 2; // as PyTorch has it
+  CHECK(Bytes{&unversioned}.layout() == Layout{Extent{2, 4}});
+  CHECK(deletions == 2);
+}
+
 TEST_CASE("a negative stride keeps its sign through DLPack", "[io]") {
   std::vector<int> values{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
   const auto turned = weft::transpose(weft::flip(weft::host_view(values.data(), Layout{Extent{3, 4}}), 1));

@@ -18,7 +18,7 @@ int main() {
   weft::tensor_foreach(x.shape(), [view = x.view()](const auto& index) { weft::atomic_add(&view[index], 1); });
   weft::transform_tensor(x, x, narrow, std::plus{});
   const auto sums = weft::sum(narrow, Extent{1});
-  const bool reduces = weft::max_index(x) == Extent{0, 0, 0, 3} && weft::norm(sums) > 0 &&
+  const bool reduces = weft::max_index(narrow) == Extent{0, 0, 0, 3} && weft::norm(sums) > 0 &&
                        weft::count_if(x, [](float value) { return value > 3; }) == 16 &&
                        weft::reduce_tensor(x, 0, std::plus{}) == 160;
 

@@ -7,6 +7,8 @@
 #include <cmath>
 #include <complex>
 #include <cstdint>
+#include <limits>
+#include <utility>
 #include <vector>
 import tests.support;
 import weft;
@@ -52,6 +54,11 @@ std::uint64_t ulps_between(A a, E e) {
   const auto between = [](auto x, auto y) {
     return weft::detail::is_infinite(x) || weft::detail::is_infinite(y) ? UINT64_MAX : weft::ulp_distance(x, y);
   };
+  if constexpr (weft::FloatNumber<A> && weft::detail::value_bits<A> < 8 && !std::same_as<A, E>) {
+    const double largest = std::numeric_limits<A>::max();
+    if (std::abs(e) >= (largest + std::exp2(std::ceil(std::log2(largest)))) / 2) // it would saturate
+      return UINT64_MAX;
+  }
   if constexpr (weft::ComplexNumber<E> && !weft::ComplexNumber<A>)
     return between(weft::convert<E>(a), e);
   else if constexpr (weft::IntegerNumber<A> && weft::IntegerNumber<E>)
@@ -136,6 +143,63 @@ TEST_CASE("an element type of the user's own gets the report of its value's type
     };
     CAPTURE(seed);
     REQUIRE(report(view_as<tests::Own<Half>>(pair.actual)) == report(view_as<Half>(pair.actual)));
+  }
+}
+
+TEMPLATE_TEST_CASE("a narrow type's own kernel measures what the general one does", "[testing]", Half, weft::BFloat16,
+                   weft::Float8E4M3, weft::Float8E5M2, std::int8_t, std::uint8_t) {
+  const auto everywhere = tests::on_device<std::int16_t>({1});
+  for (std::uint64_t seed = 0; seed < 90; ++seed) {
+    tests::Random random{seed};
+    Pair pair{random, weft::data_type_of<TestType>, weft::data_type_of<TestType>};
+    if (seed % 3 > 0) { // finite, so that whole packets take the short way
+      for (auto* const bytes : {&pair.actual, &pair.expected})
+        for (std::size_t top = sizeof(TestType) - 1; top < bytes->size(); top += sizeof(TestType))
+          (*bytes)[top] &= std::byte{0xbf};
+    }
+    if (seed % 3 == 2) { // at most a step apart, and often powers of two, which soon set every record
+      for (std::size_t low = 0; low < pair.expected.size(); low += sizeof(TestType))
+        pair.expected[low] &= std::byte{static_cast<std::uint8_t>(random.one_in(2)        ? 0xff
+                                                                  : sizeof(TestType) == 2 ? 0
+                                                                                          : 0xf8)};
+      pair.actual = pair.expected;
+      for (std::size_t low = 0; low < pair.actual.size(); low += sizeof(TestType))
+        pair.actual[low] ^= static_cast<std::byte>(random.one_in(3));
+    }
+    const Index begin = random.between(0, count - 1);
+    const Index end = random.between(begin, count);
+    const auto actual = weft::slice(view_as<TestType>(pair.actual), 0, begin, end);
+    const auto expected = weft::slice(view_as<TestType>(pair.expected), 0, begin, end);
+    const auto check_rule = [&](const auto& rule) {
+      const auto own = weft::compare(weft::current_stream(), actual, expected, rule);
+      const auto general = weft::compare(weft::current_stream(), actual, expected, rule, weft::Mask{everywhere});
+      CAPTURE(seed);
+      REQUIRE(own.report() == general.report());
+      REQUIRE(own.share_of_allowance() == general.share_of_allowance());
+      REQUIRE(own.statistics().ulp_histogram == general.statistics().ulp_histogram);
+      REQUIRE(own.statistics().largest_relative_error == general.statistics().largest_relative_error);
+    };
+    check_rule(Tolerance{random.pick({0.0, 0.01, 1e3}), random.pick({0.0, 0.1, 2.0}),
+                         random.pick<std::uint64_t>({0, 0, 1, 2})});
+    check_rule(weft::Bitwise{});
+  }
+}
+
+TEMPLATE_TEST_CASE("a NaN or infinity is no neighbour of the number whose bits come next", "[testing]", Half,
+                   weft::BFloat16, weft::Float8E4M3, weft::Float8E5M2) {
+  using Bits = weft::detail::UnsignedOfSize<sizeof(TestType)>;
+  using Limits = std::numeric_limits<TestType>;
+  const Layout layout{Extent{1 << 19}};
+  for (const auto& [number, step] : {std::pair{TestType{-0.0F}, -1}, {Limits::max(), 1}, {Limits::lowest(), 1}}) {
+    // Larger errors come first, so that one step sets no record.
+    std::vector<TestType> expected(layout.numel(), Limits::max());
+    std::vector<TestType> actual(layout.numel(), Limits::lowest());
+    std::fill_n(expected.rbegin(), 16, number);
+    std::fill_n(actual.rbegin(), 16, number);
+    actual.back() = std::bit_cast<TestType>(static_cast<Bits>(std::bit_cast<Bits>(number) + step));
+    const auto result = weft::compare(weft::current_stream(), weft::host_view(actual.data(), layout),
+                                      weft::host_view(expected.data(), layout), Tolerance{.absolute = 1e40});
+    CHECK(result.mismatches() == 1);
   }
 }
 

@@ -42,7 +42,7 @@ double within_steps_of_zero(DataType type, std::uint64_t steps) {
   auto largest = static_cast<double>(steps);
   detail::visit_data_type(detail::real_type_of(type), [&]<class T>(T) {
     if constexpr (FloatNumber<T>) {
-      const std::uint64_t zero = detail::ordinal(T{});
+      const std::uint64_t zero = detail::zero_ordinal;
       const std::uint64_t last = zero + std::min(steps, detail::ordinal(std::numeric_limits<T>::max()) - zero - 1);
       largest = steps == 0 ? 0
                            : convert<double>(detail::from_ordinal<T>(last)) / 2 +

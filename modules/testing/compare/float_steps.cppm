@@ -13,11 +13,12 @@ public:
     detail::visit_data_type(type, [&]<class T>(T) {
       if constexpr (FloatNumber<T>) {
         using Limits = std::numeric_limits<T>;
-        largest_ = detail::ordinal(Limits::max()) - detail::ordinal(T{});
+        largest_ = detail::ordinal(Limits::max()) - detail::zero_ordinal;
+        is_positive_ = !Limits::is_signed;
         if constexpr (!std::same_as<T, double>) {
           dropped_bits_ = std::numeric_limits<double>::digits - Limits::digits;
-          below_half_ = (std::uint64_t{1} << (dropped_bits_ - 1)) - 1;
-          tie_mask_ = 1;
+          tie_mask_ = Limits::digits > 1 ? 1 : 0; // a tie between two powers goes up
+          below_half_ = (std::uint64_t{1} << (dropped_bits_ - 1)) - tie_mask_;
           least_normal_ = convert<double>(Limits::min());
           subnormal_rounder_ = convert<double>(Limits::denorm_min()) * 0x1p52;
           skipped_ = (bits_of(least_normal_) >> dropped_bits_) - (std::uint64_t{1} << (Limits::digits - 1));
@@ -28,6 +29,11 @@ public:
 
   /// Returns the `ulp_distance` of two finite numbers, each rounded to the type, or the most if one overflows it.
   [[nodiscard]] WEFT_INLINE std::uint64_t between(double a, double b) const {
+    if (is_positive_) { // E8M0 has nothing at or below zero, and takes all else that is small to its least value
+      if (b <= 0)
+        return std::numeric_limits<std::uint64_t>::max();
+      b = std::max(b, least_normal_);
+    }
     const std::uint64_t x = from_zero(__builtin_fabs(a));
     const std::uint64_t y = from_zero(__builtin_fabs(b));
     if (std::max(x, y) > largest_)
@@ -54,6 +60,7 @@ private:
   double least_normal_ = 0;
   double subnormal_rounder_ = 0; ///< Its last bit is the type's least value, so adding it rounds to a multiple of that.
   std::uint64_t largest_ = 0;    ///< The steps from zero to the largest finite value.
+  bool is_positive_ = false;
 };
 
 } // namespace weft

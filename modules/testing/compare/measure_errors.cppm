@@ -41,6 +41,7 @@ struct MeasurePlan {
     double largest[records]{};
   };
 
+  static constexpr std::uint32_t most_steps = 1 << (ErrorStatistics::ulp_buckets - 2);
   static constexpr std::size_t shared_bytes = block_threads * std::max(sizeof(Sums), counters * sizeof(std::uint32_t));
 
   PairReader reader;
@@ -48,10 +49,23 @@ struct MeasurePlan {
   std::uint64_t* totals; ///< One for each counter, and then the bits of each record.
 };
 
+/// What one thread has found so far.
+struct ThreadMeasures {
+  MeasurePlan::Sums sums;
+  std::uint32_t* counts;
+  std::uint32_t least_steps; ///< With fewer, an element cannot break the record of the share.
+  std::uint32_t wrong = 0;
+  bool refutes_zeros = false;
+  bool has_record = false; ///< In the latest packet, perhaps.
+
+  [[nodiscard]] WEFT_INLINE std::uint32_t& count(std::uint32_t counter) const {
+    return counts[counter * block_threads];
+  }
+};
+
 template <class Judge>
 struct MeasureKernel : MeasurePlan {
   static constexpr std::uint32_t resident_blocks = Judge::resident_blocks;
-  static constexpr std::uint32_t most_steps = 1 << (ErrorStatistics::ulp_buckets - 2);
   Judge judge;
 
   WEFT_INLINE void operator()(const Block& block) const {
@@ -119,7 +133,7 @@ struct MeasureKernel : MeasurePlan {
 
   /// Judges a packet again, an element at a time. Dividing in the main loop would cost it the registers that it needs.
   WEFT_INLINE void raise(double (&largest)[records], Index packet) const {
-    const auto note = [&](std::uint32_t, const auto&, const auto&, const Verdict& verdict) WEFT_INLINED {
+    const auto raise_by = [&](std::uint32_t, const auto&, const auto&, const Verdict& verdict) WEFT_INLINED {
       if (!verdict.finite || !may_break(largest, 0, verdict))
         return;
       largest[largest_error] = std::max(largest[largest_error], verdict.error);
@@ -132,7 +146,7 @@ struct MeasureKernel : MeasurePlan {
 #pragma nounroll
     for (std::uint32_t left = place.count; left > 0; --left) {
       place.count = 1;
-      judge.judge_each(place, reader.map.x.strides, reader.rule, note);
+      judge.judge_each(place, reader.map.x.strides, reader.rule, raise_by);
       for (std::size_t operand = 0; operand < pair_operands; ++operand)
         place.addresses[operand] += reader.map.x.strides[operand];
     }
@@ -146,46 +160,50 @@ struct MeasureKernel : MeasurePlan {
     });
   }
 
+  WEFT_INLINE void note(ThreadMeasures& own, const auto& a, const auto& e, const Verdict& verdict) const {
+    double (&largest)[records] = own.sums.largest;
+    own.wrong += verdict.passes ? 0 : 1;
+    if (!verdict.finite) [[unlikely]] {
+      ++own.count(not_finite);
+      own.count(actual_nans) += detail::is_nan(a) ? 1 : 0;
+      own.count(expected_nans) += detail::is_nan(e) ? 1 : 0;
+      own.count(actual_infinities) += detail::is_infinite(a) ? 1 : 0;
+      own.count(expected_infinities) += detail::is_infinite(e) ? 1 : 0;
+      if (detail::is_nan(e) || detail::is_infinite(e))
+        own.refutes_zeros = true;
+      else
+        largest[largest_expected] = std::max(largest[largest_expected], detail::absolute_value(e));
+      return;
+    }
+    ++own.count(std::bit_width(counted_steps(verdict)));
+    Squares& sums = own.sums.squares;
+    sums = {detail::fused(verdict.error, verdict.error, sums.errors),
+            detail::fused(verdict.size, verdict.size, sums.expected)};
+    own.refutes_zeros |= verdict.size > verdict.allowed && verdict.size > reader.rule.near_zero;
+    own.has_record |= may_break(largest, own.least_steps, verdict);
+  }
+
   WEFT_INLINE Sums measure(Index first, std::uint32_t* counts) const {
-    Sums own{{}, {record(largest_error), record(largest_relative), record(largest_expected), record(largest_share)}};
-    std::uint32_t wrong = 0;
-    bool refutes_zeros = false;
-    bool has_record = false;
-    std::uint32_t least_steps = steps_above(own.largest[largest_share]);
-    const auto count = [counts](std::uint32_t counter, bool happened = true) {
-      counts[counter * block_threads] += happened ? 1 : 0;
-    };
-    const auto note = [&](std::uint32_t, const auto& a, const auto& e, const Verdict& verdict) WEFT_INLINED {
-      wrong += verdict.passes ? 0 : 1;
-      if (!verdict.finite) [[unlikely]] {
-        count(not_finite);
-        count(actual_nans, detail::is_nan(a));
-        count(expected_nans, detail::is_nan(e));
-        count(actual_infinities, detail::is_infinite(a));
-        count(expected_infinities, detail::is_infinite(e));
-        if (detail::is_nan(e) || detail::is_infinite(e))
-          refutes_zeros = true;
-        else
-          own.largest[largest_expected] = std::max(own.largest[largest_expected], detail::absolute_value(e));
-        return;
-      }
-      count(std::bit_width(counted_steps(verdict)));
-      own.squares.errors = detail::fused(verdict.error, verdict.error, own.squares.errors);
-      own.squares.expected = detail::fused(verdict.size, verdict.size, own.squares.expected);
-      refutes_zeros |= verdict.size > verdict.allowed && verdict.size > reader.rule.near_zero;
-      has_record |= may_break(own.largest, least_steps, verdict);
-    };
+    const Sums known{
+        {}, {record(largest_error), record(largest_relative), record(largest_expected), record(largest_share)}};
+    ThreadMeasures own{known, counts, steps_above(known.largest[largest_share])};
+    const Index* const strides = reader.map.x.strides;
     reader.for_each(first, reader.map.packets, [&](Index packet, const PairPlace& place) WEFT_INLINED {
-      has_record = false;
-      judge.judge_each(place, reader.map.x.strides, reader.rule, note);
-      if (has_record) [[unlikely]] {
-        raise(own.largest, packet);
-        least_steps = steps_above(own.largest[largest_share]);
+      own.has_record = false;
+      bool is_measured = false;
+      if constexpr (requires { judge.measure_packet(place, strides, reader.rule, own); })
+        is_measured = judge.measure_packet(place, strides, reader.rule, own);
+      if (!is_measured)
+        judge.judge_each(place, strides, reader.rule,
+                         [&](std::uint32_t, const auto&... judged) WEFT_INLINED { note(own, judged...); });
+      if (own.has_record) [[unlikely]] {
+        raise(own.sums.largest, packet);
+        own.least_steps = steps_above(own.sums.largest[largest_share]);
       }
     });
-    counts[mismatches * block_threads] = wrong;
-    counts[refuting_threads * block_threads] = refutes_zeros ? 1 : 0;
-    return own;
+    own.count(mismatches) = own.wrong;
+    own.count(refuting_threads) = own.refutes_zeros ? 1 : 0;
+    return own.sums;
   }
 };
 

@@ -42,6 +42,7 @@ struct DescribedPair {
 /// - `width` and `resident_blocks`, and a constructor from the `ComparedViews`;
 /// - `judge_each(place, strides, rule, visit)`, which calls `visit(lane, actual, expected, verdict)` for each element
 ///   that is not masked;
+/// - perhaps `measure_packet`, as `NarrowJudge` has;
 /// - `describe(place)`, for one pair in memory that the host can read.
 struct PairReader {
   Rule rule;

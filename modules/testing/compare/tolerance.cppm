@@ -34,11 +34,12 @@ struct Mask {
 template <class X>
 Mask(const X&) -> Mask<const X>;
 
-/// Exact for integers. For floats it allows a few roundings; for a long sum, use the bounds of a reference.
+/// Exact for integers, E8M0, fp6 and fp4, where a step is no small error. For other floats it allows a few roundings;
+/// for a long sum, use the bounds of a reference.
 template <Number T>
 inline constexpr Tolerance default_tolerance = [] {
   using Real = detail::RealOf<T>;
-  if constexpr (std::integral<Real>)
+  if constexpr (IntegerNumber<Real> || detail::value_bits<Real> < 8 || std::same_as<Real, Float8E8M0>)
     return Tolerance{};
   else if constexpr (std::same_as<Real, double>)
     return Tolerance{.absolute = 1e-12, .relative = 1e-12};

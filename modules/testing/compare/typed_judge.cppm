@@ -83,4 +83,22 @@ private:
   }
 };
 
+/// For the first pass over two tensors of one type. It takes a longer packet in pieces.
+template <class T, std::size_t Width>
+struct LongPacketJudge : TypedJudge<T, T> {
+  using Typed = TypedJudge<T, T>;
+  static constexpr std::size_t width = Width;
+  using Typed::Typed;
+
+  WEFT_INLINE void judge_each(PairPlace place, const Index* strides, const Rule& rule, const auto& visit) const {
+#pragma nounroll
+    for (std::uint32_t left = place.count; left > 0; left -= place.count) {
+      place.count = std::min<std::uint32_t>(left, Typed::width);
+      Typed::judge_each(place, strides, rule, visit);
+      for (const std::size_t operand : {actual_operand, expected_operand})
+        place.addresses[operand] += place.count * strides[operand];
+    }
+  }
+};
+
 } // namespace weft

@@ -47,8 +47,16 @@ constexpr double distance_between(const A& a, const E& e) {
 /// A value beyond the range of `T` is no number of steps away, although infinity is next to the largest.
 template <Number T, Number Other>
 constexpr std::uint64_t steps_to_rounded(const T& value, const Other& other) {
+  constexpr std::uint64_t most = std::numeric_limits<std::uint64_t>::max();
+  if constexpr (FloatNumber<T> && detail::value_bits<detail::ValueOf<T>> < 8) {
+    using Value = detail::ValueOf<T>;
+    const double largest = std::numeric_limits<Value>::max();
+    const double step = largest - detail::from_ordinal<Value>(detail::ordinal(std::numeric_limits<Value>::max()) - 1);
+    if (detail::absolute_value(other) >= largest + step / 2) // the conversion would saturate
+      return most;
+  }
   const T rounded = convert<T>(other);
-  return detail::is_infinite(rounded) ? std::numeric_limits<std::uint64_t>::max() : ulp_distance(value, rounded);
+  return detail::is_infinite(rounded) ? most : ulp_distance(value, rounded);
 }
 
 /// For finite values.

@@ -78,7 +78,9 @@ private:
     const std::uint8_t tag = next_poison_tag();
     const ElementBytes<T> around = poison_of<T>(tag, false);
     const ElementBytes<T> fresh = poison_of<T>(tag, true);
-    return {{around.begin(), around.end()}, {fresh.begin(), fresh.end()}, FloatNumber<T> || sizeof(T) > 2};
+    return {{around.begin(), around.end()},
+            {fresh.begin(), fresh.end()},
+            FloatNumber<T> || has_spare_bits<T> || sizeof(T) > 2};
   }
 
   [[nodiscard]] Index origin() const { return begin_ - layout_.lowest_offset(); }

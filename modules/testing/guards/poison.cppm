@@ -8,6 +8,12 @@ namespace weft {
 template <class T>
 using ElementBytes = std::array<std::uint8_t, sizeof(T)>;
 
+/// Such a type is poisoned in the bits that no value sets.
+template <class T>
+inline constexpr bool has_spare_bits = false;
+template <detail::NamedNumber T>
+inline constexpr bool has_spare_bits<T> = detail::value_bits<detail::ValueOf<T>> < 8;
+
 /// Returns a number from 1 to 31, each in turn.
 std::uint8_t next_poison_tag();
 
@@ -17,7 +23,9 @@ template <class T>
 constexpr ElementBytes<T> poison_of(std::uint8_t tag, bool fresh) {
   const int payload = tag << 1 | (fresh && sizeof(T) > 1 ? 1 : 0);
   ElementBytes<T> poison{};
-  if constexpr (!FloatNumber<T> && !ComplexNumber<T>) {
+  if constexpr (has_spare_bits<T>) {
+    poison[0] = 0x40 + payload / 2 + (fresh ? 0x20 : 0);
+  } else if constexpr (!FloatNumber<T> && !ComplexNumber<T>) {
     for (std::uint8_t& byte : poison)
       byte = 0xa5;
     poison[0] ^= payload;

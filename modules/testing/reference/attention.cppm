@@ -80,7 +80,7 @@ struct AttendToKeys {
     for (std::size_t axis = 0; axis < 4; ++axis)
       at[axis] = bias.shape[axis] == 1 ? 0 : at[axis];
     const double given = bias[at];
-    const double added = bias.type != DataType::boolean ? given : given != 0 ? 0 : hidden;
+    const double added = bias.type.type != DataType::boolean ? given : given != 0 ? 0 : hidden;
     if (added == hidden)
       return {};
     SumOfProducts terms;
@@ -182,10 +182,11 @@ template <ReferenceOperand Q, ReferenceOperand K, ReferenceOperand V, ReferenceO
   check_keeps_non_finite<Q, K, V, Bias, Epilogue>("reference_attention");
   using Space = ReferenceSpace<Q, K, V, Bias>;
   const auto executor = reference_executor<Q, K, V, Bias>();
-  const auto queries = source_of(executor, q);
-  const auto keys = source_of(executor, k);
-  const auto values = source_of(executor, v);
-  const auto added = source_of(executor, bias);
+  Sources sources{executor};
+  const auto queries = sources.of(q);
+  const auto keys = sources.of(k);
+  const auto values = sources.of(v);
+  const auto added = sources.of(bias);
   const auto [sequences, heads, query_count, features] = queries.shape;
   const Extent<4> scores{sequences, heads, query_count, keys.shape[2]};
   check(keys.shape[0] == sequences && keys.shape[1] > 0 && heads % keys.shape[1] == 0 && keys.shape[3] == features &&

@@ -72,8 +72,9 @@ template <ReferenceOperand Input, ReferenceOperand Weights, class Epilogue = NoE
                                          const ConvolutionOptions<Rank - 2>& options = {},
                                          const Epilogue& epilogue = {}) {
   const auto executor = reference_executor<Input, Weights>();
-  const auto x = source_of(executor, input);
-  const auto w = source_of(executor, weights);
+  Sources sources{executor};
+  const auto x = sources.of(input);
+  const auto w = sources.of(weights);
   const Convolution<Rank> plan{x.shape, w.shape, options};
   return sum_terms(executor, plan.output_shape, {options.precision, {x.type, w.type}, Hardware::matrix_units}, epilogue,
                    [x, w, plan](const Extent<Rank>& out, const auto& add) {
@@ -94,8 +95,9 @@ template <ReferenceOperand Gradient, ReferenceOperand Weights, std::size_t Rank,
                                                         const ConvolutionOptions<Rank - 2>& options = {},
                                                         const Epilogue& epilogue = {}) {
   const auto executor = reference_executor<Gradient, Weights>();
-  const auto dy = source_of(executor, output_gradient);
-  const auto w = source_of(executor, weights);
+  Sources sources{executor};
+  const auto dy = sources.of(output_gradient);
+  const auto w = sources.of(weights);
   const Convolution<Rank> plan{input_shape, w.shape, options};
   plan.check_gradient(dy.shape);
   return sum_terms(
@@ -117,8 +119,9 @@ template <ReferenceOperand Gradient, ReferenceOperand Input, std::size_t Rank, c
                                                          const ConvolutionOptions<Rank - 2>& options = {},
                                                          const Epilogue& epilogue = {}) {
   const auto executor = reference_executor<Gradient, Input>();
-  const auto dy = source_of(executor, output_gradient);
-  const auto x = source_of(executor, input);
+  Sources sources{executor};
+  const auto dy = sources.of(output_gradient);
+  const auto x = sources.of(input);
   const Convolution<Rank> plan{x.shape, weight_shape, options};
   plan.check_gradient(dy.shape);
   return sum_terms(executor, weight_shape, {options.precision, {dy.type, x.type}, Hardware::matrix_units}, epilogue,

@@ -41,22 +41,24 @@ int digits_of(DataType type) {
 }
 
 /// The finest float among the operands, and at most `float32`.
-DataType own_input(std::initializer_list<DataType> operands) {
+DataType own_input(std::initializer_list<OperandType> operands) {
   std::optional<DataType> finest;
-  for (const DataType type : operands)
+  for (const auto [type, is_scaled] : operands)
     if (!detail::is_integer(type) && (!finest || digits_of(type) > digits_of(*finest)))
       finest = type;
   return !finest || finest == DataType::float64 ? DataType::float32 : *finest;
 }
 
-OwnPrecision own_precision(const Precision& precision, std::initializer_list<DataType> operands, Hardware hardware) {
-  const bool sums_integers = is_named(precision.accumulator) ? detail::is_integer(precision.accumulator)
-                                                             : ranges::all_of(operands, detail::is_integer);
+OwnPrecision own_precision(const Precision& precision, std::initializer_list<OperandType> operands, Hardware hardware) {
+  const bool sums_integers = is_named(precision.accumulator)
+                                 ? detail::is_integer(precision.accumulator)
+                                 : ranges::all_of(operands, detail::is_integer, &OperandType::type);
   const bool rounds_to_floats = is_named(precision.input) && !detail::is_integer(precision.input);
   if (sums_integers && !rounds_to_floats && hardware == Hardware::matrix_units)
     return OwnPrecision::integers;
   const bool names_any = is_named(precision.input) || is_named(precision.accumulator) || is_named(precision.output);
-  return !names_any && ranges::all_of(operands, [](DataType type) { return type == DataType::float64; })
+  return !names_any && ranges::all_of(
+                           operands, [](DataType type) { return type == DataType::float64; }, &OperandType::type)
              ? OwnPrecision::doubles
              : OwnPrecision::none;
 }
@@ -70,7 +72,7 @@ Tolerance further_rounding(DataType stored, DataType allowed_for) {
           .relative = needed.unit > covered.unit ? needed.unit : 0};
 }
 
-ErrorModel::ErrorModel(const Precision& precision, std::initializer_list<DataType> operands, Hardware hardware)
+ErrorModel::ErrorModel(const Precision& precision, std::initializer_list<OperandType> operands, Hardware hardware)
     : terms_per_step{static_cast<double>(precision.accumulator.terms_per_step)},
       block{static_cast<double>(precision.block)}, output_type{precision.output},
       own{own_precision(precision, operands, hardware)} {
@@ -82,12 +84,13 @@ ErrorModel::ErrorModel(const Precision& precision, std::initializer_list<DataTyp
   input = weights.unit * worst_case(precision.input);
   input_normal = weights.normal;
   input_floor = weights.unit > 0 ? weights.floor * worst_case(precision.input) : 0;
-  for (const DataType type : operands) {
-    operand += digits_of(type) > taken.digits ? taken.unit : 0;
+  for (const auto [type, is_scaled] : operands) {
+    // A kernel that takes a byte takes the codes, and scales later.
+    operand += digits_of(type) > taken.digits || (is_scaled && size_of(precision.input) > 1) ? taken.unit : 0;
     input_digits = std::max(input_digits, std::min(digits_of(type), taken.digits));
   }
-  finest_operands =
-      static_cast<double>(ranges::count_if(operands, [&](DataType type) { return digits_of(type) >= input_digits; }));
+  finest_operands = static_cast<double>(
+      ranges::count_if(operands, [&](DataType type) { return digits_of(type) >= input_digits; }, &OperandType::type));
   operand_lean = operand * worst_case(precision.input);
   // Rounding to `float` changes too little to be worth measuring.
   if (operand > 0 && precision.input.rounding != Rounding::toward_zero && taken.digits < digits_of(DataType::float32))

@@ -118,9 +118,10 @@ template <ReferenceOperand A, ReferenceOperand B, ReferenceOperand C, class Epil
                                   const Epilogue& epilogue = {}) {
   using Space = ReferenceSpace<A, B, C>;
   const auto executor = reference_executor<A, B, C>();
-  const auto left = source_of(executor, a);
-  const auto right = source_of(executor, b);
-  const auto addend = source_of(executor, c);
+  Sources sources{executor};
+  const auto left = sources.of(a);
+  const auto right = sources.of(b);
+  const auto addend = sources.of(c);
   constexpr std::size_t rank = left.rank;
   static_assert(rank >= 2 && right.rank == rank && addend.rank == rank,
                 "the operands of reference_gemm need one rank, of 2 or more");

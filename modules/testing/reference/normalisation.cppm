@@ -118,7 +118,8 @@ template <ReferenceOperand Input, class Epilogue = NoEpilogue>
   check_keeps_non_finite<Input, Epilogue>("reference_softmax");
   using Space = ReferenceSpace<Input>;
   const auto executor = reference_executor<Input>();
-  const auto x = source_of(executor, input);
+  Sources sources{executor};
+  const auto x = sources.of(input);
   const std::size_t axis = detail::axis_position("reference_softmax", options.axis, x.rank);
   auto result = make_reference<Space>(x.shape, {options.precision, {x.type}, Hardware::plain_arithmetic});
   auto lines = x.shape;
@@ -144,9 +145,10 @@ template <ReferenceOperand Input, ReferenceOperand Scale, ReferenceOperand Shift
   static_assert(inner <= rank && inner == operand_rank<Shift>,
                 "the scale and the shift need one rank, at most the input's");
   const auto executor = reference_executor<Input, Scale, Shift>();
-  const auto x = source_of(executor, input);
-  const auto gamma = source_of(executor, scale);
-  const auto beta = source_of(executor, shift);
+  Sources sources{executor};
+  const auto x = sources.of(input);
+  const auto gamma = sources.of(scale);
+  const auto beta = sources.of(shift);
 
   Extent<rank> groups = x.shape;
   for (std::size_t axis = 0; axis < inner; ++axis) {

@@ -5,6 +5,8 @@ export module weft.testing:operands;
 import weft.prelude.standard;
 import weft.algorithm;
 import weft.kernel;
+import weft.quantize;
+import :precision;
 
 export namespace weft {
 
@@ -32,9 +34,9 @@ struct Widened : View {
 
 namespace weft {
 
-/// A tensor of real numbers, or a `Computed`.
+/// A tensor of real numbers, a quantized one, or a `Computed`.
 template <class T>
-concept ReferenceOperand = detail::RealTensor<T> || detail::is_computed<T>;
+concept ReferenceOperand = detail::RealTensor<T> || detail::Quantized<T> || detail::is_computed<T>;
 
 /// An operand as a kernel reads it.
 template <std::size_t Rank, class Read>
@@ -43,7 +45,7 @@ struct Source {
   using Value = std::remove_cvref_t<std::invoke_result_t<const Read&, const Extent<Rank>&>>;
   Extent<Rank> shape;
   Read read;
-  DataType type = data_type_of<detail::ValueOf<Value>>;
+  OperandType type = {data_type_of<detail::ValueOf<Value>>};
 
   [[nodiscard]] WEFT_INLINE double operator[](const Extent<Rank>& index) const { return convert<double>(read(index)); }
 };
@@ -54,25 +56,45 @@ struct ReadView {
   WEFT_INLINE auto operator()(const Extent<View::rank>& index) const { return view[index]; }
 };
 
-template <ReferenceOperand X>
-auto source_of(const auto& executor, const X& operand) {
-  if constexpr (detail::is_computed<X>) {
-    static_cast<void>(numel(operand.shape));
-    detail::check_kernel_function(executor, operand.function);
-    return Source{operand.shape, operand.function};
-  } else {
-    detail::prepare(executor, operand);
-    Source source{operand.view().shape(), ReadView{operand.view()}};
-    if constexpr (std::same_as<X, detail::Widened<detail::ViewOf<const X>>>)
-      source.type = operand.original;
-    return source;
+/// Makes the `Source` of each operand, and keeps the values of the quantized ones for as long as it lives.
+template <Executor E>
+class Sources {
+public:
+  explicit Sources(const E& executor) : executor_{executor} {}
+
+  template <ReferenceOperand X>
+  auto of(const X& operand) {
+    if constexpr (detail::is_computed<X>) {
+      static_cast<void>(numel(operand.shape));
+      detail::check_kernel_function(executor_, operand.function);
+      return Source{operand.shape, operand.function};
+    } else if constexpr (detail::Quantized<X>) {
+      using Values = Tensor<float, X::rank, detail::ScratchSpace<E>>;
+      const auto values = std::make_shared<const Values>(detail::restored(executor_, operand));
+      restored_.push_back(values);
+      auto source = of(*values);
+      source.type = {operand.format().element, operand.format().rule > ScaleRule::even};
+      return source;
+    } else {
+      detail::prepare(executor_, operand);
+      Source source{operand.view().shape(), ReadView{operand.view()}};
+      if constexpr (std::same_as<X, detail::Widened<detail::ViewOf<const X>>>)
+        source.type = {operand.original};
+      return source;
+    }
   }
-}
+
+private:
+  const E& executor_;
+  std::vector<std::shared_ptr<const void>> restored_;
+};
 
 template <class X>
 inline constexpr std::size_t operand_rank = detail::tensor_rank<const X>;
 template <std::size_t Rank, class Function>
 inline constexpr std::size_t operand_rank<Computed<Rank, Function>> = Rank;
+template <detail::Quantized X>
+inline constexpr std::size_t operand_rank<X> = X::rank;
 
 /// Returns `value` along every axis.
 template <std::size_t Rank>
@@ -94,7 +116,8 @@ Computed<Rank, ReadZero> zero_operand() {
 }
 
 template <class X>
-concept OnHost = TensorLike<const X> && std::same_as<detail::SpaceOf<const X>, HostSpace>;
+concept OnHost = (TensorLike<const X> && std::same_as<detail::SpaceOf<const X>, HostSpace>) ||
+                 (detail::Quantized<X> && std::same_as<typename X::Space, HostSpace>);
 
 /// A reference runs on the `Cpu` if an operand is a host tensor, and else on the current stream.
 template <class... Operands>
@@ -104,6 +127,8 @@ template <class X, class Otherwise>
 struct OperandSpace : std::type_identity<Otherwise> {};
 template <detail::RealTensor X, class Otherwise>
 struct OperandSpace<X, Otherwise> : std::type_identity<detail::SpaceOf<const X>> {};
+template <detail::Quantized X, class Otherwise>
+struct OperandSpace<X, Otherwise> : std::type_identity<typename X::Space> {};
 
 /// The `Cpu` first waits for the current stream, if any operand is in memory that the stream may be writing.
 template <class... Operands>

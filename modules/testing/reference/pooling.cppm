@@ -40,7 +40,8 @@ template <ReferenceOperand Input, class Epilogue = NoEpilogue, std::size_t Rank 
   check_keeps_non_finite<Input, Epilogue>("reference_pooling");
   using Space = ReferenceSpace<Input>;
   const auto executor = reference_executor<Input>();
-  const auto x = source_of(executor, input);
+  Sources sources{executor};
+  const auto x = sources.of(input);
   const Windows<Rank - 2> windows{"reference_pooling", spatial(x.shape), options.window, options, options.ceil_mode};
   // An average may be computed as a convolution.
   auto result = make_reference<Space>(with_leading(x.shape[0], x.shape[1], windows.output),

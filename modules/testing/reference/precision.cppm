@@ -48,3 +48,13 @@ struct Precision {
 };
 
 } // namespace weft
+
+namespace weft {
+
+/// The type of an operand, or of its codes.
+struct OperandType {
+  DataType type;
+  bool is_scaled = false; ///< By more than powers of two, so that its values have more digits than its codes.
+};
+
+} // namespace weft

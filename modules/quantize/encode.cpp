@@ -1,0 +1,246 @@
+// The kernel of quantize. A short block takes one pass, in which its threads share their ranges. A long one takes two.
+module;
+#include <weft/attributes.hpp>
+#include <weft/hip.hpp>
+module weft.quantize;
+import weft.prelude.standard;
+import weft.kernel;
+import :code_packer;
+import :code_runs;
+import :element_encoder;
+import :rows;
+import :scale_chooser;
+
+namespace weft {
+namespace {
+
+using detail::Block;
+using detail::block_threads;
+using detail::DynamicQuantized;
+using detail::DynamicView;
+
+constexpr std::size_t width = ElementEncoder::width;
+
+/// Each thread of a group reads the ranges of all, so a larger one would cost more than a second pass.
+constexpr Index largest_group = 16;
+
+enum class Pass : std::uint8_t { only, measuring, encoding };
+
+template <class T>
+struct EncodePlan {
+  RunMap<T, width> map;
+  ScaleChooser choose;
+  ElementEncoder encode;
+  CodePacker packer;
+  std::uint32_t group; ///< Of threads, which lie in one block of the tensor.
+  Index scale_bytes = 0;
+  Index scales = 0;
+  std::uint8_t* zero_points = nullptr;
+  BlockRange* ranges = nullptr; ///< Between two passes. They lie as the scales do.
+};
+
+template <class T, class Element>
+struct EncodeKernel : EncodePlan<T> {
+  static constexpr bool is_common = flat_bits<Element> > 0;
+  static constexpr std::uint32_t resident_blocks = !is_common ? 3 : sizeof(T) == 2 ? 8 : 5;
+  using Plan = EncodePlan<T>;
+  using Plan::choose, Plan::encode, Plan::group, Plan::map, Plan::packer, Plan::ranges, Plan::scale_bytes, Plan::scales,
+      Plan::zero_points;
+  using Run = detail::PacketOf<T, width>;
+  Pass pass;
+  Index first_block = 0;
+
+  WEFT_INLINE void operator()(const Block& block) const {
+    const auto run_of = [&](std::uint32_t thread) { return (first_block + block.index()) * block_threads + thread; };
+    detail::PerThread<RunPlace> places;
+    detail::PerThread<Run> runs;
+    BlockRange* const shared = block.shared<BlockRange>();
+    Block::each_thread([&](std::uint32_t thread) {
+      if (run_of(thread) >= map.runs()) // and so is all of its group
+        return;
+      const RunPlace place = places[thread] = map.template at<flat_bits<Element>>(run_of(thread));
+      runs[thread] = is_common ? Run::load(reinterpret_cast<const void*>(place.values))
+                               : detail::load_packet<T, width>(place.values, sizeof(T), place.count);
+      shared[thread] = range_of(runs[thread], place.count);
+    });
+    if (group > 1 && pass != Pass::encoding)
+      Block::barrier();
+    Block::each_thread([&](std::uint32_t thread) {
+      const RunPlace& place = places[thread];
+      if (place.count == 0 || (pass == Pass::measuring && (thread & (group - 1)) != 0))
+        return;
+      const BlockRange range =
+          pass == Pass::encoding ? ranges[place.scale] : range_of_group(shared + (thread & -group));
+      if (pass != Pass::measuring)
+        return write(place, runs[thread], range);
+      raise(ranges[place.scale].above, range.above);
+      if (needs_both_ends())
+        raise(ranges[place.scale].below, range.below);
+    });
+  }
+
+  [[nodiscard]] WEFT_INLINE bool needs_both_ends() const { return !is_common && choose.needs_both_ends(); }
+
+  [[nodiscard]] WEFT_INLINE BlockRange range_of(const Run& run, std::uint32_t count) const {
+    if (!needs_both_ends()) // the lanes past the count are zeros
+      return {BlockRange::key_of(detail::largest_magnitude(run))};
+    float above = -std::numeric_limits<float>::infinity();
+    float below = above;
+    detail::each_lane<width>(count, [&](std::uint32_t lane) WEFT_INLINED {
+      const float value = run[lane].value;
+      above = __builtin_elementwise_maximum(above, value);
+      below = __builtin_elementwise_maximum(below, -value);
+    });
+    return {BlockRange::key_of(above), BlockRange::key_of(below)};
+  }
+
+  [[nodiscard]] WEFT_INLINE BlockRange range_of_group(const BlockRange* members) const {
+    BlockRange range = members[0];
+    if (group > 1) {
+#pragma nounroll
+      for (std::uint32_t member = 0; member < group; member += 2) {
+        const auto pair = detail::Packet<BlockRange, 2>::load(members + member);
+        range.join(pair[0]);
+        range.join(pair[1]);
+      }
+    }
+    return range;
+  }
+
+  WEFT_INLINE static void raise(std::uint32_t& known, std::uint32_t key) {
+    if (key > __atomic_load_n(&known, __ATOMIC_RELAXED))
+      detail::atomic_max(&known, key);
+  }
+
+  WEFT_INLINE void write(const RunPlace& place, const Run& run, const BlockRange& range) const {
+    const float above = BlockRange::value_of(range.above);
+    const Scaling scaling = is_common ? choose.for_magnitude(above) : choose(range);
+    if (place.is_first)
+      write_scale(place.scale, scaling);
+
+    ElementEncoder::Values values;
+    detail::each_lane<width>(width, [&](std::uint32_t lane) WEFT_INLINED { values[lane] = run[lane].value; });
+    if (needs_both_ends())
+      ElementEncoder::each(values, [&](float value) WEFT_INLINED { return value / scaling.factor; });
+    else
+      ElementEncoder::each(values, [&](float value) WEFT_INLINED { return value * scaling.factor; });
+    // Processors disagree on the sign of the NaN that they make.
+    if (!__builtin_isfinite(above * scaling.factor)) [[unlikely]]
+      ElementEncoder::each(values, [](float value) WEFT_INLINED {
+        return std::bit_cast<float>(detail::is_nan(value) ? 0x7fc0'0000U : std::bit_cast<std::uint32_t>(value));
+      });
+
+    if constexpr (is_common) {
+      CodePacker::store_whole<flat_bits<Element>, width>(encode.template codes_of<Element>(values), place.codes);
+    } else {
+      CodeWords<width> codes = encode(values, scaling.zero_point);
+      if (place.count < width) [[unlikely]]
+        packer.template trim<width>(codes, place.count);
+      packer.template store<width>(codes, place.codes, place.count);
+    }
+  }
+
+  WEFT_INLINE void write_scale(Index offset, const Scaling& scaling) const {
+    if (scale_bytes == 1)
+      reinterpret_cast<std::uint8_t*>(scales)[offset] = scaling.stored;
+    else if (scale_bytes == 2)
+      reinterpret_cast<std::uint16_t*>(scales)[offset] = scaling.stored;
+    else
+      reinterpret_cast<std::uint32_t*>(scales)[offset] = scaling.stored;
+    if (!is_common && zero_points != nullptr)
+      zero_points[offset] = static_cast<std::uint8_t>(scaling.zero_point);
+  }
+};
+
+template <class T>
+void run_pass(const StreamRef* stream, const EncodePlan<T>& plan, const QuantFormat<void>& format, Pass pass) {
+  visit_element(format.element, plan.packer, plan.map.is_flat() && format.ties == Ties::to_even,
+                [&]<class Element>(Element) {
+                  EncodeKernel<T, Element> kernel{plan, pass};
+                  detail::with_executor(stream, [&](const auto& executor) {
+                    detail::launch_in_parts(executor, ceil_div(plan.map.runs(), block_threads),
+                                            block_threads * sizeof(BlockRange), kernel);
+                  });
+                });
+}
+
+template <class T>
+EncodePlan<T> plan_for(const DynamicQuantized& result, RowMemory values, RowMemory codes, const CodePacker& packer) {
+  const detail::BlockGrid grid{result};
+  const auto group =
+      std::bit_ceil(static_cast<std::uint32_t>(std::min(ceil_div(grid.block_length, Index{width}), largest_group)));
+  return {{grid, values, codes, packer.stored_bits, group},
+          ScaleChooser{result},
+          ElementEncoder{result.format},
+          packer,
+          group};
+}
+
+/// Runs the first of two passes.
+detail::DynamicTensor measure_ranges(const StreamRef* stream, auto& plan, const QuantFormat<void>& format,
+                                     Index count) {
+  detail::DynamicTensor ranges{count * sizeof(BlockRange), detail::scratch_space(stream)};
+  set_bytes(stream, ranges.view().address, ranges.view().space, ranges.view().numel(), 0);
+  plan.ranges = ranges.view().data<BlockRange>();
+  run_pass(stream, plan, format, Pass::measuring);
+  return ranges;
+}
+
+Rows value_rows(const StreamRef* stream, const DynamicView& values, std::size_t axis) {
+  return {stream, detail::with_axis_last(values, axis), value_type_for(values.type.value())};
+}
+
+} // namespace
+
+float detail::find_global_scale(const StreamRef* stream, const DynamicView& values, const DynamicQuantized& planned) {
+  if (values.numel() == 0)
+    return 1;
+  const ExecutorScope scope{stream};
+  DynamicQuantized whole = planned;
+  whole.format.block = {BlockShape::whole, BlockShape::whole};
+  whole.format.scale_layout = ScaleLayout::plain;
+  const Rows rows = value_rows(stream, values, whole.axis);
+  const DynamicTensor found{sizeof(BlockRange), result_space(stream)};
+  visit_value_type(values.type.value(), [&]<class T>(T) {
+    auto plan = plan_for<T>(whole, rows.read(), {}, {whole.format.element, Packing::low_first});
+    copy_view(stream, measure_ranges(stream, plan, whole.format, 1).view(), found.view());
+  });
+  wait_for(stream);
+
+  const float amax = BlockRange::value_of(found.view().data<BlockRange>()->above);
+  const float reach = std::numeric_limits<Float8E4M3>::max() * ElementFacts{whole.format}.largest;
+  return amax > 0 && !is_infinite(amax) ? std::min(reach / amax, std::numeric_limits<float>::max()) : 1;
+}
+
+void detail::quantize_view(const StreamRef* stream, const DynamicView& values, const DynamicQuantized& result) {
+  const ExecutorScope scope{stream};
+  const BlockGrid grid{result};
+  const Index scale_count = result.scales.numel();
+  if (values.numel() == 0)
+    return;
+  const Rows source = value_rows(stream, values, result.axis);
+  const CodeRows codes{stream, result, grid};
+  const Rows scales = scale_rows(stream, result.scales, result.scale_axis());
+  std::optional<Rows> zero_points;
+  if (result.format.rule == ScaleRule::min_max)
+    zero_points = scale_rows(stream, result.zero_points, result.axis);
+  if (scale_count > element_count(grid.block_counts(result)))
+    set_bytes(stream, scales.memory().address, result.scales.space, scale_count * result.scales.element_bytes, 0);
+
+  visit_value_type(values.type.value(), [&]<class T>(T) {
+    auto plan = plan_for<T>(result, source.read(), codes.memory(), codes.packer());
+    plan.scale_bytes = result.scales.element_bytes;
+    plan.scales = scales.memory().address;
+    plan.zero_points = zero_points ? reinterpret_cast<std::uint8_t*>(zero_points->memory().address) : nullptr;
+    if (grid.block_rows.divisor() == 1 && grid.block_length <= largest_group * Index{width})
+      return run_pass(stream, plan, result.format, Pass::only);
+    const DynamicTensor ranges = measure_ranges(stream, plan, result.format, scale_count);
+    run_pass(stream, plan, result.format, Pass::encoding);
+  });
+  codes.write_back();
+  scales.write_back();
+  if (zero_points)
+    zero_points->write_back();
+}
+
+} // namespace weft

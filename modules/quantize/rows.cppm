@@ -1,0 +1,52 @@
+// The kernels of this module take every tensor as rows of neighbouring elements. Any other goes through a copy.
+module weft.quantize:rows;
+import weft.prelude.standard;
+import weft.algorithm;
+
+namespace weft {
+
+/// Returns the last of the other axes.
+constexpr std::size_t row_axis_beside(std::size_t axis, std::size_t rank) {
+  return axis + 1 == rank ? rank - 2 : rank - 1;
+}
+
+struct RowMemory {
+  Index address = 0;
+  Index stride = 0; ///< In bytes.
+};
+
+/// Memory for an executor's kernels, with the rows along the last axis of a view.
+class Rows {
+public:
+  enum class Spacing : std::uint8_t { even, gapless };
+
+  Rows(const StreamRef* stream, detail::DynamicView view, DataType type, Spacing spacing = Spacing::even);
+
+  [[nodiscard]] const RowMemory& memory() const { return memory_; }
+
+  /// Brings the view's elements there first.
+  [[nodiscard]] const RowMemory& read() const;
+
+  /// Brings what a kernel has written to the view.
+  void write_back() const;
+
+private:
+  const StreamRef* stream_;
+  detail::DynamicView view_;
+  std::optional<detail::DynamicTensor> copy_;
+  RowMemory memory_;
+};
+
+void set_bytes(const StreamRef* stream, Index address, detail::SpaceKind space, Index count, std::uint8_t value);
+
+/// The type in which the kernels take values of a type.
+constexpr DataType value_type_for(DataType type) {
+  return type == DataType::float16 || type == DataType::bfloat16 ? type : DataType::float32;
+}
+
+/// Calls `function(T{})` for such a type.
+void visit_value_type(DataType type, const auto& function) {
+  type == DataType::float16 ? function(Half{}) : type == DataType::bfloat16 ? function(BFloat16{}) : function(float{});
+}
+
+} // namespace weft
