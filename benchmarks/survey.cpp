@@ -1,0 +1,174 @@
+// Times random operations on random types, layouts and shapes, to find what the other benchmarks miss.
+#include "support/arguments.hpp"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cmath>
+#include <cstdint>
+#include <format>
+#include <functional>
+#include <iostream>
+#include <random>
+#include <string>
+#include <utility>
+#include <vector>
+import weft;
+
+namespace {
+
+using weft::Extent;
+using weft::Index;
+using weft::Layout;
+using weft::Tensor;
+
+constexpr std::size_t rank = 4; // lower ranks are drawn as axes of length 1
+constexpr Index sector_bytes = 32;
+
+/// Returns the bytes of the whole sectors that hold a tensor's elements. Its gaps are all at the ends of its rows.
+template <class T, std::size_t Rank>
+std::size_t bytes_of(const Tensor<T, Rank>& tensor) {
+  const std::size_t span = tensor.buffer().size_bytes();
+  if (std::cmp_equal(span, tensor.numel() * sizeof(T)))
+    return span;
+  Index row = 1;
+  for (std::size_t axis = 0; axis < Rank; ++axis)
+    row *= tensor.strides()[axis] == 1 ? tensor.shape()[axis] : 1;
+  return std::min<std::size_t>(span, tensor.numel() / row * weft::round_up<Index>(row * sizeof(T), sector_bytes));
+}
+
+class Survey {
+public:
+  struct Case {
+    double share;
+    std::string name;
+  };
+  std::vector<Case> cases;
+
+  Survey(std::uint64_t seed, Index least_bytes) : engine_{seed}, least_bytes_{least_bytes} {}
+
+  void add_case() {
+    constexpr std::array by_type{&Survey::run<float>, &Survey::run<weft::Half>, &Survey::run<weft::BFloat16>,
+                                 &Survey::run<weft::Float8E4M3>, &Survey::run<std::int8_t>};
+    (this->*by_type[below(by_type.size())])();
+  }
+
+private:
+  Index below(Index count) { return static_cast<Index>(engine_() % count); }
+
+  Extent<rank> order() {
+    Extent<rank> axes{0, 1, 2, 3};
+    for (std::size_t at = 1; at < rank; ++at)
+      std::swap(axes[at], axes[below(at + 1)]);
+    return axes;
+  }
+
+  /// Half of the lengths are round, as in a network.
+  Extent<rank> draw_shape(Index count) {
+    Extent<rank> shape;
+    const Extent<rank> axes = order();
+    for (const Index axis : {axes[0], axes[1], axes[2]}) {
+      const Index power = Index{1} << below(std::min(12, std::max(std::ilogb(count) - 2, 1)));
+      shape[axis] = below(4) == 0 ? 1 : below(2) == 0 ? power : power + below(power);
+      count = weft::ceil_div(count, shape[axis]);
+    }
+    shape[axes[3]] = below(2) == 0 ? weft::round_up(count, 8) : count;
+    return shape;
+  }
+
+  /// Half are packed in index order, a quarter in any order, and a quarter have padded rows.
+  Layout<rank> draw_layout(const Extent<rank>& shape) {
+    const Index kind = below(4);
+    if (kind == 0 && shape[rank - 1] >= 32)
+      return Layout{shape, weft::PaddedRowsLayout{32}};
+    const Extent<rank> axes = kind == 1 ? order() : Extent<rank>{3, 2, 1, 0};
+    weft::Strides<rank> strides;
+    for (Index stride = 1; const Index axis : axes)
+      strides[axis] = std::exchange(stride, stride * shape[axis]);
+    return {shape, strides};
+  }
+
+  template <class T>
+  Tensor<T, rank> draw_tensor(const Extent<rank>& shape) {
+    Tensor<T, rank> tensor{draw_layout(shape)};
+    weft::fill_random(tensor, weft::UniformInteger{-8, 8}, weft::Seed{1});
+    layouts_ += std::format(" {} {}", to_string(weft::data_type_of<T>), tensor.strides());
+    return tensor;
+  }
+
+  void time(const std::string& operation, const Extent<rank>& shape, std::size_t bytes, const auto& call) {
+    const weft::Timing timing = weft::measure(
+        {.bytes = bytes, .warm_up = 1, .min_repeats = 3, .time_limit = std::chrono::milliseconds{20}}, call);
+    cases.push_back(
+        {timing.share_of(weft::measure_ceiling(bytes)), std::format("{} {}:{}", operation, shape, layouts_)});
+  }
+
+  template <class T>
+  void run() {
+    layouts_.clear();
+    const Extent<rank> shape = draw_shape((least_bytes_ + below(least_bytes_)) / Index{sizeof(T)});
+    auto a = draw_tensor<T>(shape);
+    const Index axis = below(rank);
+    const auto reduce = [&](const char* name, const auto& call) {
+      time(std::format("{} along {}", name, axis), shape, bytes_of(a) + bytes_of(call()), call);
+    };
+    const auto with_another = [&]<class Other>(const char* name, Other, const auto& call) {
+      auto b = draw_tensor<Other>(shape);
+      time(name, shape, bytes_of(a) + bytes_of(b), [&] { return call(b); });
+    };
+    const auto copy = [&](auto& b) { weft::copy_tensor(a, b); };
+    switch (below(9)) {
+    case 0: return with_another("copy", T{}, copy);
+    case 1:
+      return std::same_as<T, float> ? with_another("convert", weft::BFloat16{}, copy)
+                                    : with_another("convert", float{}, copy);
+    case 2: return with_another("compare", T{}, [&](const auto& b) { return weft::compare(a, b); });
+    case 3: return reduce("sum", [&] { return weft::sum(a, Extent{axis}); });
+    case 4: return reduce("max_value", [&] { return weft::max_value(a, Extent{axis}); });
+    case 5: return time("sum", shape, bytes_of(a), [&] { return weft::sum(a); });
+    case 6:
+      return time("fill", shape, bytes_of(a), [&] {
+        weft::fill_tensor(a, [](const auto& index) { return static_cast<int>(index[0] + index[3]) % 8; });
+      });
+    case 7:
+      return time("uniform", shape, bytes_of(a), [&] { weft::fill_random(a, weft::Uniform{-8, 8}, weft::Seed{2}); });
+    default:
+      const auto b = draw_tensor<T>(shape);
+      auto c = draw_tensor<T>(shape);
+      time("a + b", shape, bytes_of(a) + bytes_of(b) + bytes_of(c),
+           [&] { weft::transform_tensor(a, b, c, std::plus{}); });
+    }
+  }
+
+  std::mt19937_64 engine_;
+  Index least_bytes_;
+  std::string layouts_; ///< Of the current case's tensors.
+};
+
+} // namespace
+
+int main(int argc, char** argv) {
+  std::uint64_t count = 200;
+  std::uint64_t seed = 1;
+  std::uint64_t listed = 10;
+  return benchmarks::run(
+      argc, argv, "Times random cases of 256 MiB or more, as shares of a memcpy, and prints the slowest.",
+      {{"--cases", &count, "How many"}, {"--seed", &seed, "Draws them"}, {"--list", &listed, "How many to print"}},
+      [&] {
+        weft::check(count > 0, "--cases must be at least 1");
+        Survey survey{seed, Index{1} << (weft::Gpu::is_emulated ? 20 : 28)};
+        while (survey.cases.size() < count)
+          survey.add_case();
+        std::ranges::sort(survey.cases, {}, &Survey::Case::share);
+        double logarithms = 0;
+        for (std::uint64_t place = 0; const auto& [share, name] : survey.cases) {
+          logarithms += std::log(share);
+          if (place++ < listed)
+            std::cout << std::format("{:.3f}  {}\n", share, name);
+        }
+        std::cout << std::format(
+            "{} cases: geometric mean {:.3f}, {} under 0.25\n", count,
+            std::exp(logarithms / static_cast<double>(count)),
+            std::ranges::count_if(survey.cases, [](const Survey::Case& each) { return each.share < 0.25; }));
+      });
+}
