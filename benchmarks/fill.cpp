@@ -68,8 +68,8 @@ public:
 
   /// Draws shapes whose axes are all under 25 long. Call it after `run`.
   template <std::size_t Rank>
-  void run_short_axes(int count) {
-    std::mt19937_64 engine{Rank};
+  void run_short_axes(int count, std::uint64_t seed = Rank) {
+    std::mt19937_64 engine{seed};
     while (count > 0) {
       weft::Extent<Rank> shape;
       for (weft::Index& length : shape)
