@@ -23,8 +23,10 @@ if(WEFT_PLATFORM STREQUAL "host")
 else()
   find_package(CUDAToolkit REQUIRED)
   set(kernels benchmarks/compile_time/with_thrust.cu benchmarks/support/cub_peers.cpp examples/foreign/add_bias.cu)
-  add_library(lint_only OBJECT ${kernels})
-  set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX CXX_SCAN_FOR_MODULES OFF
+  add_library(lint_only OBJECT ${kernels} benchmarks/support/cupti_peer.cpp)
+  target_link_libraries(lint_only PRIVATE CUDA::toolkit)
+  set_property(TARGET lint_only PROPERTY CXX_SCAN_FOR_MODULES OFF)
+  set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX
     COMPILE_OPTIONS "-xcuda;--cuda-host-only;--cuda-path=${CUDAToolkit_LIBRARY_ROOT};-Wno-unknown-cuda-version")
 endif()
 target_link_libraries(lint_only PRIVATE weft::weft)
