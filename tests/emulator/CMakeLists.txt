@@ -16,17 +16,20 @@ set_property(SOURCE ${corpus} hip_kernels.hip PROPERTY SKIP_PRECOMPILE_HEADERS O
 set_property(SOURCE ${corpus} checker_test.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=undefined)
 set_property(SOURCE corpus_test.cpp APPEND PROPERTY COMPILE_DEFINITIONS DIGESTS="${CMAKE_CURRENT_SOURCE_DIR}/corpus/digests.txt")
 
-# The one kernel with barriers that the library does not have as a template is compiled again, and takes its place.
-set(tiled_copy ${PROJECT_SOURCE_DIR}/modules/algorithm/copy/gpu_copy.cpp)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${tiled_copy})
-file(READ ${tiled_copy} text)
-string(REPLACE "#include <weft/hip.hpp>" "#include \"under_checker.hpp\"" text "${text}")
-file(CONFIGURE OUTPUT gpu_copy.cpp CONTENT "@text@" @ONLY)
-add_test_program(own_kernels_test own_kernels_test.cpp ${CMAKE_CURRENT_BINARY_DIR}/gpu_copy.cpp)
+# Kernels with barriers that the library does not have as templates are compiled again, and take their place.
+set(checked_sources own_kernels_test.cpp)
+foreach(path algorithm/copy/gpu_copy.cpp quantize/encode.cpp)
+  set(original ${PROJECT_SOURCE_DIR}/modules/${path})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${original})
+  file(READ ${original} text)
+  string(REPLACE "#include <weft/hip.hpp>" "#include \"under_checker.hpp\"" text "${text}")
+  file(CONFIGURE OUTPUT ${path} CONTENT "@text@" @ONLY)
+  list(APPEND checked_sources ${CMAKE_CURRENT_BINARY_DIR}/${path})
+endforeach()
+add_test_program(own_kernels_test ${checked_sources})
 target_include_directories(own_kernels_test PRIVATE .)
-set_property(SOURCE own_kernels_test.cpp ${CMAKE_CURRENT_BINARY_DIR}/gpu_copy.cpp PROPERTY SKIP_PRECOMPILE_HEADERS ON)
-set_property(SOURCE own_kernels_test.cpp ${CMAKE_CURRENT_BINARY_DIR}/gpu_copy.cpp APPEND PROPERTY COMPILE_OPTIONS
-             -O0 -fno-sanitize=undefined)
+set_property(SOURCE ${checked_sources} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+set_property(SOURCE ${checked_sources} APPEND PROPERTY COMPILE_OPTIONS -O0 -fno-sanitize=undefined)
 
 if(CMAKE_BUILD_TYPE STREQUAL "Sanitize")
   set_property(SOURCE ${sources} ${corpus} APPEND PROPERTY COMPILE_OPTIONS -O0)

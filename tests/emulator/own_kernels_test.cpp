@@ -68,3 +68,15 @@ TEST_CASE("both passes of compare have the barriers that they need", "[emulator]
     CHECK(result.first_mismatch() == Extent{0, 1});
   }
 }
+
+TEST_CASE("quantize has the barrier that it needs", "[emulator]") {
+  const auto values = counting<float>(Extent{3, 1024});
+  for (const Index block_length : {32, 1024}) { // in one pass, and in two
+    const ExpectLaunches expect;
+    auto format = weft::mxfp8;
+    format.block = {1, block_length};
+    const auto quantized = weft::quantize(values, format);
+    // The last block reaches 3,071, whose leading bit is 2^11. That of E4M3's largest value is 2^8.
+    CHECK(static_cast<float>(tests::to_vector(quantized.scales()).back()) == 8);
+  }
+}
