@@ -70,6 +70,9 @@ Status take_pending_error(std::string_view operation);
 /// Waits for every stream of the current device.
 void synchronize_device();
 
+/// Returns true if no stream of the current device has work. Only the emulation can tell without waiting.
+bool is_device_known_idle();
+
 /// Returns whether work queued on the stream would go into a graph, or would spoil the capture of one.
 bool is_capturing(NativeStream stream);
 

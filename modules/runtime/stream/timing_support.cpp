@@ -24,6 +24,15 @@ void synchronize_device() {
   backend::synchronize_device();
 }
 
+double seconds_until_idle() {
+  // On a loaded host even a wait for nothing can take tens of microseconds.
+  if (backend::is_device_known_idle())
+    return 0;
+  const auto start = std::chrono::steady_clock::now();
+  synchronize_device();
+  return std::chrono::duration<double>{std::chrono::steady_clock::now() - start}.count();
+}
+
 void reset_persisting_cache() { backend::reset_persisting_cache(); }
 
 } // namespace weft::detail

@@ -29,6 +29,9 @@ struct DeviceClocks {
 /// Waits for every stream of the current device.
 void synchronize_device();
 
+/// The same, and returns the seconds that it took, or 0 if the device is known to have had no work.
+double seconds_until_idle();
+
 /// Lets the current device's cache evict the lines that a program has asked it to keep.
 void reset_persisting_cache();
 

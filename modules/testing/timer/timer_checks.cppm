@@ -53,9 +53,7 @@ private:
     for (const double pause : {0.0, 100e-6, 400e-6}) {
       for (const auto until = Clock::now() + Seconds{pause}; Clock::now() < until;)
         std::this_thread::yield();
-      const auto start = Clock::now();
-      detail::synchronize_device();
-      longest = std::max(longest, Seconds{Clock::now() - start}.count());
+      longest = std::max(longest, detail::seconds_until_idle());
     }
     return longest;
   }

@@ -141,6 +141,14 @@ public:
         queue->wait_for(queue->queued());
   }
 
+  [[nodiscard]] bool is_idle() {
+    const std::scoped_lock lock{mutex_};
+    for (const auto& weak : queues_)
+      if (const auto queue = weak.lock(); queue != nullptr && !queue->has_finished(queue->queued()))
+        return false;
+    return true;
+  }
+
   [[nodiscard]] std::shared_ptr<Queue> default_queue() const { return default_queue_; }
 
 private:
@@ -283,6 +291,8 @@ void drain(int device) {
 }
 
 void synchronize_device() { drain(current_device()); }
+
+bool is_device_known_idle() { return DeviceQueues::of(current_device()).is_idle(); }
 
 Status take_pending_error(std::string_view operation) {
   auto* const emulator = detail::kernel_emulator();

@@ -237,6 +237,8 @@ Status take_pending_error(std::string_view operation) {
 
 void synchronize_device() { run("synchronize", hipDeviceSynchronize); }
 
+bool is_device_known_idle() { return false; }
+
 bool is_capturing(NativeStream stream) {
   hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
   if (exiting.load(std::memory_order_relaxed))
