@@ -22,6 +22,7 @@ _weft_add_module(runtime
     device/device.cpp
     launch/launch.cpp
     memory/copy.cpp memory/raw_memory.cpp
-    stream/callback.cpp stream/stream.cpp stream/stream_errors.cpp stream/stream_point.cpp stream/timing_support.cpp
+    stream/callback.cpp stream/event.cpp stream/stream.cpp stream/stream_errors.cpp stream/stream_point.cpp
+    stream/timing_support.cpp
     ${backend}
   IMPORTS core)

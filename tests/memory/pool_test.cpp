@@ -172,6 +172,8 @@ TEST_CASE("the wait for a stream follows a block through merges and hand-overs",
 }
 
 TEST_CASE("a new stream with an old handle waits for the old stream's work", "[memory]") {
+  if (weft::Gpu::name == "amd" || (weft::Gpu::is_emulated && weft::emulation_options().amd_streams))
+    SKIP("on AMD the old stream ends only when its work has");
   MemoryPool pool{DeviceResource{}};
   const Stream underlying;
   tests::Gate gate{underlying};

@@ -77,7 +77,7 @@ TEST_CASE("without a device, the count is 0 and the error says why", "[runtime]"
   CHECK(weft::sum(on_host) == 6);
 }
 
-TEST_CASE("with AMD's streams, destroying one waits, and its events are refused but its memory is not", "[runtime]") {
+TEST_CASE("with AMD's streams, destroying one waits, and only the handles of its events are refused", "[runtime]") {
   if (!weft::Gpu::is_emulated)
     SKIP("it needs the emulation");
   const weft::EmulationOptions before = weft::emulation_options();
@@ -98,9 +98,26 @@ TEST_CASE("with AMD's streams, destroying one waits, and its events are refused 
   survivor->used_on(weft::current_stream());
   survivor.reset();
   weft::default_pool<weft::DeviceSpace>().trim();
+  CHECK(event.is_done());
+  event.synchronize();
+  weft::current_stream().wait(event);
   CHECK(weft::detail::finish_all_work().empty());
 
-  CHECK_REFUSED("after its stream had been destroyed", event.is_done());
+#ifdef WEFT_PLATFORM_HOST
+  CHECK_REFUSED("after its stream had been destroyed", weft::detail::emulation::is_done(event.native_handle()));
+#endif
   CHECK(weft::detail::finish_all_work().size() == 1);
   weft::set_emulation_options(before);
+}
+
+TEST_CASE("the wait for an idle emulated device counts as none, however slow the host is", "[runtime]") {
+  const Emulation emulation{{}};
+  const weft::Stream side;
+  tests::Gate gate{side};
+  const std::jthread opener{[&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds{200});
+    gate.open();
+  }};
+  CHECK(weft::detail::seconds_until_idle() > 0);
+  CHECK(weft::detail::seconds_until_idle() == 0);
 }

@@ -1,5 +1,6 @@
 // Streams that are destroyed while others still refer to them, and a process that is forked.
 #include "catch.hpp"
+#include <catch2/generators/catch_generators.hpp>
 
 #include <chrono>
 #include <filesystem>
@@ -55,6 +56,11 @@ auto thread_count() { return std::distance(std::filesystem::directory_iterator{"
 
 TEST_CASE("twelve threads make and destroy streams, and hand tensors over", "[runtime]") {
   const int rounds = weft::Gpu::is_emulated ? 100 : 2000;
+  if (weft::Gpu::is_emulated) {
+    weft::EmulationOptions options = weft::emulation_options();
+    options.amd_streams = GENERATE(true, false);
+    weft::set_emulation_options(options);
+  }
   std::vector<std::future<int>> pairs(6);
   for (auto& pair : pairs)
     pair = std::async(std::launch::async, hand_over_tensors, rounds);

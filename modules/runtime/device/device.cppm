@@ -85,7 +85,7 @@ struct EmulationOptions {
   KernelChecks checks = {}; ///< Starts as `WEFT_EMULATED_CHECKS`.
   /// Threads that all spin on unchanging values for so long are deadlocked. The host may be what they wait for.
   double deadlock_seconds = 2;
-  /// Whether destroying a stream waits for it, and its events are then refused. Starts as `WEFT_EMULATED_AMD_STREAMS`.
+  /// Whether destroying a stream waits for it, and ends its raw events. Starts as `WEFT_EMULATED_AMD_STREAMS`.
   bool amd_streams = false;
 };
 

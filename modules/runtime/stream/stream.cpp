@@ -56,7 +56,6 @@ void StreamState::drop_user(bool is_referred_to) noexcept {
         backend::synchronize(handle);
       }));
     const std::scoped_lock lock{mutex};
-    constexpr auto forever = std::numeric_limits<std::uint64_t>::max();
     if (!has_waited && try_call([&] { record_fence(); }))
       fence_epoch = forever;
     else
@@ -77,13 +76,8 @@ void StreamState::end_wait(std::uint64_t begun) {
 // A null handle is the default stream, which is never destroyed, so the threads that share it need not count.
 StreamUse::StreamUse(const StreamRef& stream, const char* operation)
     : operation_{operation}, state_{open_state(stream, operation)} {
-  if (state_.handle == nullptr)
-    return;
-  ++state_.users;
-  if (!state_.open) [[unlikely]] {
-    state_.drop_user(true);
-    open_state(stream, operation);
-  }
+  if (state_.handle != nullptr && !state_.try_add_user()) [[unlikely]]
+    open_state(stream, operation); // it has been closed meanwhile, so this throws
 }
 
 StreamUse::~StreamUse() {
@@ -103,49 +97,6 @@ void detail::check_not_capturing(const StreamRef& stream, const char* operation)
     const OnDevice on_device{state->device};
     state.refuse_capture();
   }
-}
-
-Event::Event(const EventOptions& options) : device_{current_device()}, timing_{options.timing} {
-  check_outside_callback("Event");
-  handle_ = backend::create_event(options.timing);
-}
-
-Event& Event::operator=(Event&& other) noexcept {
-  Event{std::move(other)}.swap(*this);
-  return *this;
-}
-
-Event::~Event() {
-  if (handle_ != nullptr)
-    backend::destroy_event(handle_);
-}
-
-void Event::swap(Event& other) noexcept {
-  std::swap(handle_, other.handle_);
-  std::swap(device_, other.device_);
-  std::swap(timing_, other.timing_);
-  std::swap(recorded_, other.recorded_);
-}
-
-NativeEvent Event::native_handle() const {
-  check_outside_callback("Event");
-  check(handle_ != nullptr, "the event has been moved from");
-  return handle_;
-}
-
-bool Event::is_done() const { return backend::is_done(native_handle()); }
-
-void Event::synchronize() const { backend::synchronize(native_handle()); }
-
-std::chrono::duration<double, std::milli> elapsed_time(const Event& start, const Event& stop) {
-  check(StreamAccess::can_time(start) && StreamAccess::can_time(stop),
-        "elapsed_time: both events must have timing, and must have been recorded");
-  check(start.device() == stop.device(), "elapsed_time: the events are on devices {} and {}", start.device(),
-        stop.device());
-  const auto milliseconds = backend::elapsed_milliseconds(start.native_handle(), stop.native_handle());
-  if (!milliseconds)
-    detail::fail(ErrorCode::invalid_argument, "elapsed_time: an event is not done; synchronize it first");
-  return std::chrono::duration<double, std::milli>{*milliseconds};
 }
 
 void StreamRef::synchronize() const {
@@ -173,21 +124,6 @@ Status StreamRef::take_error() const {
   if (const auto queried = try_call([&] { return is_done(); }); !queried)
     state.report(queried.status());
   return state.take_error();
-}
-
-void StreamRef::record(Event& event) const {
-  const StreamUse state{*this, "record"};
-  check(event.device() == state->device, "record: the event is on device {} and the stream on device {}",
-        event.device(), state->device);
-  const OnDevice on_device{state->device};
-  backend::record(state->handle, event.native_handle());
-  StreamAccess::recorded(event) = true;
-}
-
-void StreamRef::wait(const Event& event) const {
-  const StreamUse state{*this, "wait"};
-  const OnDevice on_device{state->device};
-  backend::wait(state->handle, event.native_handle());
 }
 
 void StreamRef::enqueue(std::unique_ptr<Callback> callback) const {

@@ -66,6 +66,7 @@ private:
   int device_ = 0;
   bool timing_ = false;
   bool recorded_ = false;
+  std::shared_ptr<StreamState> recorded_on_; ///< Kept only where the handle cannot be used once that stream is gone.
 };
 
 /// Returns the time between two finished records on one device.

@@ -8,6 +8,9 @@ namespace weft {
 
 /// What every `StreamRef` to one stream shares.
 struct StreamState {
+  /// An epoch later than all the work that the stream will ever have.
+  static constexpr std::uint64_t forever = std::numeric_limits<std::uint64_t>::max();
+
   StreamState(NativeStream native, int on_device, bool owns) : handle{native}, device{on_device}, owns_handle{owns} {}
   StreamState(const StreamState&) = delete;
   StreamState& operator=(const StreamState&) = delete;
@@ -84,6 +87,7 @@ struct StreamAccess {
   static inline const std::shared_ptr<StreamState>& state(const StreamRef& stream) noexcept { return stream.state_; }
   static StreamRef refer_to(std::shared_ptr<StreamState> state) noexcept { return StreamRef{std::move(state)}; }
   static bool& recorded(Event& event) noexcept { return event.recorded_; }
+  static auto& recorded_on(auto& event) noexcept { return event.recorded_on_; }
   static bool can_time(const Event& event) noexcept { return event.recorded_ && event.timing_; }
   static const StreamRef& stream(const ScopedStream& scope) noexcept { return scope.stream_; }
   static const ScopedStream* outer(const ScopedStream& scope) noexcept { return scope.outer_; }
