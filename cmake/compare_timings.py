@@ -18,6 +18,13 @@ class Row:
     beats_hardware: bool
 
 
+def number(entry: dict[str, object], key: str) -> float:
+    value = entry.get(key)
+    if not isinstance(value, int | float) or not 0 <= value < math.inf:
+        raise ValueError(f"the row {entry['name']!r} has {value!r} as its {key}, which must be a number from 0 up")
+    return value
+
+
 def read(path: pathlib.Path) -> dict[str, Row]:
     if path.stat().st_size > MOST_BYTES:
         raise ValueError("it is larger than 1 GiB")
@@ -26,12 +33,14 @@ def read(path: pathlib.Path) -> dict[str, Row]:
         raise ValueError("it is not a list of timings, or has none")
     rows: dict[str, Row] = {}
     for entry in entries:
-        if entry.get("version", 1) > NEWEST_VERSION:
+        if not isinstance(entry, dict) or not isinstance(name := entry.get("name"), str):
+            raise TypeError(f"row {len(rows) + 1} has no name")
+        if "version" in entry and number(entry, "version") > NEWEST_VERSION:
             raise ValueError(f"it has version {entry['version']}, and this weft reads up to {NEWEST_VERSION}")
-        name, median = entry["name"], float(entry["median_seconds"])
-        if name in rows or not 0 < median < math.inf:
+        median, spread, repeats = (number(entry, key) for key in ("median_seconds", "spread", "repeats"))
+        if name in rows or median == 0 or repeats == 0:
             raise ValueError(f"the row {name!r} is there twice, or has no time")
-        error = 1.86 * entry["spread"] * median / math.sqrt(entry["repeats"])
+        error = 1.86 * spread * median / math.sqrt(repeats)
         rows[name] = Row(median, error, entry.get("beats_hardware", False))
     return rows
 
@@ -54,8 +63,8 @@ def main() -> int:
     for path in (arguments.old, arguments.new):
         try:
             runs.append(read(path))
-        except (OSError, ValueError, KeyError, TypeError, AttributeError, ZeroDivisionError) as error:
-            parser.exit(2, f"{path} cannot be read as timings: {type(error).__name__}: {error}\n")
+        except (OSError, TypeError, ValueError) as error:
+            parser.exit(2, f"{path} cannot be read as timings: {error}\n")
     old, new = runs
 
     failures = 0

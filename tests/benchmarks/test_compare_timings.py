@@ -34,3 +34,6 @@ with tempfile.TemporaryDirectory() as folder:
     expect(2, "version 2", run_of(1), run_of(1, version=2))
     for text in ("", "[]", "{}", "[1]", '[{"name": "k"}]', run_of(1)[:-3]):
         expect(2, "new.json cannot be read", run_of(1), text)
+    expect(2, "row 1 has no name", run_of(1), run_of(1, name=None))
+    for spread in (float("nan"), float("inf"), -1, "n/a", None):
+        expect(2, f"the row 'k' has {spread!r} as its spread", run_of(1), run_of(100, spread))
