@@ -9,42 +9,26 @@ namespace {
 /// For each event's `recorded_on`, since one thread may record an event while another waits for it.
 std::mutex recording_mutex;
 
-/// Keeps the stream of an event's latest record alive for one call, because AMD's event reads that stream.
-class EventUse {
-public:
-  explicit EventUse(const Event& event) : handle_{event.native_handle()} {
-    if (!backend::destroying_waits())
-      return;
-    const std::scoped_lock lock{recording_mutex};
-    stream_ = StreamAccess::recorded_on(event);
-    holds_stream_ = stream_ != nullptr && stream_->try_add_user();
-  }
-  EventUse(const EventUse&) = delete;
-  EventUse& operator=(const EventUse&) = delete;
-  ~EventUse() {
-    if (holds_stream_)
-      stream_->drop_user(true);
-  }
+/// Returns the stream of the latest record, where the event's handle depends on it.
+std::shared_ptr<StreamState> stream_behind(const Event& event) {
+  if (!backend::destroying_waits())
+    return nullptr;
+  const std::scoped_lock lock{recording_mutex};
+  return StreamAccess::recorded_on(event);
+}
 
-  [[nodiscard]] NativeEvent handle() const { return handle_; }
-
-  /// Returns whether another thread is destroying the stream, and still waits for its work.
-  [[nodiscard]] bool is_stream_ending() const { return has_lost_stream() && !stream_->released; }
+/// One call on an event.
+struct EventUse {
+  explicit EventUse(const Event& event) : handle{event.native_handle()}, stream{stream_behind(event)} {}
 
   /// Returns true if the stream has been destroyed with all its work done. Waits for it if it is ending.
   [[nodiscard]] bool has_ended_with_stream() const {
-    if (!has_lost_stream())
-      return false;
-    stream_->released.wait(false);
-    return stream_->finished == StreamState::forever;
+    return hold.wait_if_lost() && stream->finished == StreamState::forever;
   }
 
-private:
-  [[nodiscard]] bool has_lost_stream() const { return stream_ != nullptr && !holds_stream_; }
-
-  NativeEvent handle_;
-  std::shared_ptr<StreamState> stream_;
-  bool holds_stream_ = false;
+  NativeEvent handle;
+  std::shared_ptr<StreamState> stream;
+  StreamHold hold{stream.get()};
 };
 
 } // namespace
@@ -80,12 +64,12 @@ NativeEvent Event::native_handle() const {
 
 bool Event::is_done() const {
   const EventUse use{*this};
-  return !use.is_stream_ending() && (use.has_ended_with_stream() || backend::is_done(use.handle()));
+  return !use.hold.is_ending() && (use.has_ended_with_stream() || backend::is_done(use.handle));
 }
 
 void Event::synchronize() const {
   if (const EventUse use{*this}; !use.has_ended_with_stream())
-    backend::synchronize(use.handle());
+    backend::synchronize(use.handle);
 }
 
 std::chrono::duration<double, std::milli> elapsed_time(const Event& start, const Event& stop) {
@@ -117,7 +101,7 @@ void StreamRef::wait(const Event& event) const {
   const StreamUse state{*this, "wait"};
   const OnDevice on_device{state->device};
   if (const EventUse use{event}; !use.has_ended_with_stream())
-    backend::wait(state->handle, use.handle());
+    backend::wait(state->handle, use.handle);
 }
 
 } // namespace weft

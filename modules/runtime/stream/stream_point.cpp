@@ -130,18 +130,11 @@ void StreamPoint::synchronize() const {
   if (is_known_done())
     return;
   const std::uint64_t covered = fence_covering(state, epoch_);
-  // The fence must not outlive the handle while it is waited for.
-  const bool holds_handle = backend::destroying_waits() && state.try_add_user();
+  const StreamHold hold{backend::destroying_waits() ? &state : nullptr};
   lock.unlock();
-  if (backend::destroying_waits() && !holds_handle) {
-    state.released.wait(false);
-    if (is_known_done())
-      return;
-  }
-  const auto waited = try_call([&] { backend::synchronize(state.fence); });
-  if (holds_handle)
-    state.drop_user(true);
-  waited.status().throw_if_failed();
+  if (hold.wait_if_lost() && is_known_done())
+    return;
+  backend::synchronize(state.fence);
   state.mark_finished(covered);
 }
 

@@ -77,6 +77,33 @@ private:
   StreamState& state_;
 };
 
+/// Keeps a stream's handle alive while an event that was recorded on it is used, because AMD's event reads its stream.
+class StreamHold {
+public:
+  /// With null it holds nothing. The state must outlive it.
+  explicit StreamHold(StreamState* state) : state_{state}, is_lost_{state != nullptr && !state->try_add_user()} {}
+  StreamHold(const StreamHold&) = delete;
+  StreamHold& operator=(const StreamHold&) = delete;
+  ~StreamHold() {
+    if (state_ != nullptr && !is_lost_)
+      state_->drop_user(true);
+  }
+
+  /// Returns whether another thread is destroying the stream, and still waits for its work.
+  [[nodiscard]] bool is_ending() const { return is_lost_ && !state_->released; }
+
+  /// Returns false if it holds the handle, or need not. Else it waits until the stream has been destroyed.
+  [[nodiscard]] bool wait_if_lost() const {
+    if (is_lost_)
+      state_->released.wait(false);
+    return is_lost_;
+  }
+
+private:
+  StreamState* state_;
+  bool is_lost_;
+};
+
 /// Lists an error that no stream will throw, for `finish_all_work`.
 void report_stray_error(Status failure);
 
