@@ -49,13 +49,7 @@ public:
   /// is not this one's, or if it is read-only and `T` is not const.
   explicit DlpackTensor(DLManagedTensorVersioned* tensor) {
     const detail::DynamicView given = read_dlpack(tensor, detail::dynamic_view(view_), std::is_const_v<T>);
-    Extent<Rank> shape;
-    Strides<Rank> strides;
-    for (std::size_t axis = 0; axis < Rank; ++axis) {
-      shape[axis] = given.shape[axis];
-      strides[axis] = given.strides[axis];
-    }
-    view_ = {given.data<T>(), Layout{shape, strides}};
+    view_ = {given.data<T>(), detail::layout_of<Rank>(given)};
     if constexpr (!std::same_as<Space, HostSpace>)
       used_on(current_stream());
     owner_->tensor = tensor;

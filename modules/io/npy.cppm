@@ -53,9 +53,7 @@ template <detail::NamedNumber T, std::size_t Rank>
                                                   std::source_location where = std::source_location::current()) {
   NpyReader reader{path};
   reader.require(data_type_of<T>, Rank);
-  Extent<Rank> shape;
-  for (std::size_t axis = 0; axis < Rank; ++axis)
-    shape[axis] = reader.info().shape[axis];
+  const Extent<Rank> shape = detail::extent_of<Rank>(reader.info().shape);
   Tensor<T, Rank, HostSpace> tensor{reader.info().fortran_order ? Layout{shape, PackedLeftLayout{}} : Layout{shape},
                                     default_resource<HostSpace>(), where};
   reader.read(tensor.data(), data_type_of<T>);

@@ -67,7 +67,7 @@ DynamicView as_one_row(const DynamicView& packed) { return packed.as_strided({pa
 void append_data(const DynamicView& view, Index bytes, const Append& append) {
   const StreamRef stream = current_stream();
   const detail::DynamicTensor copy{view, detail::SpaceKind::host};
-  detail::copy_view(view.space == detail::SpaceKind::host ? nullptr : &stream, view, copy.view());
+  detail::copy_view(detail::stream_to_read(view, &stream), view, copy.view());
   std::optional<detail::DynamicTensor> packed;
   if (detail::packed_bits(view.type.value()) < 8)
     detail::pack_view(nullptr, as_one_row(copy.view()), packed.emplace(bytes, detail::SpaceKind::host).view(),

@@ -53,9 +53,7 @@ template <detail::NamedNumber T, std::size_t Rank>
                                                          std::source_location where = std::source_location::current()) {
   std::optional<Tensor<T, Rank, HostSpace>> tensor;
   read_safetensor(path, name, data_type_of<T>, Rank, [&](std::span<const Index> lengths) {
-    Extent<Rank> shape;
-    for (std::size_t axis = 0; axis < Rank; ++axis)
-      shape[axis] = lengths[axis];
+    const Extent<Rank> shape = detail::extent_of<Rank>(lengths);
     return detail::dynamic_view(tensor.emplace(shape, default_resource<HostSpace>(), where).view());
   });
   return std::move(*tensor);

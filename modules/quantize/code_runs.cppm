@@ -140,4 +140,11 @@ inline Rows scale_rows(const StreamRef* stream, const detail::DynamicView& part,
   return {stream, detail::with_axis_last(part, axis), part.type.value(), Rows::Spacing::gapless};
 }
 
+/// Only the rule `min_max` has any.
+inline std::optional<Rows> zero_point_rows(const StreamRef* stream, const detail::DynamicQuantized& quantized) {
+  if (quantized.format.rule != ScaleRule::min_max)
+    return std::nullopt;
+  return scale_rows(stream, quantized.zero_points, quantized.axis);
+}
+
 } // namespace weft

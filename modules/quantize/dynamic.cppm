@@ -71,15 +71,4 @@ private:
   DynamicView view_;
 };
 
-template <std::size_t Rank>
-[[nodiscard]] Layout<Rank> layout_of(const DynamicView& view) {
-  Extent<Rank> shape;
-  Strides<Rank> strides;
-  for (std::size_t axis = 0; axis < Rank; ++axis) {
-    shape[axis] = view.shape[axis];
-    strides[axis] = view.strides[axis];
-  }
-  return {shape, strides};
-}
-
 } // namespace weft::detail

@@ -221,9 +221,7 @@ void detail::quantize_view(const StreamRef* stream, const DynamicView& values, c
   const Rows source = value_rows(stream, values, result.axis);
   const CodeRows codes{stream, result, grid};
   const Rows scales = scale_rows(stream, result.scales, result.scale_axis());
-  std::optional<Rows> zero_points;
-  if (result.format.rule == ScaleRule::min_max)
-    zero_points = scale_rows(stream, result.zero_points, result.axis);
+  const std::optional<Rows> zero_points = zero_point_rows(stream, result);
   if (scale_count > element_count(grid.block_counts(result)))
     set_bytes(stream, scales.memory().address, result.scales.space, scale_count * result.scales.element_bytes, 0);
 

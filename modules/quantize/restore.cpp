@@ -151,9 +151,7 @@ void detail::restore_view(const StreamRef* stream, const DynamicQuantized& sourc
   const Rows destination{stream, with_axis_last(values, source.axis), value_type_for(values.type.value())};
   const CodeRows codes{stream, source, grid};
   const Rows scales = scale_rows(stream, source.scales, source.scale_axis());
-  std::optional<Rows> zero_points;
-  if (source.format.rule == ScaleRule::min_max)
-    zero_points = scale_rows(stream, source.zero_points, source.axis);
+  const std::optional<Rows> zero_points = zero_point_rows(stream, source);
 
   const ElementFacts facts{source.format};
   visit_value_type(values.type.value(), [&]<class T>(T) {

@@ -68,6 +68,28 @@ template <std::size_t Rank>
 /// The strides of `PackedRightLayout` for a shape of any rank.
 [[nodiscard]] std::vector<Index> packed_strides(std::span<const Index> shape);
 
+/// For lengths or an index whose rank is known to be `Rank`.
+template <std::size_t Rank>
+[[nodiscard]] Extent<Rank> extent_of(std::span<const Index> values) {
+  Extent<Rank> extent;
+  for (std::size_t axis = 0; axis < Rank; ++axis)
+    extent[axis] = values[axis];
+  return extent;
+}
+
+template <std::size_t Rank>
+[[nodiscard]] Layout<Rank> layout_of(const DynamicView& view) {
+  Strides<Rank> strides;
+  for (std::size_t axis = 0; axis < Rank; ++axis)
+    strides[axis] = view.strides[axis];
+  return {extent_of<Rank>(view.shape), strides};
+}
+
+/// Returns the stream on which to read a view: none for ordinary host memory, which the `Cpu` reads.
+[[nodiscard]] inline const StreamRef* stream_to_read(const DynamicView& view, const StreamRef* stream) {
+  return view.space == SpaceKind::host ? nullptr : stream;
+}
+
 /// A packed tensor whose rank, element type and space are values. It takes and frees its memory as a `Buffer` does.
 class DynamicTensor {
 public:

@@ -16,7 +16,7 @@ using detail::DynamicView;
 DynamicTensor fetch(const StreamRef* stream, const DynamicView& view, std::size_t axis) {
   const DynamicView turned = detail::with_axis_last(view, axis);
   DynamicTensor copy{turned, detail::SpaceKind::host};
-  detail::copy_view(view.space == detail::SpaceKind::host ? nullptr : stream, turned, copy.view());
+  detail::copy_view(detail::stream_to_read(view, stream), turned, copy.view());
   return copy;
 }
 
@@ -274,9 +274,11 @@ std::string meaning_of(const DynamicQuantized& quantized) {
 
 BlockDifferences compare_blocks(const StreamRef* stream, const DynamicQuantized& actual,
                                 const DynamicQuantized& expected, const std::optional<DynamicView>& source) {
-  check(meaning_of(actual) == meaning_of(expected),
+  const std::string actual_meaning = meaning_of(actual);
+  const std::string expected_meaning = meaning_of(expected);
+  check(actual_meaning == expected_meaning,
         "compare: the actual tensor has {}, and the expected one {}. To compare their values, give a Tolerance",
-        meaning_of(actual), meaning_of(expected));
+        actual_meaning, expected_meaning);
   if (source)
     check(source->shape == expected.shape, "compare: EitherTie has the shape {}, and not {}", source->shape,
           expected.shape);

@@ -64,10 +64,10 @@ public:
 
   /// Returns the first eight blocks that differ in either way, by their indices among plain scales.
   [[nodiscard]] std::vector<Extent<Rank>> first_blocks() const {
-    std::vector<Extent<Rank>> blocks(differences_.first_blocks.size());
-    for (std::size_t at = 0; at < blocks.size(); ++at)
-      for (std::size_t axis = 0; axis < Rank; ++axis)
-        blocks[at][axis] = differences_.first_blocks[at][axis];
+    std::vector<Extent<Rank>> blocks;
+    blocks.reserve(differences_.first_blocks.size());
+    for (const std::vector<Index>& block : differences_.first_blocks)
+      blocks.push_back(detail::extent_of<Rank>(block));
     return blocks;
   }
 

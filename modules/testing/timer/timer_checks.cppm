@@ -85,7 +85,7 @@ private:
   [[nodiscard]] const StreamRef* stream_for(const TimedInput& input) const {
     weft::check(stream_ != nullptr || input.view.space != detail::SpaceKind::device,
                 "measure: a call on the Cpu cannot have a device tensor as an input");
-    return input.view.space == detail::SpaceKind::host ? nullptr : stream_;
+    return detail::stream_to_read(input.view, stream_);
   }
 
   const StreamRef* stream_;
