@@ -80,3 +80,10 @@ TEST_CASE("quantize has the barrier that it needs", "[emulator]") {
     CHECK(static_cast<float>(tests::to_vector(quantized.scales()).back()) == 8);
   }
 }
+
+// Not through `check_guards`, which reads the zones that the checker forbids.
+TEST_CASE("the search for elements has the barriers that it needs", "[emulator]") {
+  const auto quantized = weft::quantize(counting<float>(Extent{3, 1024}), weft::mxfp8);
+  const ExpectLaunches expect;
+  CHECK(weft::compare(quantized, quantized).passed());
+}
