@@ -146,7 +146,7 @@ TEST_CASE("manual: a copy is right in every layout", "[pre_checkin]") {
   REQUIRE_THAT(output, weft::IsEqualTo(input));
 }
 
-TEST_CASE("manual: a checked timing", "[benchmark]") {
+TEST_CASE("manual: a checked timing", "[category:benchmark]") {
   weft::Tensor<float, 1> in{Extent{1 << 20}};
   weft::Tensor<float, 1> out{in.shape()};
   weft::fill_tensor(in, 1);
@@ -162,7 +162,7 @@ TEST_CASE("manual: a checked timing", "[benchmark]") {
   CHECK(!timing.beats_hardware);
 }
 
-TEST_CASE("manual: a sweep", "[benchmark]") {
+TEST_CASE("manual: a sweep", "[category:benchmark]") {
   const weft::TimingTable table =
       weft::sweep(weft::SweepTypes<float, weft::Half>{}, {{"count", {1 << 10, 1 << 16}}},
                   []<class T>(const weft::SweepPoint& point) {

@@ -56,6 +56,14 @@ const std::vector<Catch::TestCaseHandle>& all_cases() {
   return Catch::getRegistryHub().getTestCaseRegistry().getAllTests();
 }
 
+/// A plain `[benchmark]` names none: many programs have that tag of their own, and its cases must not stop running.
+std::optional<Category> category_of_tag(std::string_view tag) {
+  if (detail::lower_case(tag) == "category:benchmark")
+    return Category::benchmark;
+  const auto category = try_call(parse_category, tag);
+  return category && category.value() != Category::benchmark ? std::optional{category.value()} : std::nullopt;
+}
+
 struct TaggedCase {
   std::size_t number;
   CaseFilter filter;
@@ -67,8 +75,8 @@ struct TaggedCase {
   explicit TaggedCase(std::size_t case_number) : number{case_number} {
     for (const Catch::Tag& tag : info().tags) {
       const std::string text{tag.original};
-      if (const auto category = try_call(parse_category, text))
-        tagged.push_back(category.value());
+      if (const auto category = category_of_tag(text))
+        tagged.push_back(*category);
       keeps_memory |= text == "keeps_memory";
       for (const auto& [prefix, list] : {std::pair{std::string_view{"os:"}, &filter.operating_systems},
                                          {"arch:", &filter.architectures},
@@ -329,8 +337,8 @@ int run_catch2(int argc, char** argv) {
 Seed test_seed(std::uint64_t sequence) { return {Catch::getSeed(), sequence}; }
 
 void skip_unless(const CaseFilter& filter) {
-  check(filter.category == Category::quick, "skip_unless: cases are chosen before they run, so tag this one [{}]",
-        filter.category);
+  check(filter.category == Category::quick, "skip_unless: cases are chosen before they run, so tag this one [{}{}]",
+        filter.category == Category::benchmark ? "category:" : "", filter.category);
   if (const auto reason = filter.skip_reason(this_platform()))
     SKIP(*reason);
   if (filter.category_on(this_platform()) == Category::known_bug && !options().selects(Category::known_bug))

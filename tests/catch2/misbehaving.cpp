@@ -44,7 +44,8 @@ TEST_CASE("mismatch") {
   REQUIRE_THAT(filled({4, 67}, 64), weft::IsCloseTo(filled({4, 67}, 67), weft::Tolerance{.absolute = 0.5}));
 }
 
-TEST_CASE("measured", "[benchmark][nightly]") { SUCCEED(); }
+TEST_CASE("measured", "[category:benchmark][nightly]") { SUCCEED(); }
+TEST_CASE("own tag", "[benchmark]") { SUCCEED(); }
 TEST_CASE("narrow waves") { CHECK(weft::emulation_options().wave == 32); }
 TEST_CASE("unpooled") {
   const weft::Tensor<float, 1> tensor{weft::Extent{1000}};

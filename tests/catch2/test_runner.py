@@ -35,6 +35,7 @@ expect(["overrun"], 0)
 expect(["overrun", "--guards"], 1, "a stray write 1 bytes after the end")
 expect(["measured"], 4, "it is in the category benchmark")
 expect(["measured", "--category", "benchmark"], 0, "1 passed")
+expect(["own tag"], 0, "1 passed")
 expect(["unpooled"], 1, "reserved_bytes == 0")
 os.environ["WEFT_POOLING"] = "0"
 expect(["unpooled"], 0)
@@ -53,7 +54,7 @@ if PLATFORM == "nvidia" and shutil.which("compute-sanitizer"):
 expect(["many devices"], 4, "needs 99 devices")
 expect(["[choice]"], 0, "1 passed, 0 failed, 2 skipped", "buggy: it is in the category known_bug", "only on gfx000")
 expect(["[choice]", "--category", "KNOWN_BUG"], 0, "slow: it is in the category nightly", "1 passed")
-expect(["--category", "weekly"], 1, '"weekly" is no category')
+expect(["--category", "weekly"], 1, '"weekly" is no category', "known_bug and benchmark")
 expect(["[several]"], 0, "1 passed, 0 failed, 2 skipped", "its predicate rules this platform out")
 for category in ["nightly", "multi_gpu"]:
     expect(["[several]", "--category", category], 0, "1 passed, 0 failed")

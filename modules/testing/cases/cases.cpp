@@ -66,7 +66,7 @@ std::string to_string(Category category) { return std::string{category_names.at(
 Category parse_category(std::string_view name) {
   const auto* const found = ranges::find(category_names, detail::lower_case(name), detail::lower_case);
   check(found != category_names.end(),
-        "\"{}\" is no category; they are quick, pre_checkin, nightly, multi_gpu, HMM and known_bug", name);
+        "\"{}\" is no category; they are quick, pre_checkin, nightly, multi_gpu, HMM, known_bug and benchmark", name);
   return static_cast<Category>(found - category_names.begin());
 }
 
