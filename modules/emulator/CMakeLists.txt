@@ -32,7 +32,7 @@ target_link_options(weft_emulate PRIVATE -fno-sanitize=all)
 _weft_add_module(emulator
   INTERFACES
     emulator.cppm
-    check/checker.cppm check/hand_overs.cppm check/ordering.cppm check/races.cppm check/regions.cppm check/shadow.cppm
+    check/checker.cppm check/hand_overs.cppm check/ordering.cppm check/quarantine.cppm check/races.cppm check/regions.cppm check/shadow.cppm
     host/errors.cppm host/kernels.cppm
     run/block_run.cppm run/launch.cppm run/waves.cppm
   SOURCES

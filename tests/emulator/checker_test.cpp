@@ -3,6 +3,7 @@
 #include <cuda_runtime.h>
 
 #include <algorithm>
+#include <memory>
 #include <string>
 #include <vector>
 import tests.support;
@@ -22,6 +23,12 @@ namespace {
 __global__ void store(float* data, long at) { data[at] = 1; }
 __global__ void move(const float* from, long at, float* to) { *to = from[at]; }
 __global__ void store_thread(float* data, bool are_equal) { *data = are_equal ? 1 : static_cast<float>(threadIdx.x); }
+
+__global__ void store_words_then_byte(int* words, int byte) {
+  words[threadIdx.x] = 1;
+  if (threadIdx.x == 63)
+    ++reinterpret_cast<char*>(words)[byte];
+}
 
 __global__ void return_early() {
   if (threadIdx.x > 3)
@@ -55,16 +62,16 @@ struct RandomProgram {
 };
 
 /// The first thread of each half wave takes part. Every store is of a new value.
-template <bool InShared>
-__global__ void interpret(RandomProgram program, short* global) {
-  __shared__ short shared[64];
+template <bool InShared, class T>
+__global__ void interpret(RandomProgram program, T* global) {
+  __shared__ T shared[64];
   shared[threadIdx.x % 64] = 0;
   __syncthreads();
-  short* const cells = InShared ? shared : global;
+  T* const cells = InShared ? shared : global;
   for (int round = 0; round < random_rounds; ++round) {
     const Step step = program.steps[blockIdx.x][threadIdx.x / 16][round];
     if (threadIdx.x % 16 == 0 && step.writes)
-      cells[step.cell] = static_cast<short>(1 + round + 4 * (threadIdx.x + 128 * blockIdx.x));
+      cells[step.cell] = static_cast<T>(1 + round + 4 * (threadIdx.x / 16 + 8 * blockIdx.x));
     else if (threadIdx.x % 16 == 0)
       global[64 + 8 * blockIdx.x + threadIdx.x / 16] = cells[step.cell];
     if (program.meetings[round] == Meeting::wave)
@@ -115,9 +122,13 @@ TEST_CASE("a random program is reported exactly if two of its accesses race", "[
       meeting = static_cast<Meeting>(random.between(0, 2));
 
     const ScopedEmulation scope{{.wave = wave}};
-    Tensor<short, 1> memory{Extent{128}};
-    weft::clear_tensor_buffer(memory);
-    (in_shared ? interpret<true> : interpret<false>)<<<random_blocks, 16 * random_threads>>>(program, memory.data());
+    const auto launch = [&]<class T>(T) {
+      Tensor<T, 1> memory{Extent{128}};
+      weft::clear_tensor_buffer(memory);
+      const auto kernel = in_shared ? interpret<true, T> : interpret<false, T>;
+      kernel<<<random_blocks, 16 * random_threads>>>(program, memory.data());
+    };
+    seed % 2 == 0 ? launch(short{}) : launch(char{}); // the checker keeps the stamps of bytes as codes
     const std::string report = findings();
     CAPTURE(seed, report);
     REQUIRE(report.starts_with("race") == has_race(program, in_shared, wave));
@@ -145,6 +156,29 @@ TEST_CASE("a pool hides no access outside a tensor, nor after its end of life", 
   CHECK(findings() == "");
   store<<<1, 1>>>(stale, 5);
   CHECK_THAT(findings(), StartsWith("use after free: element 5"));
+}
+
+TEST_CASE("a host pointer is never taken for a stale one, wherever the heap puts it", "[emulator]") {
+  Tensor<float, 1> result{Extent{1}};
+  for (const std::size_t count : {300, 5000, 100'000, 20'000'000, 20'000'000, 20'000'000}) {
+    float* stale = nullptr;
+    REQUIRE(cudaMalloc(&stale, count * sizeof(float)) == cudaSuccess);
+    REQUIRE(cudaFree(stale) == cudaSuccess);
+    const auto on_host = std::make_unique_for_overwrite<float[]>(count);
+    move<<<1, 1>>>(on_host.get() + count / 2, 0, result.data());
+    CHECK_THAT(findings(), StartsWith("out of bounds: the address is not in device memory"));
+    move<<<1, 1>>>(stale, 5, result.data());
+    CHECK_THAT(findings(), StartsWith("use after free"));
+  }
+}
+
+TEST_CASE("a race is found between a word and a byte of it", "[emulator]") {
+  Tensor<int, 1> words{Extent{64}};
+  weft::clear_tensor_buffer(words);
+  store_words_then_byte<<<1, 64>>>(words.data(), 4 * 63 + 1);
+  CHECK(findings() == "");
+  store_words_then_byte<<<1, 64>>>(words.data(), 4 * 7 + 1);
+  CHECK_THAT(findings(), StartsWith("race in global memory") && ContainsSubstring("thread 7 of block 0"));
 }
 
 TEST_CASE("a finding names a guarded tensor and its element, and the access does no harm", "[emulator]") {

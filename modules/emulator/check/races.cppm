@@ -59,12 +59,15 @@ public:
     for (std::size_t at = offset; at < offset + touch.bytes;) {
       GlobalShadow::Page& page = shadow.page_at(at, shift);
       const std::size_t cell = at % GlobalShadow::page_bytes >> page.shift();
-      if (!adds_nothing(touch.stamp, *page.stamp(0, cell))) {
+      if (const Stamp before = shadow.first_stamp(page, cell); !adds_nothing(touch.stamp, before)) {
         page.has_atomics |= touch.stamp.kind > Access::write;
+        Stamp first = before;
         note_in_cell(touch, {touch.region.begin + at, page.shift()}, [&](int which, bool needed) {
-          Stamp* const stamp = page.stamp(which, cell);
-          return stamp == nullptr && needed ? shadow.add_stamp(page, which, cell) : stamp;
+          Stamp* const stamp = which == 0 ? &first : page.later_stamp(which, cell);
+          return stamp == nullptr && needed ? shadow.add_later_stamp(page, which, cell) : stamp;
         });
+        if (std::bit_cast<std::uint64_t>(first) != std::bit_cast<std::uint64_t>(before))
+          shadow.set_first_stamp(page, cell, first);
       }
       at += std::size_t{1} << page.shift();
     }
@@ -74,13 +77,13 @@ public:
   inline bool note_quickly(Stamp stamp, GlobalShadow& shadow, std::size_t offset, std::size_t bytes) {
     if (bytes > 4 || std::size_t{1} << shift_for(offset, bytes) != bytes)
       return false;
-    const GlobalShadow::Page& page = shadow.page_at(offset, std::countr_zero(bytes));
-    Stamp& first = *page.stamp(0, offset % GlobalShadow::page_bytes >> page.shift());
+    GlobalShadow::Page& page = shadow.page_at(offset, std::countr_zero(bytes));
     if (std::size_t{1} << page.shift() != bytes)
       return false;
-    if (first.time != 0)
+    const std::size_t cell = offset % GlobalShadow::page_bytes >> page.shift();
+    if (const Stamp first = shadow.first_stamp(page, cell); first.time != 0)
       return adds_nothing(stamp, first);
-    first = stamp;
+    shadow.set_first_stamp(page, cell, stamp);
     return true;
   }
 

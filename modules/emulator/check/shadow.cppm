@@ -47,17 +47,53 @@ private:
   SharedCells& view_;
 };
 
+/// Stamps in half their size. Many differ only in their thread, so a code is the thread and a number for the rest.
+class StampCodes {
+public:
+  using Code = std::uint32_t;
+
+  /// Code 0 is no stamp.
+  [[nodiscard]] inline Stamp decode(Code code) const {
+    Stamp stamp = rests_[code >> thread_bits];
+    stamp.thread = code;
+    return stamp;
+  }
+
+  /// Returns none once the numbers have run out.
+  [[nodiscard]] inline std::optional<Code> encode(Stamp stamp) {
+    if (stamp.time == 0)
+      return 0;
+    const Code thread = stamp.thread;
+    stamp.thread = 0;
+    Code& number = latest_[stamp.site % std::size(latest_)];
+    if (std::bit_cast<std::uint64_t>(rests_[number]) != std::bit_cast<std::uint64_t>(stamp)) [[unlikely]] {
+      if (rests_.size() > std::numeric_limits<Code>::max() >> thread_bits)
+        return std::nullopt;
+      number = rests_.size();
+      rests_.push_back(stamp);
+    }
+    return number << thread_bits | thread;
+  }
+
+private:
+  static constexpr int thread_bits = 10;
+
+  std::vector<Stamp> rests_ = std::vector<Stamp>(1);
+  Code latest_[256]{}; ///< By site.
+};
+
 /// A region of global memory. It takes room by the page, and for a cell's second and third stamp only on demand.
+/// Where cells are single bytes, the first stamps are kept as codes.
 class GlobalShadow {
 public:
   static constexpr std::size_t page_bytes = 1024;
 
   class Page {
   public:
-    [[nodiscard]] inline int shift() const { return 2 - refinements_; }
+    [[nodiscard]] inline int shift() const { return unused_shift - refinements_; }
 
-    /// Returns null if no cell of the page has such a stamp.
-    [[nodiscard]] inline Stamp* stamp(int which, std::size_t cell) const {
+    /// Returns the second or third stamp, or null if no cell of the page has one.
+    [[nodiscard]] inline Stamp* later_stamp(int which, std::size_t cell) const {
       return planes_[which] != nullptr ? &planes_[which][cell] : nullptr;
     }
 
@@ -66,7 +102,10 @@ public:
 
   private:
     friend GlobalShadow;
+    static constexpr int unused_shift = 3; ///< Coarser than any access needs.
+
     std::uint8_t refinements_;
+    StampCodes::Code* codes_; ///< Takes the place of plane 0.
     Stamp* planes_[cell_stamps];
   };
 
@@ -74,19 +113,36 @@ public:
   GlobalShadow(const GlobalShadow&) = delete;
   GlobalShadow& operator=(const GlobalShadow&) = delete;
   ~GlobalShadow() {
-    for (Page* const page : touched_)
+    for (Page* const page : touched_) {
       drop_planes(*page, 0);
+      delete[] page->codes_;
+    }
   }
 
   /// Returns the page of a byte, with cells of at most that shift.
   inline Page& page_at(std::size_t offset, int shift) {
     Page& page = pages_[offset / page_bytes];
-    if (page.planes_[0] == nullptr || page.shift() > shift) [[unlikely]]
-      prepare(page, shift);
+    if (page.shift() > shift) [[unlikely]]
+      refine(page, shift);
     return page;
   }
 
-  Stamp* add_stamp(Page& page, int which, std::size_t cell) {
+  [[nodiscard]] inline Stamp first_stamp(const Page& page, std::size_t cell) const {
+    return page.codes_ == nullptr ? page.planes_[0][cell] : codes_.decode(page.codes_[cell]);
+  }
+
+  inline void set_first_stamp(Page& page, std::size_t cell, Stamp stamp) {
+    if (page.codes_ != nullptr) {
+      if (const auto code = codes_.encode(stamp)) {
+        page.codes_[cell] = *code;
+        return;
+      }
+      decode_page(page);
+    }
+    page.planes_[0][cell] = stamp;
+  }
+
+  Stamp* add_later_stamp(Page& page, int which, std::size_t cell) {
     if (which == 1)
       crowded_.push_back(&page);
     page.planes_[which] = new Stamp[page_bytes >> page.shift()];
@@ -111,7 +167,24 @@ private:
     }
   }
 
-  void prepare(Page& page, int shift) {
+  void decode_page(Page& page) const {
+    page.planes_[0] = new Stamp[page_bytes];
+    for (std::size_t cell = 0; cell < page_bytes; ++cell)
+      page.planes_[0][cell] = codes_.decode(page.codes_[cell]);
+    delete[] page.codes_;
+    page.codes_ = nullptr;
+  }
+
+  void encode_page(Page& page) {
+    const std::unique_ptr<Stamp[]> stamps{std::exchange(page.planes_[0], nullptr)};
+    page.codes_ = new StampCodes::Code[page_bytes]{};
+    for (std::size_t cell = 0; stamps != nullptr && cell < page_bytes; ++cell)
+      set_first_stamp(page, cell, stamps[cell]);
+  }
+
+  void refine(Page& page, int shift) {
+    if (page.shift() == Page::unused_shift)
+      touched_.push_back(&page);
     const std::size_t cells = page_bytes >> shift;
     for (Stamp*& plane : page.planes_) {
       if (plane == nullptr)
@@ -122,14 +195,15 @@ private:
       delete[] plane;
       plane = split;
     }
-    page.refinements_ = static_cast<std::uint8_t>(2 - shift);
-    if (page.planes_[0] == nullptr) {
+    page.refinements_ = static_cast<std::uint8_t>(Page::unused_shift - shift);
+    if (shift == 0)
+      encode_page(page);
+    else if (page.planes_[0] == nullptr)
       page.planes_[0] = new Stamp[cells];
-      touched_.push_back(&page);
-    }
   }
 
   Zeros<Page> pages_ = zeros<Page>(region->bytes / page_bytes + 1);
+  StampCodes codes_;
   std::vector<Page*> touched_;
   std::vector<Page*> crowded_;
 };

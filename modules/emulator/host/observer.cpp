@@ -9,6 +9,7 @@ import weft.prelude.standard;
 import weft.runtime;
 import :errors;
 import :kernels;
+import :quarantine;
 import :regions;
 
 namespace weft::emulator {
@@ -35,6 +36,10 @@ public:
 
   void note_free(const void* block, std::size_t bytes) noexcept override {
     Regions::instance().change([&](RegionMap& map) { map.mark_freed(number_of(block), number_of(block) + bytes); });
+  }
+
+  void quarantine(std::shared_ptr<void> block, std::size_t bytes) noexcept override {
+    Quarantine::instance().add(std::move(block), bytes);
   }
 
   void note_reservation(const void* block, std::size_t bytes) noexcept override {

@@ -42,7 +42,7 @@ public:
   [[nodiscard]] Thread& thread() const { return *current_; }
   [[nodiscard]] const BlockValues& values() const { return values_; }
   void* allocate_frame(std::size_t bytes);
-  void free_after_launch(void* pointer) { launch_.free_at_end(pointer); }
+  void free_after_launch(void* pointer, std::size_t bytes) { launch_.free_at_end(pointer, bytes); }
   void report_fault(std::string_view kind, const std::string& subject);
   [[noreturn]] void stop();
 

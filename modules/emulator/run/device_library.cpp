@@ -73,15 +73,16 @@ void* weft_emulator_malloc(std::size_t bytes) noexcept {
 
 void weft_emulator_free(void* pointer) noexcept {
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
-  bool is_live = false;
+  std::optional<std::size_t> bytes;
   Regions::instance().change([&](RegionMap& map) {
     const std::shared_ptr<Region> region = map.find_live(pointer);
-    is_live = region != nullptr && region->is_from_kernel && region->begin == address;
-    if (is_live)
+    if (region != nullptr && region->is_from_kernel && region->begin == address) {
+      bytes = region->bytes;
       map.mark_freed(address, address + 1);
+    }
   });
-  if (is_live)
-    running_block->free_after_launch(pointer);
+  if (bytes)
+    running_block->free_after_launch(pointer, *bytes);
   else if (pointer != nullptr)
     running_block->report_fault("use after free", "free was given a pointer that is not from malloc, or is freed");
 }

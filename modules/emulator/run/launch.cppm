@@ -4,6 +4,7 @@ module;
 module weft.emulator:launch;
 import weft.prelude.standard;
 import weft.runtime;
+import :quarantine;
 import :regions;
 
 namespace weft::emulator {
@@ -70,9 +71,9 @@ public:
   }
 
   /// Keeps the memory from being used again, which would look like a race.
-  void free_at_end(void* pointer) {
+  void free_at_end(void* pointer, std::size_t bytes) {
     const std::scoped_lock lock{mutex_};
-    freed_.emplace_back(pointer);
+    freed_.emplace_back(pointer, [bytes](void* block) { Quarantine::instance().add({block, Free{}}, bytes); });
   }
 
   const Kernel& kernel;
@@ -113,7 +114,7 @@ private:
   }
 
   std::mutex mutex_;
-  std::vector<std::unique_ptr<void, Free>> freed_;
+  std::vector<std::shared_ptr<void>> freed_;
   std::set<std::tuple<const char*, std::uint32_t, std::uint32_t>> reported_;
 };
 

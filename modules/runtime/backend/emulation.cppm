@@ -27,6 +27,8 @@ public:
   /// The block takes the place of whatever it overlaps. Device memory starts unwritten.
   virtual void note_allocation(const void* block, std::size_t bytes, SpaceKind space) noexcept = 0;
   virtual void note_free(const void* block, std::size_t bytes) noexcept = 0;
+  /// Delays the return of a freed block to the host's heap, and then forgets it.
+  virtual void quarantine(std::shared_ptr<void> block, std::size_t bytes) noexcept = 0;
   /// No kernel may touch the block, until parts of it are allocated.
   virtual void note_reservation(const void* block, std::size_t bytes) noexcept = 0;
   virtual void note_label(const void* block, std::size_t bytes, const MemoryLabel& label) noexcept = 0;

@@ -49,7 +49,10 @@ void release(const void* pointer, const Ledger::Entry& entry) noexcept {
       return;
     }
     detail::wait_for_host_copies(pointer, entry.bytes);
-    if (auto* const emulator = detail::kernel_emulator())
+    auto* const emulator = detail::kernel_emulator();
+    if (emulator != nullptr && entry.space == detail::SpaceKind::host)
+      emulator->note_reservation(pointer, entry.bytes); // it is ordinary memory again
+    else if (emulator != nullptr)
       emulator->note_free(pointer, entry.bytes);
     const OnDevice on_device{entry.device};
     if (entry.space == detail::SpaceKind::host)

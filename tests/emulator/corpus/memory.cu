@@ -125,8 +125,8 @@ __global__ void read_one(const int* in, int* out) { *out = *in; }
 
 template <bool Bug>
 void pointer_to_the_host(const int* in, int* out) {
-  const int on_host = 0; // not on the heap, where device memory may once have been
-  read_one<<<1, 1>>>(Bug ? &on_host : in + 1, out);
+  static const std::vector<int> on_host(1);
+  read_one<<<1, 1>>>(Bug ? on_host.data() : in + 1, out);
 }
 PROGRAM(pointer_to_the_host, "out of bounds");
 

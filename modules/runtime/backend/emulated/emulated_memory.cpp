@@ -61,7 +61,9 @@ void deallocate(detail::SpaceKind, void* pointer) noexcept {
   heap.used[block.device] -= block.bytes;
   lock.unlock();
   drain(block.device); // as hipFree does
-  ::operator delete(pointer, std::align_val_t{256});
+  std::shared_ptr<void> owner{pointer, [](void* memory) { ::operator delete(memory, std::align_val_t{256}); }};
+  if (auto* const emulator = detail::kernel_emulator())
+    emulator->quarantine(std::move(owner), block.bytes);
 }
 
 void* register_host(void* pointer, std::size_t, bool) { return pointer; }
