@@ -56,7 +56,8 @@ def main() -> None:
     print(f"PyTorch {torch.__version__}, eager / compiled")
     for name, quantize in formats.items():
         moved = x.nbytes + sum(part.nbytes for part in quantize(x))
-        print(f"bfloat16 to {name}: {share(moved, quantize, x)} / {share(moved, torch.compile(quantize), x)}")
+        compiled = torch.compile(quantize, dynamic=False)
+        print(f"bfloat16 to {name}: {share(moved, quantize, x)} / {share(moved, compiled, x)}")
     print("compare bfloat16:", share(2 * x.nbytes, torch.testing.assert_close, x, y))
 
 
