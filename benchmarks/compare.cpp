@@ -36,14 +36,6 @@ void time_comparisons(const weft::Layout<Rank>& layout, weft::TimingTable& table
   add("all wrong", 1, 1);
 }
 
-weft::Timing time_reference_gemm(weft::Index size) {
-  weft::Tensor<weft::Half, 2> a{weft::Extent{size, size}};
-  weft::Tensor<weft::Half, 2> b{a.shape()};
-  weft::fill_random(a, weft::Normal{}, weft::Seed{1});
-  weft::fill_random(b, weft::Normal{}, weft::Seed{2});
-  return weft::measure({.warm_up = 1, .min_repeats = 3}, [&] { return weft::reference_gemm(a, b); });
-}
-
 } // namespace
 
 int main(int argc, char** argv) {
@@ -60,8 +52,5 @@ int main(int argc, char** argv) {
         time_comparisons<float>(weft::Layout{weft::Extent{16383, 16385}, weft::PackedLeftLayout{}}, table);
         time_comparisons<weft::Half>(weft::Layout{weft::Extent{32767, 16385}}, table);
         std::cout << (json ? table.json() : table.text());
-        const weft::Index size = weft::Gpu::is_emulated ? 512 : 4096;
-        (json ? std::cerr : std::cout) << std::format("reference_gemm, {} cubed, with bounds: {:.3f} s\n", size,
-                                                      time_reference_gemm(size).median.count());
       });
 }

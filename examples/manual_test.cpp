@@ -126,6 +126,22 @@ TEST_CASE("manual: a reference") {
   CHECK(expected.values.shape() == Extent{2, 8, 5, 5});
 }
 
+TEST_CASE("manual: a chain of references") {
+  weft::Tensor<weft::BFloat16, 2> x{Extent{8, 32}};
+  weft::fill_random(x, weft::Normal{}, weft::test_seed());
+  const auto w = weft::transpose(x);
+  const auto weight = weft::select(w, 0, 0);
+
+  const auto product = weft::reference_gemm(x, w, {.precision = {.output = weft::DataType::bfloat16}});
+  const auto squared = weft::reference_transform([](double value) { return value > 0 ? value * value : 0; }, product);
+  const auto expected = weft::reference_rms_norm(squared, weight);
+
+  weft::Tensor<float, 2> actual{Extent{8, 8}};
+  const auto run = [&] { weft::copy_tensor(expected.values, actual); };
+  CHECK_THAT(actual, weft::IsRepeatable(run));
+  CHECK_THAT(actual, weft::IsCloseTo(expected));
+}
+
 TEST_CASE("manual: threads and streams") {
   const auto result = weft::launch_on({.threads = 4, .streams = 2}, [](const weft::RunContext& run) {
     weft::Tensor<int, 1> values{Extent{100}};

@@ -6,7 +6,7 @@ import weft.catch2;
 using weft::Extent;
 using weft::Tensor;
 
-TEST_CASE("paged attention") {
+TEST_CASE("attention through a page table on the device") {
   Tensor<weft::Half, 4> q{Extent{2, 4, 3, 8}};
   Tensor<weft::Half, 4> cache{Extent{6, 2, 16, 8}}; // page, head, slot, feature
   Tensor<int, 2> pages{Extent{2, 3}};

@@ -1,11 +1,13 @@
 """PyTorch's kernels on a CUDA device: cuBLAS, cuDNN, FlashAttention and its own norms."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+import torch_references
 from problem import Problem
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.profiler import ProfilerActivity, profile
@@ -47,31 +49,48 @@ def convolution(reference: str, given: dict[str, Any]) -> dict[str, Any]:
     return results
 
 
-def attention(q: Any, k: Any, v: Any, causal: str) -> dict[str, Any]:
+def attention(q: Any, k: Any, v: Any, causal: str, dy: Any = None, part: int = 0) -> dict[str, Any]:
     backends = {"memory-efficient": SDPBackend.EFFICIENT_ATTENTION, "unfused": SDPBackend.MATH}
     if q.dtype != torch.float32:
         backends |= {"FlashAttention": SDPBackend.FLASH_ATTENTION, "cuDNN": SDPBackend.CUDNN_ATTENTION}
+    attend = functools.partial(F.scaled_dot_product_attention, is_causal=causal != "none")
     results = {}
     for name, backend in backends.items():
         with sdpa_kernel(backend):
-            results[name] = F.scaled_dot_product_attention(q, k, v, is_causal=causal != "none")
+            results[name] = attend(q, k, v) if dy is None else torch_references.gradient(attend, dy, part, q, k, v)
     return results
+
+
+def attention_variant(q: Any, k: Any, v: Any, part: int, **options: Any) -> dict[str, Any]:
+    results = {"unfused": torch_references.attention(q.float(), k.float(), v.float(), part=part, **options)}
+    if "window_left" in options and q.dtype != torch.float32:
+        output, logarithms, *_ = torch.ops.aten._flash_attention_forward(
+            *(x.transpose(1, 2) for x in (q, k, v)), None, None, q.shape[2], k.shape[2], 0.0, True, False,
+            window_size_left=options["window_left"], window_size_right=0,
+        )  # fmt: skip
+        results["FlashAttention"] = logarithms if part else output.transpose(1, 2)
+    return results
+
+
+def on_device(problem: Problem, name: str, value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        return value
+    tensor = torch.from_numpy(value).cuda()
+    own_type = "float32" if name == "positions" else problem.named.get(f"{name}_type", problem.operand_type)
+    return tensor.float().to(TYPES[own_type]) if tensor.is_floating_point() else tensor
 
 
 def with_real_results(problem: Problem) -> list[Problem]:
     """Adds the result of each kernel that PyTorch has for the problem. A coarser kernel gets a problem of its own."""
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = problem.precision == "TF32"
     torch.backends.cuda.matmul.allow_fp16_accumulation = problem.precision == "float16 accumulator"
-    given = {
-        name: torch.from_numpy(value).float().cuda().to(TYPES[problem.operand_type])
-        if isinstance(value, np.ndarray)
-        else value
-        for name, value in problem.arguments.items()
-    }
+    given = {name: on_device(problem, name, value) for name, value in problem.arguments.items()}
     match problem.reference:
         case "gemm":
             results = gemm(problem.precision, **given)
-        case "attention":
+        case "attention" if "part" in given:
+            results = attention_variant(**given)
+        case "attention" | "attention_gradients":
             results = attention(**given)
         case "softmax":
             results = {"PyTorch": given["x"].softmax(-1)}
@@ -79,8 +98,10 @@ def with_real_results(problem: Problem) -> list[Problem]:
             results = {"PyTorch": F.layer_norm(given["x"], given["scale"].shape, given["scale"], given["shift"])}
         case "pooling":
             results = {"PyTorch": F.avg_pool2d(given["x"], given["window"])}
-        case _:
+        case "convolution" | "input_gradient" | "weight_gradient":
             results = convolution(problem.reference, given)
+        case _:
+            results = {"PyTorch": getattr(torch_references, problem.reference)(**given)}
     results = {name: result.double().cpu().numpy() for name, result in results.items()}
     coarser = []
     for part, named in COARSER.items():

@@ -1,129 +1,16 @@
-// Runs references for verdicts.py and for the Python tests. Each argument is a folder that is named for a reference and
-// holds its operands and options as .npy files of doubles. The values and the bounds are saved beside them, and so is
-// the verdict on each result in `actuals`.
-#include <cstdint>
+// Runs references for verdicts.py and for the Python tests. Each argument is the folder of a `Case`, named for its
+// reference.
 #include <cstdio>
 #include <exception>
-#include <filesystem>
-#include <memory>
-#include <optional>
+#include <map>
 #include <string>
-#include <vector>
-import weft;
+
+#include "case.hpp"
+import weft.kernel;
 
 namespace {
 
-using weft::DataType;
-using weft::Extent;
-using weft::Index;
-
-class Case {
-public:
-  explicit Case(const char* folder) : folder_{folder} {}
-
-  [[nodiscard]] bool has(const std::string& name) const { return std::filesystem::exists(path_of(name)); }
-
-  /// It stands for a tensor of `operand_type`, so that one kernel serves every type.
-  template <std::size_t Rank>
-  [[nodiscard]] auto operand(const std::string& name) const {
-    const auto tensor =
-        std::make_shared<weft::Tensor<double, Rank>>(weft::to_device(weft::load_npy<double, Rank>(path_of(name))));
-    operands_.push_back(tensor);
-    weft::detail::Widened<weft::TensorView<double, Rank>> widened{tensor->view(), DataType::float64};
-    read("operand_type", widened.original);
-    return widened;
-  }
-
-  /// Leaves the option at weft's default if the case does not give it.
-  template <class T>
-  void read(const std::string& name, T& option) const {
-    if (has(name))
-      assign(weft::load_npy<double, 1>(path_of(name)), option);
-  }
-
-  template <std::size_t Rank>
-  [[nodiscard]] Extent<Rank> shape(const std::string& name) const {
-    Extent<Rank> lengths;
-    read(name, lengths);
-    return lengths;
-  }
-
-  /// Computes `reference(options[, epilogue])` and saves it.
-  template <class Options>
-  void run(Options options, const auto& reference) const {
-    read("input_type", options.precision.input);
-    read("accumulator_type", options.precision.accumulator);
-    read("output_type", options.precision.output);
-    read("rounding", options.precision.accumulator.rounding);
-    read("block", options.precision.block);
-    const auto save = [&](const auto& result) {
-      weft::save_npy(path_of("values"), result.values);
-      weft::save_npy(path_of("bounds"), result.bounds);
-      if (has("actuals"))
-        judge(result);
-    };
-    if (has("epilogue"))
-      save(reference(options, [](double value, const auto& index) {
-        return (value > 0 ? 3 * value : value) + static_cast<double>(index[1]);
-      }));
-    else
-      save(reference(options));
-  }
-
-private:
-  using Numbers = weft::Tensor<double, 1, weft::HostSpace>;
-
-  /// Saves a row for each actual result: whether it passed, whether that is conclusive, and its share of the bound.
-  template <std::size_t Rank>
-  void judge(const weft::Reference<Rank>& reference) const {
-    const auto actuals = weft::load_npy<double, Rank + 1>(path_of("actuals"));
-    weft::Tensor<double, 2, weft::HostSpace> verdicts{Extent{actuals.shape()[0], 3}};
-    DataType type = DataType::float32;
-    read("actual_type", type);
-    const auto judge_as = [&]<class T>(T) {
-      if (type != weft::data_type_of<T>)
-        return false;
-      weft::Tensor<T, Rank> actual{reference.values.shape()};
-      for (Index row = 0; row < actuals.shape()[0]; ++row) {
-        weft::copy_tensor(weft::select(actuals, 0, row), actual);
-        const auto result = weft::compare(actual, reference);
-        verdicts[{row, 0}] = result.passed();
-        verdicts[{row, 1}] = result.conclusive();
-        verdicts[{row, 2}] = result.share_of_allowance();
-      }
-      return true;
-    };
-    weft::check(judge_as(float{}) || judge_as(weft::Half{}) || judge_as(weft::BFloat16{}) || judge_as(std::int32_t{}),
-                "cannot judge {}", to_string(type));
-    weft::save_npy(path_of("verdicts"), verdicts);
-  }
-
-  /// The formats that have a name, and no `DataType`, are -1 and -2.
-  static void assign(const Numbers& numbers, weft::NumberFormat& option) {
-    const auto code = static_cast<int>(numbers[0]);
-    option = code == -1   ? weft::tf32
-             : code == -2 ? weft::hopper_fp8_accumulator
-                          : weft::NumberFormat{static_cast<DataType>(code)};
-  }
-  template <class T>
-  static void assign(const Numbers& numbers, T& option) {
-    option = static_cast<T>(numbers[0]);
-  }
-  static void assign(const Numbers& numbers, std::optional<double>& option) { option = numbers[0]; }
-  static void assign(const Numbers& numbers, std::vector<Index>& option) {
-    option.assign(numbers.data(), numbers.data() + numbers.numel());
-  }
-  template <std::size_t Rank>
-  static void assign(const Numbers& numbers, Extent<Rank>& option) {
-    for (std::size_t axis = 0; axis < Rank; ++axis)
-      option[axis] = static_cast<Index>(numbers[axis]);
-  }
-
-  [[nodiscard]] std::filesystem::path path_of(const std::string& name) const { return folder_ / (name + ".npy"); }
-
-  std::filesystem::path folder_;
-  mutable std::vector<std::shared_ptr<void>> operands_;
-};
+using verdicts::Case;
 
 void read_window(const Case& given, auto& options) {
   given.read("stride", options.stride);
@@ -146,10 +33,36 @@ void gemm(const Case& given) {
   given.read("beta", options.beta);
   const auto a = given.operand<3>("a");
   const auto b = given.operand<3>("b");
-  if (given.has("c"))
-    given.run(options, [&](const auto&... rest) { return weft::reference_gemm(a, b, given.operand<3>("c"), rest...); });
-  else
-    given.run(options, [&](const auto& chosen, const auto&...) { return weft::reference_gemm(a, b, chosen); });
+  given.run_with_epilogue(options, [&](const auto&... rest) {
+    return given.has("c") ? weft::reference_gemm(a, b, given.operand<3>("c"), rest...)
+                          : weft::reference_gemm(a, b, rest...);
+  });
+}
+
+void grouped_gemm(const Case& given) {
+  weft::GroupedGemmOptions options;
+  given.read("row_starts", options.row_starts);
+  given.read("rows", options.rows);
+  given.run(options, [&](const auto& chosen) {
+    return weft::reference_grouped_gemm(given.operand<2>("a"), given.operand<3>("b"), chosen);
+  });
+}
+
+void convolution(const Case& given) {
+  const auto operand = [&](const char* name) { return given.operand<4>(name); };
+  given.run_with_epilogue(convolution_options<2>(given), [&](const auto&... rest) {
+    if (!given.has("x"))
+      return weft::reference_convolution_input_gradient(operand("dy"), operand("w"), given.shape<4>("shape"), rest...);
+    if (!given.has("w"))
+      return weft::reference_convolution_weight_gradient(operand("dy"), operand("x"), given.shape<4>("shape"), rest...);
+    return weft::reference_convolution(operand("x"), operand("w"), rest...);
+  });
+}
+
+void convolution_1d(const Case& given) {
+  given.run(convolution_options<1>(given), [&](const auto& chosen) {
+    return weft::reference_convolution(given.operand<3>("x"), given.operand<3>("w"), chosen);
+  });
 }
 
 void pooling(const Case& given) {
@@ -157,82 +70,208 @@ void pooling(const Case& given) {
   given.read("kind", options.kind);
   given.read("ceil_mode", options.ceil_mode);
   read_window(given, options);
-  given.run(options, [&](const auto&... rest) { return weft::reference_pooling(given.operand<4>("x"), rest...); });
+  given.run_with_epilogue(options,
+                          [&](const auto&... rest) { return weft::reference_pooling(given.operand<4>("x"), rest...); });
 }
 
 void softmax(const Case& given) {
   weft::SoftmaxOptions options;
   given.read("axis", options.axis);
-  given.run(options, [&](const auto&... rest) { return weft::reference_softmax(given.operand<3>("x"), rest...); });
+  const auto operand = [&](const char* name) { return given.operand<3>(name); };
+  const bool is_logarithm = given.name().starts_with("log_");
+  given.run_with_epilogue(options, [&](const auto&... rest) {
+    if (given.has("dy"))
+      return is_logarithm ? weft::reference_log_softmax_gradient(operand("dy"), operand("y"), rest...)
+                          : weft::reference_softmax_gradient(operand("dy"), operand("y"), rest...);
+    return is_logarithm ? weft::reference_log_softmax(operand("x"), rest...)
+                        : weft::reference_softmax(operand("x"), rest...);
+  });
+}
+
+void cross_entropy(const Case& given) {
+  weft::CrossEntropyOptions options;
+  given.read("axis", options.axis);
+  given.read("ignore_index", options.ignore_index);
+  given.read("label_smoothing", options.label_smoothing);
+  const auto x = given.operand<3>("x");
+  const auto targets = given.operand<2>("targets");
+  if (given.has("dy"))
+    given.run(options, [&](const auto& chosen) {
+      return weft::reference_cross_entropy_gradient(given.operand<2>("dy"), x, targets, chosen);
+    });
+  else
+    given.run(options, [&](const auto& chosen) { return weft::reference_cross_entropy(x, targets, chosen); });
 }
 
 template <std::size_t Axes>
 void layer_norm(const Case& given) {
   weft::LayerNormOptions options;
   given.read("epsilon", options.epsilon);
-  given.run(options, [&](const auto&... rest) {
-    return weft::reference_layer_norm(given.operand<3>("x"), given.operand<Axes>("scale"), given.operand<Axes>("shift"),
-                                      rest...);
+  const auto x = given.operand<3>("x");
+  const auto scale = given.operand<Axes>("scale");
+  if (given.has("dy"))
+    given.run(options, [&](const auto& chosen) {
+      return weft::reference_layer_norm_gradients(given.operand<3>("dy"), x, scale, chosen);
+    });
+  else
+    given.run_with_epilogue(options, [&](const auto&... rest) {
+      return weft::reference_layer_norm(x, scale, given.operand<Axes>("shift"), rest...);
+    });
+}
+
+void group_norm(const Case& given) {
+  weft::GroupNormOptions options;
+  given.read("groups", options.groups);
+  given.read("epsilon", options.epsilon);
+  given.run(options, [&](const auto& chosen) {
+    return weft::reference_group_norm(given.operand<3>("x"), given.operand<1>("scale"), given.operand<1>("shift"),
+                                      chosen);
   });
 }
 
-void attention(const Case& given) {
+void rms_norm(const Case& given) {
+  weft::RmsNormOptions options;
+  given.read("epsilon", options.epsilon);
+  given.read("rounds_before_weight", options.rounds_before_weight);
+  const auto x = given.operand<3>("x");
+  const auto scale = given.operand<1>("scale");
+  if (given.has("dy"))
+    given.run(options, [&](const auto& chosen) {
+      return weft::reference_rms_norm_gradients(given.operand<3>("dy"), x, scale, chosen);
+    });
+  else if (given.has("residual"))
+    given.run(options, [&](const auto& chosen) {
+      return weft::reference_rms_norm(x, given.operand<3>("residual"), scale, chosen);
+    });
+  else
+    given.run(options, [&](const auto& chosen) { return weft::reference_rms_norm(x, scale, chosen); });
+}
+
+void activation(const Case& given) {
+  weft::ActivationOptions options;
+  given.read("kind", options.kind);
+  const auto operand = [&](const char* name) { return given.operand<3>(name); };
+  if (given.has("dy") && given.has("up"))
+    return given.run(options, [&](const auto& chosen) {
+      return weft::reference_gated_activation_gradients(operand("dy"), operand("x"), operand("up"), chosen);
+    });
+  given.run(options, [&](const auto& chosen) {
+    return given.has("dy")   ? weft::reference_activation_gradient(operand("dy"), operand("x"), chosen)
+           : given.has("up") ? weft::reference_gated_activation(operand("x"), operand("up"), chosen)
+                             : weft::reference_activation(operand("x"), chosen);
+  });
+}
+
+void rope(const Case& given) {
+  weft::RopeOptions options;
+  given.read("interleaved", options.interleaved);
+  given.read("rotated", options.rotated);
+  given.read("base", options.base);
+  const auto x = given.operand<3>("x");
+  given.run(options, [&](const auto& chosen) {
+    return given.has("positions")
+               ? weft::reference_rope(x, given.operand<1>("positions"), chosen)
+               : weft::reference_rope(x, given.operand<2>("cosines"), given.operand<2>("sines"), chosen);
+  });
+}
+
+void scatter_add(const Case& given) {
+  weft::ScatterAddOptions options;
+  given.read("rows", options.rows);
+  const auto x = given.operand<2>("x");
+  const auto destinations = given.operand<1>("destinations");
+  given.run(options, [&](const auto& chosen) {
+    return given.has("weights") ? weft::reference_scatter_add(x, destinations, given.operand<1>("weights"), chosen)
+                                : weft::reference_scatter_add(x, destinations, chosen);
+  });
+}
+
+void prefix_sum(const Case& given) {
+  weft::PrefixSumOptions options;
+  given.read("axis", options.axis);
+  given.read("exclusive", options.exclusive);
+  given.run(options, [&](const auto& chosen) { return weft::reference_prefix_sum(given.operand<3>("x"), chosen); });
+}
+
+weft::AttentionOptions attention_options(const Case& given) {
   weft::AttentionOptions options;
   given.read("scale", options.scale);
   given.read("causal", options.causal);
   given.read("query_lengths", options.query_lengths);
   given.read("key_lengths", options.key_lengths);
-  const auto q = given.operand<4>("q");
-  const auto k = given.operand<4>("k");
-  const auto v = given.operand<4>("v");
-  if (given.has("bias"))
-    given.run(options, [&](const auto&... rest) {
-      return weft::reference_attention(q, k, v, given.operand<4>("bias"), rest...);
-    });
-  else
-    given.run(options, [&](const auto& chosen, const auto&...) { return weft::reference_attention(q, k, v, chosen); });
+  given.read("window_left", options.window_left);
+  given.read("window_right", options.window_right);
+  given.read("softcap", options.softcap);
+  given.read("alibi_slopes", options.alibi_slopes);
+  given.read("sinks", options.sinks);
+  given.read("query_starts", options.query_starts);
+  given.read("key_starts", options.key_starts);
+  if (given.has("pages")) {
+    const auto table = weft::to_host(given.operand<2>("pages"));
+    options.pages.resize(table.shape()[0]);
+    for (const auto index : weft::indices(table))
+      options.pages[index[0]].push_back(static_cast<weft::Index>(table[index]));
+  }
+  return options;
 }
 
-void run(const std::string& name, const Case& given) {
-  const auto x = [&] { return given.operand<4>("x"); };
-  const auto w = [&] { return given.operand<4>("w"); };
-  const auto dy = [&] { return given.operand<4>("dy"); };
-  if (name == "gemm")
-    gemm(given);
-  else if (name == "convolution")
-    given.run(convolution_options<2>(given),
-              [&](const auto&... rest) { return weft::reference_convolution(x(), w(), rest...); });
-  else if (name == "convolution_1d")
-    given.run(convolution_options<1>(given), [&](const auto& chosen, const auto&...) {
-      return weft::reference_convolution(given.operand<3>("x"), given.operand<3>("w"), chosen);
-    });
-  else if (name == "input_gradient")
-    given.run(convolution_options<2>(given), [&](const auto&... rest) {
-      return weft::reference_convolution_input_gradient(dy(), w(), given.shape<4>("shape"), rest...);
-    });
-  else if (name == "weight_gradient")
-    given.run(convolution_options<2>(given), [&](const auto&... rest) {
-      return weft::reference_convolution_weight_gradient(dy(), x(), given.shape<4>("shape"), rest...);
-    });
-  else if (name == "pooling")
-    pooling(given);
-  else if (name == "softmax")
-    softmax(given);
-  else if (name == "layer_norm")
-    layer_norm<1>(given);
-  else if (name == "layer_norm_2d")
-    layer_norm<2>(given);
-  else if (name == "attention")
-    attention(given);
+void attention(const Case& given) {
+  const auto run_on = [&](const auto&... operands) {
+    const weft::AttentionOptions options = attention_options(given);
+    if (given.has("dy"))
+      given.run(options, [&](const auto& chosen) {
+        return weft::reference_attention_gradients(given.operand<4>("dy"), operands..., chosen);
+      });
+    else if (given.has("part"))
+      given.run(options,
+                [&](const auto& chosen) { return weft::reference_attention_with_log_sum_exp(operands..., chosen); });
+    else
+      given.run_with_epilogue(options,
+                              [&](const auto&... rest) { return weft::reference_attention(operands..., rest...); });
+  };
+  if (given.has("bias"))
+    run_on(given.operand<4>("q"), given.operand<4>("k"), given.operand<4>("v"), given.operand<4>("bias"));
   else
-    weft::check(false, "there is no reference {}", name);
+    run_on(given.operand<4>("q"), given.operand<4>("k"), given.operand<4>("v"));
 }
+
+/// Each of these finds from the operands which of its kind is meant.
+const std::map<std::string, void (*)(const Case&)> references{{"gemm", gemm},
+                                                              {"grouped_gemm", grouped_gemm},
+                                                              {"convolution", convolution},
+                                                              {"input_gradient", convolution},
+                                                              {"weight_gradient", convolution},
+                                                              {"convolution_1d", convolution_1d},
+                                                              {"pooling", pooling},
+                                                              {"softmax", softmax},
+                                                              {"log_softmax", softmax},
+                                                              {"softmax_gradient", softmax},
+                                                              {"log_softmax_gradient", softmax},
+                                                              {"cross_entropy", cross_entropy},
+                                                              {"cross_entropy_gradient", cross_entropy},
+                                                              {"layer_norm", layer_norm<1>},
+                                                              {"layer_norm_2d", layer_norm<2>},
+                                                              {"layer_norm_gradients", layer_norm<1>},
+                                                              {"group_norm", group_norm},
+                                                              {"rms_norm", rms_norm},
+                                                              {"rms_norm_gradients", rms_norm},
+                                                              {"activation", activation},
+                                                              {"activation_gradients", activation},
+                                                              {"rope", rope},
+                                                              {"scatter_add", scatter_add},
+                                                              {"prefix_sum", prefix_sum},
+                                                              {"attention", attention},
+                                                              {"attention_gradients", attention}};
 
 } // namespace
 
 int main(int argc, char** argv) try {
-  for (int at = 1; at < argc; ++at)
-    run(std::filesystem::path{argv[at]}.filename(), Case{argv[at]});
+  for (int at = 1; at < argc; ++at) {
+    const Case given{argv[at]};
+    weft::detail::plan_limits() = {};
+    given.read("reference_cells", weft::detail::plan_limits().reference_cells);
+    references.at(given.name())(given);
+  }
 } catch (const std::exception& error) {
   std::puts(error.what());
   return 1;

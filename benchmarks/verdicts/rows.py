@@ -121,7 +121,7 @@ def attentions(inputs: str, small: bool) -> Iterator[Problem]:
                 "a mask off by one": distance < 1,
                 "a dropped tile": (distance < 0) | (np.arange(keys) >= keys - 16),
             }
-            bugs = {name: attend(np.where(hidden, -np.inf, 0)) for name, hidden in hiding.items()}
+            bugs = {name: attend(np.where(hidden, -np.inf, 0)[None, None]) for name, hidden in hiding.items()}
             bugs["a scale 5% off"] = attend(scale=1.05 * features**-0.5, causal=causal)
             weights = numpy_references.softmax(np.where(distance >= 0, q @ k.swapaxes(2, 3) * features**-0.5, -np.inf))
             for name, add in NARROW_SUMS.items():

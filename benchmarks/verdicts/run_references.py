@@ -12,6 +12,7 @@ from numpy_references import Array
 # The values of weft's enumerators, and the program's own codes for the formats that have a name.
 NAMES = {"int8": 1, "int32": 3, "float16": 9, "bfloat16": 10, "float32": 11, "float64": 12, "float8_e4m3": 15}
 NAMES |= {"max": 0, "average": 1, "average_with_padding": 2, "none": 0, "from_start": 1, "from_end": 2}
+NAMES |= {"bool": 0, "silu": 0, "gelu": 1, "gelu_tanh": 2, "relu": 3}
 NAMES |= {"nearest": 1, "toward_zero": 2, "tf32": -1, "hopper_fp8": -2}
 
 

@@ -8,6 +8,7 @@ import itertools
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
+import layers
 import numpy as np
 import products
 import rows
@@ -16,9 +17,11 @@ from problem import INPUTS, Problem, random
 from run_references import Result, run_references
 
 CLEARLY_WRONG = 10  # times the error of the worst right kernel
+NOISE = 1e-13  # of the simulation itself, where right kernels happen to be exact
 LEAST_CAUGHT = 0.99
 MAKERS = [products.gemms, products.convolutions, products.poolings, rows.softmaxes, rows.layer_norms, rows.attentions]
 KINDS = [*itertools.product(MAKERS, INPUTS), (rows.softmaxes, "a sink"), (rows.attentions, "a sink")]
+KINDS += itertools.product(layers.MAKERS, INPUTS)
 
 
 @dataclasses.dataclass
@@ -42,7 +45,7 @@ class Tally:
                 self.real_share = max(self.real_share, share * (name in problem.real))
                 if not passed:
                     self.false_alarms.append(f"{problem}: {name} uses {share:.2f} of the bound")
-            elif not error <= CLEARLY_WRONG * worst_right:
+            elif not error <= CLEARLY_WRONG * max(worst_right, NOISE):
                 self.bugs += 1
                 self.inconclusive += bool(passed and not conclusive)
                 if passed and conclusive:

@@ -91,6 +91,28 @@ private:
   mutable std::string report_;
 };
 
+/// Takes the verdict and the report of `judge(actual)`.
+template <class Judge>
+class JudgeMatcher : public Catch::Matchers::MatcherGenericBase {
+public:
+  JudgeMatcher(const char* claim, Judge judge) : claim_{claim}, judge_{std::move(judge)} {}
+
+  bool match(const detail::NumberTensor auto& actual) const {
+    const auto result = judge_(actual);
+    report_ = result.report();
+    return result.passed();
+  }
+
+  std::string describe() const override {
+    return detail::message("{}\n{}replay with --rng-seed {}", {claim_, wrapped(report_), test_seed().value});
+  }
+
+private:
+  const char* claim_;
+  Judge judge_;
+  mutable std::string report_;
+};
+
 } // namespace weft
 
 export namespace weft {
@@ -108,6 +130,22 @@ template <class Expected, class... Options>
 template <class Expected>
 [[nodiscard]] auto IsEqualTo(Expected&& expected) { // NOLINT(readability-identifier-naming)
   return CompareMatcher<Expected, Equality>{"equals the expected tensor", std::forward<Expected>(expected), {}};
+}
+
+/// `REQUIRE_THAT(indices, IsTopKOf(scores))` prints the report of `compare_top_k`. It owns scores that are a temporary.
+template <class Scores>
+[[nodiscard]] auto IsTopKOf(Scores&& scores, const TopKOptions& options = {}) { // NOLINT(readability-identifier-naming)
+  return JudgeMatcher{"holds the top k of the scores",
+                      [kept = std::tuple<Scores>{std::forward<Scores>(scores)}, options](const auto& indices) {
+                        return compare_top_k(indices, std::get<0>(kept), options);
+                      }};
+}
+
+/// `REQUIRE_THAT(output, IsRepeatable(run))` prints the report of `compare_runs`.
+template <std::invocable Run>
+[[nodiscard]] auto IsRepeatable(Run run, int runs = 10) { // NOLINT(readability-identifier-naming)
+  return JudgeMatcher{"has the same bits after every run",
+                      [run = std::move(run), runs](const auto& output) { return compare_runs(output, run, runs); }};
 }
 
 /// `REQUIRE_THAT(guarded, HasIntactGuards())` prints the report of `check_guards`.

@@ -33,6 +33,19 @@ struct ExpSeries {
   consteval double operator()(int k) const { return inverse_factorial(k); }
 };
 
+/// `erfc(x) * e^(x^2)` for `x` from 0 to 6, in powers of `(2x - 3) / (x + 3)`. It interpolates at Chebyshev's nodes.
+struct ErfcSeries {
+  consteval double operator()(int k) const {
+    constexpr double terms[] = {0.32158541645431743,    -0.3681515648982601,     0.2014388568192339,
+                                -0.08162684513404354,   0.023308261232412288,    -0.003956151636311382,
+                                7.012531582712087e-05,  0.00012716419793240742,  -1.5153813043135906e-05,
+                                -4.532602861489355e-06, 8.11846189379633e-07,    2.275343313717048e-07,
+                                -3.487594946416519e-08, -1.4446019547538735e-08, 9.0135199241524e-10,
+                                9.296190395513445e-10,  1.9929712439813907e-11,  -4.411755308833207e-11};
+    return terms[k];
+  }
+};
+
 } // namespace weft
 
 export namespace weft::detail {
@@ -99,13 +112,32 @@ template <std::floating_point Real>
   return {angle * polynomial<terms, SineSeries{}>(square), polynomial<terms, CosineSeries{}>(square)};
 }
 
-/// `e^x` for `x <= 0`, and NaN for NaN. A result below the normal range is 0.
+/// `e^x` for `x <= 709`, and NaN for NaN. A result below the normal range is 0.
 [[nodiscard]] WEFT_INLINE double portable_exp(double x) {
   if (!(x > -708))
     return is_nan(x) ? x : 0;
   const double halvings = __builtin_rint(x * 1.4426950408889634);
   const double rest = fused(halvings, -2.3190468138462996e-17, fused(halvings, -0.6931471805599453, x));
   return polynomial<14, ExpSeries{}>(rest) * std::bit_cast<double>((static_cast<std::int64_t>(halvings) + 1023) << 52);
+}
+
+/// To within 1e-15.
+[[nodiscard]] WEFT_INLINE double portable_erf(double x) {
+  const double size = __builtin_fabs(x) > 6 ? 6 : __builtin_fabs(x);
+  const double scaled = polynomial<18, ErfcSeries{}>(fused(2.0, size, -3) / (size + 3));
+  return __builtin_copysign(fused(-scaled, portable_exp(-size * size), 1), x);
+}
+
+/// For an angle of any size up to 2^40.
+[[nodiscard]] WEFT_INLINE SineAndCosine<double> portable_rotation(double angle) {
+  const double quarters = __builtin_rint(angle * 0.6366197723675814);
+  const auto [sine, cosine] =
+      portable_sine_and_cosine(fused(quarters, -6.123233995736766e-17, fused(quarters, -1.5707963267948966, angle)));
+  const double quadrant = fused(-4.0, __builtin_floor(quarters / 4), quarters);
+  const double sign = quadrant >= 2 ? -1 : 1;
+  if (quadrant == 1 || quadrant == 3)
+    return {sign * cosine, -sign * sine};
+  return {sign * sine, sign * cosine};
 }
 
 } // namespace weft::detail

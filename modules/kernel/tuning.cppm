@@ -17,6 +17,7 @@ struct PlanLimits {
   Index staged_bytes = Index{8} << 20; ///< The pieces of a strided copy between host and device.
   Index streamed_bytes = smallest_streamed_bytes;
   Index filling_threads = Index{1} << 17; ///< Fewer leave a GPU idle, so threads then take no extra steps.
+  Index reference_cells = Index{1} << 26; ///< A reference works in pieces whose arrays hold so many values.
 };
 
 /// The limits of the calling thread.

@@ -1,9 +1,11 @@
 /// What a kernel test needs beyond tensors, free of any test framework.
 export module weft.testing;
 export import weft.io;
+export import :activation;
 export import :attention;
 export import :awkward;
 export import :cases;
+export import :chaining;
 export import :compare;
 export import :compare_passes;
 export import :compare_quantized;
@@ -26,11 +28,16 @@ export import :poison;
 export import :pooling;
 export import :precision;
 export import :reference;
+export import :rope;
+export import :runs;
+export import :softmax;
+export import :sums;
 export import :thread_pool;
 export import :timer;
 export import :timing;
 export import :timing_table;
 export import :tolerance;
+export import :top_k;
 export import :typed_judge;
 export import :verdict;
 export import :windows;

@@ -7,11 +7,13 @@ import sys
 import tempfile
 
 import numpy as np
+from reference_cases import MAKERS
 from run_references import run_references
 
 try:
     import torch
     import torch.nn.functional as F
+    import torch_references
 except ImportError:
     print("skipped: needs PyTorch")
     sys.exit(4)
@@ -76,6 +78,14 @@ def check_references():
         assert 0.002 < used <= 1, name
 
 
+def check_random_cases():
+    cases = [(name, make()) for name, make in MAKERS.items() if hasattr(torch_references, name) for _ in range(20)]
+    for (name, case), (values, _, _) in zip(cases, run_references(sys.argv[1], cases), strict=True):
+        given = {key: torch.from_numpy(x) if isinstance(x, np.ndarray) else x for key, x in case.items()}
+        np.testing.assert_allclose(values, getattr(torch_references, name)(**given), 1e-11, 1e-12, err_msg=name)
+    print(f"{len(cases)} random cases: equal in float64")
+
+
 def check_network(folder):
     subprocess.run([sys.argv[2], folder], check=True)
     saved = {path.stem: torch.from_numpy(np.load(path)) for path in folder.glob("net_*.npy")}
@@ -105,6 +115,7 @@ def check_dlpack():
 
 torch.manual_seed(1)
 check_references()
+check_random_cases()
 with tempfile.TemporaryDirectory() as name:
     check_network(pathlib.Path(name))
 if len(sys.argv) > 3:

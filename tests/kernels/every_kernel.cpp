@@ -29,7 +29,8 @@ int main() {
       same(weft::reference_convolution_input_gradient(x, weft::slice(weft::slice(x, 2, 0, 1), 3, 0, 1), x.shape())) &&
       same(weft::reference_convolution_weight_gradient(x, x, Extent{2, 2, 1, 1})) &&
       same(weft::reference_pooling(x, {})) && same(weft::reference_softmax(x)) &&
-      same(weft::reference_layer_norm(x, row, row)) && same(weft::reference_attention(x, x, x));
+      same(weft::reference_layer_norm(x, row, row)) && same(weft::reference_attention(x, x, x)) &&
+      same(weft::reference_transform([](double value) { return value; }, x));
 
   weft::fill_random(own, weft::Normal{}, weft::Seed{1});
   weft::copy_tensor(own, x);

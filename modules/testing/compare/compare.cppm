@@ -56,11 +56,13 @@ struct ReferenceExtras {
 };
 
 template <class T>
-concept Criterion = std::same_as<T, Tolerance> || std::same_as<T, Bitwise> || is_option<Bounds, T>;
+concept Criterion =
+    std::same_as<T, Tolerance> || std::same_as<T, Bitwise> || is_option<Bounds, T> || is_option<NoWorseThan, T>;
 
 template <class T, std::size_t Rank>
 concept CompareOption =
-    Criterion<T> || is_option<Mask, T> || std::same_as<T, Shard<Rank>> || std::same_as<T, ReferenceExtras>;
+    Criterion<T> || is_option<Mask, T> || std::same_as<T, Shard<Rank>> || std::same_as<T, ReferenceExtras> ||
+    std::same_as<T, WholeTensor> || std::same_as<T, AxisNames<Rank>>;
 
 constexpr void widen_by(Tolerance& tolerance, const Tolerance& more) {
   check(more.absolute >= 0 && more.relative >= 0, "compare: the tolerances {} and {} must not be negative or NaN",
@@ -94,13 +96,16 @@ Comparison<detail::tensor_rank<const Actual>> compare(const On& executor, const 
   using E = detail::ElementOf<const Expected>;
   static_assert(rank == detail::tensor_rank<const Expected>, "compare takes two tensors of one rank");
   constexpr int criteria = (0 + ... + Criterion<Options>);
-  static_assert(criteria <= 1 ||
-                    (criteria == 2 && (std::same_as<Options, Tolerance> || ...) && (is_option<Bounds, Options> || ...)),
-                "compare takes Bitwise alone, or at most one Tolerance and one Bounds or Reference");
+  static_assert(criteria <= 1 || (criteria == 2 && (0 + ... + std::same_as<Options, Tolerance>) == 1 &&
+                                  !(std::same_as<Options, Bitwise> || ...)),
+                "compare takes Bitwise alone, or at most one Tolerance and one Bounds, Reference or NoWorseThan");
   static_assert(std::same_as<A, E> || !(std::same_as<Options, Bitwise> || ...),
                 "only tensors of one type can have the same bits");
   static_assert(rank <= max_compared_rank, "compare takes ranks up to 22");
 
+  Comparison<rank> result;
+  [[maybe_unused]] std::conditional_t<(is_option<NoWorseThan, Options> || ...), std::pair<detail::DynamicView, double>,
+                                      Absent> baseline{};
   Shard<rank> shard{actual.view().shape()};
   CompareRequest request{{detail::dynamic_view(actual.view()), detail::dynamic_view(expected.view())},
                          {criteria == 0 ? looser_default<A, E> : Tolerance{}},
@@ -126,26 +131,50 @@ Comparison<detail::tensor_rank<const Actual>> compare(const On& executor, const 
       request.precisions = option.precisions;
     } else if constexpr (std::same_as<Option, Bitwise>) {
       request.rule.by_bits = true;
-    } else {
+    } else if constexpr (is_option<NoWorseThan, Option>) {
+      prepare_to_compare(executor, option.baseline);
+      baseline = {detail::dynamic_view(option.baseline.view()), option.factor};
+    } else if constexpr (std::same_as<Option, WholeTensor>) {
+      constexpr bool names_rule = criteria > (0 + ... + std::same_as<Options, ReferenceExtras>);
+      request.whole = option;
+      request.whole->mismatch_share = option.mismatch_share.value_or(names_rule ? 0 : 1);
+    } else if constexpr (std::same_as<Option, Shard<rank>>) {
       shard = option;
+    } else {
+      name_axes(option.names, ComparisonAccess::axes(result));
     }
   };
   (apply(options), ...);
 
-  Comparison<rank> result;
+  using Platform = detail::PlatformOf<On>;
+  using Bound = OptionElement<Bounds, Options...>::type;
+  using MaskElement = OptionElement<Mask, Options...>::type;
+  if constexpr ((is_option<NoWorseThan, Options> || ...)) {
+    using B = OptionElement<NoWorseThan, Options...>::type;
+    const auto& [view, factor] = baseline;
+    check(factor >= 0, "compare: the factor {} must not be negative or NaN", factor);
+    const CompareRequest other{
+        {view, request.views.expected, {}, request.views.mask}, {}, request.shard, data_type_of<detail::ValueOf<B>>};
+    request.rule.tolerance.absolute +=
+        factor * baseline_error(detail::stream_of(executor), other,
+                                passes_for<Platform, B, E, Absent, MaskElement>(other.views));
+  }
+  if constexpr ((std::same_as<Options, WholeTensor> || ...))
+    request.swapped_passes = passes_for<Platform, E, A, Bound, MaskElement>(
+        {request.views.expected, request.views.actual, request.views.bounds, request.views.mask});
+
   ComparisonAccess::shape(result) = shard.whole;
-  const ComparePasses passes =
-      passes_for<detail::PlatformOf<On>, A, E, typename OptionElement<Bounds, Options...>::type,
-                 typename OptionElement<Mask, Options...>::type>(request.views);
+  const ComparePasses passes = passes_for<Platform, A, E, Bound, MaskElement>(request.views);
   compare_views(detail::stream_of(executor), request, passes, ComparisonAccess::core(result),
                 ComparisonAccess::axes(result));
   return result;
 }
 
 /// Holds each element to the reference's own bound, and to a `Tolerance` on top of it if one is given.
-template <detail::NumberTensor Actual, std::size_t Rank, class Space>
+template <detail::NumberTensor Actual, std::size_t Rank, class Space, class... Options>
+  requires(!(is_option<NoWorseThan, Options> || ...))
 Comparison<Rank> compare(const Executor auto& executor, const Actual& actual, const Reference<Rank, Space>& reference,
-                         const auto&... options) {
+                         const Options&... options) {
   using Value = detail::ValueOf<detail::ElementOf<const Actual>>;
   ReferenceExtras extras;
   if constexpr (FloatNumber<Value>)
@@ -159,6 +188,13 @@ Comparison<Rank> compare(const Executor auto& executor, const Actual& actual, co
                          other->model};
   }
   return compare(executor, actual, reference.values, Bounds{reference.bounds}, extras, options...);
+}
+
+template <detail::NumberTensor Actual, std::size_t Rank, class Space, class... Options>
+  requires(is_option<NoWorseThan, Options> || ...)
+Comparison<Rank> compare(const Executor auto& executor, const Actual& actual, const Reference<Rank, Space>& reference,
+                         const Options&... options) {
+  return compare(executor, actual, reference.values, options...);
 }
 
 /// Runs on the `Cpu` if the host can reach all the tensors and one is a host tensor, and else on the current stream.

@@ -72,7 +72,14 @@ struct CompareRequest {
   detail::DynamicShard shard;
   DataType value_type;                              ///< That of the actual elements, or what their type stands for.
   std::optional<DynamicPrecisions> precisions = {}; ///< Of a reference, whose bounds and these are packed alike.
+  std::optional<WholeTensor> whole = {};
+  std::optional<ComparePasses> swapped_passes = {}; ///< For `whole`, which needs the norm of the actual side.
 };
+
+/// Returns the largest error of a `NoWorseThan`'s baseline, which stands as the actual side.
+double baseline_error(const StreamRef* stream, const CompareRequest& request, const ComparePasses& passes);
+
+void name_axes(std::span<const std::string_view> names, AxisCounts* axes);
 
 /// Runs a comparison and waits for it. `axes` has an entry for each axis.
 void compare_views(const StreamRef* stream, const CompareRequest& request, const ComparePasses& passes,

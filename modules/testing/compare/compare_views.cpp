@@ -282,7 +282,56 @@ private:
   ComparedViews views_;
 };
 
+ErrorStatistics measured(const StreamRef* stream, const CompareRequest& request, const ComparePasses& passes) {
+  ComparisonCore core;
+  if (request.views.actual.numel() > 0)
+    Comparer{stream, request, passes}.measure(core);
+  return core.statistics;
+}
+
+WholeCriteria measure_whole(const StreamRef* stream, const CompareRequest& request, const ComparePasses& passes) {
+  const WholeTensor& limits = *request.whole;
+  const double share = limits.mismatch_share.value_or(1);
+  check(limits.relative_norm_error.value_or(0) >= 0 && __builtin_fabs(limits.cosine.value_or(0)) <= 1 && share >= 0 &&
+            share <= 1,
+        "compare: a WholeTensor needs a norm error of at least 0, a cosine from -1 to 1, and a share from 0 to 1");
+  check(limits.relative_norm_error || limits.cosine || share < 1,
+        "compare: this WholeTensor lets any finite values pass");
+  WholeCriteria whole{limits};
+  if (limits.cosine) {
+    CompareRequest swapped{{request.views.expected, request.views.actual, request.views.bounds, request.views.mask},
+                           {},
+                           request.shard,
+                           DataType::float64};
+    whole.actual_squares = measured(stream, swapped, *request.swapped_passes).expected_squares;
+  }
+  if (share < 1) {
+    const DynamicView& actual = request.views.actual;
+    const DynamicTensor zero{actual.as_strided({}, {}), detail::SpaceKind::host};
+    __builtin_memset(zero.view().data(), 0, actual.element_bytes);
+    CompareRequest zeros = request;
+    zeros.views.actual = zero.view().as_strided(actual.shape, std::vector<Index>(actual.rank()));
+    whole.mismatches_of_zeros = measured(stream, zeros, passes).mismatches;
+  }
+  return whole;
+}
+
 } // namespace
+
+double baseline_error(const StreamRef* stream, const CompareRequest& request, const ComparePasses& passes) {
+  check(request.views.actual.shape == request.views.expected.shape,
+        "compare: the baseline has the shape {} and the expected tensor {}", request.views.actual.shape,
+        request.views.expected.shape);
+  const detail::ExecutorScope scope{stream};
+  return measured(stream, request, passes).largest_absolute_error;
+}
+
+void name_axes(std::span<const std::string_view> names, AxisCounts* axes) {
+  for (const std::string_view name : names) {
+    check(name.size() < sizeof axes->name, "compare: the name {} has more than {} bytes", name, sizeof axes->name - 1);
+    name.copy(axes++->name, name.size());
+  }
+}
 
 WholeAxes::WholeAxes(std::span<const Index> shape, Index step) : rank{static_cast<std::uint32_t>(shape.size())} {
   const std::vector<Index> strides = detail::packed_strides(shape);
@@ -309,10 +358,12 @@ void compare_views(const StreamRef* stream, const CompareRequest& request, const
         "compare: the shape {} has more than 2^52 elements", request.shard.whole);
   if (stream != nullptr)
     detail::check_no_pending_error("compare");
+  const detail::ExecutorScope scope{stream};
+  if (request.whole)
+    core.whole = measure_whole(stream, request, passes);
   if (actual.numel() == 0)
     return;
 
-  const detail::ExecutorScope scope{stream};
   const Comparer comparer{stream, request, passes};
   comparer.measure(core);
   if (core.statistics.mismatches == 0)

@@ -2,6 +2,7 @@
 export module weft.testing:comparison;
 import weft.prelude.standard;
 import weft.algorithm;
+import :tolerance;
 
 export namespace weft {
 
@@ -67,6 +68,7 @@ struct AxisCounts {
   Index last = -1;
   Index bins[axis_bins]{};     ///< By `index >> bin_shift`.
   Index residues[axis_bins]{}; ///< By `index % axis_bins`.
+  char name[32]{};
 };
 
 using ValueText = std::array<char, 56>;
@@ -105,6 +107,13 @@ constexpr bool are_small_and_everywhere(const ErrorStatistics& all) {
          all.actual_nans == all.expected_nans && all.actual_infinities == all.expected_infinities;
 }
 
+/// What a `WholeTensor` is judged by, beside the statistics.
+struct WholeCriteria {
+  WholeTensor limits; ///< With a `mismatch_share`.
+  double actual_squares = 0;
+  Index mismatches_of_zeros = 0;
+};
+
 /// All of a comparison that does not depend on its rank.
 struct ComparisonCore {
   ErrorStatistics statistics;
@@ -117,6 +126,7 @@ struct ComparisonCore {
   bool allows_errors = false;
   bool zeros_would_fail = false;
   std::uint8_t explanations = 0xff; ///< A bit for each of the `coarser_precisions` under which it would pass.
+  std::optional<WholeCriteria> whole;
 };
 
 constexpr void add_statistics(ErrorStatistics& total, const ErrorStatistics& part) {
@@ -135,9 +145,11 @@ constexpr void add_statistics(ErrorStatistics& total, const ErrorStatistics& par
     total.ulp_histogram[bucket] += part.ulp_histogram[bucket];
 }
 
-constexpr bool is_conclusive(const ComparisonCore& core) {
-  return core.statistics.mismatches > 0 || core.zeros_would_fail || core.statistics.largest_expected == 0;
-}
+[[nodiscard]] bool is_passed(const ComparisonCore& core);
+[[nodiscard]] bool is_conclusive(const ComparisonCore& core);
+
+/// Returns a line for each criterion on the whole tensor.
+[[nodiscard]] std::string whole_tensor_text(const ComparisonCore& core);
 
 struct ComparisonParts {
   const ComparisonCore& core;
@@ -159,7 +171,7 @@ export namespace weft {
 template <std::size_t Rank>
 class [[nodiscard]] Comparison {
 public:
-  [[nodiscard]] bool passed() const { return mismatches() == 0; }
+  [[nodiscard]] bool passed() const { return is_passed(core_); }
 
   /// Returns false if it passed, but an output of zeros would have too, although the expected values are not all zero.
   [[nodiscard]] bool conclusive() const { return is_conclusive(core_); }
@@ -173,7 +185,7 @@ public:
 
   /// Returns the first in index order.
   [[nodiscard]] std::optional<Extent<Rank>> first_mismatch() const {
-    return passed() ? std::nullopt : std::optional{listed(core_.first[0]).index};
+    return mismatches() == 0 ? std::nullopt : std::optional{listed(core_.first[0]).index};
   }
 
   /// Returns the first eight in index order.
@@ -186,7 +198,7 @@ public:
 
   /// Returns the first of those with the largest absolute error.
   [[nodiscard]] std::optional<Mismatch<Rank>> worst_mismatch() const {
-    return passed() ? std::nullopt : std::optional{listed(core_.worst)};
+    return mismatches() == 0 ? std::nullopt : std::optional{listed(core_.worst)};
   }
 
   [[nodiscard]] std::optional<BoundingBox<Rank>> bounding_box() const {
@@ -195,7 +207,7 @@ public:
       box.first[axis] = axes_[axis].first;
       box.last[axis] = axes_[axis].last;
     }
-    return passed() ? std::nullopt : std::optional{box};
+    return mismatches() == 0 ? std::nullopt : std::optional{box};
   }
 
   /// Returns the verdict in words: the errors, the first mismatches, and where and in what pattern they lie.

@@ -37,6 +37,14 @@ std::vector<Run> runs_of(std::span<const Index> counts, bool level) {
   return runs;
 }
 
+std::string plural_of(const std::string& name) {
+  if (name.ends_with('s') || name.ends_with('x') || name.ends_with("ch") || name.ends_with("sh"))
+    return name + "es";
+  const bool follows_consonant =
+      name.size() > 1 && std::string_view{"aeiou"}.find(name.end()[-2]) == std::string_view::npos;
+  return name.ends_with('y') && follows_consonant ? name.substr(0, name.size() - 1) + "ies" : name + "s";
+}
+
 class AxisReport {
 public:
   AxisReport(const ComparisonParts& parts, std::size_t axis)
@@ -47,6 +55,12 @@ public:
     one_ = !named ? "index" : from_end == 1 ? "column" : "row";
     many_ = named ? one_ + "s" : "indices";
     suffix_ = named || parts.shape.size() == 1 ? "" : detail::format(" of axis {}", axis);
+    title_ = detail::format("axis {}", axis);
+    if (counts_.name[0] != 0) {
+      one_ = counts_.name;
+      title_ = many_ = plural_of(one_);
+      suffix_.clear();
+    }
   }
 
   /// Returns nothing if the mismatches are spread over the axis.
@@ -78,14 +92,17 @@ public:
     }
     if (runs.size() > most_shown)
       parts.emplace_back("...");
-    return joined(parts, ", ");
+    return detail::format("wrong along {}: {}\n", title_, joined(parts, ", "));
   }
 
 private:
-  static std::string list_of(const std::vector<Run>& runs) {
-    return joined(runs | ranges::views::transform([](const Run& run) { return span_text(run.first, run.last); }) |
-                      ranges::to_vector,
-                  ", ");
+  [[nodiscard]] std::string list_of(const std::vector<Run>& runs) const {
+    std::string text;
+    for (const Run& run : runs) {
+      const bool is_last = &run == &runs.back() && counts_.name[0] != 0;
+      text.append(text.empty() ? "" : is_last ? " and " : ", ").append(span_text(run.first, run.last));
+    }
+    return text;
   }
 
   static std::string ordinal(Index number) {
@@ -149,6 +166,7 @@ private:
   std::string one_;
   std::string many_;
   std::string suffix_;
+  std::string title_;
 };
 
 std::string index_text(std::span<const Index> shape, Index position) {
@@ -306,17 +324,18 @@ std::string map_text(const ComparisonParts& parts) {
 std::string comparison_report(const ComparisonParts& parts) {
   const ErrorStatistics& all = parts.core.statistics;
   const std::string shape = detail::message("{}", {parts.shape});
+  const std::string whole = whole_tensor_text(parts.core);
+  const char* const warning =
+      is_conclusive(parts.core) ? "" : "warning: not conclusive, since an output of zeros would have passed too\n";
   if (all.mismatches == 0)
-    return detail::format("all {} compared elements of {} agree\n", all.compared, shape) +
-           (is_conclusive(parts.core) ? ""
-                                      : "warning: not conclusive, since an output of zeros would have passed too\n") +
+    return whole + detail::format("all {} compared elements of {} agree\n", all.compared, shape) + warning +
            allowance_text(parts.core) + statistics_text(all);
 
   const double percent = 100.0 * static_cast<double>(all.mismatches) / static_cast<double>(all.compared);
   std::string text =
-      detail::format("{} of {} compared elements of {} are wrong ({:.3g}%)\n", all.mismatches, all.compared, shape,
-                     all.mismatches < all.compared ? std::min(percent, 99.9) : percent);
-  text += pattern_text(parts) + precision_text(parts.core) +
+      whole + detail::format("{} of {} compared elements of {} are wrong ({:.3g}%)\n", all.mismatches, all.compared,
+                             shape, all.mismatches < all.compared ? std::min(percent, 99.9) : percent);
+  text += warning + pattern_text(parts) + precision_text(parts.core) +
           "worst: " + mismatch_text(parts.shape, parts.core.furthest) + "\n";
   if (parts.core.worst.error > parts.core.furthest.error)
     text += "largest: " + mismatch_text(parts.shape, parts.core.worst) + "\n";
@@ -331,12 +350,13 @@ std::string comparison_report(const ComparisonParts& parts) {
   };
   text += detail::message("bounding box: {} to {}\n", {corner(&AxisCounts::first), corner(&AxisCounts::last)});
   for (const std::size_t axis : ranges::views::indices(parts.shape.size()))
-    text += detail::format("wrong along axis {}: {}\n", axis, AxisReport{parts, axis}.counts());
+    text += AxisReport{parts, axis}.counts();
   return text + map_text(parts);
 }
 
 void merge_comparisons(ComparisonCore& core, std::span<AxisCounts> axes, const ComparisonParts& other) {
   const ComparisonCore part = other.core; // a copy, in case the two are one
+  check(core.whole.has_value() == part.whole.has_value(), "merge: only one of the comparisons has a WholeTensor");
   const auto rank_of = [](const ListedMismatch& mismatch) { return std::pair{-mismatch.error, mismatch.position}; };
   if (part.statistics.mismatches > 0 && (core.statistics.mismatches == 0 || rank_of(part.worst) < rank_of(core.worst)))
     core.worst = part.worst;
@@ -354,6 +374,10 @@ void merge_comparisons(ComparisonCore& core, std::span<AxisCounts> axes, const C
   core.allows_errors |= part.allows_errors;
   core.zeros_would_fail |= part.zeros_would_fail;
   core.explanations &= part.explanations;
+  if (core.whole && part.whole) {
+    core.whole->actual_squares += part.whole->actual_squares;
+    core.whole->mismatches_of_zeros += part.whole->mismatches_of_zeros;
+  }
 
   for (const ListedMismatch& mismatch : part.first)
     core.first.push_back(mismatch);

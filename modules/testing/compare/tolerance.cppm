@@ -34,6 +34,32 @@ struct Mask {
 template <class X>
 Mask(const X&) -> Mask<const X>;
 
+/// An element passes if its error is at most `factor` times the largest error of `baseline`, such as another kernel's
+/// result. The bounds of a `Reference` then play no part.
+template <TensorLike X>
+struct NoWorseThan {
+  X& baseline;
+  double factor = 2;
+};
+template <class X>
+NoWorseThan(const X&, double = 2) -> NoWorseThan<const X>;
+
+/// Judges a tensor as a whole, by each field that is given. A wrong NaN or infinity always fails.
+struct WholeTensor {
+  std::optional<double> relative_norm_error = {}; ///< The most, in the 2-norm.
+  std::optional<double> cosine = {};              ///< The least, of the angle between the tensors.
+  /// The share of the elements that may fail their own rule. Left out, it is 0 if the call names a rule, and else 1.
+  std::optional<double> mismatch_share = {};
+};
+
+/// What a report calls each axis, in the singular and in up to 31 bytes. An empty name is none.
+template <std::size_t Rank>
+struct AxisNames {
+  std::string_view names[Rank];
+};
+template <class... Names>
+AxisNames(const Names&...) -> AxisNames<sizeof...(Names)>;
+
 /// Exact for integers, E8M0, fp6 and fp4, where a step is no small error. For other floats it allows a few roundings;
 /// for a long sum, use the bounds of a reference.
 template <Number T>

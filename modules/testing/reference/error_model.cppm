@@ -24,19 +24,24 @@ struct ErrorBound {
   }
 };
 
+struct alignas(16) ValueAndError {
+  double value;
+  double error;
+};
+
 /// What one pass over the terms of a sum finds.
 struct SumOfProducts {
   double sum = 0;
   double squares = 0;
-  Index count = 0; ///< Of the terms that are not zero. The others cause no rounding.
+  double count = 0; ///< Of the terms that are not zero. The others cause no rounding.
 
-  WEFT_INLINE void add_uncounted(double product) {
+  WEFT_INLINE void add(double product) {
     sum += product;
     squares = detail::fused(product, product, squares);
-  }
-  WEFT_INLINE void add(double product) {
-    add_uncounted(product);
     count += product != 0 ? 1 : 0;
+  }
+  friend constexpr SumOfProducts operator+(const SumOfProducts& a, const SumOfProducts& b) {
+    return {a.sum + b.sum, a.squares + b.squares, a.count + b.count};
   }
 };
 
@@ -44,59 +49,62 @@ WEFT_INLINE double power_of_two_below(double value) {
   return std::bit_cast<double>(std::bit_cast<std::uint64_t>(value) & 0x7ff0'0000'0000'0000);
 }
 
-/// A second pass, which measures the rounding errors that do not cancel.
+/// What a second pass finds: the rounding errors that do not cancel.
 ///
 /// A partial sum lies on the grid of its last place, so the error of adding a term depends on where that term lies
 /// within a step of the grid, and on nothing else. Errors add up when terms agree in that phase: when they are equal,
 /// take few values, or are too small to count. The phases are added as vectors, so no lucky one hides an agreement.
-class SystematicErrors {
-public:
-  /// `splitter` rounds an operand to the kernel's input type.
-  WEFT_INLINE SystematicErrors(double grid, double splitter) : grid_{grid}, per_grid_{1 / grid}, splitter_{splitter} {}
-
-  WEFT_INLINE void add(double a, double b) {
-    const double product = a * b;
-    const double size = __builtin_fabs(product);
-    operand_shift_ += rounded(a) * rounded(b) - product;
-    truncation_ += __builtin_copysign(std::min(size, grid_), product);
-    phases_[0].add(size * per_grid_, __builtin_copysign(std::min(size, grid_ / 2), product));
-    phases_[1].add(size * per_grid_ * 2, __builtin_copysign(std::min(size, grid_ / 4), product));
-  }
-
-  [[nodiscard]] WEFT_INLINE double from_operands() const { return __builtin_fabs(operand_shift_); }
-  [[nodiscard]] WEFT_INLINE double when_truncating() const { return __builtin_fabs(truncation_); }
-
-  /// Partial sums spend most of their time on the last grid and on the one before.
-  [[nodiscard]] WEFT_INLINE double when_rounding() const { return std::max(phases_[0].length(), phases_[1].length()); }
-
-private:
+struct Leans {
   /// Triangle waves stand in for the cosine and the sine. Their magnitudes add up to 1.
   struct PhaseSum {
     double x = 0;
     double y = 0;
 
-    WEFT_INLINE static double wave(double turns) { return 1 - 4 * __builtin_fabs(turns - __builtin_rint(turns)); }
     WEFT_INLINE void add(double turns, double weight) {
-      x += weight * wave(turns);
-      y += weight * wave(turns - 0.25);
+      const double phase = turns - __builtin_rint(turns);
+      const double cosine = detail::fused(-4.0, __builtin_fabs(phase), 1);
+      x = detail::fused(weight, cosine, x);
+      y = detail::fused(weight, __builtin_copysign(1 - __builtin_fabs(cosine), phase), y);
     }
     [[nodiscard]] WEFT_INLINE double length() const { return __builtin_fabs(x) + __builtin_fabs(y); }
   };
 
-  /// Adding a multiple of a power of two pushes the digits that are to go out of the `double`.
-  [[nodiscard]] WEFT_INLINE double rounded(double value) const {
+  double operand_shift = 0;
+  double truncation = 0;
+  double inexact_terms = 0;
+  PhaseSum phases[2]; ///< Partial sums spend most of their time on the last grid and on the one before.
+};
 
-#pragma clang fp reassociate(off)
-    const double shifter = power_of_two_below(value) * splitter_;
-    return (value + shifter) - shifter;
+/// Finds the `Leans` of one sum.
+struct SecondPass {
+  double grid = 0;          ///< The last place of the partial sums, or 0 if their drift is not measured.
+  double coarsest_grid = 0; ///< Terms on it lose nothing to truncation, in any order. 0 if they are not counted.
+  double splitter = 0;      ///< Rounds an operand to the kernel's input type, unless it is 0.
+  bool truncates = false;
+  double per_grid = 1 / grid;
+  double per_coarsest_grid = 1 / coarsest_grid;
+
+  WEFT_INLINE void add(Leans& leans, double a, double b) const {
+    const double product = a * b;
+    const double size = __builtin_fabs(product);
+    const auto at_most = [&](double limit) { return __builtin_copysign(size < limit ? size : limit, product); };
+    if (splitter > 0)
+      leans.operand_shift += rounded(a) * rounded(b) - product;
+    if (truncates) {
+      const double steps = product * per_coarsest_grid;
+      leans.truncation += at_most(grid);
+      leans.inexact_terms += steps != __builtin_rint(steps) ? 1 : 0;
+    } else if (grid > 0) {
+      leans.phases[0].add(size * per_grid, at_most(grid / 2));
+      leans.phases[1].add(size * per_grid * 2, at_most(grid / 4));
+    }
   }
 
-  double grid_;
-  double per_grid_;
-  double splitter_;
-  double operand_shift_ = 0;
-  double truncation_ = 0;
-  PhaseSum phases_[2];
+  /// Adding a multiple of a power of two pushes the digits that are to go out of the `double`.
+  [[nodiscard]] WEFT_INLINE double rounded(double value) const {
+    const double shifter = power_of_two_below(value) * splitter;
+    return (value + shifter) - shifter;
+  }
 };
 
 /// Whether a kernel for the operation may use matrix units.
@@ -126,7 +134,7 @@ struct ErrorModel {
   double input_floor = 0;  ///< and its largest absolute error below that.
   double operand = 0;      ///< The sum of the unit roundoff over the operands that the kernel must round.
   double operand_lean = 0; ///< The most that rounding them can change a product by, as a share of it.
-  double splitter = 0;     ///< Not 0 if `SystematicErrors` should measure that change instead.
+  double splitter = 0;     ///< Not 0 if a `SecondPass` should measure that change instead.
   double finest_operands = 0;
   int input_digits = 0; ///< Of the operands as the kernel takes them.
 
@@ -148,8 +156,7 @@ struct ErrorModel {
   }
 
   /// Returns how many roundings follow one another in a sum of `count` terms.
-  [[nodiscard]] WEFT_INLINE double chain(Index count) const {
-    const auto terms = static_cast<double>(count);
+  [[nodiscard]] WEFT_INLINE double chain(double terms) const {
     return block > 0 ? std::min(terms, block + __builtin_ceil(terms / block)) : terms;
   }
 
@@ -158,32 +165,36 @@ struct ErrorModel {
     return with_leans(terms, most_drift(terms), operand_lean * __builtin_fabs(terms.sum));
   }
 
-  /// The same, but tighter where a second pass pays: `each_term(add)` calls `add(a, b)` for each product again.
-  [[nodiscard]] WEFT_INLINE ErrorBound of(const SumOfProducts& terms, const auto& each_term) const {
+  /// Returns whether a second pass can give a tighter bound.
+  [[nodiscard]] WEFT_INLINE bool has_second_pass() const { return knows_each_rounding() || splitter > 0; }
+
+  [[nodiscard]] WEFT_INLINE SecondPass second_pass(const SumOfProducts& terms) const {
     const double grid = 2 * accumulator * power_of_two_below(partial_sums(terms));
-    const bool measures_drift = rounding != Rounding::unspecified && block == 0 && grid > 0x1p-1000 && grid < 0x1p1000;
-    if (!measures_drift && splitter == 0)
-      return of(terms);
-    SystematicErrors errors{measures_drift ? grid : 1, splitter};
-    // Terms on the grid of the largest partial sum that there can be lose nothing, in any order.
-    const double coarsest_grid =
-        2 * accumulator * power_of_two_below(__builtin_sqrt(static_cast<double>(terms.count) * terms.squares));
-    const bool counts_inexact = measures_drift && rounding == Rounding::toward_zero && operand == 0;
-    const double per_coarsest_grid = 1 / coarsest_grid;
-    double inexact = 0;
-    each_term([&](double a, double b) {
-      errors.add(a, b);
-      const double steps = a * b * per_coarsest_grid;
-      inexact += steps != __builtin_rint(steps) ? 1 : 0;
-    });
-    const double measured =
-        rounding == Rounding::nearest ? errors.when_rounding() : errors.when_truncating() + step_drift(terms);
-    const double lean = splitter > 0 ? std::max(2 * errors.from_operands() - operand_scatter(terms) * operand, 0.0)
-                                     : operand_lean * __builtin_fabs(terms.sum);
-    ErrorBound bound = with_leans(terms, measures_drift ? measured : most_drift(terms), lean);
-    if (counts_inexact)
-      bound.total = std::min(bound.total, inexact * coarsest_grid);
+    if (!knows_each_rounding() || !(grid > 0x1p-1000 && grid < 0x1p1000))
+      return {.splitter = splitter};
+    const bool truncates = rounding == Rounding::toward_zero;
+    const double coarsest_grid = 2 * accumulator * power_of_two_below(__builtin_sqrt(terms.count * terms.squares));
+    return {grid, truncates && operand == 0 ? coarsest_grid : 0, splitter, truncates};
+  }
+
+  /// Returns the error of a sum after its `second_pass`.
+  [[nodiscard]] WEFT_INLINE ErrorBound of(const SumOfProducts& terms, const Leans& leans) const {
+    const SecondPass pass = second_pass(terms);
+    const double drift = pass.grid == 0   ? most_drift(terms)
+                         : pass.truncates ? __builtin_fabs(leans.truncation) + step_drift(terms)
+                                          : std::max(leans.phases[0].length(), leans.phases[1].length());
+    const double lean = splitter > 0
+                            ? std::max(2 * __builtin_fabs(leans.operand_shift) - operand_scatter(terms) * operand, 0.0)
+                            : operand_lean * __builtin_fabs(terms.sum);
+    ErrorBound bound = with_leans(terms, drift, lean);
+    if (pass.coarsest_grid > 0)
+      bound.total = std::min(bound.total, leans.inexact_terms * pass.coarsest_grid);
     return bound;
+  }
+
+  /// Returns the largest relative error of one operation in the accumulator's type.
+  [[nodiscard]] WEFT_INLINE double one_rounding() const {
+    return rounding == Rounding::toward_zero ? 2 * accumulator : accumulator;
   }
 
   /// Adds the rounding to the output type.
@@ -192,14 +203,15 @@ struct ErrorModel {
   }
 
 private:
+  [[nodiscard]] WEFT_INLINE bool knows_each_rounding() const { return rounding != Rounding::unspecified && block == 0; }
+
   /// Their typical size.
   WEFT_INLINE static double partial_sums(const SumOfProducts& terms) {
     return __builtin_sqrt(terms.squares + terms.sum * terms.sum);
   }
 
   WEFT_INLINE static double operand_scatter(const SumOfProducts& terms) {
-    return std::min(+operand_confidence, __builtin_sqrt(static_cast<double>(terms.count))) *
-           __builtin_sqrt(terms.squares);
+    return std::min(+operand_confidence, __builtin_sqrt(terms.count)) * __builtin_sqrt(terms.squares);
   }
 
   /// From truncating the sum after each step.
@@ -226,19 +238,6 @@ private:
             finest_operands * operand_scatter(terms)};
   }
 };
-
-/// A sum with its error.
-struct BoundedSum {
-  SumOfProducts terms;
-  ErrorBound error;
-};
-
-/// Sums the products that `each_term(add)` passes to `add(a, b)`.
-WEFT_INLINE BoundedSum bounded_sum(const ErrorModel& model, const auto& each_term) {
-  SumOfProducts terms;
-  each_term([&](double a, double b) { terms.add(a * b); });
-  return {terms, model.of(terms, each_term)};
-}
 
 /// Returns what rounding to one type costs, if the bounds allow only for a finer one.
 Tolerance further_rounding(DataType stored, DataType allowed_for);

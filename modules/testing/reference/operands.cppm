@@ -1,12 +1,12 @@
-// The operands of the references, and how a kernel reads them.
-module;
-#include <weft/attributes.hpp>
+// The operands of the references, and the call from a typed reference into the code that is compiled once.
 export module weft.testing:operands;
 import weft.prelude.standard;
 import weft.algorithm;
 import weft.kernel;
 import weft.quantize;
+import :finite_math;
 import :precision;
+import :reference;
 
 export namespace weft {
 
@@ -28,66 +28,91 @@ template <class View>
 struct Widened : View {
   DataType original;
 };
+
+/// An operand of any kind, rank and type, which the reference's executor can read.
+struct DynamicOperand {
+  /// Marks a cell that `evaluate` sets to 0.
+  static constexpr Index unread = std::numeric_limits<Index>::min();
+
+  std::vector<Index> shape;
+  OperandType type;
+  std::optional<DynamicView> values = {};
+  std::optional<DynamicView> bounds = {}; ///< Of a `Reference`.
+  /// Stands in for `values`. Each cell holds the bits of a flat position, and gets the value there.
+  std::function<void(double* cells, Index count)> evaluate = {};
+  std::shared_ptr<const void> owner = {};
+};
+
+using OptionalOperand = std::optional<DynamicOperand>;
 } // namespace detail
 
 } // namespace weft
 
 namespace weft {
 
-/// A tensor of real numbers, a quantized one, or a `Computed`.
+/// A tensor of real numbers, a quantized one, a `Computed`, or the `Reference` of an earlier step.
 template <class T>
-concept ReferenceOperand = detail::RealTensor<T> || detail::Quantized<T> || detail::is_computed<T>;
+concept ReferenceOperand = detail::RealTensor<T> || detail::Quantized<T> || detail::is_computed<T> || is_reference<T>;
 
-/// An operand as a kernel reads it.
-template <std::size_t Rank, class Read>
-struct Source {
-  static constexpr std::size_t rank = Rank;
-  using Value = std::remove_cvref_t<std::invoke_result_t<const Read&, const Extent<Rank>&>>;
-  Extent<Rank> shape;
-  Read read;
-  OperandType type = {data_type_of<detail::ValueOf<Value>>};
+/// Takes the place of an operand that is left out.
+struct NoOperand {};
 
-  [[nodiscard]] WEFT_INLINE double operator[](const Extent<Rank>& index) const { return convert<double>(read(index)); }
-};
+/// An operand that only a kernel in the user's source can read.
+template <class X>
+concept ReadByUser =
+    detail::is_computed<X> || (detail::RealTensor<X> && !detail::CoreNumber<detail::ElementOf<const X>>);
 
-template <class View>
-struct ReadView {
-  View view;
-  WEFT_INLINE auto operator()(const Extent<View::rank>& index) const { return view[index]; }
-};
+template <std::size_t Rank, class Function>
+detail::DynamicOperand evaluated(const Executor auto& executor, const Extent<Rank>& shape, const Function& function) {
+  using Value = std::remove_cvref_t<std::invoke_result_t<const Function&, const Extent<Rank>&>>;
+  static_cast<void>(numel(shape));
+  detail::check_kernel_function(executor, function);
+  const auto evaluate = [executor, shape, &function](double* cells, Index count) {
+    tensor_foreach(executor, Extent{count}, [cells, function, index_at = NdIter{shape}](const Extent<1>& at) {
+      const auto position = std::bit_cast<Index>(cells[at[0]]);
+      cells[at[0]] = position == detail::DynamicOperand::unread ? 0 : convert<double>(function(index_at(position)));
+    });
+  };
+  return {.shape = {shape.begin(), shape.end()}, .type = {data_type_of<detail::ValueOf<Value>>}, .evaluate = evaluate};
+}
 
-/// Makes the `Source` of each operand, and keeps the values of the quantized ones for as long as it lives.
-template <Executor E>
-class Sources {
-public:
-  explicit Sources(const E& executor) : executor_{executor} {}
-
-  template <ReferenceOperand X>
-  auto of(const X& operand) {
-    if constexpr (detail::is_computed<X>) {
-      static_cast<void>(numel(operand.shape));
-      detail::check_kernel_function(executor_, operand.function);
-      return Source{operand.shape, operand.function};
-    } else if constexpr (detail::Quantized<X>) {
-      using Values = Tensor<float, X::rank, detail::ScratchSpace<E>>;
-      const auto values = std::make_shared<const Values>(detail::restored(executor_, operand));
-      restored_.push_back(values);
-      auto source = of(*values);
-      source.type = {operand.format().element, operand.format().rule > ScaleRule::even};
-      return source;
-    } else {
-      detail::prepare(executor_, operand);
-      Source source{operand.view().shape(), ReadView{operand.view()}};
-      if constexpr (std::same_as<X, detail::Widened<detail::ViewOf<const X>>>)
-        source.type = {operand.original};
-      return source;
-    }
+/// The result refers to the operand.
+template <Executor E, class X>
+auto dynamic_operand([[maybe_unused]] const E& executor, [[maybe_unused]] const X& operand) {
+  using detail::DynamicOperand;
+  if constexpr (std::same_as<X, NoOperand>) {
+    return std::nullopt;
+  } else if constexpr (detail::is_computed<X>) {
+    return evaluated(executor, operand.shape, operand.function);
+  } else if constexpr (is_reference<X>) {
+    DynamicOperand result = dynamic_operand(executor, operand.values);
+    detail::prepare(executor, operand.bounds);
+    result.bounds = detail::dynamic_view(broadcast_to(operand.bounds.view(), operand.values.shape()));
+    result.type = {operand.output};
+    return result;
+  } else if constexpr (detail::Quantized<X>) {
+    using Values = Tensor<float, X::rank, detail::ScratchSpace<E>>;
+    const auto values = std::make_shared<const Values>(detail::restored(executor, operand));
+    DynamicOperand result = dynamic_operand(executor, *values);
+    result.type = {operand.format().element, operand.format().rule > ScaleRule::even};
+    result.owner = values;
+    return result;
+  } else if constexpr (ReadByUser<X>) {
+    detail::prepare(executor, operand);
+    const auto read = [view = operand.view()](const auto& index) { return view[index]; };
+    const auto kept = std::make_shared<decltype(read)>(read);
+    DynamicOperand result = evaluated(executor, operand.view().shape(), *kept);
+    result.owner = kept;
+    return result;
+  } else {
+    detail::prepare(executor, operand);
+    const detail::DynamicView view = detail::dynamic_view(operand.view());
+    if constexpr (std::same_as<X, detail::Widened<detail::ViewOf<const X>>>)
+      return DynamicOperand{view.shape, {operand.original}, view};
+    else
+      return DynamicOperand{view.shape, {*view.type}, view};
   }
-
-private:
-  const E& executor_;
-  std::vector<std::shared_ptr<const void>> restored_;
-};
+}
 
 template <class X>
 inline constexpr std::size_t operand_rank = detail::tensor_rank<const X>;
@@ -95,29 +120,15 @@ template <std::size_t Rank, class Function>
 inline constexpr std::size_t operand_rank<Computed<Rank, Function>> = Rank;
 template <detail::Quantized X>
 inline constexpr std::size_t operand_rank<X> = X::rank;
+template <std::size_t Rank, class Space>
+inline constexpr std::size_t operand_rank<Reference<Rank, Space>> = Rank;
 
-/// Returns `value` along every axis.
-template <std::size_t Rank>
-constexpr Extent<Rank> all_axes(Index value) {
-  Extent<Rank> extent;
-  for (Index& entry : extent)
-    entry = value;
-  return extent;
-}
-
-struct ReadZero {
-  constexpr double operator()(const auto& /*index*/) const { return 0; }
-};
-
-/// An operand that broadcasts to anything and adds nothing.
-template <std::size_t Rank>
-Computed<Rank, ReadZero> zero_operand() {
-  return {all_axes<Rank>(1), {}};
-}
+template <std::size_t Rank, class... Operands>
+inline constexpr bool have_rank = ((operand_rank<Operands> == Rank) && ...);
 
 template <class X>
 concept OnHost = (TensorLike<const X> && std::same_as<detail::SpaceOf<const X>, HostSpace>) ||
-                 (detail::Quantized<X> && std::same_as<typename X::Space, HostSpace>);
+                 ((detail::Quantized<X> || is_reference<X>) && std::same_as<typename X::Space, HostSpace>);
 
 /// A reference runs on the `Cpu` if an operand is a host tensor, and else on the current stream.
 template <class... Operands>
@@ -127,7 +138,8 @@ template <class X, class Otherwise>
 struct OperandSpace : std::type_identity<Otherwise> {};
 template <detail::RealTensor X, class Otherwise>
 struct OperandSpace<X, Otherwise> : std::type_identity<detail::SpaceOf<const X>> {};
-template <detail::Quantized X, class Otherwise>
+template <class X, class Otherwise>
+  requires detail::Quantized<X> || is_reference<X>
 struct OperandSpace<X, Otherwise> : std::type_identity<typename X::Space> {};
 
 /// The `Cpu` first waits for the current stream, if any operand is in memory that the stream may be writing.
@@ -136,26 +148,31 @@ auto reference_executor() {
   return detail::default_executor<typename OperandSpace<Operands, ReferenceSpace<Operands...>>::type...>();
 }
 
-/// Calls `visit(index)` for each index of a shape in turn, within one thread.
-template <std::size_t Rank>
-WEFT_INLINE void each_index(const Extent<Rank>& shape, const auto& visit) {
-  for (const Index length : shape)
-    if (length == 0)
-      return;
-  for (Extent<Rank> index;;) {
-    visit(std::as_const(index));
-    bool carries = true;
-#pragma unroll
-    for (std::size_t pace = 0; pace < Rank; ++pace)
-      if (carries) {
-        Index& digit = index[Rank - 1 - pace];
-        ++digit;
-        carries = digit == shape[Rank - 1 - pace];
-        digit = carries ? 0 : digit;
-      }
-    if (carries)
-      return;
-  }
+/// Throws if a kernel that the call makes in the user's source would lose a NaN or an infinity.
+template <class Epilogue, class... Operands>
+void check_user_kernels([[maybe_unused]] const char* operation) {
+  if constexpr (!std::same_as<Epilogue, NoEpilogue> || (ReadByUser<Operands> || ...))
+    check_keeps_non_finite<Epilogue, Operands...>(operation);
+}
+
+/// Calls `compute(stream, operands..., options, results...)` with a result of each rank, and applies the epilogue to
+/// the first. Returns that alone, or a tuple.
+template <std::size_t Rank, std::size_t... MoreRanks, class Epilogue, class... Operands>
+auto run_reference(const auto& compute, const auto& options, [[maybe_unused]] const Epilogue& epilogue,
+                   const Operands&... operands) {
+  using Space = ReferenceSpace<Operands...>;
+  constexpr bool has_epilogue = !std::same_as<Epilogue, NoEpilogue>;
+  const auto executor = reference_executor<Operands...>();
+  return [&](Result<Rank, Space> first, Result<MoreRanks, Space>... more) {
+    first.awaits_epilogue = has_epilogue;
+    compute(detail::stream_of(executor), dynamic_operand(executor, operands)..., options, first, more...);
+    if constexpr (has_epilogue)
+      first.apply(executor, epilogue);
+    if constexpr (sizeof...(more) == 0)
+      return first.take();
+    else
+      return std::tuple{first.take(), more.take()...};
+  }({}, Result<MoreRanks, Space>{}...);
 }
 
 } // namespace weft

@@ -2,9 +2,6 @@
 export module weft.testing:pooling;
 import weft.prelude.standard;
 import weft.algorithm;
-import weft.kernel;
-import :error_model;
-import :finite_math;
 import :operands;
 import :precision;
 import :reference;
@@ -33,42 +30,29 @@ struct PoolingOptions {
   bool ceil_mode = false;
 };
 
+namespace detail {
+struct DynamicPooling {
+  Pooling kind;
+  std::vector<Index> window;
+  std::vector<WindowAxis> axes;
+  Precision precision;
+  bool ceil_mode;
+};
+
+void pooling(const StreamRef* stream, const DynamicOperand& x, const DynamicPooling& options, ResultSink& result);
+} // namespace detail
+
 /// NaN propagates. A window that holds only padding gives minus infinity for `max`, and else 0.
 template <ReferenceOperand Input, class Epilogue = NoEpilogue, std::size_t Rank = operand_rank<Input>>
 [[nodiscard]] auto reference_pooling(const Input& input, const PoolingOptions<Rank - 2>& options,
                                      const Epilogue& epilogue = {}) {
-  check_keeps_non_finite<Input, Epilogue>("reference_pooling");
-  using Space = ReferenceSpace<Input>;
-  const auto executor = reference_executor<Input>();
-  Sources sources{executor};
-  const auto x = sources.of(input);
-  const Windows<Rank - 2> windows{"reference_pooling", spatial(x.shape), options.window, options, options.ceil_mode};
-  // An average may be computed as a convolution.
-  auto result = make_reference<Space>(with_leading(x.shape[0], x.shape[1], windows.output),
-                                      {options.precision, {x.type}, Hardware::matrix_units});
-  tensor_foreach(executor, result.values.shape(),
-                 [x, windows, kind = options.kind, write = writer_for(result, epilogue)](const Extent<Rank>& out) {
-                   SumOfProducts terms;
-                   double largest = -std::numeric_limits<double>::infinity();
-                   Index count = 0;
-                   each_index(windows.window, [&](const Extent<Rank - 2>& tap) {
-                     if (Extent<Rank - 2> place; windows.read_by(spatial(out), tap, place)) {
-                       const double value = x[with_leading(out[0], out[1], place)];
-                       terms.add(value);
-                       largest = value > largest || detail::is_nan(value) ? value : largest;
-                       ++count;
-                     }
-                   });
-                   const auto divisor = static_cast<double>(
-                       std::max<Index>(kind == Pooling::average ? count : windows.padded_taps(spatial(out)), 1));
-                   const double value = kind == Pooling::max ? largest : terms.sum / divisor;
-                   const double size = __builtin_fabs(value);
-                   write(out, value,
-                         kind == Pooling::max
-                             ? ErrorBound{write.model.operand_lean * size, 0, size}
-                             : 1 / divisor * write.model.of(terms) + ErrorBound{2 * write.model.accumulator * size});
-                 });
-  return result;
+  check_user_kernels<Epilogue, Input>("reference_pooling");
+  const detail::DynamicPooling dynamic{options.kind,
+                                       {options.window.begin(), options.window.end()},
+                                       window_axes(options),
+                                       options.precision,
+                                       options.ceil_mode};
+  return run_reference<Rank>(detail::pooling, dynamic, epilogue, input);
 }
 
 } // namespace weft

@@ -10,9 +10,9 @@ import :error_model;
 namespace weft {
 
 /// `ErrorBound`'s last two fields, which need few digits.
-struct ErrorGains {
-  BFloat16 per_accumulator_unit;
-  BFloat16 per_input_unit;
+struct alignas(4) ErrorGains {
+  BFloat16 per_accumulator_unit{};
+  BFloat16 per_input_unit{};
 };
 
 /// What lets `compare` judge by another precision than that of a reference's bounds. Each tensor is packed.
@@ -58,80 +58,127 @@ struct std::tuple_element<Member, weft::Reference<Rank, Space>>
 
 namespace weft {
 
-template <class Space, std::size_t Rank>
-Reference<Rank, Space> make_reference(const Extent<Rank>& shape, const ErrorModel& model) {
-  using Doubles = Tensor<double, Rank, Space>;
-  return {Doubles{shape}, Doubles{shape}, model.output_type,
-          OtherPrecisions<Rank, Space>{Tensor<ErrorGains, Rank, Space>{shape},
-                                       Doubles{model.own != OwnPrecision::none ? shape : Extent<Rank>{}}, model}};
+template <class T>
+inline constexpr bool is_reference = false;
+template <std::size_t Rank, class Space>
+inline constexpr bool is_reference<Reference<Rank, Space>> = true;
+
+/// An end at which a function gives NaN, as a root does below zero, is left out.
+WEFT_INLINE double largest_change(double middle, double one_end, double other_end) {
+  return __builtin_fmax(__builtin_fmax(__builtin_fabs(one_end - middle), __builtin_fabs(other_end - middle)), 0);
 }
 
 struct NoEpilogue {
   constexpr double operator()(double value, const auto& /*index*/) const { return value; }
 };
 
-/// Applies the epilogue to a value, carries its error through it, and stores both.
-template <std::size_t Rank, class Space, class Epilogue>
+} // namespace weft
+
+export namespace weft::detail {
+
+/// Stores values and their errors in the packed tensors of a `Reference`.
 struct ResultWriter {
-  static constexpr bool has_epilogue = !std::same_as<Epilogue, NoEpilogue>;
   static constexpr double float_unit = 0x1p-24;
   static constexpr double epilogue_roundings = 4;
 
-  TensorView<double, Rank, Space> values;
+  double* values;
   double* bounds;
   ErrorGains* gains;
   double* float_errors;
   ErrorModel model;
-  Epilogue epilogue;
+  bool awaits_epilogue = false; ///< Until then, `bounds` holds the errors alone.
 
-  WEFT_INLINE void operator()(const Extent<Rank>& index, double value, const ErrorBound& error) const {
-    const double result = at(value, index);
-    const double carried = carry(value, result, error.total, index);
-    const double rounded = has_epilogue ? epilogue_roundings * model.accumulator * __builtin_fabs(result) : 0;
-    const double bound = model.stored(result, carried + rounded);
-    const double slope = error.total > 0 ? carried / error.total : 0;
+  WEFT_INLINE void operator()(Index at, double value, const ErrorBound& error) const {
+    values[at] = value;
+    gains[at] = {static_cast<float>(error.per_accumulator_unit), static_cast<float>(error.per_input_unit)};
+    if (awaits_epilogue)
+      bounds[at] = error.total;
+    else
+      store_bound(at, model.stored(value, error.total),
+                  [&] { return value == __builtin_rint(value) ? 0 : in_float(value); });
+  }
 
-    const Index offset = values.layout()(index);
-    values.data()[offset] = result;
-    bounds[offset] = bound;
-    gains[offset] = {slope * error.per_accumulator_unit, slope * error.per_input_unit};
-    if (model.own == OwnPrecision::doubles)
-      float_errors[offset] = bound * (1 - 0x1p-27); // 29 more digits, less 2 for the reference's own errors
-    else if (model.own == OwnPrecision::integers)
-      float_errors[offset] = std::max(bound - integer_bound(value, result, index), 0.0);
+  /// Carries the error through by evaluating `epilogue(value)` at both its ends.
+  WEFT_INLINE void apply(Index at, const auto& epilogue) const {
+    const double value = values[at];
+    const double error = bounds[at];
+    const double result = epilogue(value);
+    const auto carry = [&](double distance) {
+      return largest_change(result, epilogue(value + distance), epilogue(value - distance));
+    };
+    const double carried = carry(error);
+    const double slope = error > 0 ? carried / error : 0;
+    values[at] = result;
+    gains[at] = {slope * gains[at].per_accumulator_unit, slope * gains[at].per_input_unit};
+    store_bound(at, model.stored(result, carried + epilogue_roundings * model.accumulator * __builtin_fabs(result)),
+                [&] { return carry(in_float(value)); });
   }
 
 private:
-  [[nodiscard]] WEFT_INLINE double at(double value, const Extent<Rank>& index) const {
-    return convert<double>(epilogue(value, index));
-  }
+  /// A sum of integers is exact, but a kernel may scale it, or apply the epilogue, in `float`.
+  WEFT_INLINE static double in_float(double value) { return epilogue_roundings * float_unit * __builtin_fabs(value); }
 
-  /// An end at which the epilogue gives NaN, as a root does below zero, is left out.
-  [[nodiscard]] WEFT_INLINE double carry(double value, double result, double error, const Extent<Rank>& index) const {
-    if constexpr (has_epilogue)
-      return __builtin_fmax(__builtin_fmax(__builtin_fabs(at(value + error, index) - result),
-                                           __builtin_fabs(at(value - error, index) - result)),
-                            0);
-    else
-      return error;
-  }
-
-  /// The sum is exact, but a kernel may scale it, or apply the epilogue, in `float`.
-  [[nodiscard]] WEFT_INLINE double integer_bound(double value, double result, const Extent<Rank>& index) const {
-    const bool is_exact = !has_epilogue && value == __builtin_rint(value);
-    const double error =
-        is_exact ? 0 : carry(value, result, epilogue_roundings * float_unit * __builtin_fabs(value), index);
-    return error + model.underflow;
+  WEFT_INLINE void store_bound(Index at, double bound, const auto& error_of_integers) const {
+    bounds[at] = bound;
+    if (model.own == OwnPrecision::doubles)
+      float_errors[at] = bound * (1 - 0x1p-27); // 29 more digits, less 2 for the reference's own errors
+    else if (model.own == OwnPrecision::integers)
+      float_errors[at] = std::max(bound - (error_of_integers() + model.underflow), 0.0);
   }
 };
 
-template <std::size_t Rank, class Space, class Epilogue>
-auto writer_for(Reference<Rank, Space>& result, const Epilogue& epilogue) {
-  static_assert(std::invocable<const Epilogue&, double, const Extent<Rank>&>,
-                "an epilogue takes a double and its index");
-  OtherPrecisions<Rank, Space>& other = *result.other_precisions;
-  return ResultWriter<Rank, Space, Epilogue>{result.values.view(),      result.bounds.data(), other.gains.data(),
-                                             other.float_errors.data(), other.model,          epilogue};
-}
+/// Makes the memory of a result, once a reference has found its shape.
+class ResultSink {
+public:
+  virtual ResultWriter open(std::span<const Index> shape, const ErrorModel& model) = 0;
+
+protected:
+  ~ResultSink() = default;
+};
+
+} // namespace weft::detail
+
+namespace weft {
+
+template <std::size_t Rank, class Space>
+class Result final : public detail::ResultSink {
+public:
+  bool awaits_epilogue = false;
+
+  detail::ResultWriter open(std::span<const Index> lengths, const ErrorModel& model) override {
+    using Doubles = Tensor<double, Rank, Space>;
+    const auto shape = detail::extent_of<Rank>(lengths);
+    reference_ = {Doubles{shape}, Doubles{shape}, model.output_type,
+                  OtherPrecisions<Rank, Space>{Tensor<ErrorGains, Rank, Space>{shape},
+                                               Doubles{model.own != OwnPrecision::none ? shape : Extent<Rank>{}},
+                                               model}};
+    return writer();
+  }
+
+  template <class Epilogue>
+  void apply(const Executor auto& executor, const Epilogue& epilogue) {
+    static_assert(std::invocable<const Epilogue&, double, const Extent<Rank>&>,
+                  "an epilogue takes a double and its index");
+    tensor_foreach(executor, reference_->values.shape(),
+                   [write = writer(), layout = reference_->values.layout(), epilogue](const Extent<Rank>& index) {
+                     write.apply(layout(index), [&](double value) { return convert<double>(epilogue(value, index)); });
+                   });
+  }
+
+  [[nodiscard]] Reference<Rank, Space> take() { return std::move(*reference_); }
+
+private:
+  detail::ResultWriter writer() {
+    OtherPrecisions<Rank, Space>& other = *reference_->other_precisions;
+    return {reference_->values.data(),
+            reference_->bounds.data(),
+            other.gains.data(),
+            other.float_errors.data(),
+            other.model,
+            awaits_epilogue};
+  }
+
+  std::optional<Reference<Rank, Space>> reference_;
+};
 
 } // namespace weft

@@ -1,0 +1,271 @@
+module;
+#include <weft/attributes.hpp>
+#include <weft/hip.hpp>
+module weft.testing;
+import weft.prelude.standard;
+import weft.kernel;
+import :attention_pieces;
+import :inexact;
+import :inputs;
+import :lines;
+import :products;
+
+namespace weft {
+namespace {
+
+constexpr double hidden = -infinity;
+
+/// Turns each product of a query and a key into a score and its error, in place. Returns each row's largest.
+Scratch<Largest> find_scores(const AttentionPlan& plan, const Piece& piece, const ProductView& products,
+                             double* tangents) {
+  const Gathered bias = plan.read_bias(piece);
+  const Scratch<Largest> largest{plan.stream, piece.rows_of(0).count};
+  // Kernels for narrow types take the hardware's hyperbolic tangent.
+  const double tangent_error = plan.model.input >= 0x1p-11 ? 0x1p-11 : 0;
+  sum_lines<Largest>(
+      plan.stream, piece.rows_of(piece.keys.count()),
+      [=, given = bias.input(), has_mask = plan.has_mask, model = plan.model, scale = plan.scale,
+       softcap = plan.softcap, slopes = plan.alibi_slopes.data()](Index line) {
+        const Piece::Line query = piece.query(line);
+        return [&, start = products.start(query.slice, query.row), bias_start = line * piece.keys.count(),
+                seen = piece.seen_by(query),
+                own_key = static_cast<double>(query.position + piece.sequences[query.sequence].own_key),
+                slope = slopes != nullptr ? slopes[query.head] : 0](Largest& most, Index key) {
+          const Index cell = start + key;
+          const SumOfProducts terms = products[cell];
+          double added = given.address != 0 ? given.value(bias_start + key) : 0;
+          if (has_mask)
+            added = added != 0 ? 0 : +hidden;
+          if (!seen.has(key) || added == hidden) {
+            products.sums[cell] = hidden;
+            return;
+          }
+          double score = scale * terms.sum;
+          double error = size(scale) * (model.of(terms).total + products.carried_error(cell));
+          if (softcap > 0) {
+            const Inexact tangent = hyperbolic_tangent({score / softcap, error / softcap});
+            tangents[cell] = tangent.value;
+            score = softcap * tangent.value;
+            error = softcap * tangent.error(model) + tangent_error * size(score);
+          }
+          if (slope != 0) { // a kernel may count the distance from key 0
+            const auto position = static_cast<double>(piece.keys.begin + key);
+            added -= slope * size(own_key - position);
+            error += 4 * model.accumulator * size(slope) * (position + size(own_key));
+          }
+          products.sums[cell] = score + added;
+          products.squares[cell] = error + ErrorModel::operand_confidence * given.error(bias_start + key);
+          most.take(score + added);
+        };
+      },
+      [piece, sinks = plan.sinks.data(), to = largest.data()](Index line, Largest most) {
+        most.take(sinks != nullptr ? sinks[piece.query(line).head] : +hidden);
+        to[line] = most;
+      });
+  return largest;
+}
+
+/// Of a row's weights, each of which is `e^(score - largest)`.
+struct Weights {
+  double total = 0;
+  double count = 0;
+};
+
+Scratch<Weights> find_weights(const AttentionPlan& plan, const Piece& piece, const Planes& scores,
+                              const Largest* largest) {
+  const Scratch<Weights> weights{plan.stream, piece.rows_of(0).count};
+  sum_lines<Weights>(
+      plan.stream, piece.rows_of(piece.keys.count()),
+      [=, by_rows = piece.by_rows](Index line) {
+        const auto [slice, row] = by_rows(line);
+        return [&, start = scores.start(slice, row), shift = largest[line].largest](Weights& sums, Index key) {
+          const double score = scores.sums[start + key];
+          const double weight = score == hidden ? +absent : detail::portable_exp(score - shift);
+          scores.counts[start + key] = weight;
+          sums = {sums.total + weight, sums.count + (score == hidden ? 0 : 1)};
+        };
+      },
+      [piece, largest, sinks = plan.sinks.data(), to = weights.data()](Index line, const Weights& sums) {
+        const double sink = sinks != nullptr ? sinks[piece.query(line).head] : +hidden;
+        to[line] = sink == hidden
+                       ? sums
+                       : Weights{sums.total + detail::portable_exp(sink - largest[line].largest), sums.count + 1};
+      });
+  return weights;
+}
+
+/// The errors of a row's total.
+struct TotalErrors {
+  double squares = 0; ///< Of the independent ones.
+  double scores = 0;  ///< Equal keys have equal errors.
+  double underflow = 0;
+  double drift = 0;
+};
+
+/// What a kernel's arithmetic does to the weights of one row.
+struct RowModel {
+  WEFT_INLINE RowModel(const ErrorModel& model, const Weights& sums, double largest_score)
+      : weights{sums}, largest{largest_score}, chain{model.chain(sums.count)},
+        scatter{ErrorModel::term_confidence * __builtin_sqrt(chain)},
+        unit_drift{model.accumulator * (model.rounding == Rounding::toward_zero ? 3 : 1)},
+        most_lost{unit_drift * (ErrorModel::equal_terms_drift * (sums.total - 1) + 1)},
+        weight_error{ErrorModel::operand_confidence * (model.input + model.operand) + model.accumulator * scatter +
+                     ErrorModel::matrix_unit_drift * chain * unit_drift} {}
+
+  [[nodiscard]] WEFT_INLINE double exponent_error(const ErrorModel& model, double score) const {
+    return 4 * model.accumulator * (size(score) + size(largest) + 2);
+  }
+
+  [[nodiscard]] WEFT_INLINE RowTotal total(const ErrorModel& model, const TotalErrors& errors) const {
+    if (weights.count == 0)
+      return {0, 0, {}, {hidden}};
+    const double per_total = 1 / weights.total;
+    const double drift = errors.drift * per_total * chain / weights.count;
+    const double one_sum = ErrorModel::sum_confidence * __builtin_sqrt(chain);
+    const ErrorBound relative{(__builtin_sqrt(errors.squares) + errors.scores + errors.underflow) * per_total +
+                                  model.input + 2 * model.accumulator * one_sum + drift +
+                                  std::max(drift, ErrorModel::equal_terms_drift * chain * unit_drift),
+                              2 * one_sum, 1};
+    const double logarithm = weights.total >= 1 ? detail::portable_log(weights.total) : weights.total;
+    return {per_total,
+            scatter,
+            relative,
+            {largest + logarithm, errors.scores * per_total + drift, one_sum + 2 * size(largest) + 6 * logarithm + 8}};
+  }
+
+  Weights weights;
+  double largest;
+  double chain;
+  double scatter;
+  double unit_drift;
+  /// Once a large weight is in the total, each smaller one may be lost whole. A total that grows evenly loses less.
+  double most_lost;
+  /// Relative, from a weight's rounding to the input type, and from the sum that it goes into.
+  double weight_error;
+};
+
+/// Finds each weight's error and, unless that is null, what it may lose below the input type's normal range.
+Scratch<RowTotal> find_errors(const AttentionPlan& plan, const Piece& piece, const Planes& scores,
+                              const Largest* largest, const Weights* weights, double* errors, double* underflows) {
+  const Scratch<RowTotal> totals{plan.stream, piece.rows_of(0).count};
+  sum_lines<TotalErrors>(
+      plan.stream, piece.rows_of(piece.keys.count()),
+      [=, model = plan.model, by_rows = piece.by_rows](Index line) {
+        const auto [slice, number] = by_rows(line);
+        return [&, start = scores.start(slice, number),
+                row = RowModel{model, weights[line], largest[line].largest}](TotalErrors& sums, Index key) {
+          const Index cell = start + key;
+          const double weight = scores.counts[cell];
+          double error = absent;
+          double underflow = absent;
+          if (!is_absent(weight)) {
+            const double score_error = scores.squares[cell] + row.exponent_error(model, scores.sums[cell]);
+            underflow = weight < model.input_normal * row.weights.total
+                            ? std::min(weight, model.input_floor * row.weights.total)
+                            : 0;
+            const double rounding_error = weight * row.weight_error + ErrorModel::operand_confidence * underflow;
+            error = weight * score_error + rounding_error;
+            sums = {sums.squares + rounding_error * rounding_error, sums.scores + weight * score_error,
+                    sums.underflow + underflow, sums.drift + std::min(weight, row.most_lost)};
+          }
+          errors[cell] = error;
+          if (underflows != nullptr)
+            underflows[cell] = underflow;
+        };
+      },
+      [=, model = plan.model, sinks = plan.sinks.data(), to = totals.data()](Index line, TotalErrors sums) {
+        const RowModel row{model, weights[line], largest[line].largest};
+        if (const double sink = sinks != nullptr ? sinks[piece.query(line).head] : +hidden; sink != hidden)
+          sums.scores += detail::portable_exp(sink - row.largest) * row.exponent_error(model, sink);
+        to[line] = row.total(model, sums);
+      });
+  return totals;
+}
+
+void attend(const AttentionPlan& plan, ResultSink& result, ResultSink* log_sum_exp, const ErrorModel& logarithm_model) {
+  const std::vector shape{plan.query_shape[0], plan.query_shape[1], plan.query_shape[2], plan.value_shape[3]};
+  const std::span rows = std::span{shape}.first(3);
+  const ResultWriter write = result.open(shape, plan.model);
+  const auto write_logarithm =
+      log_sum_exp != nullptr ? std::optional{log_sum_exp->open(rows, logarithm_model)} : std::nullopt;
+  if (plan.leaves_out_queries()) {
+    fill_result(plan.stream, write, detail::element_count(shape), 0);
+    if (write_logarithm)
+      fill_result(plan.stream, *write_logarithm, detail::element_count(rows), hidden);
+  }
+
+  for (const Piece& batch : plan.batches()) {
+    const BatchKeys keys{plan, batch};
+    for (const Piece& piece : plan.pieces_of(batch)) {
+      const Attended attended{plan, keys, piece};
+      each_cell(plan.stream, piece.rows_of(shape[3]),
+                [piece, write, found = attended.view(), whole = detail::extent_of<4>(shape)](Index line) {
+                  const Piece::Line query = piece.query(line);
+                  return [&, exists = query.exists(), row = found.totals[line],
+                          start = found.outputs.start(query.slice, query.row),
+                          place = query.among(whole[1], whole[2]) * whole[3]](Index feature) {
+                    if (const auto [value, error] = found.output(row, start + feature); exists)
+                      write(place + feature, value, error);
+                  };
+                });
+      if (write_logarithm)
+        each_number(
+            plan.stream, piece.rows_of(0).count,
+            [piece, to = *write_logarithm, totals = attended.view().totals, whole = plan.query_shape](Index line) {
+              if (const Piece::Line query = piece.query(line); query.exists())
+                store(to, query.among(whole[1], whole[2]), totals[line].logarithm);
+            });
+    }
+  }
+}
+
+} // namespace
+
+Attended::Attended(const AttentionPlan& plan, const BatchKeys& keys, const Piece& piece)
+    : queries_{plan.read_rows(plan.queries, piece, plan.query_shape[3])},
+      scores_{plan.stream,
+              row_matrix(queries_, piece, plan.query_shape[3]),
+              keys.part(keys.keys, piece, plan.query_shape[3]),
+              {piece.slices.count(), piece.rows(), piece.keys.count(), plan.query_shape[3]}},
+      tangents_{plan.stream, plan.softcap > 0 ? scores_.cells() : 0} {
+  const ProductView scores = scores_.view();
+  // What is lost below the range of `float` is lost beside any other error.
+  const bool underflows_matter = plan.model.input_normal > std::numeric_limits<float>::min();
+  const Scratch<double> errors{plan.stream, scores_.cells()};
+  const Scratch<double> underflows{plan.stream, underflows_matter ? scores_.cells() : 0};
+  const Scratch<Largest> largest = find_scores(plan, piece, scores, tangents_.data());
+  const Scratch<Weights> weights = find_weights(plan, piece, scores, largest.data());
+  totals_ = find_errors(plan, piece, scores, largest.data(), weights.data(), errors.data(), underflows.data());
+
+  Matrix values = keys.part(keys.values, piece, plan.value_shape[3]).transposed();
+  const auto times_values = [&](const double* factors) {
+    const ProductShape shape{piece.slices.count(), piece.rows(), plan.value_shape[3], piece.keys.count()};
+    return sums_.emplace_back(plan.stream, score_matrix(scores, factors), values, shape).view();
+  };
+  const ProductView outputs = times_values(scores.counts);
+  values.input.bounds = nullptr;
+  view_ = {scores,
+           tangents_.data(),
+           totals_.data(),
+           outputs,
+           times_values(errors.data()).squares,
+           underflows_matter ? times_values(underflows.data()).sums : nullptr};
+}
+
+void detail::attention(const StreamRef* stream, const DynamicOperand& q, const DynamicOperand& k,
+                       const DynamicOperand& v, const OptionalOperand& bias, const AttentionOptions& options,
+                       ResultSink& result) {
+  const AttentionPlan plan{stream, q, k, v, bias, options};
+  attend(plan, result, nullptr, plan.model);
+}
+
+void detail::attention_with_log_sum_exp(const StreamRef* stream, const DynamicOperand& q, const DynamicOperand& k,
+                                        const DynamicOperand& v, const OptionalOperand& bias,
+                                        const AttentionOptions& options, ResultSink& result, ResultSink& log_sum_exp) {
+  Precision in_float = options.precision;
+  in_float.output = {};
+  attend({stream, q, k, v, bias, options}, result, &log_sum_exp,
+         {in_float, {q.type, k.type, v.type}, Hardware::matrix_units});
+}
+
+} // namespace weft

@@ -1,0 +1,240 @@
+module;
+#include <weft/hip.hpp>
+module weft.testing;
+import weft.prelude.standard;
+import weft.kernel;
+import :inexact;
+import :inputs;
+import :lines;
+
+namespace weft {
+namespace {
+
+using detail::DynamicTensor;
+using detail::DynamicView;
+
+/// Returns the narrowest type of an `Input` that holds every value of a type.
+DataType readable_type(DataType type) {
+  if (type == DataType::float16 || type == DataType::bfloat16 || type == DataType::float32)
+    return type;
+  return size_of(type) == 1 ? DataType::bfloat16 : DataType::float64;
+}
+
+DynamicView model_of(const std::vector<Index>& shape, DataType type) {
+  return {0, static_cast<Index>(size_of(type)), type, detail::SpaceKind::host, shape, detail::packed_strides(shape)};
+}
+
+std::vector<Index> without_unit_strides(const std::vector<Index>& shape, std::vector<Index> strides) {
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    strides[axis] = shape[axis] == 1 ? 0 : strides[axis];
+  return strides;
+}
+
+struct StridedAxis {
+  Divider by_length;
+  Index stride;
+};
+
+} // namespace
+
+Scratch<double> combine_lanes(const StreamRef* stream, Scratch<double> sums, Index lines, Index lanes, Index fields,
+                              bool first_is_largest) {
+  constexpr Index most_at_once = 64;
+  while (lanes > 1) {
+    const Index groups = ceil_div(lanes, most_at_once);
+    const Scratch<double> combined{stream, lines * groups * fields};
+    each_number(stream, lines * groups * fields,
+                [=, from = sums.data(), to = combined.data(), by_fields = Divider{fields},
+                 by_groups = Divider{groups}](Index number) {
+                  const auto [slot, field] = by_fields(number);
+                  const auto [line, group] = by_groups(slot);
+                  const double* const parts = from + line * lanes * fields + field;
+                  const bool is_largest = first_is_largest && field == 0;
+                  double total = parts[group * fields];
+                  for (Index lane = group + groups; lane < lanes; lane += 8 * groups) {
+                    double more[8]; // loaded together
+                    for (Index next = 0; next < 8; ++next)
+                      more[next] = lane + next * groups < lanes ? parts[(lane + next * groups) * fields]
+                                   : is_largest                 ? total
+                                                                : 0;
+                    for (const double part : more)
+                      total = is_largest ? std::max(total, part) : total + part;
+                  }
+                  to[number] = total;
+                });
+    sums = combined;
+    lanes = groups;
+  }
+  return sums;
+}
+
+OffsetTable::OffsetTable(const StreamRef* stream, std::span<const Index> lengths, std::span<const Index> strides) {
+  const Index count = detail::element_count(lengths);
+  detail::InlineVector<StridedAxis, detail::max_long_axes> axes; // the fastest first
+  Index merged_length = 1;
+  for (std::size_t axis = lengths.size(); count > 0 && axis-- > 0;) {
+    if (lengths[axis] == 1)
+      continue;
+    if (axes.empty() || strides[axis] != merged_length * axes.back().stride) {
+      axes.push_back({{}, strides[axis]});
+      merged_length = 1;
+    }
+    merged_length *= lengths[axis];
+    axes.back().by_length = Divider{merged_length};
+  }
+  if (axes.size() <= 1) {
+    offsets_.stride = axes.empty() ? 0 : axes[0].stride;
+    return;
+  }
+  table_ = {stream, count};
+  offsets_.table = table_.data();
+  each_number(stream, count, [axes, to = table_.data()](Index at) {
+    Index offset = 0;
+    Index position = at;
+    for (const StridedAxis& axis : axes) {
+      const auto [rest, digit] = axis.by_length(position);
+      offset += digit * axis.stride;
+      position = rest;
+    }
+    to[at] = offset;
+  });
+}
+
+Stored::Stored(const StreamRef* stream, const DynamicOperand& operand, const Precision& precision, Order order)
+    : shape_{operand.shape} {
+  const auto make = [&](const std::vector<Index>& shape, DataType type) {
+    return copies_.emplace_back(model_of(shape, type), detail::scratch_space(stream)).view();
+  };
+  const auto readable = [&](const DynamicView& view) {
+    const DataType type = readable_type(*view.type);
+    const bool may_stride = order == Order::any && !operand.bounds;
+    const bool is_packed =
+        without_unit_strides(shape_, view.strides) == without_unit_strides(shape_, detail::packed_strides(shape_));
+    if (type == view.type && (may_stride || is_packed))
+      return view;
+    const DynamicView source = may_stride ? view.without_repeats() : view;
+    const DynamicView copy = make(source.shape, type);
+    detail::copy_view(stream, source, copy);
+    return copy.as_strided(shape_, without_unit_strides(copy.shape, copy.strides));
+  };
+
+  const DynamicView values = operand.values ? readable(*operand.values) : make(shape_, DataType::float64);
+  if (!operand.values && values.numel() > 0) {
+    each_number(stream, values.numel(),
+                [cells = values.data<double>()](Index at) { cells[at] = std::bit_cast<double>(at); });
+    operand.evaluate(values.data<double>(), values.numel());
+  }
+  strides_ = without_unit_strides(shape_, values.strides);
+  const ErrorModel model{precision, {operand.type}, Hardware::plain_arithmetic};
+  input_ = {values.address, *values.type, operand.bounds ? readable(*operand.bounds).data<const double>() : nullptr,
+            model.operand_lean, model.operand_lean > 0 ? model.input_floor : 0};
+}
+
+std::vector<Index> Stored::strides_for(const char* operation, std::span<const Index> shape) const {
+  check(broadcasts_to(shape_, shape), "{}: the shape {} does not broadcast to {}", operation, shape_, shape);
+  std::vector<Index> strides(shape.size() - shape_.size());
+  strides.insert(strides.end(), strides_.begin(), strides_.end());
+  return strides;
+}
+
+Gatherer::Gatherer(const StreamRef* stream, const DynamicOperand& operand) : stream_{stream}, operand_{operand} {
+  if (operand.values)
+    stored_.emplace(stream, operand, Precision{}, Order::any);
+  strides_ = stored_ ? stored_->strides() : without_unit_strides(operand.shape, detail::packed_strides(operand.shape));
+}
+
+Gathered Gatherer::gather(const Lines& lines, const Scratch<Stretch>& stretches) const {
+  const Index count = checked_multiply(lines.count, lines.length);
+  const Gathered gathered{{stream_, count}, {stream_, operand_.bounds ? count : 0}};
+  each_cell(stream_, lines,
+            [from = stored_ ? stored_->input() : Input{}, is_stored = stored_.has_value(), all = stretches.data(),
+             stride = strides_.back(), length = lines.length, values = gathered.values.data(),
+             bounds = gathered.bounds.data()](Index line) {
+              return [=, stretch = all[line]](Index at) {
+                const bool is_read = at >= stretch.begin && at < stretch.end;
+                const Index offset = stretch.offset + at * stride;
+                values[line * length + at] = !is_stored
+                                                 ? std::bit_cast<double>(is_read ? offset : +DynamicOperand::unread)
+                                             : is_read ? from.value(offset)
+                                                       : 0;
+                if (bounds != nullptr)
+                  bounds[line * length + at] = is_read ? from.error(offset) : 0;
+              };
+            });
+  if (!stored_ && count > 0)
+    operand_.evaluate(gathered.values.data(), count);
+  return gathered;
+}
+
+std::vector<Index> whole_numbers(const StreamRef* stream, const char* operation, const DynamicOperand& operand) {
+  const Stored stored{stream, operand, {}};
+  const Index count = detail::element_count(operand.shape);
+  DynamicView source = model_of({count}, stored.input().type);
+  source.address = stored.input().address;
+  source.space = detail::scratch_space(stream);
+  const DynamicTensor on_host{model_of({count}, DataType::float64), detail::result_space(stream)};
+  detail::copy_view(stream, source, on_host.view());
+  detail::wait_for(stream);
+
+  std::vector<Index> numbers;
+  numbers.reserve(count);
+  for (const double value : std::span{on_host.view().data<const double>(), static_cast<std::size_t>(count)}) {
+    check(size(value) <= 0x1p53 && value == static_cast<double>(static_cast<Index>(value)), "{}: {} is no index",
+          operation, value);
+    numbers.push_back(static_cast<Index>(value));
+  }
+  return numbers;
+}
+
+bool broadcasts_to(std::span<const Index> shape, std::span<const Index> target) {
+  bool repeats = shape.size() <= target.size();
+  for (Index back = 1; repeats && back <= std::ssize(shape); ++back)
+    repeats = shape.end()[-back] == 1 || shape.end()[-back] == target.end()[-back];
+  return repeats;
+}
+
+std::vector<Index> common_shape(std::span<const DynamicOperand> operands) {
+  std::vector<Index> shape;
+  for (const DynamicOperand& operand : operands) {
+    shape.insert(shape.begin(), std::max(shape.size(), operand.shape.size()) - shape.size(), 1);
+    for (Index back = 1; back <= std::ssize(operand.shape); ++back)
+      if (shape.end()[-back] == 1)
+        shape.end()[-back] = operand.shape.end()[-back];
+  }
+  return shape;
+}
+
+DynamicTensor interleave(const StreamRef* stream, std::span<const DynamicOperand> operands,
+                         const std::vector<Index>& shape, const Precision& precision) {
+  const Index count = detail::element_count(shape);
+  const Index apart = std::ssize(operands);
+  const DynamicTensor cells{model_of({count, apart, 2}, DataType::float64), detail::scratch_space(stream)};
+  for (Index slot = 0; slot < apart; ++slot) {
+    const Stored stored{stream, operands[slot], precision, Order::any};
+    const OffsetTable places{stream, shape, stored.strides_for("reference_transform", shape)};
+    each_element(
+        stream, count,
+        [=, from = stored.input(), place_of = places.offsets(), to = cells.view().data<ValueAndError>()](Index at) {
+          const Inexact element = from[place_of[at]];
+          to[at * apart + slot] = {element.value, element.carried};
+        });
+  }
+  return cells;
+}
+
+void check_shape(const char* operation, const char* name, const DynamicOperand& operand,
+                 const std::vector<Index>& shape) {
+  check(operand.shape == shape, "{}: the shape of {} is {}, and should be {}", operation, name, operand.shape, shape);
+}
+
+void check_starts(const char* operation, const char* name, const std::vector<Index>& starts, Index total) {
+  for (std::size_t at = 0; at < starts.size(); ++at)
+    check(starts[at] >= (at == 0 ? 0 : starts[at - 1]) && starts[at] <= total,
+          "{}: {} must rise from 0 to at most {}, but entry {} is {}", operation, name, total, at, starts[at]);
+}
+
+void fill_result(const StreamRef* stream, const ResultWriter& write, Index count, double value) {
+  each_number(stream, count, [write, value](Index at) { write(at, value, {}); });
+}
+
+} // namespace weft
