@@ -16,6 +16,11 @@ dependencies:
   - dlpack=1
   - nlohmann_json=3 # for safetensors files
   - rocm-device-libs # for the amd preset on a machine without ROCm
+  # The Python package.
+  - nanobind>=2.9
+  - pip
+  - python>=3.12
+  - scikit-build-core>=1.0
   # Tests, benchmarks and examples only.
   - cli11
   - gtest
@@ -25,4 +30,5 @@ dependencies:
   - ml_dtypes
   - mpich
   - numpy
+  - pytest
   - safetensors

@@ -21,5 +21,7 @@ dependencies:
   - mimalloc
   - mpich
   - mypy
+  - nanobind>=2.9
   - numpy
+  - pytest
   - ruff

@@ -18,7 +18,7 @@ if(WEFT_PLATFORM STREQUAL "host")
     ENVIRONMENT WEFT_EMULATION_SEED=1 PASS_REGULAR_EXPRESSION "read too early")
 endif()
 
-weft_add_test(example_tests experts_test.cpp first_test.cpp gemm_test.cpp manual_test.cpp variants_test.cpp)
+weft_add_test(example_tests experts_test.cpp first_test.cpp gemm_test.cpp guides_test.cpp manual_test.cpp variants_test.cpp)
 
 if(WEFT_PLATFORM STREQUAL "nvidia")
   find_package(CUDAToolkit REQUIRED)

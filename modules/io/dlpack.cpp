@@ -31,19 +31,6 @@ DLDataType dlpack_type(DataType type) {
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(detail::packed_bits(type)), 1};
 }
 
-DLDevice dlpack_device(SpaceKind space) {
-  constexpr bool nvidia = Gpu::name == "nvidia";
-  if (space == SpaceKind::host)
-    return {kDLCPU, 0};
-  if (Gpu::is_emulated)
-    return space == SpaceKind::device ? DLDevice{kDLExtDev, current_device()} : DLDevice{kDLCPU, 0};
-  if (space == SpaceKind::pinned)
-    return {nvidia ? kDLCUDAHost : kDLROCMHost, 0};
-  if (space == SpaceKind::managed && nvidia)
-    return {kDLCUDAManaged, 0};
-  return {nvidia ? kDLCUDA : kDLROCM, current_device()};
-}
-
 /// Turns a view of packed elements of under a byte into one of their bytes.
 void count_in_bytes(detail::DynamicView& view, Index bits) {
   if (bits == 8 || view.numel() == 0)
@@ -69,7 +56,29 @@ struct Exported {
 
 } // namespace
 
-DLManagedTensorVersioned* export_dlpack(const detail::DynamicView& view, bool read_only, std::shared_ptr<void> owner) {
+DLDevice detail::dlpack_device(SpaceKind space) {
+  constexpr bool nvidia = Gpu::name == "nvidia";
+  if (space == SpaceKind::host)
+    return {kDLCPU, 0};
+  if (Gpu::is_emulated)
+    return space == SpaceKind::device ? DLDevice{kDLExtDev, current_device()} : DLDevice{kDLCPU, 0};
+  if (space == SpaceKind::pinned)
+    return {nvidia ? kDLCUDAHost : kDLROCMHost, 0};
+  if (space == SpaceKind::managed && nvidia)
+    return {kDLCUDAManaged, 0};
+  return {nvidia ? kDLCUDA : kDLROCM, current_device()};
+}
+
+std::optional<DataType> detail::type_from_dlpack(DLDataType type) {
+  for (std::size_t number = 0; number < data_type_count; ++number)
+    if (const DLDataType own = dlpack_type(static_cast<DataType>(number));
+        own.code == type.code && own.bits == type.bits)
+      return static_cast<DataType>(number);
+  return std::nullopt;
+}
+
+DLManagedTensorVersioned* detail::export_dlpack(const detail::DynamicView& view, bool read_only,
+                                                std::shared_ptr<void> owner) {
   const DLDevice device = dlpack_device(view.space);
   auto* const exported = new Exported{.shape = view.shape, .strides = view.strides, .owner = std::move(owner)};
   exported->tensor = {
@@ -83,8 +92,8 @@ DLManagedTensorVersioned* export_dlpack(const detail::DynamicView& view, bool re
   return &exported->tensor;
 }
 
-detail::DynamicView read_dlpack(const DLManagedTensorVersioned* tensor, const detail::DynamicView& wanted,
-                                bool read_only) {
+detail::DynamicView detail::read_dlpack(const DLManagedTensorVersioned* tensor, const detail::DynamicView& wanted,
+                                        bool read_only) {
   check(tensor != nullptr, "DlpackTensor: the pointer is null");
   check(tensor->version.major == DLPACK_MAJOR_VERSION, "DlpackTensor: DLPack {} is not supported",
         tensor->version.major);
@@ -122,7 +131,7 @@ detail::DynamicView read_dlpack(const DLManagedTensorVersioned* tensor, const de
   return view;
 }
 
-std::unique_ptr<DLManagedTensorVersioned> with_version(DLManagedTensor* tensor) {
+std::unique_ptr<DLManagedTensorVersioned> detail::with_version(DLManagedTensor* tensor) {
   check(tensor != nullptr, "DlpackTensor: the pointer is null");
   const auto release = [](DLManagedTensorVersioned* self) {
     if (auto* const inner = static_cast<DLManagedTensor*>(self->manager_ctx); inner->deleter != nullptr)

@@ -8,18 +8,22 @@ import weft.prelude.standard;
 import weft.algorithm;
 import weft.kernel;
 
-namespace weft {
+export namespace weft::detail {
 
-DLManagedTensorVersioned* export_dlpack(const detail::DynamicView& view, bool read_only, std::shared_ptr<void> owner);
+DLManagedTensorVersioned* export_dlpack(const DynamicView& view, bool read_only, std::shared_ptr<void> owner);
 
 /// Returns the view of a tensor. Throws unless it has the type, the rank and the space of `wanted`.
-detail::DynamicView read_dlpack(const DLManagedTensorVersioned* tensor, const detail::DynamicView& wanted,
-                                bool read_only);
+DynamicView read_dlpack(const DLManagedTensorVersioned* tensor, const DynamicView& wanted, bool read_only);
+
+/// Returns none if weft has no such type. The lanes play no part.
+std::optional<DataType> type_from_dlpack(DLDataType type);
+
+DLDevice dlpack_device(SpaceKind space);
 
 /// Wraps the struct of DLPack before 1.0. The wrapper's deleter frees both.
 std::unique_ptr<DLManagedTensorVersioned> with_version(DLManagedTensor* tensor);
 
-} // namespace weft
+} // namespace weft::detail
 
 export namespace weft {
 
@@ -29,14 +33,14 @@ template <detail::NamedNumber T, std::size_t Rank, class Space>
 [[nodiscard]] DLManagedTensorVersioned* to_dlpack(Tensor<T, Rank, Space>&& tensor) {
   detail::wait_for(detail::executor_for(tensor));
   const auto owner = std::make_shared<Tensor<T, Rank, Space>>(std::move(tensor));
-  return export_dlpack(detail::dynamic_view(owner->view()), std::is_const_v<T>, owner);
+  return detail::export_dlpack(detail::dynamic_view(owner->view()), std::is_const_v<T>, owner);
 }
 
 /// Lends a view, whose memory the caller keeps alive. A view of const elements is marked read-only.
 template <detail::NamedNumber T, std::size_t Rank, class Space>
 [[nodiscard]] DLManagedTensorVersioned* to_dlpack(const TensorView<T, Rank, Space>& view) {
   detail::wait_for(detail::executor_for(view));
-  return export_dlpack(detail::dynamic_view(view), std::is_const_v<T>, nullptr);
+  return detail::export_dlpack(detail::dynamic_view(view), std::is_const_v<T>, nullptr);
 }
 
 /// Owns another library's tensor, and calls its deleter once the work queued on it has finished.
@@ -48,7 +52,7 @@ public:
   /// Throws, and leaves the tensor the caller's, if its version, type, rank or device
   /// is not this one's, or if it is read-only and `T` is not const.
   explicit DlpackTensor(DLManagedTensorVersioned* tensor) {
-    const detail::DynamicView given = read_dlpack(tensor, detail::dynamic_view(view_), std::is_const_v<T>);
+    const detail::DynamicView given = detail::read_dlpack(tensor, detail::dynamic_view(view_), std::is_const_v<T>);
     view_ = {given.data<T>(), detail::layout_of<Rank>(given)};
     if constexpr (!std::same_as<Space, HostSpace>)
       used_on(current_stream());
@@ -57,7 +61,7 @@ public:
 
   /// The same for the unversioned struct. It is a template so that a null pointer still means the other.
   template <std::same_as<DLManagedTensor> Unversioned>
-  explicit DlpackTensor(Unversioned* tensor) : DlpackTensor{with_version(tensor)} {}
+  explicit DlpackTensor(Unversioned* tensor) : DlpackTensor{detail::with_version(tensor)} {}
 
   [[nodiscard]] T* data() { return view_.data(); }
   [[nodiscard]] const T* data() const { return view_.data(); }

@@ -69,8 +69,8 @@ void NpyReader::read(void* destination, DataType type) {
       ranges::reverse(bytes.data() + at, bytes.data() + at + word);
 }
 
-void write_npy(const std::filesystem::path& path, DataType type, std::span<const Index> shape,
-               std::span<const std::byte> data) {
+void detail::write_npy(const std::filesystem::path& path, DataType type, std::span<const Index> shape,
+                       std::span<const std::byte> data) {
   on_file("save", path, [&] {
     const std::string header = detail::make_npy_header(type, shape);
     replace_file(path, [&](const Append& append) {

@@ -22,20 +22,22 @@ private:
   std::unique_ptr<State> state_;
 };
 
-void write_npy(const std::filesystem::path& path, DataType type, std::span<const Index> shape,
-               std::span<const std::byte> data);
-
 } // namespace weft
 
 export namespace weft {
+
+namespace detail {
+void write_npy(const std::filesystem::path& path, DataType type, std::span<const Index> shape,
+               std::span<const std::byte> data);
+}
 
 /// Saves a tensor from any space and layout, in C order. If that fails, an older file at the path stays whole.
 template <TensorLike X>
   requires detail::NamedNumber<detail::ElementOf<const X>>
 void save_npy(const std::filesystem::path& path, const X& tensor) {
   const auto save = [&](const auto& packed) {
-    write_npy(path, data_type_of<detail::ElementOf<const X>>, {packed.shape().data(), packed.rank},
-              std::as_bytes(std::span{packed.data(), static_cast<std::size_t>(packed.numel())}));
+    detail::write_npy(path, data_type_of<detail::ElementOf<const X>>, {packed.shape().data(), packed.rank},
+                      std::as_bytes(std::span{packed.data(), static_cast<std::size_t>(packed.numel())}));
   };
   if constexpr (std::same_as<detail::SpaceOf<const X>, HostSpace>)
     if (is_packed(tensor.view()))

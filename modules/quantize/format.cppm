@@ -70,23 +70,36 @@ struct QuantFormat {
   friend constexpr bool operator==(const QuantFormat&, const QuantFormat&) = default;
 };
 
+/// MXFP8: E4M3 under a power of two for each 32.
 inline constexpr QuantFormat<Float8E8M0> mxfp8{};
+/// MXFP8 with E5M2.
 inline constexpr QuantFormat<Float8E8M0> mxfp8_e5m2{DataType::float8_e5m2};
+/// MXFP6 with E2M3.
 inline constexpr QuantFormat<Float8E8M0> mxfp6{DataType::float6_e2m3};
+/// MXFP6 with E3M2.
 inline constexpr QuantFormat<Float8E8M0> mxfp6_e3m2{DataType::float6_e3m2};
+/// MXFP4: E2M1 under a power of two for each 32.
 inline constexpr QuantFormat<Float8E8M0> mxfp4{DataType::float4_e2m1};
+/// MXINT8: bytes with six fraction bits.
 inline constexpr QuantFormat<Float8E8M0> mxint8{.element = DataType::int8, .fraction_bits = 6};
+/// NVFP4: E2M1 under an E4M3 scale for each 16, and one global scale.
 inline constexpr QuantFormat<Float8E4M3> nvfp4{DataType::float4_e2m1, {1, 16}, ScaleRule::two_level};
 
+/// E4M3 under one scale.
 inline constexpr QuantFormat<float> fp8_per_tensor{
     .block = {BlockShape::whole, BlockShape::whole}, .rule = ScaleRule::amax, .least_range = 1e-4F};
+/// E4M3 under a scale for each row.
 inline constexpr QuantFormat<float> fp8_per_row{
     .block = {1, BlockShape::whole}, .rule = ScaleRule::amax, .least_range = 1e-4F};
+/// E4M3 under a scale for each 128 of a row.
 inline constexpr QuantFormat<float> fp8_1x128{.block = {1, 128}, .rule = ScaleRule::amax, .least_range = 1e-4F};
+/// E4M3 under a scale for each square of 128.
 inline constexpr QuantFormat<float> fp8_128x128{.block = {128, 128}, .rule = ScaleRule::amax, .least_range = 1e-4F};
 
+/// Four bits, with a scale and a zero point for each 128.
 inline constexpr QuantFormat<float> int4_asymmetric{
     .element = DataType::uint4, .block = {1, 128}, .rule = ScaleRule::min_max, .least_range = 1e-5F};
+/// Four bits around 8, with a scale for each 128.
 inline constexpr QuantFormat<float> int4_symmetric{
     .element = DataType::uint4, .block = {1, 128}, .rule = ScaleRule::symmetric, .least_range = 1e-5F};
 

@@ -1,7 +1,7 @@
 set(reference_partitions attention_pieces.cppm inexact.cppm inputs.cppm lines.cppm padding.cppm products.cppm)
 set(reference_kernels
-    activation.cpp attention.cpp attention_gradients.cpp attention_plan.cpp convolution.cpp gemm.cpp inputs.cpp
-    normalisation.cpp padding.cpp pooling.cpp products.cpp rope.cpp softmax.cpp sums.cpp tiles.cpp)
+    activation.cpp attention.cpp attention_gradients.cpp attention_plan.cpp chaining.cpp convolution.cpp gemm.cpp
+    inputs.cpp normalisation.cpp padding.cpp pooling.cpp products.cpp rope.cpp softmax.cpp sums.cpp tiles.cpp)
 list(TRANSFORM reference_partitions PREPEND reference/core/)
 list(TRANSFORM reference_kernels PREPEND reference/core/)
 
@@ -16,6 +16,7 @@ _weft_add_module(testing
     compare/pair_reader.cppm compare/runs.cppm compare/tolerance.cppm compare/top_k.cppm
     compare/typed_judge.cppm compare/verdict.cppm
     concurrency/launch_on.cppm concurrency/thread_pool.cppm
+    dynamic/dynamic.cppm
     guards/find_elements.cppm guards/guard_resource.cppm guards/guarded.cppm guards/guarded_memory.cppm
     guards/poison.cppm
     reference/activation.cppm reference/attention.cppm reference/chaining.cppm reference/convolution.cppm
@@ -30,11 +31,12 @@ _weft_add_module(testing
     compare/compare_quantized.cpp compare/compare_views.cpp compare/comparison_picture.cpp compare/comparison_report.cpp
     compare/top_k.cpp compare/whole_tensor.cpp
     concurrency/launch_on.cpp concurrency/thread_pool.cpp
+    dynamic/dynamic.cpp
     guards/guard_resource.cpp guards/guarded_memory.cpp guards/poison.cpp
     reference/error_model.cpp
     timer/sweep.cpp timer/timer.cpp timer/timing.cpp timer/timing_picture.cpp timer/timing_table.cpp
   KERNELS
-    compare/compare_passes.cpp compare/derived_bounds.cpp
+    compare/compare_passes.cpp compare/derived_bounds.cpp compare/runs.cpp
     guards/find_elements.cpp guards/shared_poison.cpp
     ${reference_kernels}
     timer/hardware.cpp

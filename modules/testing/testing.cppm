@@ -11,6 +11,7 @@ export import :compare_passes;
 export import :compare_quantized;
 export import :comparison;
 export import :convolution;
+export import :dynamic;
 export import :error_model;
 export import :finite_math;
 export import :gemm;

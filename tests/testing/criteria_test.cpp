@@ -105,6 +105,7 @@ TEST_CASE("top-k takes any order of ties, and no other choice", "[testing]") {
     std::ranges::sort(best, std::greater{});
     best.resize(order.size());
     std::vector<float> found;
+    found.reserve(order.size());
     for (const int index : order)
       found.push_back(scores[index]);
     CHECK(weft::compare_top_k(row_of(order), row_of(scores), {.sorted = true}).passed() == (found == best));

@@ -49,31 +49,14 @@ void prepare_to_compare([[maybe_unused]] const On& executor, [[maybe_unused]] co
     detail::prepare(executor, tensor);
 }
 
-/// What a `Reference` brings beside its `Bounds`.
-struct ReferenceExtras {
-  Tolerance rounding; ///< To the actual tensor's type.
-  std::optional<DynamicPrecisions> precisions;
-};
-
 template <class T>
 concept Criterion =
     std::same_as<T, Tolerance> || std::same_as<T, Bitwise> || is_option<Bounds, T> || is_option<NoWorseThan, T>;
 
 template <class T, std::size_t Rank>
 concept CompareOption =
-    Criterion<T> || is_option<Mask, T> || std::same_as<T, Shard<Rank>> || std::same_as<T, ReferenceExtras> ||
+    Criterion<T> || is_option<Mask, T> || std::same_as<T, Shard<Rank>> || std::same_as<T, detail::ReferenceExtras> ||
     std::same_as<T, WholeTensor> || std::same_as<T, AxisNames<Rank>>;
-
-constexpr void widen_by(Tolerance& tolerance, const Tolerance& more) {
-  check(more.absolute >= 0 && more.relative >= 0, "compare: the tolerances {} and {} must not be negative or NaN",
-        more.absolute, more.relative);
-  tolerance = {tolerance.absolute + more.absolute, tolerance.relative + more.relative,
-               std::max(tolerance.ulps, more.ulps), tolerance.matching_nans || more.matching_nans};
-}
-
-template <class A, class E>
-inline constexpr Tolerance looser_default{std::max(default_tolerance<A>.absolute, default_tolerance<E>.absolute),
-                                          std::max(default_tolerance<A>.relative, default_tolerance<E>.relative)};
 
 /// The space of an option's tensor, if it has one.
 template <class Option, class Otherwise>
@@ -103,14 +86,8 @@ Comparison<detail::tensor_rank<const Actual>> compare(const On& executor, const 
                 "only tensors of one type can have the same bits");
   static_assert(rank <= max_compared_rank, "compare takes ranks up to 22");
 
-  Comparison<rank> result;
-  [[maybe_unused]] std::conditional_t<(is_option<NoWorseThan, Options> || ...), std::pair<detail::DynamicView, double>,
-                                      Absent> baseline{};
+  detail::DynamicCriteria given;
   Shard<rank> shard{actual.view().shape()};
-  CompareRequest request{{detail::dynamic_view(actual.view()), detail::dynamic_view(expected.view())},
-                         {criteria == 0 ? looser_default<A, E> : Tolerance{}},
-                         detail::dynamic_shard(shard),
-                         data_type_of<detail::ValueOf<A>>};
   prepare_to_compare(executor, actual);
   prepare_to_compare(executor, expected);
   [[maybe_unused]] const auto take_first = [&](std::optional<detail::DynamicView>& view, const auto& tensor) {
@@ -120,28 +97,26 @@ Comparison<detail::tensor_rank<const Actual>> compare(const On& executor, const 
   };
   [[maybe_unused]] const auto apply = [&]<class Option>([[maybe_unused]] const Option& option) {
     if constexpr (std::same_as<Option, Tolerance>) {
-      widen_by(request.rule.tolerance, option);
+      given.tolerance = option;
     } else if constexpr (is_option<Bounds, Option>) {
-      request.rule.tolerance.matching_nans |= option.matching_nans;
-      take_first(request.views.bounds, option.tensor);
+      given.matching_nans = option.matching_nans;
+      take_first(given.bounds, option.tensor);
     } else if constexpr (is_option<Mask, Option>) {
-      take_first(request.views.mask, option.tensor);
-    } else if constexpr (std::same_as<Option, ReferenceExtras>) {
-      widen_by(request.rule.tolerance, option.rounding);
-      request.precisions = option.precisions;
+      take_first(given.mask, option.tensor);
+    } else if constexpr (std::same_as<Option, detail::ReferenceExtras>) {
+      given.reference = option;
     } else if constexpr (std::same_as<Option, Bitwise>) {
-      request.rule.by_bits = true;
+      given.by_bits = true;
     } else if constexpr (is_option<NoWorseThan, Option>) {
       prepare_to_compare(executor, option.baseline);
-      baseline = {detail::dynamic_view(option.baseline.view()), option.factor};
+      given.baseline = detail::dynamic_view(option.baseline.view());
+      given.factor = option.factor;
     } else if constexpr (std::same_as<Option, WholeTensor>) {
-      constexpr bool names_rule = criteria > (0 + ... + std::same_as<Options, ReferenceExtras>);
-      request.whole = option;
-      request.whole->mismatch_share = option.mismatch_share.value_or(names_rule ? 0 : 1);
+      given.whole = option;
     } else if constexpr (std::same_as<Option, Shard<rank>>) {
       shard = option;
     } else {
-      name_axes(option.names, ComparisonAccess::axes(result));
+      given.axis_names.assign(option.names, option.names + rank);
     }
   };
   (apply(options), ...);
@@ -149,23 +124,18 @@ Comparison<detail::tensor_rank<const Actual>> compare(const On& executor, const 
   using Platform = detail::PlatformOf<On>;
   using Bound = OptionElement<Bounds, Options...>::type;
   using MaskElement = OptionElement<Mask, Options...>::type;
-  if constexpr ((is_option<NoWorseThan, Options> || ...)) {
-    using B = OptionElement<NoWorseThan, Options...>::type;
-    const auto& [view, factor] = baseline;
-    check(factor >= 0, "compare: the factor {} must not be negative or NaN", factor);
-    const CompareRequest other{
-        {view, request.views.expected, {}, request.views.mask}, {}, request.shard, data_type_of<detail::ValueOf<B>>};
-    request.rule.tolerance.absolute +=
-        factor * baseline_error(detail::stream_of(executor), other,
-                                passes_for<Platform, B, E, Absent, MaskElement>(other.views));
-  }
+  ComparedTypes types{data_type_of<detail::ValueOf<A>>, default_tolerance<A>, default_tolerance<E>,
+                      passes_for<Platform, A, E, Bound, MaskElement>};
+  if constexpr ((is_option<NoWorseThan, Options> || ...))
+    types.baseline_passes =
+        passes_for<Platform, typename OptionElement<NoWorseThan, Options...>::type, E, Absent, MaskElement>;
   if constexpr ((std::same_as<Options, WholeTensor> || ...))
-    request.swapped_passes = passes_for<Platform, E, A, Bound, MaskElement>(
-        {request.views.expected, request.views.actual, request.views.bounds, request.views.mask});
+    types.swapped_passes = passes_for<Platform, E, A, Bound, MaskElement>;
 
+  Comparison<rank> result;
   ComparisonAccess::shape(result) = shard.whole;
-  const ComparePasses passes = passes_for<Platform, A, E, Bound, MaskElement>(request.views);
-  compare_views(detail::stream_of(executor), request, passes, ComparisonAccess::core(result),
+  compare_views(detail::stream_of(executor), detail::dynamic_view(actual.view()), detail::dynamic_view(expected.view()),
+                detail::dynamic_shard(shard), given, types, ComparisonAccess::core(result),
                 ComparisonAccess::axes(result));
   return result;
 }
@@ -175,10 +145,7 @@ template <detail::NumberTensor Actual, std::size_t Rank, class Space, class... O
   requires(!(is_option<NoWorseThan, Options> || ...))
 Comparison<Rank> compare(const Executor auto& executor, const Actual& actual, const Reference<Rank, Space>& reference,
                          const Options&... options) {
-  using Value = detail::ValueOf<detail::ElementOf<const Actual>>;
-  ReferenceExtras extras;
-  if constexpr (FloatNumber<Value>)
-    extras.rounding = further_rounding(data_type_of<Value>, reference.output);
+  detail::ReferenceExtras extras{reference.output};
   // Its user may have put other bounds in.
   if (const auto& other = reference.other_precisions;
       other && other->gains.layout() == reference.bounds.layout() && other->gains.shape() == actual.view().shape()) {

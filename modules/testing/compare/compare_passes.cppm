@@ -8,6 +8,7 @@ import :error_model;
 import :locate_errors;
 import :measure_errors;
 import :pair_reader;
+import :tolerance;
 import :verdict;
 
 namespace weft {
@@ -65,24 +66,49 @@ struct DynamicPrecisions {
   ErrorModel model;
 };
 
-/// A call of `compare`, free of rank and type.
-struct CompareRequest {
-  ComparedViews views;
-  Rule rule;
-  detail::DynamicShard shard;
-  DataType value_type;                              ///< That of the actual elements, or what their type stands for.
-  std::optional<DynamicPrecisions> precisions = {}; ///< Of a reference, whose bounds and these are packed alike.
-  std::optional<WholeTensor> whole = {};
-  std::optional<ComparePasses> swapped_passes = {}; ///< For `whole`, which needs the norm of the actual side.
+} // namespace weft
+
+export namespace weft::detail {
+
+/// What a `Reference` brings beside its `Bounds`.
+struct ReferenceExtras {
+  DataType output;
+  std::optional<DynamicPrecisions> precisions = {}; ///< These and its bounds are packed alike.
 };
 
-/// Returns the largest error of a `NoWorseThan`'s baseline, which stands as the actual side.
-double baseline_error(const StreamRef* stream, const CompareRequest& request, const ComparePasses& passes);
+/// The options of `compare`, free of rank and type. Bounds and a mask have the shape of the compared tensors.
+struct DynamicCriteria {
+  std::optional<Tolerance> tolerance;
+  bool by_bits = false;
+  std::optional<DynamicView> bounds;
+  bool matching_nans = false;
+  std::optional<ReferenceExtras> reference;
+  std::optional<DynamicView> mask;
+  std::optional<DynamicView> baseline;
+  double factor = 2;
+  std::optional<WholeTensor> whole;
+  std::vector<std::string_view> axis_names;
+};
 
-void name_axes(std::span<const std::string_view> names, AxisCounts* axes);
+} // namespace weft::detail
+
+namespace weft {
+
+/// What a comparison needs to know of its element types, which may be the user's own.
+struct ComparedTypes {
+  using PassesFor = ComparePasses (*)(const ComparedViews&);
+
+  DataType value_type; ///< That of the actual elements, or what their type stands for.
+  Tolerance actual_default;
+  Tolerance expected_default;
+  PassesFor passes = library_passes;
+  PassesFor baseline_passes = library_passes; ///< With the baseline as the actual side,
+  PassesFor swapped_passes = library_passes;  ///< and with the two sides swapped.
+};
 
 /// Runs a comparison and waits for it. `axes` has an entry for each axis.
-void compare_views(const StreamRef* stream, const CompareRequest& request, const ComparePasses& passes,
-                   ComparisonCore& core, AxisCounts* axes);
+void compare_views(const StreamRef* stream, const detail::DynamicView& actual, const detail::DynamicView& expected,
+                   const detail::DynamicShard& shard, const detail::DynamicCriteria& criteria,
+                   const ComparedTypes& types, ComparisonCore& core, AxisCounts* axes);
 
 } // namespace weft

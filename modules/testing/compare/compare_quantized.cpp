@@ -272,8 +272,8 @@ std::string meaning_of(const DynamicQuantized& quantized) {
 
 } // namespace
 
-BlockDifferences compare_blocks(const StreamRef* stream, const DynamicQuantized& actual,
-                                const DynamicQuantized& expected, const std::optional<DynamicView>& source) {
+BlockDifferences detail::compare_blocks(const StreamRef* stream, const DynamicQuantized& actual,
+                                        const DynamicQuantized& expected, const std::optional<DynamicView>& source) {
   const std::string actual_meaning = meaning_of(actual);
   const std::string expected_meaning = meaning_of(expected);
   check(actual_meaning == expected_meaning,

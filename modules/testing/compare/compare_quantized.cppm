@@ -6,7 +6,7 @@ import weft.kernel;
 import :compare;
 import :tolerance;
 
-namespace weft {
+export namespace weft::detail {
 
 /// All of a `QuantizedComparison` that does not depend on its rank.
 struct BlockDifferences {
@@ -22,6 +22,12 @@ struct BlockDifferences {
 BlockDifferences compare_blocks(const StreamRef* stream, const detail::DynamicQuantized& actual,
                                 const detail::DynamicQuantized& expected,
                                 const std::optional<detail::DynamicView>& source);
+
+} // namespace weft::detail
+
+namespace weft {
+
+using detail::BlockDifferences;
 
 /// Returns the values of a quantized tensor, and refers to anything else.
 template <class X>
@@ -85,7 +91,7 @@ QuantizedComparison<Actual::rank> compare(const Executor auto& executor, const A
   static_assert((detail::CoreNumber<detail::ElementOf<Values>> && ...),
                 "EitherTie takes one of weft's own element types");
   (prepare_to_compare(executor, ties.values), ...);
-  return QuantizedComparison<Actual::rank>{compare_blocks(
+  return QuantizedComparison<Actual::rank>{detail::compare_blocks(
       detail::stream_of(executor), detail::QuantizedAccess::parts(executor, actual),
       detail::QuantizedAccess::parts(executor, expected), {detail::dynamic_view(ties.values.view())...})};
 }

@@ -11,6 +11,14 @@ using detail::block_threads;
 using detail::DynamicTensor;
 using detail::DynamicView;
 
+struct CompareRequest {
+  ComparedViews views;
+  Rule rule;
+  detail::DynamicShard shard;
+  DataType value_type = DataType::float64;
+  std::optional<DynamicPrecisions> precisions = {};
+};
+
 /// Counters that the host sets and reads, with a copy in the executor's own memory for a kernel's atomics.
 template <class T>
 class Counters {
@@ -282,56 +290,53 @@ private:
   ComparedViews views_;
 };
 
-ErrorStatistics measured(const StreamRef* stream, const CompareRequest& request, const ComparePasses& passes) {
+ErrorStatistics measured(const StreamRef* stream, const CompareRequest& request, ComparedTypes::PassesFor passes_for) {
   ComparisonCore core;
   if (request.views.actual.numel() > 0)
-    Comparer{stream, request, passes}.measure(core);
+    Comparer{stream, request, passes_for(request.views)}.measure(core);
   return core.statistics;
 }
 
-WholeCriteria measure_whole(const StreamRef* stream, const CompareRequest& request, const ComparePasses& passes) {
-  const WholeTensor& limits = *request.whole;
+WholeCriteria measure_whole(const StreamRef* stream, const CompareRequest& request, const WholeTensor& limits,
+                            const ComparedTypes& types) {
   const double share = limits.mismatch_share.value_or(1);
   check(limits.relative_norm_error.value_or(0) >= 0 && __builtin_fabs(limits.cosine.value_or(0)) <= 1 && share >= 0 &&
             share <= 1,
         "compare: a WholeTensor needs a norm error of at least 0, a cosine from -1 to 1, and a share from 0 to 1");
   check(limits.relative_norm_error || limits.cosine || share < 1,
         "compare: this WholeTensor lets any finite values pass");
+  const auto& [actual, expected, bounds, mask] = request.views;
   WholeCriteria whole{limits};
-  if (limits.cosine) {
-    CompareRequest swapped{{request.views.expected, request.views.actual, request.views.bounds, request.views.mask},
-                           {},
-                           request.shard,
-                           DataType::float64};
-    whole.actual_squares = measured(stream, swapped, *request.swapped_passes).expected_squares;
-  }
+  if (limits.cosine)
+    whole.actual_squares =
+        measured(stream, {{expected, actual, bounds, mask}, {}, request.shard}, types.swapped_passes).expected_squares;
   if (share < 1) {
-    const DynamicView& actual = request.views.actual;
     const DynamicTensor zero{actual.as_strided({}, {}), detail::SpaceKind::host};
     __builtin_memset(zero.view().data(), 0, actual.element_bytes);
     CompareRequest zeros = request;
     zeros.views.actual = zero.view().as_strided(actual.shape, std::vector<Index>(actual.rank()));
-    whole.mismatches_of_zeros = measured(stream, zeros, passes).mismatches;
+    whole.mismatches_of_zeros = measured(stream, zeros, types.passes).mismatches;
   }
   return whole;
 }
 
-} // namespace
-
-double baseline_error(const StreamRef* stream, const CompareRequest& request, const ComparePasses& passes) {
-  check(request.views.actual.shape == request.views.expected.shape,
-        "compare: the baseline has the shape {} and the expected tensor {}", request.views.actual.shape,
-        request.views.expected.shape);
-  const detail::ExecutorScope scope{stream};
-  return measured(stream, request, passes).largest_absolute_error;
-}
-
-void name_axes(std::span<const std::string_view> names, AxisCounts* axes) {
-  for (const std::string_view name : names) {
-    check(name.size() < sizeof axes->name, "compare: the name {} has more than {} bytes", name, sizeof axes->name - 1);
-    name.copy(axes++->name, name.size());
+Rule rule_of(const detail::DynamicCriteria& criteria, const ComparedTypes& types) {
+  Tolerance tolerance = criteria.tolerance.value_or(Tolerance{});
+  check(tolerance.absolute >= 0 && tolerance.relative >= 0,
+        "compare: the tolerances {} and {} must not be negative or NaN", tolerance.absolute, tolerance.relative);
+  if (!criteria.tolerance && !criteria.by_bits && !criteria.bounds && !criteria.baseline)
+    tolerance = {std::max(types.actual_default.absolute, types.expected_default.absolute),
+                 std::max(types.actual_default.relative, types.expected_default.relative)};
+  if (criteria.reference && !detail::is_complex(types.value_type)) {
+    const Tolerance rounding = further_rounding(types.value_type, criteria.reference->output);
+    tolerance.absolute += rounding.absolute;
+    tolerance.relative += rounding.relative;
   }
+  tolerance.matching_nans |= criteria.matching_nans;
+  return {tolerance, criteria.by_bits};
 }
+
+} // namespace
 
 WholeAxes::WholeAxes(std::span<const Index> shape, Index step) : rank{static_cast<std::uint32_t>(shape.size())} {
   const std::vector<Index> strides = detail::packed_strides(shape);
@@ -344,23 +349,45 @@ WholeAxes::WholeAxes(std::span<const Index> shape, Index step) : rank{static_cas
   }
 }
 
-void compare_views(const StreamRef* stream, const CompareRequest& request, const ComparePasses& passes,
-                   ComparisonCore& core, AxisCounts* axes) {
-  const DynamicView& actual = request.views.actual;
-  check(actual.shape == request.views.expected.shape,
-        "compare: the actual tensor has the shape {} and the expected one {}", actual.shape,
-        request.views.expected.shape);
+void compare_views(const StreamRef* stream, const DynamicView& actual, const DynamicView& expected,
+                   const detail::DynamicShard& shard, const detail::DynamicCriteria& criteria,
+                   const ComparedTypes& types, ComparisonCore& core, AxisCounts* axes) {
+  CompareRequest request{{actual, expected, criteria.bounds, criteria.mask},
+                         rule_of(criteria, types),
+                         shard,
+                         types.value_type,
+                         criteria.reference ? criteria.reference->precisions : std::nullopt};
+  const ComparePasses passes = types.passes(request.views);
+  check(actual.shape == expected.shape, "compare: the actual tensor has the shape {} and the expected one {}",
+        actual.shape, expected.shape);
   check(actual.rank() <= max_compared_rank, "compare: the shape {} has more than {} axes", actual.shape,
         max_compared_rank);
-  const DynamicView positions = detail::positions_in_whole("compare", actual.shape, request.shard);
+  const DynamicView positions = detail::positions_in_whole("compare", actual.shape, shard);
   // The kernels compute positions a thousand steps past the end.
-  check(detail::element_count(request.shard.whole) <= Index{1} << 52,
-        "compare: the shape {} has more than 2^52 elements", request.shard.whole);
+  check(detail::element_count(shard.whole) <= Index{1} << 52, "compare: the shape {} has more than 2^52 elements",
+        shard.whole);
+  for (std::size_t axis = 0; const std::string_view name : criteria.axis_names) {
+    check(name.size() < sizeof axes->name, "compare: the name {} has more than {} bytes", name, sizeof axes->name - 1);
+    name.copy(axes[axis++].name, name.size());
+  }
   if (stream != nullptr)
     detail::check_no_pending_error("compare");
+
   const detail::ExecutorScope scope{stream};
-  if (request.whole)
-    core.whole = measure_whole(stream, request, passes);
+  if (const auto& baseline = criteria.baseline) {
+    check(criteria.factor >= 0, "compare: the factor {} must not be negative or NaN", criteria.factor);
+    check(baseline->shape == expected.shape, "compare: the baseline has the shape {} and the expected tensor {}",
+          baseline->shape, expected.shape);
+    request.rule.tolerance.absolute +=
+        criteria.factor * measured(stream, {{*baseline, expected, {}, criteria.mask}, {}, shard}, types.baseline_passes)
+                              .largest_absolute_error;
+  }
+  if (std::optional limits = criteria.whole) {
+    const bool names_rule =
+        criteria.tolerance || criteria.by_bits || criteria.baseline || (criteria.bounds && !criteria.reference);
+    limits->mismatch_share = limits->mismatch_share.value_or(names_rule ? 0 : 1);
+    core.whole = measure_whole(stream, request, *limits, types);
+  }
   if (actual.numel() == 0)
     return;
 

@@ -157,7 +157,8 @@ struct ComparisonParts {
   std::span<const AxisCounts> axes;
 };
 
-void merge_comparisons(ComparisonCore& core, std::span<AxisCounts> axes, const ComparisonParts& other);
+void merge_comparisons(ComparisonCore& core, std::span<const Index> shape, std::span<AxisCounts> axes,
+                       const ComparisonParts& other);
 std::string comparison_report(const ComparisonParts& parts);
 std::string comparison_picture(const ComparisonParts& parts);
 
@@ -217,11 +218,7 @@ public:
   [[nodiscard]] std::string picture() const { return comparison_picture(parts()); }
 
   /// Adds the result of another shard of the same whole.
-  void merge(const Comparison& other) {
-    check(shape_ == other.shape_, "merge: the comparisons are of the shapes {} and {}; give each its Shard", shape_,
-          other.shape_);
-    merge_comparisons(core_, {axes_, Rank}, other.parts());
-  }
+  void merge(const Comparison& other) { merge_comparisons(core_, {shape_.data(), Rank}, {axes_, Rank}, other.parts()); }
 
 private:
   friend ComparisonAccess;

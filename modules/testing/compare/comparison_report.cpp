@@ -354,7 +354,10 @@ std::string comparison_report(const ComparisonParts& parts) {
   return text + map_text(parts);
 }
 
-void merge_comparisons(ComparisonCore& core, std::span<AxisCounts> axes, const ComparisonParts& other) {
+void merge_comparisons(ComparisonCore& core, std::span<const Index> shape, std::span<AxisCounts> axes,
+                       const ComparisonParts& other) {
+  check(ranges::equal(shape, other.shape), "merge: the comparisons are of the shapes {} and {}; give each its Shard",
+        shape, other.shape);
   const ComparisonCore part = other.core; // a copy, in case the two are one
   check(core.whole.has_value() == part.whole.has_value(), "merge: only one of the comparisons has a WholeTensor");
   const auto rank_of = [](const ListedMismatch& mismatch) { return std::pair{-mismatch.error, mismatch.position}; };

@@ -25,7 +25,7 @@ public:
                 std::source_location where = std::source_location::current())
       : layout_{layout.shape(), layout.strides()},
         zone_{
-            round_up(std::max(checked_cast<Index>(ceil_div(options.zone_bytes, sizeof(T))), row_length(layout)), 256)},
+            zone_length({layout.shape().data(), Rank}, {layout.strides().data(), Rank}, sizeof(T), options.zone_bytes)},
         begin_{zone_ + std::max<Index>(layout.lowest_offset(), 0)},
         storage_{Extent{checked_add(checked_add(begin_, layout.element_space_size()), zone_)},
                  default_resource<Space>(), where},
@@ -34,7 +34,7 @@ public:
                 detail::dynamic_view(TensorView<T, Rank, Space>{data(), layout_}),
                 begin_,
                 layout_.element_space_size(),
-                poisons()} {
+                next_poisons<T>()} {
     rearm();
   }
 
@@ -64,25 +64,6 @@ public:
   }
 
 private:
-  /// How far a step along either of the last two axes goes. That of an axis of length 1 may be any.
-  static Index row_length(const Layout<Rank>& layout) {
-    Index longest = 0;
-    if constexpr (Rank >= 2)
-      for (const std::size_t axis : {Rank - 2, Rank - 1})
-        longest = std::max(longest, layout.shape()[axis] > 1 ? detail::magnitude(layout.strides()[axis])
-                                                             : layout.shape()[axis == Rank - 1 ? Rank - 2 : Rank - 1]);
-    return layout.numel() > 0 ? longest : 0;
-  }
-
-  static Poisons poisons() {
-    const std::uint8_t tag = next_poison_tag();
-    const ElementBytes<T> around = poison_of<T>(tag, false);
-    const ElementBytes<T> fresh = poison_of<T>(tag, true);
-    return {{around.begin(), around.end()},
-            {fresh.begin(), fresh.end()},
-            FloatNumber<T> || has_spare_bits<T> || sizeof(T) > 2};
-  }
-
   [[nodiscard]] Index origin() const { return begin_ - layout_.lowest_offset(); }
 
   Layout<Rank> layout_;

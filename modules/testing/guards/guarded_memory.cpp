@@ -16,6 +16,16 @@ std::vector<Index> index_of_position(const DynamicView& view, Index position) {
 
 } // namespace
 
+Index zone_length(std::span<const Index> shape, std::span<const Index> strides, std::size_t element_bytes,
+                  std::size_t least_bytes) {
+  auto length = checked_cast<Index>(ceil_div(least_bytes, element_bytes));
+  // A step along either of the last two axes must stay in the zone. That of an axis of length 1 may be any.
+  if (const std::size_t last = shape.size() - 1; shape.size() >= 2 && detail::element_count(shape) > 0)
+    for (const auto [axis, other] : {std::pair{last - 1, last}, {last, last - 1}})
+      length = std::max(length, shape[axis] > 1 ? detail::magnitude(strides[axis]) : shape[other]);
+  return round_up(length, 256);
+}
+
 GuardedMemory::GuardedMemory(std::string name, DynamicView storage, DynamicView elements, Index begin,
                              Index element_space, Poisons poisons)
     : name_{std::move(name)}, storage_{std::move(storage)}, elements_{std::move(elements)}, begin_{begin},

@@ -1,6 +1,7 @@
 export module weft.testing:guarded_memory;
 import weft.prelude.standard;
 import weft.algorithm;
+import :poison;
 
 namespace weft {
 class GuardedMemory;
@@ -38,6 +39,20 @@ struct Poisons {
   std::vector<std::uint8_t> fresh;
   bool fresh_is_unlikely; ///< Whether an element that equals `fresh` can be taken as never written.
 };
+
+template <class T>
+Poisons next_poisons() {
+  const std::uint8_t tag = next_poison_tag();
+  const ElementBytes<T> around = poison_of<T>(tag, false);
+  const ElementBytes<T> fresh = poison_of<T>(tag, true);
+  return {{around.begin(), around.end()},
+          {fresh.begin(), fresh.end()},
+          FloatNumber<T> || has_spare_bits<T> || sizeof(T) > 2};
+}
+
+/// Returns the elements of each red zone.
+Index zone_length(std::span<const Index> shape, std::span<const Index> strides, std::size_t element_bytes,
+                  std::size_t least_bytes);
 
 /// What a `GuardedTensor` does, for any rank and element type. Each call waits. The stream is null for the `Cpu`.
 class GuardedMemory {

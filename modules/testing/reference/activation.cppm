@@ -32,6 +32,7 @@ void gated_activation_gradients(const StreamRef* stream, const DynamicOperand& d
                                 ResultSink& dup);
 } // namespace detail
 
+/// Applies the function that the options name.
 template <ReferenceOperand Input, class Epilogue = NoEpilogue>
 [[nodiscard]] auto reference_activation(const Input& input, const ActivationOptions& options,
                                         const Epilogue& epilogue = {}) {
@@ -45,6 +46,7 @@ template <ReferenceOperand Gate, ReferenceOperand Up, class Epilogue = NoEpilogu
   return run_reference<operand_rank<Gate>>(detail::activation, options, epilogue, gate, up);
 }
 
+/// Returns the gradient with respect to the input.
 template <ReferenceOperand Gradient, ReferenceOperand Input, class Epilogue = NoEpilogue>
 [[nodiscard]] auto reference_activation_gradient(const Gradient& output_gradient, const Input& input,
                                                  const ActivationOptions& options, const Epilogue& epilogue = {}) {

@@ -19,6 +19,14 @@ struct TransformOptions {
   Precision precision = {};
 };
 
+namespace detail {
+/// `reference_transform` for a function of whole tensors of `double`. It gets its arguments along the first axis, with
+/// the trials along the second, and returns the result of each trial.
+void transform_in_bulk(const StreamRef* stream, std::span<const DynamicOperand> operands,
+                       const TransformOptions& options,
+                       const std::function<DynamicOperand(const DynamicTensor&)>& function, ResultSink& result);
+} // namespace detail
+
 } // namespace weft
 
 namespace weft {
@@ -30,32 +38,39 @@ std::vector<Index> common_shape(std::span<const detail::DynamicOperand> operands
 detail::DynamicTensor interleave(const StreamRef* stream, std::span<const detail::DynamicOperand> operands,
                                  const std::vector<Index>& shape, const Precision& precision);
 
-template <class Function, std::size_t... Operand>
-struct TransformCell {
-  Function function;
-  const ValueAndError* cells;
-  detail::ResultWriter write;
+/// One element of a `reference_transform`. Its function is tried on the operands as they are, and then on each in turn
+/// at both ends of its error.
+struct TransformTrials {
+  const ValueAndError* given;
+  int operands;
   double roundings;
+  double unit;
 
-  WEFT_INLINE void operator()(const Extent<1>& at) const {
-    const ValueAndError* const given = cells + at[0] * sizeof...(Operand);
-    const auto with_shift = [&](std::size_t shifted, double distance) {
-      return convert<double>(
-          function((Operand == shifted ? given[Operand].value + distance : given[Operand].value)...));
-    };
-    const double result = with_shift(sizeof...(Operand), 0);
-    const double own = roundings * write.model.accumulator;
-    ErrorBound error{own * __builtin_fabs(result), roundings * __builtin_fabs(result)};
-    for (std::size_t operand = 0; operand < sizeof...(Operand); ++operand) {
+  [[nodiscard]] WEFT_INLINE double distance(int operand) const {
+    return given[operand].error + roundings * unit * __builtin_fabs(given[operand].value);
+  }
+
+  [[nodiscard]] WEFT_INLINE double argument(int trial, int operand) const {
+    const double value = given[operand].value;
+    return trial == 2 * operand + 1   ? value + distance(operand)
+           : trial == 2 * operand + 2 ? value - distance(operand)
+                                      : value;
+  }
+
+  WEFT_INLINE void store(const detail::ResultWriter& write, Index at, const auto& result_of) const {
+    const double result = result_of(0);
+    ErrorBound error = roundings * __builtin_fabs(result) * ErrorBound{unit, 1};
+    for (int operand = 0; operand < operands; ++operand) {
       const double size = __builtin_fabs(given[operand].value);
-      const double distance = given[operand].error + own * size;
-      const double change = largest_change(result, with_shift(operand, distance), with_shift(operand, -distance));
+      const double change = largest_change(result, result_of(2 * operand + 1), result_of(2 * operand + 2));
       if (change > 0 && size < std::numeric_limits<double>::infinity())
-        error = error + change * ErrorBound{1, roundings * size / distance, size / distance};
+        error = error + change * ErrorBound{1, roundings * size / distance(operand), size / distance(operand)};
     }
-    write(at[0], result, error);
+    write(at, result, error);
   }
 };
+
+ErrorModel transform_model(std::span<const detail::DynamicOperand> operands, const TransformOptions& options);
 
 /// Applies `rearrange` to each tensor of a reference.
 template <std::size_t Rank, class Space>
@@ -81,17 +96,21 @@ template <class Function, ReferenceOperand... Operands>
   requires(sizeof...(Operands) > 0)
 [[nodiscard]] auto reference_transform(const TransformOptions& options, const Function& function,
                                        const Operands&... operands) {
-  check(options.roundings >= 0, "reference_transform: there cannot be {} roundings", options.roundings);
   const auto executor = reference_executor<Operands...>();
   const detail::DynamicOperand given[] = {dynamic_operand(executor, operands)...};
   const std::vector<Index> shape = common_shape(given);
   const detail::DynamicTensor cells = interleave(detail::stream_of(executor), given, shape, options.precision);
   Result<std::max({operand_rank<Operands>...}), ReferenceSpace<Operands...>> result;
   [&]<std::size_t... Operand>(std::index_sequence<Operand...>) {
-    const ErrorModel model{options.precision, {given[Operand].type...}, Hardware::plain_arithmetic};
     tensor_foreach(executor, Extent{detail::element_count(shape)},
-                   TransformCell<Function, Operand...>{function, cells.view().data<const ValueAndError>(),
-                                                       result.open(shape, model), options.roundings});
+                   [function, roundings = options.roundings, all = cells.view().data<const ValueAndError>(),
+                    write = result.open(shape, transform_model(given, options))](const Extent<1>& at) {
+                     const TransformTrials trials{all + at[0] * sizeof...(Operand), sizeof...(Operand), roundings,
+                                                  write.model.accumulator};
+                     trials.store(write, at[0], [&](int trial) {
+                       return convert<double>(function(trials.argument(trial, Operand)...));
+                     });
+                   });
   }(std::index_sequence_for<Operands...>{});
   return result.take();
 }

@@ -41,7 +41,7 @@ int digits_of(DataType type) {
 }
 
 /// The finest float among the operands, and at most `float32`.
-DataType own_input(std::initializer_list<OperandType> operands) {
+DataType own_input(std::span<const OperandType> operands) {
   std::optional<DataType> finest;
   for (const auto [type, is_scaled] : operands)
     if (!detail::is_integer(type) && (!finest || digits_of(type) > digits_of(*finest)))
@@ -49,7 +49,7 @@ DataType own_input(std::initializer_list<OperandType> operands) {
   return !finest || finest == DataType::float64 ? DataType::float32 : *finest;
 }
 
-OwnPrecision own_precision(const Precision& precision, std::initializer_list<OperandType> operands, Hardware hardware) {
+OwnPrecision own_precision(const Precision& precision, std::span<const OperandType> operands, Hardware hardware) {
   const bool sums_integers = is_named(precision.accumulator)
                                  ? detail::is_integer(precision.accumulator)
                                  : ranges::all_of(operands, detail::is_integer, &OperandType::type);
@@ -73,6 +73,9 @@ Tolerance further_rounding(DataType stored, DataType allowed_for) {
 }
 
 ErrorModel::ErrorModel(const Precision& precision, std::initializer_list<OperandType> operands, Hardware hardware)
+    : ErrorModel{precision, std::span{operands}, hardware} {}
+
+ErrorModel::ErrorModel(const Precision& precision, std::span<const OperandType> operands, Hardware hardware)
     : terms_per_step{static_cast<double>(precision.accumulator.terms_per_step)},
       block{static_cast<double>(precision.block)}, output_type{precision.output},
       own{own_precision(precision, operands, hardware)} {

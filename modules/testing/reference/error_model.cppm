@@ -127,6 +127,7 @@ struct ErrorModel {
   static constexpr double truncated_stray_drift = 1.05;
 
   /// `operands` are the types of those that the kernel sums or multiplies.
+  ErrorModel(const Precision& precision, std::span<const OperandType> operands, Hardware hardware);
   ErrorModel(const Precision& precision, std::initializer_list<OperandType> operands, Hardware hardware);
 
   double input = 0;        ///< The unit roundoff of the input type.

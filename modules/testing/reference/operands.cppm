@@ -44,6 +44,11 @@ struct DynamicOperand {
 };
 
 using OptionalOperand = std::optional<DynamicOperand>;
+
+template <class Scale>
+constexpr OperandType operand_type(const QuantFormat<Scale>& format) {
+  return {format.element, format.rule > ScaleRule::even};
+}
 } // namespace detail
 
 } // namespace weft
@@ -94,7 +99,7 @@ auto dynamic_operand([[maybe_unused]] const E& executor, [[maybe_unused]] const 
     using Values = Tensor<float, X::rank, detail::ScratchSpace<E>>;
     const auto values = std::make_shared<const Values>(detail::restored(executor, operand));
     DynamicOperand result = dynamic_operand(executor, *values);
-    result.type = {operand.format().element, operand.format().rule > ScaleRule::even};
+    result.type = detail::operand_type(operand.format());
     result.owner = values;
     return result;
   } else if constexpr (ReadByUser<X>) {

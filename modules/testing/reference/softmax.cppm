@@ -43,6 +43,7 @@ template <ReferenceOperand Input, class Epilogue = NoEpilogue>
   return run_reference<operand_rank<Input>>(detail::softmax, options, epilogue, input);
 }
 
+/// Returns the logarithm of the softmax along one axis.
 template <ReferenceOperand Input, class Epilogue = NoEpilogue>
 [[nodiscard]] auto reference_log_softmax(const Input& input, const SoftmaxOptions& options = {},
                                          const Epilogue& epilogue = {}) {

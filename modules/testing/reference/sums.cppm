@@ -41,6 +41,7 @@ template <ReferenceOperand Input, ReferenceOperand Destinations, class Epilogue 
   return run_reference<operand_rank<Input>>(detail::scatter_add, options, epilogue, input, destinations, NoOperand{});
 }
 
+/// Returns the running sums along one axis.
 template <ReferenceOperand Input, class Epilogue = NoEpilogue>
 [[nodiscard]] auto reference_prefix_sum(const Input& input, const PrefixSumOptions& options = {},
                                         const Epilogue& epilogue = {}) {

@@ -11,6 +11,8 @@ struct TimedInput {
   template <TensorLike X>
   TimedInput(const X& tensor) : view{detail::dynamic_view(tensor.view())} {}
 
+  explicit TimedInput(detail::DynamicView tensor) : view{std::move(tensor)} {}
+
   detail::DynamicView view;
 };
 

@@ -83,6 +83,7 @@ std::vector<Sequence> sequences_of(const std::vector<Index>& q, const std::vecto
   const Index before = reach(options.window_left);
   const Index after = reach(options.window_right);
   std::vector<Sequence> sequences;
+  sequences.reserve(queries.size());
   for (std::size_t at = 0; at < queries.size(); ++at)
     sequences.push_back({queries[at], keys[at],
                          options.causal == Causal::from_start ? 0 : keys[at].length - queries[at].length, before,

@@ -13,9 +13,11 @@ namespace {
 struct Convolution {
   Convolution(const std::vector<Index>& input, const std::vector<Index>& weights,
               const detail::DynamicConvolution& options)
-      : windows{windows_over("reference_convolution", input,
-                             std::span{weights}.subspan(std::min<std::size_t>(weights.size(), 2)), options.axes)},
-        output{output_shape(input[0], weights.at(0), windows)}, groups{options.groups}, inputs{weights.at(1)} {
+      : groups{options.groups} {
+    check(weights.size() > 2, "reference_convolution: the weights {} have no spatial axes", weights);
+    windows = windows_over("reference_convolution", input, std::span{weights}.subspan(2), options.axes);
+    output = output_shape(input[0], weights[0], windows);
+    inputs = weights[1];
     check(groups > 0 && weights[0] % groups == 0 && inputs * groups == input[1],
           "reference_convolution: the weights {} do not convolve the input {} in {} groups", weights, input, groups);
     outputs = weights[0] / groups;
@@ -29,7 +31,7 @@ struct Convolution {
   std::vector<Window> windows;
   std::vector<Index> output;
   Index groups;
-  Index inputs;      ///< The channels of a group,
+  Index inputs = 0;  ///< The channels of a group,
   Index outputs = 0; ///< on each side.
 };
 

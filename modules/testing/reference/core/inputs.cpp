@@ -193,35 +193,6 @@ bool broadcasts_to(std::span<const Index> shape, std::span<const Index> target) 
   return repeats;
 }
 
-std::vector<Index> common_shape(std::span<const DynamicOperand> operands) {
-  std::vector<Index> shape;
-  for (const DynamicOperand& operand : operands) {
-    shape.insert(shape.begin(), std::max(shape.size(), operand.shape.size()) - shape.size(), 1);
-    for (Index back = 1; back <= std::ssize(operand.shape); ++back)
-      if (shape.end()[-back] == 1)
-        shape.end()[-back] = operand.shape.end()[-back];
-  }
-  return shape;
-}
-
-DynamicTensor interleave(const StreamRef* stream, std::span<const DynamicOperand> operands,
-                         const std::vector<Index>& shape, const Precision& precision) {
-  const Index count = detail::element_count(shape);
-  const Index apart = std::ssize(operands);
-  const DynamicTensor cells{model_of({count, apart, 2}, DataType::float64), detail::scratch_space(stream)};
-  for (Index slot = 0; slot < apart; ++slot) {
-    const Stored stored{stream, operands[slot], precision, Order::any};
-    const OffsetTable places{stream, shape, stored.strides_for("reference_transform", shape)};
-    each_element(
-        stream, count,
-        [=, from = stored.input(), place_of = places.offsets(), to = cells.view().data<ValueAndError>()](Index at) {
-          const Inexact element = from[place_of[at]];
-          to[at * apart + slot] = {element.value, element.carried};
-        });
-  }
-  return cells;
-}
-
 void check_shape(const char* operation, const char* name, const DynamicOperand& operand,
                  const std::vector<Index>& shape) {
   check(operand.shape == shape, "{}: the shape of {} is {}, and should be {}", operation, name, operand.shape, shape);

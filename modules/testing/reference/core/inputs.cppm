@@ -16,7 +16,7 @@ namespace weft {
 
 using detail::DynamicOperand;
 using detail::OptionalOperand;
-using detail::ResultSink;
+using ResultSink = detail::ResultSink;
 using detail::ResultWriter;
 
 /// Elements by their offset.

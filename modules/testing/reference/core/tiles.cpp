@@ -148,12 +148,13 @@ struct TileKernel {
     }
 
     std::uint32_t counts[4][4]{};
-    for (Index word = 0; word < words; ++word)
+    for (Index word = 0; word < words; ++word) {
 #pragma unroll
       for (int cell = 0; cell < 16; ++cell)
         counts[cell / 4][cell % 4] += __builtin_popcount(
             left.nonzero[(left_word + cell / 8 * left.words + word) * strip_lines + row + cell / 4 % 2] &
             right.nonzero[(right_word + word) * strip_lines + column + cell % 4]);
+    }
 #pragma unroll
     for (int own = 0; own < 4; ++own)
       store(result.counts + cell_of(own),

@@ -1,0 +1,236 @@
+// From Python's arguments to those of the run-time core.
+#include "binding.hpp"
+
+namespace binding {
+namespace {
+
+std::string text_of(nb::handle object) { return nb::str(object).c_str(); }
+
+DynamicView unpacked_model(const Tensor& tensor) {
+  std::vector<Index> shape = tensor.view.shape;
+  shape.back() = shape.back() * 8 / core::packed_bits(tensor.packed.value());
+  return model_of(shape, *tensor.packed);
+}
+
+} // namespace
+
+void refuse_type(const char* name, const char* wanted, nb::handle given) {
+  const std::string found = std::string{nb::repr(given).c_str()}.substr(0, 80);
+  throw nb::type_error((wanted != nullptr ? core::message("{} must be {}, not {}", {name, wanted, found})
+                                          : core::message("{} cannot be {}", {name, found}))
+                           .c_str());
+}
+
+DataType type_named(nb::handle name) {
+  const std::string text = text_of(nb::module_::import_("weft._exchange").attr("type_name")(name));
+  for (std::size_t number = 0; number < core::data_type_count; ++number)
+    if (to_string(static_cast<DataType>(number)) == text)
+      return static_cast<DataType>(number);
+  throw nb::value_error(("weft has no data type " + text).c_str());
+}
+
+int device_named(nb::handle name) {
+  const nb::object number = nb::module_::import_("weft._exchange").attr("device_number")(name);
+  return number.is_none() ? weft::current_device() : nb::cast<int>(number);
+}
+
+DynamicView model_of(const std::vector<Index>& shape, DataType type) {
+  weft::check(std::ranges::all_of(shape, [](Index length) { return length >= 0; }),
+              "the shape {} has a negative length", shape);
+  return {0, static_cast<Index>(size_of(type)), type, core::SpaceKind::host, shape, core::packed_strides(shape)};
+}
+
+nb::tuple tuple_of(std::span<const Index> values) {
+  return nb::tuple(nb::cast(std::vector(values.begin(), values.end())));
+}
+
+std::string own_class_of(nb::handle object) {
+  const nb::handle type = object.type();
+  return text_of(type.attr("__module__")).starts_with("weft.") ? text_of(type.attr("__name__")) : "";
+}
+
+weft::Seed seed_of(nb::handle seed) {
+  weft::Seed result;
+  if (own_class_of(seed) == "Seed")
+    Fields{seed}.read("value", result.value).read("sequence", result.sequence);
+  else if (!nb::try_cast(seed, result.value))
+    refuse_type("seed", "a Seed, or an integer from 0 to 2**64 - 1", seed);
+  return result;
+}
+
+nb::object python_seed(weft::Seed seed) { return nb::module_::import_("weft").attr("Seed")(seed.value, seed.sequence); }
+
+OwnedShard::OwnedShard(nb::handle shard) {
+  if (own_class_of(shard) == "Shard")
+    Fields{shard}.read("whole", whole_).read("origin", origin_);
+  else if (!shard.is_none())
+    refuse_type("shard", "a Shard", shard);
+}
+
+core::DynamicShard OwnedShard::of(const std::vector<Index>& shape) {
+  whole_ = whole_.value_or(shape);
+  origin_ = origin_.value_or(std::vector<Index>(shape.size()));
+  weft::check(whole_->size() == shape.size() && origin_->size() == shape.size(),
+              "a Shard of {} at {} does not have the rank of {}", *whole_, *origin_, shape);
+  return {*whole_, *origin_};
+}
+
+Placement::Placement(nb::handle layout) {
+  const bool has_strides = own_class_of(layout) == "Layout";
+  if (has_strides)
+    Fields{layout}.read("shape", shape).read("strides", strides).read("offset", offset);
+  else if (!nb::try_cast(layout, shape))
+    refuse_type("shape", "a sequence of integers, or a Layout", layout);
+  const DynamicView packed = model_of(shape, DataType::uint8);
+  if (!has_strides) {
+    strides = packed.strides;
+    element_space = packed.numel();
+    return;
+  }
+  weft::check(strides.size() == shape.size(), "the strides {} do not have the rank of {}", strides, shape);
+  with_extent(shape, [&]<std::size_t Rank>(const weft::Extent<Rank>&) {
+    const auto from_zero = core::layout_of<Rank>(packed.as_strided(shape, strides));
+    lowest_offset = weft::checked_add(from_zero.lowest_offset(), offset);
+    element_space = from_zero.element_space_size();
+  });
+  if (lowest_offset < 0) // only a misalignment is worth keeping
+    offset -= std::exchange(lowest_offset, 0);
+}
+
+Fields::Fields(nb::handle source) {
+  left_.update(nb::isinstance<nb::dict>(source) ? nb::borrow(source) : nb::object{source.attr("__dict__")});
+}
+
+nb::object Fields::take(const char* name) { return left_.attr("pop")(name, nb::none()); }
+
+void Fields::finish() const {
+  if (left_.size() > 0)
+    throw nb::type_error(("there is no option " + text_of(left_.keys()[0])).c_str());
+}
+
+bool Fields::assign(nb::handle given, DataType& option) {
+  option = type_named(given);
+  return true;
+}
+
+bool Fields::assign(nb::handle given, weft::NumberFormat& option) {
+  option.is_named = true;
+  if (own_class_of(given) != "NumberFormat")
+    return assign(given, option.type);
+  Fields{given}
+      .read("type", option.type)
+      .read("digits", option.digits)
+      .choose("rounding", option.rounding, {"unspecified", "nearest", "toward_zero"})
+      .read("terms_per_step", option.terms_per_step);
+  return true;
+}
+
+bool Fields::assign(nb::handle given, weft::Precision& option) {
+  if (own_class_of(given) != "Precision")
+    return false;
+  Fields{given}
+      .read("input", option.input)
+      .read("accumulator", option.accumulator)
+      .read("output", option.output)
+      .read("block", option.block);
+  return true;
+}
+
+int Fields::choice(const char* name, int otherwise, std::initializer_list<std::string_view> names) {
+  const nb::object given = take(name);
+  if (given.is_none())
+    return otherwise;
+  const auto* const found = std::ranges::find(names, text_of(given));
+  std::string all;
+  for (const std::string_view one : names)
+    all.append(all.empty() ? "" : ", ").append(one);
+  weft::check(found != names.end(), "{} must be one of {}, not {}", name, all, text_of(given));
+  return static_cast<int>(found - names.begin());
+}
+
+void Call::join(int device) {
+  if (device == cpu)
+    return;
+  weft::check(!stream_ || stream_->device() == device, "the tensors are on two devices, {} and {}", this->device(),
+              device);
+  stream_ = weft::default_stream(device);
+}
+
+Tensor Call::take(nb::handle object, const char* name, Use use) {
+  const Tensor& tensor = borrowed_.emplace_back(borrow(object, name, use));
+  join(tensor.device);
+  library_ = library_.empty() ? tensor.library : library_;
+  return tensor;
+}
+
+std::function<core::DynamicOperand()> Call::take_operand(nb::handle object, const char* name) {
+  const auto readable = [this](const DynamicView& view) { return uploads_.emplace_back(stream(), view).view(); };
+  if (nb::isinstance<Reference>(object)) {
+    const auto& reference = nb::cast<const Reference&>(object);
+    join(reference.device);
+    library_ = library_.empty() ? reference.library : library_;
+    return [readable, result = reference.result] {
+      return core::DynamicOperand{
+          result.values().shape, {result.extras().output}, readable(result.values()), readable(result.bounds())};
+    };
+  }
+  if (nb::isinstance<QuantizedTensor>(object)) {
+    const auto& quantized = nb::cast<const QuantizedTensor&>(object);
+    join(quantized.owners[0].device);
+    return [this, readable, quantized] {
+      return core::DynamicOperand{quantized.parts.shape, core::operand_type(quantized.parts.format),
+                                  readable(restored(quantized))};
+    };
+  }
+  const Tensor tensor = take(object, name);
+  if (core::is_complex(tensor.view.type.value()))
+    refuse_type(name, "real", nb::str(to_string(*tensor.view.type).c_str()));
+  return [this, readable, tensor] {
+    const DynamicView view = readable(elements(tensor));
+    return core::DynamicOperand{view.shape, {view.type.value()}, view};
+  };
+}
+
+void Call::run(const std::function<void()>& work) const {
+  const nb::gil_scoped_release released;
+  const core::ExecutorScope scope{stream()};
+  try {
+    work();
+  } catch (...) {
+    if (stream_) // the borrowed tensors are about to go back
+      core::StreamPoint{*stream_}.wait_quietly();
+    throw;
+  }
+  core::wait_for(stream());
+}
+
+DynamicTensor Call::allocate(const std::vector<Index>& shape, DataType type) const {
+  return {model_of(shape, type), core::scratch_space(stream())};
+}
+
+DynamicView Call::elements(const Tensor& tensor) {
+  if (!tensor.packed)
+    return tensor.view;
+  const DynamicView values = copies_.emplace_back(unpacked_model(tensor), tensor.view.space).view();
+  core::unpack_view(core::stream_to_read(values, stream()), tensor.view, values, weft::Packing::low_first,
+                    values.rank() - 1);
+  return values;
+}
+
+DynamicView Call::restored(const QuantizedTensor& quantized) {
+  const DynamicView values =
+      copies_.emplace_back(model_of(quantized.parts.shape, DataType::float32), quantized.parts.codes.space).view();
+  core::restore_view(core::stream_to_read(values, stream()), quantized.parts, values);
+  return values;
+}
+
+void Call::write_to(const Tensor& tensor, const std::function<void(const DynamicView&)>& write) const {
+  if (!tensor.packed)
+    return write(tensor.view);
+  const DynamicTensor values{unpacked_model(tensor), tensor.view.space};
+  write(values.view());
+  core::pack_view(core::stream_to_read(tensor.view, stream()), values.view(), tensor.view, weft::Packing::low_first,
+                  tensor.view.rank() - 1);
+}
+
+} // namespace binding

@@ -1,0 +1,119 @@
+// Guarded tensors, and the awkward cases to try them in.
+#include <mutex>
+
+#include "binding.hpp"
+
+namespace binding {
+namespace {
+
+using namespace nb::literals;
+
+struct GuardedTensor : Tensor {
+  struct State {
+    core::DynamicGuarded guarded;
+    std::mutex mutex; ///< Its calls run without the GIL.
+  };
+
+  GuardedTensor(const std::shared_ptr<State>& shared, int on)
+      : Tensor{shared->guarded.elements, on, shared}, state{shared} {}
+
+  /// The kernel under test may be on any stream.
+  void after_all_work(const auto& use) const {
+    const Call call{device};
+    call.run([&] {
+      const std::scoped_lock lock{state->mutex};
+      if (device != cpu)
+        core::synchronize_device();
+      use(state->guarded.memory, call.stream());
+    });
+  }
+
+  std::shared_ptr<State> state;
+};
+
+void make_guarded(GuardedTensor* self, const std::string& name, nb::handle layout, nb::handle type, nb::handle device,
+                  const nb::kwargs& keywords) {
+  weft::GuardOptions options;
+  Fields{keywords}.read("zone_bytes", options.zone_bytes).finish();
+  const Placement place{layout};
+  DynamicView model = model_of(place.shape, type_named(type));
+  model.strides = place.strides;
+  model.address = place.offset;
+  const Call call{device_named(device)};
+  call.run([&] {
+    new (self) GuardedTensor{std::make_shared<GuardedTensor::State>(core::DynamicGuarded{
+                                 call.stream(), name, model, place.lowest_offset, place.element_space, options}),
+                             call.device()};
+  });
+}
+
+nb::list awkward_shapes(const std::vector<Index>& tile, nb::handle seed, const nb::kwargs& keywords) {
+  nb::list shapes;
+  with_extent(model_of(tile, DataType::uint8).shape, [&]<std::size_t Rank>(const weft::Extent<Rank>& extent) {
+    weft::ShapeOptions<Rank> options{extent};
+    Fields{keywords}
+        .read("count", options.count)
+        .read("max_elements", options.max_elements)
+        .read("allow_empty", options.allow_empty)
+        .finish();
+    for (const auto& shape : weft::awkward_shapes(options, seed_of(seed)))
+      shapes.append(tuple_of({shape.data(), Rank}));
+  });
+  return shapes;
+}
+
+nb::list awkward_layouts(const std::vector<Index>& shape, nb::handle seed) {
+  nb::list layouts;
+  with_extent(model_of(shape, DataType::uint8).shape, [&]<std::size_t Rank>(const weft::Extent<Rank>& extent) {
+    for (const auto& layout : weft::awkward_layouts(extent, seed_of(seed)))
+      layouts.append(nb::module_::import_("weft").attr("Layout")(
+          tuple_of(shape), tuple_of({layout.strides().data(), Rank}), layout.offset()));
+  });
+  return layouts;
+}
+
+nb::tuple shrink_shape(const std::vector<Index>& shape, const nb::callable& fails,
+                       const std::optional<std::vector<Index>>& least) {
+  weft::check(!least || least->size() == shape.size(), "least must have the rank of {}", shape);
+  nb::tuple smallest;
+  with_extent(shape, [&]<std::size_t Rank>(const weft::Extent<Rank>& extent) {
+    const auto found = weft::shrink_shape(extent, least ? core::extent_of<Rank>(*least) : weft::Extent<Rank>{},
+                                          [&](const weft::Extent<Rank>& tried) {
+                                            return static_cast<bool>(nb::bool_(fails(tuple_of({tried.data(), Rank}))));
+                                          });
+    smallest = tuple_of({found.data(), Rank});
+  });
+  return smallest;
+}
+
+} // namespace
+
+void bind_guards(nb::module_& module) {
+  using Result = weft::GuardResult;
+  bind_verdict<Result>(module, "GuardResult")
+      .def_ro("writes_before", &Result::writes_before)
+      .def_ro("writes_after", &Result::writes_after)
+      .def_ro("writes_to_padding", &Result::writes_to_padding)
+      .def_ro("never_written", &Result::never_written)
+      .def_ro("modified_inputs", &Result::modified_inputs);
+  nb::class_<GuardedTensor, Tensor>(module, "GuardedTensor")
+      .def("__init__", make_guarded, "name"_a, "shape"_a, "dtype"_a = "float32", "device"_a = "cpu", "options"_a)
+      .def("rearm",
+           [](const GuardedTensor& tensor) {
+             tensor.after_all_work([](auto& memory, auto* stream) { memory.rearm(stream); });
+           })
+      .def("seal",
+           [](const GuardedTensor& tensor) {
+             tensor.after_all_work([](auto& memory, auto* stream) { memory.seal(stream); });
+           })
+      .def("check_guards", [](const GuardedTensor& tensor) {
+        Result result;
+        tensor.after_all_work([&](auto& memory, auto* stream) { result = memory.check(stream); });
+        return result;
+      });
+  module.def("awkward_shapes", awkward_shapes, "tile"_a, "seed"_a.none(), "options"_a);
+  module.def("awkward_layouts", awkward_layouts, "shape"_a, "seed"_a.none());
+  module.def("shrink_shape", shrink_shape, "shape"_a, "fails"_a, "least"_a = nb::none());
+}
+
+} // namespace binding

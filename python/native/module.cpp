@@ -1,0 +1,37 @@
+#include <exception>
+
+#include "binding.hpp"
+
+namespace {
+
+PyObject* python_error_for(weft::ErrorCode code) {
+  switch (code) {
+  case weft::ErrorCode::invalid_argument:
+  case weft::ErrorCode::overflow: return PyExc_ValueError;
+  case weft::ErrorCode::out_of_memory: return PyExc_MemoryError;
+  case weft::ErrorCode::file: return PyExc_OSError;
+  case weft::ErrorCode::check_failed: return PyExc_AssertionError;
+  default: return PyExc_RuntimeError;
+  }
+}
+
+} // namespace
+
+NB_MODULE(_native, module) {          // NOLINT: the macro's own code
+  nanobind::set_leak_warnings(false); // a framework may keep a tensor until after Python has ended
+  nanobind::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const weft::Error& error) {
+      PyErr_SetString(python_error_for(error.code()), error.what());
+    }
+  });
+  module.attr("platform") = std::string{weft::Gpu::is_emulated ? "host" : weft::Gpu::name};
+  module.attr("version") = nanobind::make_tuple(weft::version.major, weft::version.minor, weft::version.patch);
+  binding::bind_tensor(module);
+  binding::bind_quantize(module);
+  binding::bind_references(module);
+  binding::bind_compare(module);
+  binding::bind_guards(module);
+  binding::bind_timer(module);
+}

@@ -1,0 +1,13 @@
+# pip takes no preset, so a wheel is for the GPU that the environment names, or else for the one that is present.
+execute_process(COMMAND nvidia-smi --list-gpus OUTPUT_VARIABLE nvidia_gpus ERROR_QUIET)
+if(DEFINED ENV{WEFT_PLATFORM})
+  set(platform "$ENV{WEFT_PLATFORM}")
+elseif(nvidia_gpus MATCHES "^GPU")
+  set(platform nvidia)
+elseif(EXISTS /dev/kfd)
+  set(platform amd)
+else()
+  set(platform host)
+endif()
+set(WEFT_PLATFORM "${platform}" CACHE STRING "What weft::Gpu is")
+set(WEFT_GPU_ARCHITECTURES "$ENV{WEFT_GPU_ARCHITECTURES}" CACHE STRING "GPU architectures to compile for")
