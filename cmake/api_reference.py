@@ -28,6 +28,7 @@ MODULES = [
 ]
 NOTE = "`cmake/api_reference.py` makes this page from the doc comments."
 TEXT = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|(?<!\w)\'(?:\\.|[^\'\\])\'', re.DOTALL)
+ENDS_IN_CONSTRAINT = re.compile(r"^( +)requires requires.*(\n\1 .*)*(\n\1)?\}\Z", re.MULTILINE)
 CLASS = re.compile(r"^ *(struct|class) (?:\[\[\w+\]\] |alignas\(\w+\) )?(\w+)[^;(]*?\{$", re.MULTILINE)
 
 
@@ -48,7 +49,8 @@ def code_only(text: str) -> str:
 
 def statements(text: str) -> Iterator[str]:
     """Splits declarations, each with the comments before it. A label of access is one too."""
-    lines, depth = [], 0
+    lines: list[str] = []
+    depth = 0
     for line, code in zip(text.split("\n"), code_only(text).split("\n"), strict=True):
         if line.startswith("#") or not (lines or line.strip()):
             continue
@@ -58,7 +60,7 @@ def statements(text: str) -> Iterator[str]:
         lines.append(line)
         depth += sum(map(code.count, "({")) - sum(map(code.count, ")}"))
         ends = code.rstrip().endswith((";", "}", "public:", "private:", "protected:"))
-        if depth == 0 and ends:
+        if depth == 0 and ends and not ENDS_IN_CONSTRAINT.search("\n".join(lines)):
             yield "\n".join(lines)
             lines = []
 
@@ -69,7 +71,8 @@ def without_body(text: str) -> str:
     is_function = code.rstrip().endswith("}")
     for at, letter in enumerate(code):
         if depth == 0 and is_function:
-            if letter == "{" and code[at - 1] == " " and not code[:at].rstrip().endswith(("=", "requires")):
+            is_constraint = "requires requires" in code[:at].rpartition("\n")[2]
+            if letter == "{" and code[at - 1] == " " and not is_constraint:
                 return text[:at].rstrip() + ";"
             if code.startswith(" : ", at) and ")" in code[:at]:
                 return text[:at].rstrip() + ";"

@@ -24,4 +24,5 @@ dependencies:
   - nanobind>=2.9
   - numpy
   - pytest
+  - python>=3.12
   - ruff

@@ -302,7 +302,7 @@ def attention_gradients(inputs: str, small: bool) -> Iterator[Problem]:
                 kernel = functools.partial(
                     fused_attention, given["dy"], given["q"], given["k"], given["v"], precision, part
                 )
-                arguments = given | {"causal": "from_start", "part": part}
+                arguments: dict[str, Any] = given | {"causal": "from_start", "part": part}
                 exact = functools.partial(numpy_references.attention, **arguments)
                 bugs = with_wrong_sums(kernel) | {
                     "a mask off by one": exact(bias=np.where(np.eye(shape[2]), -np.inf, 0)[None, None]),
@@ -325,7 +325,7 @@ def attention_variants(inputs: str, small: bool) -> Iterator[Problem]:
         given = {name: draw(inputs, precision, 1, 2, *((32, 16) if small else (128, 64))) for name in "qkv"}
         for option, (value, wrong) in variants.items():
             for part in 0, 1:
-                arguments = given | {"causal": "from_end", "part": part}
+                arguments: dict[str, Any] = given | {"causal": "from_end", "part": part}
                 attend = functools.partial(numpy_references.attention, **arguments)
                 right = {"in float": in_float(numpy_references.attention, **arguments, **{option: value})}
                 if part == 0:

@@ -86,7 +86,9 @@ def pooling(x: Array, window: Sequence[int], kind: str = "max", ceil_mode: bool 
     options["right_padding"] = list(right + beyond)
     if kind == "max":
         return windows(x, window, -np.inf, **options).max((-2, -1))
-    counts = windows(counted, window, **options | {"left_padding": None, "right_padding": list(beyond)}).sum((-2, -1))
+    counts = windows(counted, window, 0, **options | {"left_padding": None, "right_padding": list(beyond)}).sum(
+        (-2, -1)
+    )
     return windows(x, window, **options).sum((-2, -1)) / np.maximum(counts, 1)
 
 

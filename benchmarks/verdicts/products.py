@@ -11,7 +11,7 @@ from problem import Problem, draw, in_type
 
 COMMON: dict[str, dict[str, Any]] = {name: in_type(name) for name in ["float32", "float16", "bfloat16"]}
 COMMON["TF32"] = in_type("float32") | {"input_type": "tf32"}
-GEMM = COMMON | {
+GEMM: dict[str, dict[str, Any]] = COMMON | {
     "float32, to nearest": in_type("float32") | {"accumulator_type": "float32", "rounding": "nearest"},
     "float32, in blocks": in_type("float32") | {"block": 128},
     "float16 accumulator": in_type("float16") | {"accumulator_type": "float16"},

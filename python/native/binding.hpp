@@ -42,6 +42,7 @@ struct Tensor {
   std::shared_ptr<void> owner;
   std::optional<DataType> packed; ///< If the view is of bytes that each hold several elements of this type.
   bool is_read_only = false;
+  bool may_lend_reversed = false;
   std::string library; ///< That it came from, if any.
 };
 

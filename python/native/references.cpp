@@ -38,7 +38,8 @@ void read(Fields& given, weft::RopeOptions& options, std::size_t /*spatial*/) {
   given.read("interleaved", options.interleaved).read("rotated", options.rotated).read("base", options.base);
 }
 void read(Fields& given, weft::ScatterAddOptions& options, std::size_t /*spatial*/) {
-  given.read("rows", options.rows);
+  if (const nb::object rows = given.take("rows"); !nb::try_cast(rows, options.rows))
+    refuse_type("rows", "an integer", rows);
 }
 void read(Fields& given, weft::PrefixSumOptions& options, std::size_t /*spatial*/) {
   given.read("axis", options.axis).read("exclusive", options.exclusive);
@@ -106,6 +107,7 @@ public:
   /// For the work in `Call::run`.
   [[nodiscard]] std::vector<DynamicOperand> make() const {
     std::vector<DynamicOperand> operands;
+    operands.reserve(makers_.size());
     for (const Maker& maker : makers_)
       operands.push_back(maker());
     return operands;

@@ -43,6 +43,9 @@ std::optional<weft::ScopedDevice> device_scope(const Tensor& tensor) {
 
 /// Nothing is pending on a tensor between calls, so the consumer's stream has nothing to wait for.
 nb::object to_capsule(const Tensor& tensor, bool is_versioned) {
+  if (!tensor.may_lend_reversed && std::ranges::any_of(tensor.view.strides, [](Index stride) { return stride < 0; }))
+    throw nb::buffer_error("the tensor has a negative stride, on which PyTorch would end the process: use "
+                           "numpy.asarray, or data_ptr and strides");
   // The consumer may let go while its own streams still use the memory, which weft's pool would then hand out.
   const std::shared_ptr<void> owner{nullptr, [tensor](void*) {
                                       if (tensor.device != cpu)
@@ -206,9 +209,11 @@ void bind_tensor(nb::module_& module) {
                                 : core::message("{}:{}", {weft::Gpu::is_emulated ? "gpu" : "cuda", tensor.device});
                    })
       .def("data_ptr", [](const Tensor& tensor) { return tensor.view.address; })
-      .def("_as_bits",
-           [](Tensor tensor) {
-             tensor.view.type = tensor.view.element_bytes == 1 ? DataType::uint8 : DataType::uint16;
+      .def("_for_numpy",
+           [](Tensor tensor, bool as_bits) {
+             if (as_bits)
+               tensor.view.type = tensor.view.element_bytes == 1 ? DataType::uint8 : DataType::uint16;
+             tensor.may_lend_reversed = true;
              return tensor;
            })
       .def("__array__",

@@ -76,10 +76,10 @@ def to_numpy(tensor: Any, dtype: object = None, copy: bool | None = None) -> Any
         if copy is False:
             raise ValueError("a tensor on a GPU cannot be an array of NumPy without a copy")
         tensor = sys.modules["weft"].to_host(tensor)
-    if _NOT_IN_NUMPY.fullmatch(tensor.dtype):
-        array = to_library(tensor._as_bits(), "numpy").view(getattr(importlib.import_module("ml_dtypes"), tensor.dtype))
-    else:
-        array = to_library(tensor, "numpy")
+    is_narrow = bool(_NOT_IN_NUMPY.fullmatch(tensor.dtype))
+    array = to_library(tensor._for_numpy(is_narrow), "numpy")
+    if is_narrow:
+        array = array.view(getattr(importlib.import_module("ml_dtypes"), tensor.dtype))
     return sys.modules["numpy"].array(array, dtype, copy=copy)
 
 

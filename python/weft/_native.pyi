@@ -31,7 +31,7 @@ class Tensor:
     dtype: Final[str]
     device: Final[str]
     def data_ptr(self) -> int:
-        """Returns the address of index zero, so that a Triton kernel or ctypes can take it."""
+        """Returns the address of index zero."""
     def __array__(self, dtype: object = None, copy: bool | None = None) -> Any: ...
     def __dlpack__(
         self, *, stream: object = None, max_version: object = None, dl_device: object = None, copy: bool | None = None

@@ -34,7 +34,7 @@ def _run(
 
 
 def reference_gemm(a: TensorLike, b: TensorLike, c: TensorLike = None, **options: Unpack[GemmOptions]) -> Reference:
-    """Returns `alpha * a @ b + beta * c`. All three have one rank."""
+    """Returns `alpha * a @ b + beta * c`. All three have one rank, and `beta` is 0 unless it is given."""
     return _run("gemm", options, ("c", c), a=a, b=b)[0]
 
 
@@ -243,5 +243,10 @@ def reference_transform(
 
 
 def reference_rearranged(reference: Reference, view_of: Callable[[Any], TensorLike]) -> Reference:
-    """Slices, permutes or gathers a reference with its bounds. `view_of` gets tensors in the library of its operands."""
+    """Slices, permutes or gathers a reference with its bounds.
+
+    `view_of` is called on several tensors of its shape, in the library of its operands, and must only move elements.
+    """
+    if not isinstance(reference, Reference):
+        raise TypeError(f"reference must be a Reference, not {type(reference).__name__}")
     return _native.rearranged(reference, lambda tensor, library: view_of(_exchange.to_library(tensor, library)))

@@ -77,7 +77,7 @@ def test_each_kind_of_format_stays_near_its_values(name, put, random):
 def test_guards_find_stray_writes_and_unwritten_elements():
     for layout in weft.awkward_layouts((3, 4), 1):
         guarded = weft.GuardedTensor("out", layout, np.float32)
-        array = np.from_dlpack(guarded)
+        array = np.asarray(guarded)
         assert guarded.check_guards().never_written == 12
         array[:] = 1
         assert guarded.check_guards()

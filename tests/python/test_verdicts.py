@@ -171,6 +171,7 @@ BAD_CALLS = [
     (ValueError, "tensor is read-only", lambda: weft.fill_random(np.broadcast_to(X, (2, 3)), weft.Normal(), 1)),
     (TypeError, "seed must be", lambda: weft.fill_random(X.copy(), weft.Normal(), -1)),
     (TypeError, "distribution must be", lambda: weft.fill_random(X.copy(), "normal", 1)),
+    (BufferError, "negative stride", lambda: np.from_dlpack(weft.Tensor(weft.Layout([2], [-1], 1)))),
     (ValueError, "negative length", lambda: weft.Tensor([-1])),
     (ValueError, "no data type half", lambda: weft.Tensor([1], "half")),
     (ValueError, "device must be", lambda: weft.Tensor([1], device="tpu")),

@@ -202,6 +202,24 @@ TEST_CASE("minus infinity is a logit like any other", "[testing]") {
           .passed());
 }
 
+TEST_CASE("no bound lets a wild value pass, or refuses an exact one", "[testing]") {
+  const auto x = row_of<float>({1.5, 2.5, 3.5});
+  const auto masked = weft::reference_transform([](double value, double position) { return position <= 1 ? value : 0; },
+                                                x, row_of<int>({0, 1, 2}));
+  CHECK(weft::compare(row_of<float>({1.5, 2.5, 0}), masked).passed());
+  CHECK_FALSE(weft::compare(row_of<float>({1.5, 0, 0}), masked).passed());
+
+  const auto q = normal<float>(Extent{1, 1, 8, 16}, 1);
+  const weft::Computed hiding{Extent{1, 1, 1, 1},
+                              [](const Extent<4>&) { return std::numeric_limits<float>::lowest(); }};
+  CHECK(weft::max_value(weft::reference_attention(q, q, q, hiding).bounds) < 30);
+  CHECK(weft::max_value(weft::reference_softmax(row_of<float>({-1e9, -1e9})).bounds) < 1.01);
+
+  const auto overflowed = weft::reference_rms_norm(row_of<double>({1, 1, infinity}), x);
+  CHECK(
+      weft::compare(row_of<float>({0, 0, std::nanf("")}), overflowed, weft::Tolerance{.matching_nans = true}).passed());
+}
+
 TEST_CASE("sums of integers are exact, and a quantized tensor is an operand", "[testing]") {
   const auto counts = row_of<int>({1 << 30, 1, 2, 3});
   CHECK(weft::compare(row_of<int>({0, 1 << 30, (1 << 30) + 1, (1 << 30) + 3}),

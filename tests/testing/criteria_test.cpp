@@ -75,6 +75,14 @@ TEST_CASE("a tensor can be judged as a whole", "[testing]") {
   CHECK(merged.passed());
 }
 
+TEST_CASE("a mask that hides everything proves nothing, and top-k refuses integers that it cannot tell apart",
+          "[testing]") {
+  const auto none = row_of<int>({0});
+  CHECK_FALSE(weft::compare(row_of({9, 9}), row_of({1, 1}), weft::Mask{none}).conclusive());
+  CHECK_THROWS_WITH(weft::compare_top_k(none, row_of<Index>({Index{1} << 53, (Index{1} << 53) + 1})),
+                    ContainsSubstring("below 2^53"));
+}
+
 TEST_CASE("a report calls the axes by their names", "[testing]") {
   Tensor<float, 3> expected{Extent{2, 5, 4}};
   Tensor<float, 3> actual{expected.shape()};

@@ -391,6 +391,7 @@ void compare_views(const StreamRef* stream, const DynamicView& actual, const Dyn
   if (actual.numel() == 0)
     return;
 
+  core.has_elements = true;
   const Comparer comparer{stream, request, passes};
   comparer.measure(core);
   if (core.statistics.mismatches == 0)

@@ -125,6 +125,7 @@ struct ComparisonCore {
   double share_of_allowance = 0;             ///< The largest of any finite pair.
   bool allows_errors = false;
   bool zeros_would_fail = false;
+  bool has_elements = false;        ///< Even if a mask hides them all.
   std::uint8_t explanations = 0xff; ///< A bit for each of the `coarser_precisions` under which it would pass.
   std::optional<WholeCriteria> whole;
 };

@@ -374,6 +374,7 @@ void merge_comparisons(ComparisonCore& core, std::span<const Index> shape, std::
   core.share_of_allowance = std::max(core.share_of_allowance, part.share_of_allowance);
   for (const auto [tally, more] : ranges::views::zip(core.tallies, part.tallies))
     tally += more;
+  core.has_elements |= part.has_elements;
   core.allows_errors |= part.allows_errors;
   core.zeros_would_fail |= part.zeros_would_fail;
   core.explanations &= part.explanations;

@@ -88,6 +88,10 @@ TopKComparison detail::compare_top_k(const StreamRef* stream, const DynamicOpera
 
   const OnTheHost chosen{stream, indices};
   const OnTheHost all{stream, scores};
+  if (is_integer(scores.type.type))
+    for (const ValueAndError& score : std::span{all.data(), static_cast<std::size_t>(element_count(scores.shape))})
+      check(__builtin_fabs(score.value) < 0x1p53, "compare_top_k: integer scores must be below 2^53, but one is {}",
+            score.value);
   const Index step = element_count(std::span{shape}.subspan(axis + 1));
   shape.erase(shape.begin() + static_cast<Index>(axis));
   TopKComparison result{element_count(shape)};

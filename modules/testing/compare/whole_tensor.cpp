@@ -46,6 +46,8 @@ bool is_passed(const ComparisonCore& core) {
 }
 
 bool is_conclusive(const ComparisonCore& core) {
+  if (core.has_elements && core.statistics.compared == 0)
+    return false;
   if (!is_passed(core) || core.statistics.largest_expected == 0)
     return true;
   if (!core.whole)

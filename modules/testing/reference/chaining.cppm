@@ -62,7 +62,14 @@ struct TransformTrials {
     ErrorBound error = roundings * __builtin_fabs(result) * ErrorBound{unit, 1};
     for (int operand = 0; operand < operands; ++operand) {
       const double size = __builtin_fabs(given[operand].value);
-      const double change = largest_change(result, result_of(2 * operand + 1), result_of(2 * operand + 2));
+      const double above = result_of(2 * operand + 1);
+      const double below = result_of(2 * operand + 2);
+      double change = largest_change(result, above, below);
+      // An exact whole number may be an index or a mask. A kernel does not slip over a step of the function there.
+      if (given[operand].error == 0 && size == __builtin_rint(size))
+        change = (above > result) != (below > result)
+                     ? __builtin_fmin(__builtin_fabs(above - result), __builtin_fabs(below - result))
+                     : 0;
       if (change > 0 && size < std::numeric_limits<double>::infinity())
         error = error + change * ErrorBound{1, roundings * size / distance(operand), size / distance(operand)};
     }

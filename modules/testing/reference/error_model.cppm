@@ -198,6 +198,11 @@ struct ErrorModel {
     return rounding == Rounding::toward_zero ? 2 * accumulator : accumulator;
   }
 
+  /// Cuts an error to what the operation's range allows. The errors of `double` are scaled from these, so stay whole.
+  [[nodiscard]] WEFT_INLINE double at_most(double error, double most) const {
+    return error > most && own != OwnPrecision::doubles ? most : error;
+  }
+
   /// Adds the rounding to the output type.
   [[nodiscard]] WEFT_INLINE double stored(double value, double error) const {
     return error + output * (__builtin_fabs(value) + error) + underflow;

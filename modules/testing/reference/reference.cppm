@@ -119,6 +119,9 @@ private:
   WEFT_INLINE static double in_float(double value) { return epilogue_roundings * float_unit * __builtin_fabs(value); }
 
   WEFT_INLINE void store_bound(Index at, double bound, const auto& error_of_integers) const {
+    // An infinite bound would pass anything, and NaN nothing. They come from an infinity elsewhere in the operands.
+    if (!(bound < std::numeric_limits<double>::infinity()))
+      bound = model.underflow;
     bounds[at] = bound;
     if (model.own == OwnPrecision::doubles)
       float_errors[at] = bound * (1 - 0x1p-27); // 29 more digits, less 2 for the reference's own errors

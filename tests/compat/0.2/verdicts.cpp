@@ -127,7 +127,7 @@ TEST_CASE("0.2: the timer") {
                                    .arithmetic = data_type_of<T>,
                                    .peak_flops = 1e15,
                                    .graph = false};
-        const Timing timing = measure(Cpu{}, options, steps, [&] { return to_string(buffers.current()); });
+        Timing timing = measure(Cpu{}, options, steps, [&] { return to_string(buffers.current()); });
         CHECK((timing.quantile(1) >= timing.median && !timing.samples.empty() && timing.flops_per_second() > 0 &&
                timing.on_cpu));
         return timing;

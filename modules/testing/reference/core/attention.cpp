@@ -14,6 +14,8 @@ namespace weft {
 namespace {
 
 constexpr double hidden = -infinity;
+/// Relative. Under a mask of -1e9 for every key a kernel loses the scores whole, but still averages the values.
+constexpr double most_weight_error = 8;
 
 /// Turns each product of a query and a key into a score and its error, in place. Returns each row's largest.
 Scratch<Largest> find_scores(const AttentionPlan& plan, const Piece& piece, const ProductView& products,
@@ -159,7 +161,8 @@ Scratch<RowTotal> find_errors(const AttentionPlan& plan, const Piece& piece, con
           double error = absent;
           double underflow = absent;
           if (!is_absent(weight)) {
-            const double score_error = scores.squares[cell] + row.exponent_error(model, scores.sums[cell]);
+            const double score_error =
+                model.at_most(scores.squares[cell] + row.exponent_error(model, scores.sums[cell]), most_weight_error);
             underflow = weight < model.input_normal * row.weights.total
                             ? std::min(weight, model.input_floor * row.weights.total)
                             : 0;

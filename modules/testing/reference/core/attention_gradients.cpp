@@ -103,8 +103,10 @@ void find_factors(const AttentionPlan& plan, const Piece& piece, const AttendedV
                       return;
                     }
                     const double share = weight * row.per_total;
-                    const Inexact probability{share, share * (score_error + row.logarithm.carried),
-                                              share * (row.logarithm.roundings + 4 * (size(score) + 2))};
+                    Inexact probability{share, share * (score_error + row.logarithm.carried),
+                                        share * (row.logarithm.roundings + 4 * (size(score) + 2))};
+                    if (const double error = probability.error(model); model.at_most(error, 1) < error)
+                      probability = {share, 1};
                     Inexact factor = probability * (of_weight - centre);
                     if (softcap > 0) {
                       const double tangent = found.tangents[cell];

@@ -36,7 +36,9 @@ DynamicTensor interleave(const StreamRef* stream, std::span<const DynamicOperand
         stream, count,
         [=, from = stored.input(), place_of = places.offsets(), to = cells.view().data<ValueAndError>()](Index at) {
           const Inexact element = from[place_of[at]];
-          to[at * apart + slot] = {element.value, element.carried};
+          const bool is_kept = size(element.value) * from.rounding <= 1 &&
+                               element.value == __builtin_elementwise_roundeven(element.value); // a small whole number
+          to[at * apart + slot] = {element.value, is_kept ? from.error(place_of[at]) : element.carried};
         });
   }
   return cells;

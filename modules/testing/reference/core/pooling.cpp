@@ -47,17 +47,20 @@ void detail::pooling(const StreamRef* stream, const DynamicOperand& x, const Dyn
   const Matrix cells{image.input, channels.offsets(), corners.offsets(), taps.offsets(), image.has_absent};
   sum_lines<WindowSums>(
       stream, {element_count(shape), element_count(options.window), element_count(places) > 1},
-      [cells, by_places = Divider{element_count(places)}](Index output) {
+      [cells, needs_terms = options.kind != Pooling::max || x.bounds,
+       by_places = Divider{element_count(places)}](Index output) {
         const auto [channel, place] = by_places(output);
-        return [&cells, start = cells.batch[channel] + cells.line[place]](WindowSums& sums, Index tap) {
+        return [&, start = cells.batch[channel] + cells.line[place]](WindowSums& sums, Index tap) {
           const Index at = start + cells.step[tap];
           const double value = cells.input.value(at);
           if (cells.leaves_out(value))
             return;
           sums.largest = value > sums.largest ? value : sums.largest;
-          sums.count += 1;
-          sums.nans += is_nan(value) ? 1 : 0;
-          sums.terms.add({value, 1, cells.input.error(at)});
+          if (needs_terms || is_nan(value)) {
+            sums.count += 1;
+            sums.nans += is_nan(value) ? 1 : 0;
+            sums.terms.add({value, 1, cells.input.error(at)});
+          }
         };
       },
       [write, kind = options.kind](Index output, const WindowSums& sums) {

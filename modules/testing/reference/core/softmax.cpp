@@ -155,7 +155,9 @@ void detail::softmax(const StreamRef* stream, const DynamicOperand& x, const Sof
       const double exponent = size(value) + size(line.largest) + 2;
       const ErrorBound relative = exponent * ErrorBound{4 * write.model.accumulator + write.model.operand_lean, 4, 1} +
                                   per_total * line.total.error + ErrorBound{growth(logit.error) * (1 - 2 * share)};
-      write(line.place(at), share, share == 0 ? ErrorBound{} : share * relative);
+      ErrorBound error = share == 0 ? ErrorBound{} : share * relative;
+      error.total = write.model.at_most(error.total, 1);
+      write(line.place(at), share, error);
     });
   });
 }

@@ -24,6 +24,12 @@ struct Destination {
 
 constexpr Index chunk_length = 16;
 
+struct ChunkBound {
+  bool is_shared;
+  double sum; ///< Of the chunks before.
+  ErrorBound error;
+};
+
 /// Replaces each item of each line by the sum of those before it. An item has so many doubles.
 void sum_earlier(const StreamRef* stream, double* items, Index lines, Index length,
                  Index fields) { // NOLINT(misc-no-recursion)
@@ -158,18 +164,49 @@ void detail::prefix_sum(const StreamRef* stream, const DynamicOperand& x, const 
   });
   sum_earlier(stream, strays.data(), lines.count, chunks, 1);
 
+  const auto error_of = [model = write.model](const TermSums& sums, double sum, double strays_before, Index chunk) {
+    const double largest = std::max(size(sum), __builtin_sqrt(strays_before / static_cast<double>(chunk + 1)));
+    return sums.with_carried(model.of({largest, sums.products.squares, sums.products.count}),
+                             (chunk + 1) * chunk_length);
+  };
+
+  // A bound costs more than a sum, so a chunk that adds little to those before it has one for all its elements.
+  const Scratch<ChunkBound> shared{stream, lines.count * chunks};
   each_cell(
-      stream, lines,
-      [=, sums_before = before.data(), squares_before = strays.data(), own = options.exclusive ? 0 : 1](Index line) {
-        return [&, line, start = lines.start(line)](Index at) {
-          const Index chunk = at / chunk_length;
-          const TermSums sums = add_up_to(sums_before[line * chunks + chunk], start, chunk, at + own);
-          SumOfProducts terms = sums.products;
-          terms.sum = std::max(size(terms.sum),
-                               __builtin_sqrt(squares_before[line * chunks + chunk] / static_cast<double>(chunk + 1)));
-          write(start + at * lines.step, sums.products.sum, sums.with_carried(write.model.of(terms), at + own));
+      stream, {lines.count, chunks, lines.are_interleaved},
+      [=, sums_before = before.data(), squares_before = strays.data(), to = shared.data(),
+       is_exact = !x.bounds](Index line) {
+        return [&, line](Index chunk) {
+          const Index slot = line * chunks + chunk;
+          const SumOfProducts first = sums_before[slot].products;
+          const SumOfProducts own =
+              add_up_to({}, lines.start(line), chunk, std::min(lines.length, (chunk + 1) * chunk_length)).products;
+          const double reach = size(first.sum) + __builtin_sqrt(own.count * own.squares);
+          to[slot] = {is_exact && own.squares < first.squares / 8, first.sum,
+                      error_of({first + own}, reach, squares_before[slot], chunk)};
         };
       });
+
+  each_cell(stream, lines,
+            [=, from = stored.input(), sums_before = before.data(), squares_before = strays.data(),
+             of_chunk = shared.data(), own = options.exclusive ? 0 : 1](Index line) {
+              return [&, line, start = lines.start(line)](Index at) {
+                const Index chunk = at / chunk_length;
+                const Index slot = line * chunks + chunk;
+                ChunkBound found = of_chunk[slot];
+                if (found.is_shared) {
+                  from.with_elements([&, count = static_cast<int>(at % chunk_length) + own](const auto* elements) {
+                    elements += start + chunk * chunk_length * lines.step;
+                    for (int term = 0; term < count; ++term, elements += lines.step)
+                      found.sum += Input::widened(*elements);
+                  });
+                } else {
+                  const TermSums sums = add_up_to(sums_before[slot], start, chunk, at + own);
+                  found = {false, sums.products.sum, error_of(sums, sums.products.sum, squares_before[slot], chunk)};
+                }
+                write(start + at * lines.step, found.sum, found.error);
+              };
+            });
 }
 
 } // namespace weft

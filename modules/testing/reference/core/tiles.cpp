@@ -218,7 +218,8 @@ OwnedPlanes multiply_tiles(const StreamRef* stream, const Matrix& left, const Ma
   const Index row_blocks = ceil_div(shape.rows, block_side);
   const Index column_blocks = ceil_div(shape.columns, block_side);
   const Index tiles = shape.batches * row_blocks * column_blocks;
-  const Index wanted_parts = std::max<Index>(detail::plan_limits().filling_threads / detail::block_threads / tiles, 1);
+  const Index wanted_parts =
+      std::max<Index>(detail::plan_limits().filling_threads / 2 / detail::block_threads / tiles, 1);
   const Index part_words = std::clamp<Index>(ceil_div(words, wanted_parts), 8, Index{1} << 26);
   const Index parts = ceil_div(words, part_words);
 
