@@ -12,7 +12,7 @@ _weft_add_module(algorithm
     foreach/cpu_fill.cpp foreach/index_walk.cpp
     random/samplers.cpp
     reduce/reduce_plan.cpp
-    transform/elementwise.cpp
+    transform/elementwise.cpp transform/reordering.cpp
   KERNELS
     copy/gpu_conversion.cpp copy/gpu_copy.cpp
     random/random.cpp

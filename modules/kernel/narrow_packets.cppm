@@ -1,4 +1,4 @@
-// Work on several narrow floats at once. An NVIDIA GPU has instructions for pairs, which give the same bits.
+// Work on several narrow numbers at once. An NVIDIA GPU has instructions for pairs, which give the same bits.
 module;
 #include <weft/attributes.hpp>
 export module weft.kernel:narrow_packets;
@@ -24,6 +24,49 @@ template <class T, std::size_t Width>
     return std::bit_cast<T>(most);
   else
     return std::bit_cast<T>(static_cast<UnsignedOfSize<sizeof(T)>>(__builtin_reduce_max(most) >> (16 - 8 * sizeof(T))));
+}
+
+/// The same for integers of a byte.
+template <std::integral T, std::size_t Width>
+[[nodiscard]] WEFT_INLINE float largest_magnitude(const PacketOf<T, Width>& packet) {
+  int most = 0;
+  each_lane<Width>(Width, [&](std::uint32_t lane) { most = std::max(most, __builtin_abs(int{packet[lane].value})); });
+  return static_cast<float>(most);
+}
+
+/// Returns how far apart the unsigned lanes of two words are, in the same lanes.
+template <std::size_t LaneBytes>
+[[nodiscard]] WEFT_INLINE std::uint32_t lane_distances(std::uint32_t a, std::uint32_t b) {
+#ifdef __CUDA_ARCH__
+  if constexpr (LaneBytes == 1) {
+    std::uint32_t distances = 0;
+    asm("vabsdiff4.u32.u32.u32 %0, %1, %2, %3;" : "=r"(distances) : "r"(a), "r"(b), "r"(0));
+    return distances;
+  }
+#endif
+  using Lanes [[gnu::vector_size(4)]] = UnsignedOfSize<LaneBytes>;
+  const Lanes lesser = __builtin_elementwise_min(__builtin_bit_cast(Lanes, a), __builtin_bit_cast(Lanes, b));
+  return a + b - 2 * __builtin_bit_cast(std::uint32_t, lesser);
+}
+
+/// Returns the lanes `2 * pair` and `2 * pair + 1` of a packet of narrow floats. A NaN may get any payload.
+template <class T, std::size_t Width>
+[[nodiscard]] WEFT_INLINE std::array<float, 2> widened_pair(const PacketOf<T, Width>& packet, std::uint32_t pair) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  std::uint32_t bits = words_of(packet)[pair * sizeof(T) / 2];
+  if constexpr (std::same_as<T, BFloat16>)
+    return {std::bit_cast<float>(bits << 16), std::bit_cast<float>(bits & 0xffff'0000)};
+  if constexpr (std::same_as<T, Float8E4M3>)
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(bits) : "h"(static_cast<std::uint16_t>(bits >> pair % 2 * 16)));
+  if constexpr (std::same_as<T, Float8E5M2>)
+    bits = __nvvm_prmt(bits, 0, pair % 2 == 0 ? 0x1404 : 0x3424);
+  if constexpr (std::same_as<T, Half> || std::same_as<T, Float8E4M3> || std::same_as<T, Float8E5M2>) {
+    using Halves [[gnu::vector_size(4)]] = _Float16;
+    const auto halves = __builtin_bit_cast(Halves, bits);
+    return {halves[0], halves[1]};
+  }
+#endif
+  return {packet[std::size_t{2} * pair].value, packet[std::size_t{2} * pair + 1].value};
 }
 
 /// Returns the bits of two floats as `T`, the first in the low bits. An 8-bit float saturates.

@@ -109,16 +109,20 @@ template <class T, std::size_t Width>
   const auto* const memory = reinterpret_cast<const void*>(address);
   const bool is_whole = count == Width && stride == sizeof(T) && Result::is_aligned(memory);
 #ifdef __CUDA_ARCH__
-  // The two ways meet in words. Else each narrow element would get a register, and an instruction to move it there.
+  // The ways meet in words. Else each narrow element would get a register, and an instruction to move it there.
   if constexpr (sizeof(T) < 4 && sizeof(Result) % 4 == 0) {
     decltype(words_of(Result{})) words;
-    if (is_whole) [[likely]] {
-      words = words_of(Result::load(memory));
-    } else {
-      words = words_of(gather_packet<T, Width>(address, stride, count));
+    const auto gather = [&](std::uint32_t lanes) WEFT_INLINED {
+      words = words_of(gather_packet<T, Width>(address, stride, lanes));
       for (std::uint32_t& word : words)
         keep_whole(word);
-    }
+    };
+    if (is_whole) [[likely]]
+      words = words_of(Result::load(memory));
+    else if (Width >= 8 && count == Width) // without conditions, its loads are all in flight at once
+      gather(Width);
+    else
+      gather(count);
     Result packet;
     for (std::uint32_t& word : words)
       keep_whole(word);

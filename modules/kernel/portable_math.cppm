@@ -114,11 +114,14 @@ template <std::floating_point Real>
 
 /// `e^x` for `x <= 709`, and NaN for NaN. A result below the normal range is 0.
 [[nodiscard]] WEFT_INLINE double portable_exp(double x) {
-  if (!(x > -708))
-    return is_nan(x) ? x : 0;
-  const double halvings = __builtin_rint(x * 1.4426950408889634);
+  // Nothing branches, so that a GPU thread's calls overlap. Adding the shifter leaves a whole number in the last bits.
+  constexpr double shifter = 0x1.8p52;
+  const double shifted = fused(x, 1.4426950408889634, shifter);
+  const double halvings = shifted - shifter;
   const double rest = fused(halvings, -2.3190468138462996e-17, fused(halvings, -0.6931471805599453, x));
-  return polynomial<14, ExpSeries{}>(rest) * std::bit_cast<double>((static_cast<std::int64_t>(halvings) + 1023) << 52);
+  const auto scale = std::bit_cast<double>((std::bit_cast<std::uint64_t>(shifted) + 1023) << 52);
+  const double power = polynomial<14, ExpSeries{}>(rest) * scale;
+  return x <= -708 ? 0 : power;
 }
 
 /// To within 1e-15.

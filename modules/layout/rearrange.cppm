@@ -1,4 +1,5 @@
-// NumPy's views. Each takes a layout, a view or a tensor, and moves no data. A negative axis counts from the end.
+// NumPy's views. Each takes a layout, a view or a tensor, and moves no data.
+// A negative axis counts from the end, except in the order of `permute`.
 export module weft.layout:rearrange;
 import weft.prelude.standard;
 import weft.core;

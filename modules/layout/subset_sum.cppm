@@ -157,7 +157,7 @@ constexpr bool footprints_meet(const Footprint& a, const Footprint& b) {
       if (side.lengths[axis] > 1)
         add_term(terms, side.strides[axis] * side.element_bytes, side.lengths[axis] - 1);
   }
-  // IndexWalk up from the bottom of `a`, and down from the top of `b`, until the two meet.
+  // Walk up from the bottom of `a`, and down from the top of `b`, until the two meet.
   return find_counts(terms, b.extreme(1) - a.extreme(-1), cautious_search_steps) != Search::impossible;
 }
 

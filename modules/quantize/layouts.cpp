@@ -47,7 +47,7 @@ bool has_rows_fastest(Packing packing) { return packing == Packing::gptq || pack
 
 /// Returns a view without gaps. One axis is the fastest, and the others keep their order.
 DynamicView packed_along(DataType type, const std::vector<Index>& shape, std::size_t fastest) {
-  DynamicView view{0, static_cast<Index>(size_of(type)), type, SpaceKind::host, shape, shape};
+  DynamicView view = packed_model(shape, type);
   const std::vector<Index> strides = packed_strides(with_axis_last(view, fastest).shape);
   for (const std::size_t axis : ranges::views::indices(shape.size()))
     view.strides[axis] = axis == fastest ? 1 : strides[axis < fastest ? axis : axis - 1];

@@ -39,6 +39,26 @@ std::vector<Index> packed_strides(std::span<const Index> shape) {
   return strides;
 }
 
+DynamicView packed_model(std::span<const Index> shape, DataType type) {
+  for (const Index length : shape)
+    check(length >= 0, "the shape {} has a negative length", shape);
+  return {0, static_cast<Index>(size_of(type)), type, SpaceKind::host, {shape.begin(), shape.end()}, packed_strides(shape)};
+}
+
+bool broadcasts_to(std::span<const Index> shape, std::span<const Index> target) {
+  bool repeats = shape.size() <= target.size();
+  for (Index back = 1; repeats && back <= std::ssize(shape); ++back)
+    repeats = shape.end()[-back] == 1 || shape.end()[-back] == target.end()[-back];
+  return repeats;
+}
+
+std::vector<Index> broadcast_strides(std::span<const Index> shape, std::span<const Index> strides, std::size_t rank) {
+  std::vector<Index> repeating(rank);
+  for (Index back = 1; back <= std::ssize(shape); ++back)
+    repeating.end()[-back] = shape.end()[-back] == 1 ? 0 : strides.end()[-back];
+  return repeating;
+}
+
 std::size_t DynamicView::rank() const { return shape.size(); }
 
 Index DynamicView::numel() const { return element_count(shape); }

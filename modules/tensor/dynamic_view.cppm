@@ -68,6 +68,16 @@ template <std::size_t Rank>
 /// The strides of `PackedRightLayout` for a shape of any rank.
 [[nodiscard]] std::vector<Index> packed_strides(std::span<const Index> shape);
 
+/// Returns a packed view without memory, as the model of a `DynamicTensor`. Throws for a negative length.
+[[nodiscard]] DynamicView packed_model(std::span<const Index> shape, DataType type);
+
+/// Returns whether a shape repeats to `target`, whose last axes are its own.
+[[nodiscard]] bool broadcasts_to(std::span<const Index> shape, std::span<const Index> target);
+
+/// Returns the strides under which it then repeats to a shape of that rank.
+[[nodiscard]] std::vector<Index> broadcast_strides(std::span<const Index> shape, std::span<const Index> strides,
+                                                   std::size_t rank);
+
 /// For lengths or an index whose rank is known to be `Rank`.
 template <std::size_t Rank>
 [[nodiscard]] Extent<Rank> extent_of(std::span<const Index> values) {

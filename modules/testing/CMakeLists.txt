@@ -1,7 +1,8 @@
 set(reference_partitions attention_pieces.cppm inexact.cppm inputs.cppm lines.cppm padding.cppm products.cppm)
 set(reference_kernels
     activation.cpp attention.cpp attention_gradients.cpp attention_plan.cpp chaining.cpp convolution.cpp gemm.cpp
-    inputs.cpp normalisation.cpp padding.cpp pooling.cpp products.cpp rope.cpp softmax.cpp sums.cpp tiles.cpp)
+    inputs.cpp normalisation.cpp padding.cpp pooling.cpp prefix_sum.cpp products.cpp rope.cpp scatter_add.cpp
+    softmax.cpp tiles.cpp)
 list(TRANSFORM reference_partitions PREPEND reference/core/)
 list(TRANSFORM reference_kernels PREPEND reference/core/)
 
@@ -12,7 +13,7 @@ _weft_add_module(testing
     compare/any_judge.cppm compare/compare.cppm compare/compare_passes.cppm compare/compare_quantized.cppm
     compare/comparison.cppm
     compare/derived_bounds.cppm compare/finite_math.cppm compare/float_steps.cppm compare/locate_errors.cppm
-    compare/locations.cppm compare/measure_errors.cppm compare/narrow_judge.cppm
+    compare/locations.cppm compare/measure_errors.cppm compare/close_packets.cppm compare/narrow_judge.cppm
     compare/pair_reader.cppm compare/runs.cppm compare/tolerance.cppm compare/top_k.cppm
     compare/typed_judge.cppm compare/verdict.cppm
     concurrency/launch_on.cppm concurrency/thread_pool.cppm

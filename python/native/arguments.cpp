@@ -6,13 +6,16 @@ namespace {
 
 std::string text_of(nb::handle object) { return nb::str(object).c_str(); }
 
-DynamicView unpacked_model(const Tensor& tensor) {
-  std::vector<Index> shape = tensor.view.shape;
-  shape.back() = shape.back() * 8 / core::packed_bits(tensor.packed.value());
-  return model_of(shape, *tensor.packed);
-}
+DynamicView unpacked_model(const Tensor& tensor) { return core::packed_model(value_shape(tensor), tensor.packed.value()); }
 
 } // namespace
+
+std::vector<Index> value_shape(const Tensor& tensor) {
+  std::vector<Index> shape = tensor.view.shape;
+  if (tensor.packed)
+    shape.back() = shape.back() * 8 / core::packed_bits(*tensor.packed);
+  return shape;
+}
 
 void refuse_type(const char* name, const char* wanted, nb::handle given) {
   const std::string found = std::string{nb::repr(given).c_str()}.substr(0, 80);
@@ -32,12 +35,6 @@ DataType type_named(nb::handle name) {
 int device_named(nb::handle name) {
   const nb::object number = nb::module_::import_("weft._exchange").attr("device_number")(name);
   return number.is_none() ? weft::current_device() : nb::cast<int>(number);
-}
-
-DynamicView model_of(const std::vector<Index>& shape, DataType type) {
-  weft::check(std::ranges::all_of(shape, [](Index length) { return length >= 0; }),
-              "the shape {} has a negative length", shape);
-  return {0, static_cast<Index>(size_of(type)), type, core::SpaceKind::host, shape, core::packed_strides(shape)};
 }
 
 nb::tuple tuple_of(std::span<const Index> values) {
@@ -81,7 +78,7 @@ Placement::Placement(nb::handle layout) {
     Fields{layout}.read("shape", shape).read("strides", strides).read("offset", offset);
   else if (!nb::try_cast(layout, shape))
     refuse_type("shape", "a sequence of integers, or a Layout", layout);
-  const DynamicView packed = model_of(shape, DataType::uint8);
+  const DynamicView packed = core::packed_model(shape, DataType::uint8);
   if (!has_strides) {
     strides = packed.strides;
     element_space = packed.numel();
@@ -148,6 +145,12 @@ int Fields::choice(const char* name, int otherwise, std::initializer_list<std::s
   return static_cast<int>(found - names.begin());
 }
 
+std::function<DynamicView()> Call::take_values(nb::handle object, const char* name) {
+  if (nb::isinstance<QuantizedTensor>(object))
+    return [operand = take_operand(object, name)] { return operand().values.value(); };
+  return [this, tensor = take(object, name)] { return elements(tensor); };
+}
+
 void Call::join(int device) {
   if (device == cpu)
     return;
@@ -205,7 +208,7 @@ void Call::run(const std::function<void()>& work) const {
 }
 
 DynamicTensor Call::allocate(const std::vector<Index>& shape, DataType type) const {
-  return {model_of(shape, type), core::scratch_space(stream())};
+  return {core::packed_model(shape, type), core::scratch_space(stream())};
 }
 
 DynamicView Call::elements(const Tensor& tensor) {
@@ -219,7 +222,7 @@ DynamicView Call::elements(const Tensor& tensor) {
 
 DynamicView Call::restored(const QuantizedTensor& quantized) {
   const DynamicView values =
-      copies_.emplace_back(model_of(quantized.parts.shape, DataType::float32), quantized.parts.codes.space).view();
+      copies_.emplace_back(core::packed_model(quantized.parts.shape, DataType::float32), quantized.parts.codes.space).view();
   core::restore_view(core::stream_to_read(values, stream()), quantized.parts, values);
   return values;
 }

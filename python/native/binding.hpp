@@ -62,10 +62,12 @@ enum class Use : std::uint8_t { read, write };
 /// Takes any object that has DLPack. Work on the default stream of its device then comes after the caller's.
 Tensor borrow(nb::handle object, const char* name, Use use = Use::read);
 
+/// Returns the shape in values, where that of the view counts the bytes of packed ones.
+std::vector<Index> value_shape(const Tensor& tensor);
+
 /// Returns the device that a string such as "cuda:1" names.
 int device_named(nb::handle name);
 DataType type_named(nb::handle name);
-DynamicView model_of(const std::vector<Index>& shape, DataType type);
 nb::tuple tuple_of(std::span<const Index> values);
 
 /// One call into weft. It runs on the default stream of the device that its tensors are on, or else on the `Cpu`.
@@ -79,6 +81,9 @@ public:
   /// Also takes a `Reference` or a `QuantizedTensor`. The result is for `run` to call, and gives an operand in memory
   /// that the executor can read.
   std::function<core::DynamicOperand()> take_operand(nb::handle object, const char* name);
+
+  /// Takes a tensor or a `QuantizedTensor`. The result is for `run` to call, and gives an element for each value.
+  std::function<DynamicView()> take_values(nb::handle object, const char* name);
 
   /// Throws if the call is on another device already.
   void join(int device);

@@ -23,23 +23,11 @@ struct RunComparison {
   [[nodiscard]] std::string report() const { return core::runs_report(runs, varying_runs, elements.report()); }
 };
 
-/// The result is for `Call::run` to call.
-LaterView values_of(Call& call, nb::handle side, const char* name) {
-  if (nb::isinstance<QuantizedTensor>(side))
-    return [operand = call.take_operand(side, name)] { return operand().values.value(); };
-  return [&call, tensor = call.take(side, name)] { return call.elements(tensor); };
-}
-
 DynamicView broadcast(const DynamicView& view, const std::vector<Index>& shape, const char* name) {
   weft::check(!core::is_complex(view.type.value()), "the tensor of {} must be real", name);
-  std::vector<Index> strides(shape.size());
-  for (Index back = 1; back <= std::ssize(view.shape); ++back) {
-    const Index length = view.shape.end()[-back];
-    weft::check(back <= std::ssize(shape) && (length == 1 || length == shape.end()[-back]),
-                "the {} of shape {} does not broadcast to {}", name, view.shape, shape);
-    strides.end()[-back] = length == 1 ? 0 : view.strides.end()[-back];
-  }
-  return view.as_strided(shape, strides);
+  weft::check(core::broadcasts_to(view.shape, shape), "the {} of shape {} does not broadcast to {}", name, view.shape,
+              shape);
+  return view.as_strided(shape, core::broadcast_strides(view.shape, view.strides, shape.size()));
 }
 
 /// The options of one call, by the names of their classes.
@@ -94,7 +82,7 @@ QuantizedComparison compare_codes(const QuantizedTensor& actual, const Quantized
 DynamicComparison compare_values(nb::handle actual_side, nb::handle expected_side, Options& options) {
   Call call;
   core::DynamicCriteria criteria;
-  const LaterView actual = values_of(call, actual_side, "actual");
+  const LaterView actual = call.take_values(actual_side, "actual");
   LaterView expected;
   LaterView bounds;
   LaterView mask;
@@ -108,11 +96,11 @@ DynamicComparison compare_values(nb::handle actual_side, nb::handle expected_sid
         .read("matching_nans", tolerance.matching_nans);
   }
   if (auto given = options.take("Bounds"))
-    bounds = values_of(call, given->read("matching_nans", criteria.matching_nans).take("tensor"), "Bounds");
+    bounds = call.take_values(given->read("matching_nans", criteria.matching_nans).take("tensor"), "Bounds");
   if (auto given = options.take("Mask"))
-    mask = values_of(call, given->take("tensor"), "Mask");
+    mask = call.take_values(given->take("tensor"), "Mask");
   if (auto given = options.take("NoWorseThan"))
-    baseline = values_of(call, given->read("factor", criteria.factor).take("baseline"), "baseline");
+    baseline = call.take_values(given->read("factor", criteria.factor).take("baseline"), "baseline");
   if (auto given = options.take("WholeTensor")) {
     weft::WholeTensor& whole = criteria.whole.emplace();
     given->read("relative_norm_error", whole.relative_norm_error)
@@ -140,7 +128,7 @@ DynamicComparison compare_values(nb::handle actual_side, nb::handle expected_sid
       criteria.reference = reference.result.extras();
     }
   } else {
-    expected = values_of(call, expected_side, "expected");
+    expected = call.take_values(expected_side, "expected");
   }
 
   std::optional<DynamicComparison> result;

@@ -36,7 +36,7 @@ void make_guarded(GuardedTensor* self, const std::string& name, nb::handle layou
   weft::GuardOptions options;
   Fields{keywords}.read("zone_bytes", options.zone_bytes).finish();
   const Placement place{layout};
-  DynamicView model = model_of(place.shape, type_named(type));
+  DynamicView model = core::packed_model(place.shape, type_named(type));
   model.strides = place.strides;
   model.address = place.offset;
   const Call call{device_named(device)};
@@ -49,7 +49,7 @@ void make_guarded(GuardedTensor* self, const std::string& name, nb::handle layou
 
 nb::list awkward_shapes(const std::vector<Index>& tile, nb::handle seed, const nb::kwargs& keywords) {
   nb::list shapes;
-  with_extent(model_of(tile, DataType::uint8).shape, [&]<std::size_t Rank>(const weft::Extent<Rank>& extent) {
+  with_extent(core::packed_model(tile, DataType::uint8).shape, [&]<std::size_t Rank>(const weft::Extent<Rank>& extent) {
     weft::ShapeOptions<Rank> options{extent};
     Fields{keywords}
         .read("count", options.count)
@@ -64,7 +64,7 @@ nb::list awkward_shapes(const std::vector<Index>& tile, nb::handle seed, const n
 
 nb::list awkward_layouts(const std::vector<Index>& shape, nb::handle seed) {
   nb::list layouts;
-  with_extent(model_of(shape, DataType::uint8).shape, [&]<std::size_t Rank>(const weft::Extent<Rank>& extent) {
+  with_extent(core::packed_model(shape, DataType::uint8).shape, [&]<std::size_t Rank>(const weft::Extent<Rank>& extent) {
     for (const auto& layout : weft::awkward_layouts(extent, seed_of(seed)))
       layouts.append(nb::module_::import_("weft").attr("Layout")(
           tuple_of(shape), tuple_of({layout.strides().data(), Rank}), layout.offset()));

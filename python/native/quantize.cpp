@@ -64,7 +64,7 @@ struct Request {
   }
 
   [[nodiscard]] core::DynamicQuantized plan(const std::vector<Index>& shape) const {
-    return core::plan_quantized(format, scale, model_of(shape, DataType::uint8).shape, options);
+    return core::plan_quantized(format, scale, core::packed_model(shape, DataType::uint8).shape, options);
   }
 
   weft::QuantFormat<void> format;

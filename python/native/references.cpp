@@ -87,7 +87,7 @@ std::vector<core::WindowAxis> window_axes(Fields& given, const std::vector<Index
 void read(Fields& given, core::DynamicConvolution& options, std::size_t spatial) {
   options = {window_axes(given, std::vector<Index>(spatial, 1)), 1, {}, {}};
   given.read("groups", options.groups).read("shape", options.gradient_shape);
-  static_cast<void>(model_of(options.gradient_shape, DataType::float64));
+  static_cast<void>(core::packed_model(options.gradient_shape, DataType::float64));
 }
 
 void read(Fields& given, core::DynamicPooling& options, std::size_t spatial) {

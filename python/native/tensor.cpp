@@ -94,11 +94,7 @@ Tensor copy_to(nb::handle object, int device) {
 void copy_tensor(nb::handle source, nb::handle destination) {
   Call call;
   const Tensor to = call.take(destination, "destination", Use::write);
-  std::function<DynamicView()> values;
-  if (nb::isinstance<QuantizedTensor>(source))
-    values = [operand = call.take_operand(source, "source")] { return operand().values.value(); };
-  else
-    values = [&call, tensor = call.take(source, "source")] { return call.elements(tensor); };
+  const auto values = call.take_values(source, "source");
   call.run([&] {
     call.write_to(to, [&, from = values()](const DynamicView& view) {
       weft::check(from.shape == view.shape, "copy_tensor: the source has the shape {} and the destination {}",
@@ -174,7 +170,7 @@ Tensor borrow(nb::handle object, const char* name, Use use) {
   weft::check(is_on_host || !weft::Gpu::is_emulated || kind == kDLExtDev,
               "{} is on a GPU, but weft was built for none: install it again with WEFT_PLATFORM=nvidia or amd", name);
   const bool is_packed = given.dtype.bits < 8 && (managed->flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED) == 0;
-  DynamicView wanted = model_of(std::vector<Index>(given.ndim), is_packed ? DataType::uint8 : *type);
+  DynamicView wanted = core::packed_model(std::vector<Index>(given.ndim), is_packed ? DataType::uint8 : *type);
   wanted.space = is_on_host ? SpaceKind::host : kind == kDLCUDAManaged ? SpaceKind::managed : SpaceKind::device;
 
   Tensor tensor{{}, is_on_host ? cpu : given.device.device_id, managed};
@@ -199,6 +195,7 @@ void bind_tensor(nb::module_& module) {
           },
           "shape"_a, "dtype"_a = "float32", "device"_a = "cpu")
       .def_prop_ro("shape", [](const Tensor& tensor) { return tuple_of(tensor.view.shape); })
+      .def_prop_ro("_value_shape", [](const Tensor& tensor) { return tuple_of(value_shape(tensor)); })
       .def_prop_ro("strides", [](const Tensor& tensor) { return tuple_of(tensor.view.strides); })
       .def_prop_ro("dtype",
                    [](const Tensor& tensor) { return to_string(tensor.packed.value_or(tensor.view.type.value())); })

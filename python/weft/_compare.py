@@ -80,7 +80,7 @@ def assert_close(
             return _fault_among(a, e, fault_of)
         if isinstance(a, QuantizedTensor) or isinstance(e, Reference | QuantizedTensor):
             shapes = [
-                x.shape if isinstance(x, Reference | QuantizedTensor) else _native.borrow(x, name).shape
+                x.shape if isinstance(x, Reference | QuantizedTensor) else _native.borrow(x, name)._value_shape
                 for x, name in [(a, "actual"), (e, "expected")]
             ]
             if shapes[0] != shapes[1]:
@@ -96,7 +96,9 @@ def assert_close(
                 return _differs("layout", a.layout, e.layout)
             a, e = a.to_dense(), e.to_dense()
         a, e = _native.borrow(a, "actual"), _native.borrow(e, "expected")
-        for name, is_checked in ({"shape": True} | checks).items():
+        if a._value_shape != e._value_shape:
+            return _differs("shape", a._value_shape, e._value_shape)
+        for name, is_checked in checks.items():
             if is_checked and getattr(a, name) != getattr(e, name):
                 return _differs(name, getattr(a, name), getattr(e, name))
         relative, absolute = _default_tolerances(a, e) if rtol is None or atol is None else (rtol, atol)

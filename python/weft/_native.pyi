@@ -27,6 +27,7 @@ class Tensor:
 
     def __init__(self, shape: Sequence[int] | Layout, dtype: DataType = "float32", device: object = "cpu") -> None: ...
     shape: Final[tuple[int, ...]]
+    _value_shape: Final[tuple[int, ...]]
     strides: Final[tuple[int, ...]]
     dtype: Final[str]
     device: Final[str]

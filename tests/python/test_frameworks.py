@@ -64,6 +64,11 @@ def test_packed_fp4_is_read_and_written_as_its_values():
     packed = torch.empty(2, 16, dtype=torch.float4_e2m1fn_x2, device=DEVICE)
     weft.copy_tensor(torch.tensor([0.5, -6.0]).repeat(2, 16), packed)
     assert (packed.view(torch.uint8) == 0xF1).all()
+    values = torch.tensor([0.5, -6.0], device=DEVICE).repeat(2, 16)
+    weft.assert_close(packed, values, check_dtype=False)
+    weft.assert_close(packed, weft.reference_transform(torch.clone, values))
+    with pytest.raises(AssertionError, match="shape"):
+        weft.assert_close(packed, values[:, :16], check_dtype=False)
     scales = torch.full((2, 1), 2.0, device=DEVICE).to(torch.float8_e8m0fnu)
     assert weft.compare(weft.quantized_view(weft.mxfp4, (2, 32), packed, scales), torch.tensor([1, -12]).repeat(2, 16))
 

@@ -136,6 +136,7 @@ public:
     limits.tiled_bytes = random.one_in(5) ? limits.tiled_bytes : 0;
     limits.tile_bytes = random.pick<weft::Index>({64, 512, 2048, limits.tile_bytes});
     limits.staged_bytes = random.pick<weft::Index>({2000, limits.staged_bytes});
+    limits.reordered_bytes = random.pick<weft::Index>({256, 2000, limits.reordered_bytes});
     limits.streamed_bytes = random.one_in(2) ? 0 : limits.streamed_bytes;
     limits.filling_threads = random.pick<weft::Index>({1, 64, limits.filling_threads});
   }

@@ -170,6 +170,7 @@ TEST_CASE("a reference has the same bits for any layout and kind of operand, and
   check_all([](const auto& a) { return weft::reference_attention(a, a, a, {.causal = weft::Causal::from_end}); });
   check_all([](const auto& a) { return weft::reference_convolution(a, a); });
   check_all([](const auto& a) { return weft::reference_log_softmax(a); });
+  check_all([](const auto& a) { return weft::reference_prefix_sum(a); });
   check_all([](const auto& a) { return weft::reference_activation(a, {weft::Activation::gelu}); });
 }
 
@@ -220,7 +221,7 @@ TEST_CASE("no bound lets a wild value pass, or refuses an exact one", "[testing]
       weft::compare(row_of<float>({0, 0, std::nanf("")}), overflowed, weft::Tolerance{.matching_nans = true}).passed());
 }
 
-TEST_CASE("sums of integers are exact, and a quantized tensor is an operand", "[testing]") {
+TEST_CASE("sums of integers are exact", "[testing]") {
   const auto counts = row_of<int>({1 << 30, 1, 2, 3});
   CHECK(weft::compare(row_of<int>({0, 1 << 30, (1 << 30) + 1, (1 << 30) + 3}),
                       weft::reference_prefix_sum(counts, {.exclusive = true}))
@@ -231,14 +232,25 @@ TEST_CASE("sums of integers are exact, and a quantized tensor is an operand", "[
   CHECK_FALSE(weft::compare(row_of<int>({(1 << 30) + 2, 0, 1}),
                             weft::reference_scatter_add(counts, row_of<int>({0, 2, -1, 0}), {.rows = 3}))
                   .passed());
+}
 
-  const auto quantized = weft::quantize(normal<float>(Extent{3, 64}, 1), weft::mxfp4);
-  Tensor<float, 2> restored{quantized.shape()};
-  weft::copy_tensor(quantized, restored);
-  const auto weight = normal<float>(Extent{64}, 2);
-  CHECK(weft::compare(weft::reference_rms_norm(quantized, weight).values,
-                      weft::reference_rms_norm(restored, weight).values, weft::Bitwise{})
-            .passed());
+TEST_CASE("a prefix sum is right along any axis, over many chunks and blocks", "[testing]") {
+  for (std::uint64_t seed = 0; seed < 12; ++seed) {
+    tests::Random random{seed};
+    HostTensor<int, 3> x{seed < 2 ? Extent<3>{2, 5000, 1 + seed} : random.shape<3>(20'000)};
+    weft::fill_random(x, weft::UniformInteger{-99, 99}, weft::Seed{seed});
+    const weft::PrefixSumOptions options{seed < 2 ? 1 : random.between(0, 2), random.one_in(2)};
+    HostTensor<int, 3> sums{x.shape()};
+    for (const auto& at : weft::NdIter{x.shape()}) {
+      Extent<3> before = at;
+      sums[at] = options.exclusive ? 0 : x[at];
+      if (before[options.axis]-- > 0)
+        sums[at] += sums[before] + (options.exclusive ? x[before] : 0);
+    }
+    CAPTURE(seed);
+    CHECK(weft::compare(sums, weft::reference_prefix_sum(weft::to_device(x), options).values, weft::Tolerance{})
+              .passed());
+  }
 }
 
 TEST_CASE("attention's memory stays linear in the length", "[testing]") {

@@ -185,6 +185,47 @@ TEMPLATE_TEST_CASE("a narrow type's own kernel measures what the general one doe
   }
 }
 
+TEMPLATE_TEST_CASE("one odd pair among many close ones is measured, in any layout", "[testing]", Half, weft::BFloat16,
+                   weft::Float8E4M3, weft::Float8E5M2, std::int8_t, std::uint8_t) {
+  using Bits = weft::detail::UnsignedOfSize<sizeof(TestType)>;
+  const auto everywhere = tests::on_device<std::int16_t>({1});
+  for (std::uint64_t seed = 0; seed < 24; ++seed) {
+    tests::Random random{seed};
+    const tests::ScopedLimits limits{random};
+    const Extent shape{random.pick<Index>({1, 3, 70}), 300};
+    const Layout own_layout{shape};
+    const Layout other_layout = random.one_in(2) ? own_layout : random.layout(shape);
+    // A few values repeat, so that records soon stand. Then one pair has any bits, and is a step apart or more.
+    std::vector<TestType> actual(tests::storage_for(own_layout));
+    std::vector<TestType> expected(tests::storage_for(other_layout));
+    const auto set = [&](const Extent<2>& at, Bits bits, Index step) {
+      expected[other_layout(at)] = std::bit_cast<TestType>(bits);
+      actual[own_layout(at)] = std::bit_cast<TestType>(static_cast<Bits>(bits + step));
+    };
+    for (const auto& at : weft::NdIter{shape})
+      set(at, std::bit_cast<Bits>(TestType(random.pick({1, 2, 3, 4}))), random.between(-1, 1));
+    set({shape[0] - 1, random.between(250, 299)}, static_cast<Bits>(random.one_in(3) ? 1 : random.bits()),
+        random.pick({0, 1, 1, -1, 2}));
+
+    const Tolerance rule{random.pick({0.0, 1.0}), random.pick({0.01, 0.3}), random.pick<std::uint64_t>({0, 0, 1})};
+    tests::Storage<TestType, weft::DeviceSpace> stored_actual{actual};
+    tests::Storage<TestType, weft::DeviceSpace> stored_expected{expected};
+    const auto compare = [&](const auto&... mask) {
+      return weft::compare(stored_actual.view(own_layout), stored_expected.view(other_layout), rule, mask...);
+    };
+    const auto own = compare();
+    const auto general = compare(weft::Mask{everywhere});
+    CAPTURE(seed);
+    REQUIRE(own.report() == general.report());
+    REQUIRE(own.share_of_allowance() == general.share_of_allowance());
+    REQUIRE(own.statistics().ulp_histogram == general.statistics().ulp_histogram);
+    REQUIRE(own.statistics().largest_expected == general.statistics().largest_expected);
+    REQUIRE(own.statistics().largest_absolute_error == general.statistics().largest_absolute_error);
+    REQUIRE(own.statistics().largest_relative_error == general.statistics().largest_relative_error);
+    REQUIRE(std::abs(own.statistics().relative_norm_error() / general.statistics().relative_norm_error() - 1) < 1e-12);
+  }
+}
+
 TEMPLATE_TEST_CASE("a NaN or infinity is no neighbour of the number whose bits come next", "[testing]", Half,
                    weft::BFloat16, weft::Float8E4M3, weft::Float8E5M2) {
   using Bits = weft::detail::UnsignedOfSize<sizeof(TestType)>;

@@ -1,13 +1,19 @@
 // What only a real GPU has: failed launches, graphs, and shared memory that outlives its block.
 #include "catch.hpp"
 
+#include <thread>
+#include <vector>
 import tests.support;
 import weft.catch2;
+import weft.kernel;
 
 #ifndef WEFT_PLATFORM_NVIDIA
 
 TEST_CASE("a failed launch is named", "[testing]") { SKIP("needs CUDA"); }
 TEST_CASE("a graph holds calls without scratch memory, and no others", "[testing]") { SKIP("needs CUDA"); }
+TEST_CASE("work on a per-thread default stream comes before weft's on the default one", "[testing]") {
+  SKIP("needs CUDA");
+}
 TEST_CASE("poisoned shared memory shows a read of what nothing wrote", "[testing]") { SKIP("needs CUDA"); }
 TEST_CASE("the timer refuses a graph that is empty, and warns of a stream that is", "[testing]") { SKIP("needs CUDA"); }
 
@@ -17,6 +23,12 @@ using weft::Extent;
 
 namespace {
 __global__ void do_nothing() {}
+
+__global__ void store_late(int* target, int value) {
+  for (const long long start = clock64(); clock64() - start < 20'000'000;)
+    continue;
+  *target = value;
+}
 
 /// Counts the words of shared memory that have a value, and leaves zeros.
 __global__ void count_leftovers(unsigned value, int words, int* count) {
@@ -55,6 +67,8 @@ TEST_CASE("a graph holds calls without scratch memory, and no others", "[testing
   weft::Tensor<int, 2> a{shape};
   weft::Tensor<float, 2> b{shape};
   weft::Tensor<int, 2, weft::HostSpace> host{shape};
+  weft::Tensor<std::int8_t, 2> bytes{shape};
+  weft::Tensor<std::int8_t, 2> turned{shape};
 
   weft::check_hip(cudaStreamBeginCapture(stream.native_handle(), cudaStreamCaptureModeGlobal));
   {
@@ -63,6 +77,10 @@ TEST_CASE("a graph holds calls without scratch memory, and no others", "[testing
     weft::fill_tensor(a, [](const auto& index) { return index[0]; });
     weft::copy_tensor(weft::transpose(a), b);
     weft::transform_tensor(b, b, [](float value) { return 2 * value; });
+    weft::copy_tensor(a, bytes);
+    weft::detail::plan_limits().reordered_bytes = 1024; // outside a capture, this would take scratch memory
+    weft::transform_tensor(weft::transpose(bytes), turned, [](int value) { return -value; });
+    weft::detail::plan_limits() = {};
 
     CHECK_REFUSED("captured into a graph", weft::copy_tensor(weft::transpose(a), a));
     CHECK_REFUSED("captured into a graph", weft::copy_tensor(a, host));
@@ -87,9 +105,25 @@ TEST_CASE("a graph holds calls without scratch memory, and no others", "[testing
     weft::check_hip(cudaGraphLaunch(runnable, stream.native_handle()));
   stream.synchronize();
   CHECK(weft::to_host(b)[{3, 5}] == 10);
+  CHECK(weft::to_host(turned)[{3, 5}] == -5);
   CHECK(weft::sum(sevens) == 7 << 24);
   weft::check_hip(cudaGraphExecDestroy(runnable));
   weft::check_hip(cudaGraphDestroy(graph));
+}
+
+TEST_CASE("work on a per-thread default stream comes before weft's on the default one", "[testing]") {
+  std::vector<weft::Index> seen(4);
+  {
+    std::vector<std::jthread> threads;
+    for (int number = 0; number < 4; ++number)
+      threads.emplace_back([&seen, number] {
+        weft::Tensor<int, 1> value{Extent{1}};
+        weft::fill_tensor(value, -1);
+        store_late<<<1, 1, 0, cudaStreamPerThread>>>(value.data(), number);
+        seen[number] = weft::sum(value);
+      });
+  }
+  CHECK(seen == std::vector<weft::Index>{0, 1, 2, 3});
 }
 
 TEST_CASE("poisoned shared memory shows a read of what nothing wrote", "[testing]") {

@@ -13,7 +13,7 @@ namespace weft {
 template <class T, std::size_t Rank, std::size_t StepAxis, class Function>
 struct FillKernel {
   // Every lane holds a whole index in registers.
-  static constexpr std::size_t width = std::min<std::size_t>(detail::packet_width<T>, Rank <= 3 ? 8 : 4);
+  static constexpr std::size_t width = std::min<std::size_t>(detail::packet_width<T>, Rank <= 5 ? 8 : 4);
   static constexpr std::size_t row_axis = Rank - 1 - StepAxis;
   using Values = detail::PacketOf<T, width>;
 

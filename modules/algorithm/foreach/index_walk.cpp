@@ -8,9 +8,12 @@ namespace {
 
 /// Chooses how far a thread jumps along the step axis, given the elements in and between its slices.
 /// More steps spread the cost of decoding, which grows with the rank; an aligned jump keeps a warp's accesses whole.
-Index choose_jump(Index length, Index slice, Index stride, std::size_t rank, Index width) {
-  const Index elements_per_thread = rank <= 3 ? 8 : rank <= 6 ? 16 : 32;
-  const Index most_steps = std::clamp<Index>(elements_per_thread / width, 1, 8);
+Index choose_jump(Index length, Index slice, Index stride, const IndexWalkRequest& request) {
+  const std::size_t rank = request.shape.size();
+  const Index width = request.width;
+  const Index narrowness = request.element_bytes == 1 ? 8 : request.element_bytes == 2 ? 4 : 1; // less time for each
+  const Index elements_per_thread = (rank <= 3 ? 8 : rank <= 6 ? 16 : 32) * narrowness;
+  const Index most_steps = std::clamp<Index>(elements_per_thread / width, 1, narrowness > 1 ? 16 : 8);
   const Index steps =
       std::clamp<Index>(length * slice / (width * detail::plan_limits().filling_threads), 1, most_steps);
   const Index longest = std::max<Index>(detail::plan_limits().narrow_count / slice, 1);
@@ -64,7 +67,7 @@ IndexWalkPlan plan_index_walk(const IndexWalkRequest& request, IndexWalkAxis* ax
 
   IndexWalkPlan plan;
   const Index step_stride = strides != nullptr ? strides[step_axis] : slice;
-  plan.jump = choose_jump(shape[step_axis], slice, step_stride, shape.size(), width);
+  plan.jump = choose_jump(shape[step_axis], slice, step_stride, request);
   plan.steps = ceil_div(shape[step_axis], plan.jump);
   plan.slab = static_cast<std::uint32_t>(slice * plan.jump);
   plan.radix = detail::Radix{plan.slab};

@@ -46,21 +46,37 @@ struct AnySampleWriter {
   }
 };
 
-/// For memory in another order than the positions. A longer packet spreads the cost of finding its place in a tile.
-template <class Filler>
-struct LongPacketFiller {
-  static constexpr std::uint32_t piece = Filler::shape.width;
-  static constexpr std::uint32_t packets_per_thread = 8;
-  static constexpr detail::PacketShape shape{4 * piece, 1, Filler::shape.tile_rows, Filler::shape.alignment};
-  Filler fill;
+/// For memory in another order than the positions, which must be consecutive along a packet. Neighbouring threads take
+/// the same columns of neighbouring rows, so that they store together wherever in a block of the sampler each starts.
+template <class T, class Sampler>
+struct AcrossRowsFiller {
+  static constexpr std::uint32_t per_block = Sampler::per_block;
+  static constexpr std::uint32_t packets_per_thread = 2;
+  Sampler sampler;
+  Seed seed;
 
   WEFT_INLINE void operator()(detail::PacketPlace<2> place, const Index* strides) const {
+    const auto first = static_cast<std::uint64_t>(place.addresses[0]);
+    const auto skipped = static_cast<std::uint32_t>(first - 1) % per_block;
+    std::uint64_t block = (first + per_block - 1) / per_block;
+    typename Sampler::Value drawn[per_block]{};
+    if (first % per_block != 0)
+      sampler(seed, block - 1, drawn);
 #pragma nounroll
     for (std::uint32_t left = place.count; left > 0; left -= place.count) {
-      place.count = std::min(left, piece - static_cast<std::uint32_t>(place.addresses[0]) % piece);
-      fill(place, strides);
-      for (const std::size_t operand : {0, 1})
-        place.addresses[operand] += place.count * strides[operand];
+      // The end of the last block and all of the next, moved down without an index that is known only at run time.
+      typename Sampler::Value values[2 * per_block - 1];
+      detail::each_lane<per_block>(per_block - 1, [&](std::uint32_t at) { values[at] = drawn[at + 1]; });
+      sampler(seed, block++, drawn);
+      detail::each_lane<per_block>(per_block, [&](std::uint32_t at) { values[per_block - 1 + at] = drawn[at]; });
+#pragma unroll
+      for (std::uint32_t shift = per_block / 2; shift > 0; shift /= 2)
+        detail::each_lane<2 * per_block>(per_block + shift - 1, [&](std::uint32_t at) {
+          values[at] = (skipped & shift) != 0 ? values[at + shift] : values[at];
+        });
+      place.count = std::min(left, +per_block);
+      SampleWriter<T, per_block>{}(values, place, strides[1]);
+      place.addresses[1] += per_block * strides[1];
     }
   }
 };
@@ -72,16 +88,23 @@ struct RandomFill {
 
   template <class Sampler, class Writer>
   void run(const Sampler& sampler, const Writer& writer) const {
-    const RandomFiller<Sampler, Writer> filler{sampler, writer, seed};
-    if (!loop)
-      return;
+    if (loop)
+      detail::with_executor(stream, [&](const auto& executor) {
+        RandomFiller<Sampler, Writer>{sampler, writer, seed}.launch(executor, *loop);
+      });
+  }
+
+  template <class T, class Sampler>
+  void run_common(const Sampler& sampler) const {
+    const auto map_of = [&](Index width) {
+      return detail::map_packets<2>(*loop, {.width = width, .tile_rows = filled_tile_rows});
+    };
+    const detail::PacketMap<2> map = loop ? map_of(1) : detail::PacketMap<2>{};
+    if (map.y.length == 1 || map.x.strides[0] != 1)
+      return run(sampler, WriterFor<T, Sampler>{});
+    // A long packet spreads the cost of its place and of its first block. With few rows, it would scatter the stores.
     detail::with_executor(stream, [&](const auto& executor) {
-      if constexpr (std::same_as<Writer, SampleWriter<float, 4>>) {
-        const LongPacketFiller<RandomFiller<Sampler, Writer>> tiled{filler};
-        if (const auto map = detail::map_packets<2>(*loop, tiled.shape); map.y.length > 1)
-          return detail::for_each_packet(executor, map, tiled);
-      }
-      filler.launch(executor, *loop);
+      detail::for_each_packet(executor, map_of(map.y.length >= 16 ? 64 : 16), AcrossRowsFiller<T, Sampler>{sampler, seed});
     });
   }
 };
@@ -128,7 +151,7 @@ void detail::fill_view_randomly(const StreamRef* stream, const DynamicView& view
   visit_data_type(type, [&]<class T>(T) {
     using Sampler = SamplerFor<T, D>;
     if constexpr (CommonFill<T, D>)
-      fill.run(Sampler{distribution, type}, WriterFor<T, Sampler>{});
+      fill.run_common<T>(Sampler{distribution, type});
     else if constexpr (RealNumber<T>)
       fill.run(Sampler{distribution, type}, AnySampleWriter<Sampler>{data_type_of<WrittenType<T, Sampler>>});
   });

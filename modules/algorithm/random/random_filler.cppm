@@ -35,6 +35,8 @@ template <Number T, class Sampler>
 using WriterFor = SampleWriter<T, std::max<std::size_t>(std::min<std::size_t>(detail::packet_width<T>, 8),
                                                         Sampler::per_block / (ComplexNumber<T> ? 2 : 1))>;
 
+inline constexpr Index filled_tile_rows = 4096;
+
 /// Fills operand 1 from the positions in operand 0. Packets follow the positions, so that no block is drawn twice.
 /// If the memory is in another order, neighbouring threads take neighbouring rows.
 template <class Sampler, class Writer>
@@ -48,10 +50,9 @@ struct RandomFiller {
   Writer write;
   Seed seed;
 
-  static constexpr detail::PacketShape shape{
-      .width = Writer::width, .tile_rows = 4096, .alignment = Sampler::per_block / parts};
-
   void launch(const auto& executor, const detail::Loop& loop) const {
+    constexpr detail::PacketShape shape{
+        .width = Writer::width, .tile_rows = filled_tile_rows, .alignment = Sampler::per_block / parts};
     detail::for_each_packet(executor, detail::map_packets<2>(loop, shape), *this);
   }
 

@@ -155,7 +155,10 @@ ReducePlan plan_reduction(const ReduceRequest& request) {
       has_plain_rows && has_gapless_rows(outputs, inputs) ? rows_to_stage(count, inputs.element_bytes[0]) : 0;
   plan.cross_rows = !plan.along_rows && has_plain_rows && suits_cross_rows(outputs, count, request.width);
   const Index width = plan.cross_rows || (aligned && !plan.short_rows) ? request.width : 1;
-  plan.kept = detail::map_packets<2>(outputs, {plan.along_rows ? 1 : width});
+  detail::PacketShape kept_shape{plan.along_rows ? 1 : width};
+  if ((plan.cross_rows || plan.short_rows) && plan.staged_rows == 0 && count <= tiled_row_elements)
+    kept_shape = {kept_shape.width, tile_packets, tile_rows};
+  plan.kept = detail::map_packets<2>(outputs, kept_shape);
   plan.reduced = detail::map_packets<2>(inputs, {plan.along_rows ? width : 1});
   if (count == 0)
     plan.reduced.packets = 0;

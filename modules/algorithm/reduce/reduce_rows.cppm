@@ -19,6 +19,8 @@ struct ShortRowReducer {
   Index strides[2];
 
   WEFT_INLINE void operator()(const detail::PacketPlace<2>& output, const Index* /*output_strides*/) const {
+    if (output.count == 0) // past the edge of a tile
+      return;
     Accumulator total = reduction.identity;
     Index address = output.addresses[0] + row.addresses[0];
 #pragma nounroll

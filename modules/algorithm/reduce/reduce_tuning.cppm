@@ -58,6 +58,13 @@ inline constexpr Index cross_row_elements_if_full = 128;
 /// With fewer outputs side by side than this, or than twice the row's length, a warp's loads would scatter.
 inline constexpr Index cross_row_packets_side_by_side = 8;
 
+// Both of these, where the outputs lie in another order than the rows.
+
+/// Up to this length of a row, the outputs are enough of the traffic to be written in tiles of this size.
+inline constexpr Index tiled_row_elements = 8;
+inline constexpr Index tile_packets = 4;
+inline constexpr Index tile_rows = 64;
+
 // `StagedRowKernel`: rows go through shared memory.
 
 /// Rows of a multiple of this many elements are aligned already, and would meet in a few banks of shared memory.

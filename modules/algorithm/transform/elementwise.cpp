@@ -43,7 +43,7 @@ void run_elementwise(const char* operation, const StreamRef* stream, std::span<c
   if (overlapping)
     run_through_scratch(stream, shape, operands, body);
   else
-    body.run(body.context, stream, make_loop(shape, operands));
+    run_in_one_order(stream, shape, operands, FirstOperand::written, body);
 }
 
 } // namespace weft::detail

@@ -12,6 +12,13 @@ struct LoopBody {
   const void* context = nullptr;
 };
 
+enum class FirstOperand : std::uint8_t { read, written };
+
+/// Runs the body on the whole shape or, where operands in different orders would make it slow, on copies of one piece
+/// after another. A written operand may overlap the others only element for element.
+void run_in_one_order(const StreamRef* stream, std::span<const Index> shape, std::span<const Operand> operands,
+                      FirstOperand first, LoopBody body);
+
 /// Checks the output, which is operand 0, and runs the body. If the output overlaps an
 /// input other than element for element, it goes through scratch memory.
 void run_elementwise(const char* operation, const StreamRef* stream, std::span<const Index> shape,

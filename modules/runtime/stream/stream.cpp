@@ -91,6 +91,12 @@ void StreamUse::refuse_capture() const {
         operation_);
 }
 
+bool detail::is_capturing(const StreamRef& stream) {
+  const StreamUse state{stream, "launch"};
+  const OnDevice on_device{state->device};
+  return backend::is_capturing(state->handle);
+}
+
 void detail::check_not_capturing(const StreamRef& stream, const char* operation) {
   if constexpr (!Gpu::is_emulated) {
     const StreamUse state{stream, operation};

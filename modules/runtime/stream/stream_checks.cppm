@@ -5,7 +5,10 @@ import :stream;
 
 export namespace weft::detail {
 
-/// Throws if the stream is being captured into a graph.
+/// Returns whether the stream is being captured into a graph.
+[[nodiscard]] bool is_capturing(const StreamRef& stream);
+
+/// Throws if it is.
 void check_not_capturing(const StreamRef& stream, const char* operation);
 
 /// Throws, and forgets, the error that a launch of the user's has left unread on this thread.

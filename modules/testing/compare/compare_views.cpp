@@ -98,14 +98,22 @@ public:
 
   void measure(ComparisonCore& core) const {
     using Plan = MeasurePlan;
-    const auto map = map_of(passes_.measure_width, std::nullopt);
-    const Index blocks = blocks_for(map);
-    const DynamicTensor square_memory{blocks * sizeof(Plan::Squares), detail::result_space(stream_)};
-    const std::span squares{square_memory.view().data<Plan::Squares>(), static_cast<std::size_t>(blocks)};
+    std::vector<DynamicTensor> squares; // of each launch
     const Counters<std::uint64_t> totals{stream_,
                                          (std::size_t{Plan::counters} + Plan::records) * sizeof(std::uint64_t)};
     totals.update([&](std::uint64_t* counters) {
-      passes_.measure(stream_, views_, blocks, {reader_of(map, blocks * block_threads, map), squares.data(), counters});
+      const auto launch = [&](const detail::Loop& loop) {
+        const PairMap map = map_of(passes_.measure_width, loop);
+        const Index blocks = blocks_for(map);
+        squares.emplace_back(blocks * sizeof(Plan::Squares), detail::result_space(stream_));
+        passes_.measure(stream_, views_, blocks,
+                        {reader_of(map, blocks * block_threads), squares.back().view().data<Plan::Squares>(), counters});
+      };
+      detail::run_in_one_order(stream_, views_.actual.shape, operands_with(std::nullopt), detail::FirstOperand::read,
+                               {[](const void* context, const StreamRef*, const detail::Loop& loop) {
+                                  (*static_cast<const decltype(launch)*>(context))(loop);
+                                },
+                                &launch});
     });
 
     const auto count = [&](std::size_t counter) { return static_cast<Index>(totals.on_host()[counter]); };
@@ -119,10 +127,12 @@ public:
                                .largest_absolute_error = record(Plan::largest_error),
                                .largest_relative_error = record(Plan::largest_relative),
                                .largest_expected = record(Plan::largest_expected)};
-    for (const Plan::Squares& part : squares) {
-      statistics.error_squares += part.errors;
-      statistics.expected_squares += part.expected;
-    }
+    for (const DynamicTensor& parts : squares)
+      for (const Plan::Squares& part :
+           std::span{parts.view().data<Plan::Squares>(), parts.view().numel() / sizeof(Plan::Squares)}) {
+        statistics.error_squares += part.errors;
+        statistics.expected_squares += part.expected;
+      }
     for (std::size_t bucket = 0; bucket < ErrorStatistics::ulp_buckets; ++bucket) {
       statistics.ulp_histogram[bucket] = count(bucket);
       statistics.compared += count(bucket);
@@ -136,7 +146,7 @@ public:
 
   void locate(const DynamicView& positions, ComparisonCore& core, AxisCounts* axes) const {
     using Found = LocatePlan::Found;
-    const auto map = map_of(passes_.locate_width, positions);
+    const auto map = map_of(passes_.locate_width, detail::make_loop(views_.actual.shape, operands_with(positions)));
     WholeAxes whole{request_.shard.whole, map.x.strides[position_operand]};
     whole.counts_diagonal = may_spare_the_diagonal(core.statistics);
     const double share = core.share_of_allowance;
@@ -152,7 +162,7 @@ public:
     results.update([&](Found* counters) {
       const FastDivisor<std::uint64_t> tile{static_cast<std::uint64_t>(map.x.tile)};
       passes_.locate(stream_, views_, blocks,
-                     {reader_of(map, block_threads, map_of(passes_.locate_width, std::nullopt)), tile, whole, counters,
+                     {reader_of(map, block_threads), tile, whole, counters,
                       worst_of_blocks.data(), seeks_share ? share : std::numeric_limits<double>::quiet_NaN()});
     });
 
@@ -219,29 +229,28 @@ private:
     return std::max(std::min<Index>(ceil_div(map.packets, Index{4} * block_threads), 4096), map.packets >> 26);
   }
 
-  [[nodiscard]] PairMap map_of(Index width, const std::optional<DynamicView>& positions) const {
+  [[nodiscard]] std::array<detail::Operand, pair_operands>
+  operands_with(const std::optional<DynamicView>& positions) const {
     static constexpr Index nowhere[max_compared_rank]{};
     const auto optional = [](const std::optional<DynamicView>& view) {
       return view ? detail::operand_of(*view) : detail::Operand{.strides = nowhere};
     };
-    const detail::Operand operands[pair_operands] = {detail::operand_of(views_.actual),
-                                                     detail::operand_of(views_.expected), optional(views_.bounds),
-                                                     optional(views_.mask), optional(positions)};
-    auto shape = detail::gpu_packet_shape(width);
-    shape.alignment = 0; // the order of the sums must not depend on an address
-    return detail::map_packets<pair_operands>(detail::make_loop(views_.actual.shape, operands), shape);
+    return {detail::operand_of(views_.actual), detail::operand_of(views_.expected), optional(views_.bounds),
+            optional(views_.mask), optional(positions)};
   }
 
-  /// `values` is the map without the positions, which may cut tensors that are each one row into tiles.
-  [[nodiscard]] PairReader reader_of(const PairMap& map, Index step, const PairMap& values) const {
+  static PairMap map_of(Index width, const detail::Loop& loop) {
+    auto shape = detail::gpu_packet_shape(width);
+    shape.alignment = 0; // the order of the sums must not depend on an address
+    return detail::map_packets<pair_operands>(loop, shape);
+  }
+
+  [[nodiscard]] PairReader reader_of(const PairMap& map, Index step) const {
     PairReader reader{rule_, map, static_cast<std::uint32_t>(step)};
     for (std::size_t operand = 0; operand < pair_operands; ++operand)
       reader.leaps[operand] = step * map.width * map.x.strides[operand];
-    const Index actual_stride = values.x.strides[actual_operand];
-    const bool dense = values.flat && actual_stride == views_.actual.element_bytes &&
-                       values.x.strides[expected_operand] == views_.expected.element_bytes;
-    if (map.flat || dense)
-      reader.prefetch_limit = values.addresses[actual_operand] + (values.packets - 1) * values.width * actual_stride;
+    if (map.flat)
+      reader.leap_limit = map.addresses[actual_operand] + (map.packets - 1) * map.width * map.x.strides[actual_operand];
     return reader;
   }
 

@@ -61,7 +61,24 @@ struct ThreadMeasures {
   [[nodiscard]] WEFT_INLINE std::uint32_t& count(std::uint32_t counter) const {
     return counts[counter * block_threads];
   }
+
+  /// For the largest of several finite values. If a zero would fail for any of them, it would for that.
+  WEFT_INLINE void note_largest_expected(double size, const Rule& rule) {
+    sums.largest[MeasurePlan::largest_expected] = std::max(sums.largest[MeasurePlan::largest_expected], size);
+    refutes_zeros |=
+        size > detail::fused(rule.tolerance.relative, size, rule.tolerance.absolute) && size > rule.near_zero;
+  }
 };
+
+/// What a judge keeps from packet to packet, beside the `ThreadMeasures`. See `ClosePackets`.
+template <class Judge>
+struct TallyOf {
+  WEFT_INLINE void learn(const Rule& /*rule*/, const ThreadMeasures& /*own*/) {}
+  WEFT_INLINE void add_to(ThreadMeasures& /*own*/, const Rule& /*rule*/) const {}
+};
+template <class Judge>
+  requires requires { typename Judge::Tally; }
+struct TallyOf<Judge> : Judge::Tally {};
 
 template <class Judge>
 struct MeasureKernel : MeasurePlan {
@@ -188,19 +205,23 @@ struct MeasureKernel : MeasurePlan {
         {}, {record(largest_error), record(largest_relative), record(largest_expected), record(largest_share)}};
     ThreadMeasures own{known, counts, steps_above(known.largest[largest_share])};
     const Index* const strides = reader.map.x.strides;
+    TallyOf<Judge> tally;
+    tally.learn(reader.rule, own);
     reader.for_each(first, reader.map.packets, [&](Index packet, const PairPlace& place) WEFT_INLINED {
       own.has_record = false;
       bool is_measured = false;
-      if constexpr (requires { judge.measure_packet(place, strides, reader.rule, own); })
-        is_measured = judge.measure_packet(place, strides, reader.rule, own);
+      if constexpr (requires { judge.measure_packet(place, strides, reader.rule, own, tally); })
+        is_measured = judge.measure_packet(place, strides, reader.rule, own, tally);
       if (!is_measured)
         judge.judge_each(place, strides, reader.rule,
                          [&](std::uint32_t, const auto&... judged) WEFT_INLINED { note(own, judged...); });
       if (own.has_record) [[unlikely]] {
         raise(own.sums.largest, packet);
         own.least_steps = steps_above(own.sums.largest[largest_share]);
+        tally.learn(reader.rule, own);
       }
     });
+    tally.add_to(own, reader.rule);
     own.count(mismatches) = own.wrong;
     own.count(refuting_threads) = own.refutes_zeros ? 1 : 0;
     return own.sums;

@@ -42,32 +42,40 @@ struct DescribedPair {
 /// - `width` and `resident_blocks`, and a constructor from the `ComparedViews`;
 /// - `judge_each(place, strides, rule, visit)`, which calls `visit(lane, actual, expected, verdict)` for each element
 ///   that is not masked;
-/// - perhaps `measure_packet`, as `NarrowJudge` has;
+/// - perhaps `measure_packet` and a `Tally`, as `NarrowJudge` has;
 /// - `describe(place)`, for one pair in memory that the host can read.
 struct PairReader {
   Rule rule;
   detail::PacketMap<pair_operands> map;
   std::uint32_t step = 0;       ///< The packets from one of a thread's to its next,
   Index leaps[pair_operands]{}; ///< and how far that is along one row.
-  Index prefetch_limit = 0;     ///< Prefetch only below this address of actual, so that both reads stay in bounds.
+  Index leap_limit = 0;         ///< A leap that ends below this address of actual finds a whole packet.
 
-  /// Calls `body(number, place)` for every `step`th packet from `first` to `end`.
+  /// Calls `body(number, place)` for every `step`th packet from `first` to `end`. Each is found and prefetched a turn
+  /// before it is used, so the first turn has none.
   WEFT_INLINE void for_each(Index first, Index end, const auto& body) const {
-    PairPlace next{}; // decoded afresh when it is empty
+    PairPlace next{};
 #pragma nounroll
-    for (; first < end; first += step) {
-      if (next.count == 0)
-        next = map(first);
+    for (Index packet = first - step; packet < end; packet += step) {
       const PairPlace place = next;
       for (std::size_t operand = 0; operand < pair_operands; ++operand)
         next.addresses[operand] += leaps[operand];
-      const bool in_bounds = next.addresses[actual_operand] < prefetch_limit;
-      if (in_bounds)
-        for (const std::size_t operand : {actual_operand, expected_operand})
-          detail::prefetch(reinterpret_cast<const void*>(next.addresses[operand]));
-      next.count = in_bounds && map.flat ? place.count : 0;
-      body(first, place);
+      if (place.count > 0 && next.addresses[actual_operand] < leap_limit) {
+        prefetch(next, 0);
+      } else if (packet + step < end) {
+        next = map(packet + step);
+        // The rows of a tile ask for different lanes, and so between them for all of a transposed operand.
+        if (next.count > 0)
+          prefetch(next, std::min(static_cast<std::uint32_t>(packet) / 4 & (map.width - 1), next.count - 1));
+      }
+      if (packet >= first)
+        body(packet, place);
     }
+  }
+
+  WEFT_INLINE void prefetch(const PairPlace& place, std::uint32_t lane) const {
+    for (const std::size_t operand : {actual_operand, expected_operand})
+      detail::prefetch(reinterpret_cast<const void*>(place.addresses[operand] + lane * map.x.strides[operand]));
   }
 };
 

@@ -22,8 +22,7 @@ Poisons next_poisons_for(const DynamicView& view) {
 ResultWriter DynamicReference::open(std::span<const Index> shape, const ErrorModel& model) {
   model_ = model;
   const auto add = [&](DataType type) {
-    const DynamicView like{0, static_cast<Index>(size_of(type)), type, space_, {shape.begin(), shape.end()}, {}};
-    return parts.emplace_back(like, space_).view().data();
+    return parts.emplace_back(packed_model(shape, type), space_).view().data();
   };
   return {static_cast<double*>(add(DataType::float64)), static_cast<double*>(add(DataType::float64)),
           static_cast<ErrorGains*>(add(DataType::int32)),

@@ -110,6 +110,7 @@ template <std::invocable Call>
 [[nodiscard]] inline Timing measure_ceiling(std::size_t bytes) { return measure_ceiling(current_stream(), bytes); }
 
 /// Copies of a call's buffers, which it takes in turn, so that none is still in the cache when its turn comes again.
+/// It makes at most 4,096, which are too few for that if a call touches only some kilobytes.
 template <class Buffers>
 class Rotating {
 public:

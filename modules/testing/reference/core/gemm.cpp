@@ -21,7 +21,7 @@ void detail::gemm(const StreamRef* stream, const DynamicOperand& a, const Dynami
   check(fits, "reference_gemm: cannot multiply {} by {}", a.shape, b.shape);
   shape.back() = b.shape.back();
   if (c)
-    check(broadcasts_to(c->shape, shape), "reference_gemm: cannot add {} to {}", c->shape, shape);
+    check(detail::broadcasts_to(c->shape, shape), "reference_gemm: cannot add {} to {}", c->shape, shape);
   const ResultWriter write = result.open(shape, {options.precision, {a.type, b.type}, Hardware::matrix_units});
 
   const DynamicOperand unread{std::vector<Index>(shape.size()), {DataType::float64}};

@@ -127,10 +127,6 @@ struct TermSums {
     error_squares += error * error;
   }
 
-  friend constexpr TermSums operator+(const TermSums& a, const TermSums& b) {
-    return {a.products + b.products, a.shifted + b.shifted, a.scaled + b.scaled, a.error_squares + b.error_squares};
-  }
-
   /// Adds the errors that at most so many terms bring along to that of summing them.
   [[nodiscard]] WEFT_INLINE ErrorBound with_carried(const ErrorBound& error, Index terms) const {
     if (error_squares == 0)

@@ -20,10 +20,6 @@ DataType readable_type(DataType type) {
   return size_of(type) == 1 ? DataType::bfloat16 : DataType::float64;
 }
 
-DynamicView model_of(const std::vector<Index>& shape, DataType type) {
-  return {0, static_cast<Index>(size_of(type)), type, detail::SpaceKind::host, shape, detail::packed_strides(shape)};
-}
-
 std::vector<Index> without_unit_strides(const std::vector<Index>& shape, std::vector<Index> strides) {
   for (std::size_t axis = 0; axis < shape.size(); ++axis)
     strides[axis] = shape[axis] == 1 ? 0 : strides[axis];
@@ -103,7 +99,7 @@ OffsetTable::OffsetTable(const StreamRef* stream, std::span<const Index> lengths
 Stored::Stored(const StreamRef* stream, const DynamicOperand& operand, const Precision& precision, Order order)
     : shape_{operand.shape} {
   const auto make = [&](const std::vector<Index>& shape, DataType type) {
-    return copies_.emplace_back(model_of(shape, type), detail::scratch_space(stream)).view();
+    return copies_.emplace_back(detail::packed_model(shape, type), detail::scratch_space(stream)).view();
   };
   const auto readable = [&](const DynamicView& view) {
     const DataType type = readable_type(*view.type);
@@ -131,10 +127,8 @@ Stored::Stored(const StreamRef* stream, const DynamicOperand& operand, const Pre
 }
 
 std::vector<Index> Stored::strides_for(const char* operation, std::span<const Index> shape) const {
-  check(broadcasts_to(shape_, shape), "{}: the shape {} does not broadcast to {}", operation, shape_, shape);
-  std::vector<Index> strides(shape.size() - shape_.size());
-  strides.insert(strides.end(), strides_.begin(), strides_.end());
-  return strides;
+  check(detail::broadcasts_to(shape_, shape), "{}: the shape {} does not broadcast to {}", operation, shape_, shape);
+  return detail::broadcast_strides(shape_, strides_, shape.size());
 }
 
 Gatherer::Gatherer(const StreamRef* stream, const DynamicOperand& operand) : stream_{stream}, operand_{operand} {
@@ -169,10 +163,10 @@ Gathered Gatherer::gather(const Lines& lines, const Scratch<Stretch>& stretches)
 std::vector<Index> whole_numbers(const StreamRef* stream, const char* operation, const DynamicOperand& operand) {
   const Stored stored{stream, operand, {}};
   const Index count = detail::element_count(operand.shape);
-  DynamicView source = model_of({count}, stored.input().type);
+  DynamicView source = detail::packed_model(std::array{count}, stored.input().type);
   source.address = stored.input().address;
   source.space = detail::scratch_space(stream);
-  const DynamicTensor on_host{model_of({count}, DataType::float64), detail::result_space(stream)};
+  const DynamicTensor on_host{detail::packed_model(std::array{count}, DataType::float64), detail::result_space(stream)};
   detail::copy_view(stream, source, on_host.view());
   detail::wait_for(stream);
 
@@ -184,13 +178,6 @@ std::vector<Index> whole_numbers(const StreamRef* stream, const char* operation,
     numbers.push_back(static_cast<Index>(value));
   }
   return numbers;
-}
-
-bool broadcasts_to(std::span<const Index> shape, std::span<const Index> target) {
-  bool repeats = shape.size() <= target.size();
-  for (Index back = 1; repeats && back <= std::ssize(shape); ++back)
-    repeats = shape.end()[-back] == 1 || shape.end()[-back] == target.end()[-back];
-  return repeats;
 }
 
 void check_shape(const char* operation, const char* name, const DynamicOperand& operand,

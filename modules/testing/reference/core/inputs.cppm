@@ -71,18 +71,27 @@ struct Input {
 
   /// Returns the same elements, with that offset as 0.
   [[nodiscard]] Input from(Index at) const {
-    return {address + at * static_cast<Index>(size_of(type)), type, bounds != nullptr ? bounds + at : nullptr, rounding,
+    return {address + at * element_bytes(), type, bounds != nullptr ? bounds + at : nullptr, rounding,
             floor};
+  }
+
+  [[nodiscard]] WEFT_INLINE Index element_bytes() const {
+    return type == DataType::float64 ? 8 : type == DataType::float32 ? 4 : 2;
+  }
+
+  template <class T>
+  [[nodiscard]] WEFT_INLINE static const T* pointer_to(Index place) {
+#ifdef WEFT_DEVICE_PASS
+    return (const T*)reinterpret_cast<const __attribute__((address_space(1))) T*>(place);
+#else
+    return reinterpret_cast<const T*>(place);
+#endif
   }
 
 private:
   template <class T>
   [[nodiscard]] WEFT_INLINE const T* as() const {
-#ifdef WEFT_DEVICE_PASS
-    return (const T*)reinterpret_cast<const __attribute__((address_space(1))) T*>(address);
-#else
-    return reinterpret_cast<const T*>(address);
-#endif
+    return pointer_to<T>(address);
   }
 };
 
@@ -99,14 +108,22 @@ struct Reading {
 #ifdef WEFT_DEVICE_PASS
     // A loop that waits for each load leaves a GPU idle. Without bounds, the visitor also sheds their arithmetic.
     constexpr int ahead = 4;
+    const Index leap = share.step * stride * x.element_bytes();
+    Index address = x.address + (start + at * stride) * x.element_bytes();
 #pragma nounroll
     for (; x.bounds == nullptr && at + (ahead - 1) * share.step < share.end; at += ahead * share.step) {
       double values[ahead];
-      x.with_elements([&](const auto* elements) WEFT_INLINED {
+      x.with_elements([&]<class T>(const T*) WEFT_INLINED {
 #pragma unroll
-        for (int next = 0; next < ahead; ++next)
-          values[next] = Input::widened(elements[start + at * stride + next * (share.step * stride)]);
+        for (double& value : values) {
+          value = Input::widened(*Input::pointer_to<T>(address));
+          address += leap;
+          detail::make_opaque(address); // or each type would keep an address for each load
+        }
       });
+      // Between them, neighbouring threads ask for all that a later turn will load.
+      if (at + (3 * ahead - 1) * share.step < share.end)
+        detail::prefetch(reinterpret_cast<const void*>(address + (ahead + ((share.line + share.lane) & (ahead - 1))) * leap));
 #pragma unroll
       for (int next = 0; next < ahead; ++next)
         use(visit, ValueAndError{values[next], 0}, at + next * share.step);
@@ -183,7 +200,10 @@ private:
 [[nodiscard]] std::vector<Index> whole_numbers(const StreamRef* stream, const char* operation,
                                                const DynamicOperand& operand);
 
-[[nodiscard]] bool broadcasts_to(std::span<const Index> shape, std::span<const Index> target);
+/// A sum of integers is exact, as on a matrix unit.
+inline Hardware hardware_for_sums(const DynamicOperand& x) {
+  return detail::is_integer(x.type.type) ? Hardware::matrix_units : Hardware::plain_arithmetic;
+}
 
 /// Throws unless an operand has that shape.
 void check_shape(const char* operation, const char* name, const DynamicOperand& operand,
