@@ -14,7 +14,7 @@ struct PlanLimits {
   Index launch_blocks = max_blocks;    ///< Above it, a launch is split.
   Index tiled_bytes = Index{1} << 16;  ///< Below it, a copy is not worth tiling.
   Index tile_bytes = 16384;
-  Index staged_bytes = Index{8} << 20; ///< The pieces of a strided copy between host and device.
+  Index staged_bytes = Index{8} << 20;     ///< The pieces of a strided copy between host and device.
   Index reordered_bytes = Index{64} << 20; ///< The scratch memory for putting operands into one order.
   Index streamed_bytes = smallest_streamed_bytes;
   Index filling_threads = Index{1} << 17; ///< Fewer leave a GPU idle, so threads then take no extra steps.

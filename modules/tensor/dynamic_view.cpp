@@ -42,7 +42,8 @@ std::vector<Index> packed_strides(std::span<const Index> shape) {
 DynamicView packed_model(std::span<const Index> shape, DataType type) {
   for (const Index length : shape)
     check(length >= 0, "the shape {} has a negative length", shape);
-  return {0, static_cast<Index>(size_of(type)), type, SpaceKind::host, {shape.begin(), shape.end()}, packed_strides(shape)};
+  return {
+      0, static_cast<Index>(size_of(type)), type, SpaceKind::host, {shape.begin(), shape.end()}, packed_strides(shape)};
 }
 
 bool broadcasts_to(std::span<const Index> shape, std::span<const Index> target) {

@@ -6,7 +6,9 @@ namespace {
 
 std::string text_of(nb::handle object) { return nb::str(object).c_str(); }
 
-DynamicView unpacked_model(const Tensor& tensor) { return core::packed_model(value_shape(tensor), tensor.packed.value()); }
+DynamicView unpacked_model(const Tensor& tensor) {
+  return core::packed_model(value_shape(tensor), tensor.packed.value());
+}
 
 } // namespace
 
@@ -222,7 +224,8 @@ DynamicView Call::elements(const Tensor& tensor) {
 
 DynamicView Call::restored(const QuantizedTensor& quantized) {
   const DynamicView values =
-      copies_.emplace_back(core::packed_model(quantized.parts.shape, DataType::float32), quantized.parts.codes.space).view();
+      copies_.emplace_back(core::packed_model(quantized.parts.shape, DataType::float32), quantized.parts.codes.space)
+          .view();
   core::restore_view(core::stream_to_read(values, stream()), quantized.parts, values);
   return values;
 }

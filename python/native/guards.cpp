@@ -64,11 +64,12 @@ nb::list awkward_shapes(const std::vector<Index>& tile, nb::handle seed, const n
 
 nb::list awkward_layouts(const std::vector<Index>& shape, nb::handle seed) {
   nb::list layouts;
-  with_extent(core::packed_model(shape, DataType::uint8).shape, [&]<std::size_t Rank>(const weft::Extent<Rank>& extent) {
-    for (const auto& layout : weft::awkward_layouts(extent, seed_of(seed)))
-      layouts.append(nb::module_::import_("weft").attr("Layout")(
-          tuple_of(shape), tuple_of({layout.strides().data(), Rank}), layout.offset()));
-  });
+  with_extent(core::packed_model(shape, DataType::uint8).shape,
+              [&]<std::size_t Rank>(const weft::Extent<Rank>& extent) {
+                for (const auto& layout : weft::awkward_layouts(extent, seed_of(seed)))
+                  layouts.append(nb::module_::import_("weft").attr("Layout")(
+                      tuple_of(shape), tuple_of({layout.strides().data(), Rank}), layout.offset()));
+              });
   return layouts;
 }
 

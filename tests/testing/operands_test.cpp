@@ -35,7 +35,9 @@ auto first_of(auto results) { return std::get<0>(std::move(results)); }
 template <std::size_t Rank>
 class Operands {
 public:
-  explicit Operands(const Extent<Rank>& shape) : quantized_{weft::quantize(normal(shape, 1), weft::mxfp8)} { weft::copy_tensor(quantized_, plain_); }
+  explicit Operands(const Extent<Rank>& shape) : quantized_{weft::quantize(normal(shape, 1), weft::mxfp8)} {
+    weft::copy_tensor(quantized_, plain_);
+  }
 
   /// `reference(x, epilogue...)` may return several results, of which the first is checked.
   void check(const char* name, const auto& reference) const {
@@ -68,14 +70,17 @@ TEST_CASE("the norms take every kind of operand, and an epilogue", "[testing]") 
   const auto y = normal(Extent{2, 6, 32}, 2);
   const auto weight = normal(Extent{32}, 3);
   const auto channels = normal(Extent{6}, 4);
-  all.check("layer", [&](const auto& x, auto... last) { return weft::reference_layer_norm(x, weight, weight, {}, last...); });
+  all.check("layer",
+            [&](const auto& x, auto... last) { return weft::reference_layer_norm(x, weight, weight, {}, last...); });
   all.check("group", [&](const auto& x, auto... last) {
     return weft::reference_group_norm(x, channels, channels, {.groups = 2}, last...);
   });
   all.check("RMS", [&](const auto& x, auto... last) { return weft::reference_rms_norm(x, weight, {}, last...); });
-  all.check("residual", [&](const auto& x, auto... last) { return weft::reference_rms_norm(y, x, weight, {}, last...); });
-  all.check("layer's gradients",
-            [&](const auto& x, auto... last) { return weft::reference_layer_norm_gradients(y, x, weight, {}, last...); });
+  all.check("residual",
+            [&](const auto& x, auto... last) { return weft::reference_rms_norm(y, x, weight, {}, last...); });
+  all.check("layer's gradients", [&](const auto& x, auto... last) {
+    return weft::reference_layer_norm_gradients(y, x, weight, {}, last...);
+  });
   all.check("RMS's gradients",
             [&](const auto& x, auto... last) { return weft::reference_rms_norm_gradients(x, y, weight, {}, last...); });
 }
@@ -88,10 +93,12 @@ TEST_CASE("softmax and its kin take every kind of operand, and an epilogue", "[t
   weft::fill_random(classes, weft::UniformInteger{0, 31}, weft::Seed{4});
   all.check("softmax", [&](const auto& x, auto... last) { return weft::reference_softmax(x, {}, last...); });
   all.check("logarithm", [&](const auto& x, auto... last) { return weft::reference_log_softmax(x, {}, last...); });
-  all.check("gradient", [&](const auto& x, auto... last) { return weft::reference_softmax_gradient(x, y, {}, last...); });
+  all.check("gradient",
+            [&](const auto& x, auto... last) { return weft::reference_softmax_gradient(x, y, {}, last...); });
   all.check("logarithm's gradient",
             [&](const auto& x, auto... last) { return weft::reference_log_softmax_gradient(y, x, {}, last...); });
-  all.check("loss", [&](const auto& x, auto... last) { return weft::reference_cross_entropy(x, classes, {}, last...); });
+  all.check("loss",
+            [&](const auto& x, auto... last) { return weft::reference_cross_entropy(x, classes, {}, last...); });
   all.check("loss's gradient", [&](const auto& x, auto... last) {
     return weft::reference_cross_entropy_gradient(per_row, x, classes, {}, last...);
   });
@@ -105,14 +112,18 @@ TEST_CASE("activations, RoPE and the sums take every kind of operand, and an epi
   const auto rows = normal(Extent{5, 6}, 4);
   all.check("activation", [&](const auto& x, auto... last) { return weft::reference_activation(x, {}, last...); });
   all.check("gated", [&](const auto& x, auto... last) { return weft::reference_gated_activation(y, x, {}, last...); });
-  all.check("gradient", [&](const auto& x, auto... last) { return weft::reference_activation_gradient(y, x, {}, last...); });
-  all.check("gated gradients",
-            [&](const auto& x, auto... last) { return weft::reference_gated_activation_gradients(y, x, y, {}, last...); });
+  all.check("gradient",
+            [&](const auto& x, auto... last) { return weft::reference_activation_gradient(y, x, {}, last...); });
+  all.check("gated gradients", [&](const auto& x, auto... last) {
+    return weft::reference_gated_activation_gradients(y, x, y, {}, last...);
+  });
   all.check("RoPE", [&](const auto& x, auto... last) { return weft::reference_rope(x, positions, {}, last...); });
-  all.check("RoPE from tables", [&](const auto& x, auto... last) { return weft::reference_rope(y, x, x, {}, last...); });
+  all.check("RoPE from tables",
+            [&](const auto& x, auto... last) { return weft::reference_rope(y, x, x, {}, last...); });
   all.check("prefix sum", [&](const auto& x, auto... last) { return weft::reference_prefix_sum(x, {}, last...); });
-  all.check("scatter-add",
-            [&](const auto& x, auto... last) { return weft::reference_scatter_add(x, destinations, {.rows = 2}, last...); });
+  all.check("scatter-add", [&](const auto& x, auto... last) {
+    return weft::reference_scatter_add(x, destinations, {.rows = 2}, last...);
+  });
   all.check("grouped GEMM", [&](const auto& x, auto... last) {
     return weft::reference_grouped_gemm(rows, x, {.row_starts = {0, 2, 5}}, last...);
   });

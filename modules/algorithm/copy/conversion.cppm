@@ -22,8 +22,8 @@ bool visit_common_conversion(Conversion conversion, const auto& function) {
   };
   const auto both_ways = [&](auto a, auto b) { return visit(a, b) || visit(b, a); };
   return both_ways(float{}, Half{}) || both_ways(float{}, BFloat16{}) || both_ways(float{}, double{}) ||
-         both_ways(Half{}, BFloat16{}) || both_ways(BFloat16{}, Float8E4M3{}) || visit(Float8E4M3{}, float{}) || visit(std::uint8_t{}, float{}) ||
-         visit(std::int8_t{}, float{});
+         both_ways(Half{}, BFloat16{}) || both_ways(BFloat16{}, Float8E4M3{}) || visit(Float8E4M3{}, float{}) ||
+         visit(std::uint8_t{}, float{}) || visit(std::int8_t{}, float{});
 }
 
 /// The type through which a `T` is converted. Any conversion from it gives what the one from `T` gives.

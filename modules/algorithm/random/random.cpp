@@ -104,7 +104,8 @@ struct RandomFill {
       return run(sampler, WriterFor<T, Sampler>{});
     // A long packet spreads the cost of its place and of its first block. With few rows, it would scatter the stores.
     detail::with_executor(stream, [&](const auto& executor) {
-      detail::for_each_packet(executor, map_of(map.y.length >= 16 ? 64 : 16), AcrossRowsFiller<T, Sampler>{sampler, seed});
+      detail::for_each_packet(executor, map_of(map.y.length >= 16 ? 64 : 16),
+                              AcrossRowsFiller<T, Sampler>{sampler, seed});
     });
   }
 };

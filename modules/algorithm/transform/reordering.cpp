@@ -82,8 +82,9 @@ public:
       halve_box(sides);
     for (const Side& side : sides)
       if (side.fastest != leader.fastest)
-        copies_.emplace_back(side.operand, DynamicTensor{static_cast<std::size_t>(element_count(box_) * side.element_bytes),
-                                                         SpaceKind::device});
+        copies_.emplace_back(
+            side.operand,
+            DynamicTensor{static_cast<std::size_t>(element_count(box_) * side.element_bytes), SpaceKind::device});
   }
 
   void run(FirstOperand first, LoopBody body) const {

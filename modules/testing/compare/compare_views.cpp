@@ -106,8 +106,9 @@ public:
         const PairMap map = map_of(passes_.measure_width, loop);
         const Index blocks = blocks_for(map);
         squares.emplace_back(blocks * sizeof(Plan::Squares), detail::result_space(stream_));
-        passes_.measure(stream_, views_, blocks,
-                        {reader_of(map, blocks * block_threads), squares.back().view().data<Plan::Squares>(), counters});
+        passes_.measure(
+            stream_, views_, blocks,
+            {reader_of(map, blocks * block_threads), squares.back().view().data<Plan::Squares>(), counters});
       };
       detail::run_in_one_order(stream_, views_.actual.shape, operands_with(std::nullopt), detail::FirstOperand::read,
                                {[](const void* context, const StreamRef*, const detail::Loop& loop) {
@@ -162,8 +163,8 @@ public:
     results.update([&](Found* counters) {
       const FastDivisor<std::uint64_t> tile{static_cast<std::uint64_t>(map.x.tile)};
       passes_.locate(stream_, views_, blocks,
-                     {reader_of(map, block_threads), tile, whole, counters,
-                      worst_of_blocks.data(), seeks_share ? share : std::numeric_limits<double>::quiet_NaN()});
+                     {reader_of(map, block_threads), tile, whole, counters, worst_of_blocks.data(),
+                      seeks_share ? share : std::numeric_limits<double>::quiet_NaN()});
     });
 
     found.locations.report(whole, core, axes);

@@ -43,7 +43,8 @@ private:
     const Index other = place.addresses[expected_operand];
     const bool are_dense = strides[actual_operand] == sizeof(T) && strides[expected_operand] == sizeof(T);
     std::array<std::array<std::uint32_t, 4>, 2> words; // in which the two ways meet, as in `load_packet`
-    if (are_dense && place.count == width && Values::is_aligned(reinterpret_cast<const void*>(own | other))) [[likely]] {
+    if (are_dense && place.count == width && Values::is_aligned(reinterpret_cast<const void*>(own | other)))
+        [[likely]] {
       words = {words_of(Values::load(reinterpret_cast<const void*>(own))),
                words_of(Values::load(reinterpret_cast<const void*>(other)))};
     } else {

@@ -21,9 +21,7 @@ Poisons next_poisons_for(const DynamicView& view) {
 
 ResultWriter DynamicReference::open(std::span<const Index> shape, const ErrorModel& model) {
   model_ = model;
-  const auto add = [&](DataType type) {
-    return parts.emplace_back(packed_model(shape, type), space_).view().data();
-  };
+  const auto add = [&](DataType type) { return parts.emplace_back(packed_model(shape, type), space_).view().data(); };
   return {static_cast<double*>(add(DataType::float64)), static_cast<double*>(add(DataType::float64)),
           static_cast<ErrorGains*>(add(DataType::int32)),
           model.own != OwnPrecision::none ? static_cast<double*>(add(DataType::float64)) : nullptr, model};

@@ -68,8 +68,8 @@ std::vector<Sequence> sequences_of(const std::vector<Index>& q, const std::vecto
   if (bias) {
     const std::vector scores{std::ssize(queries), q[1], options.query_starts.empty() ? q[2] : longest(queries),
                              options.key_starts.empty() && options.pages.empty() ? k[2] : longest(keys)};
-    check(bias->shape.size() == 4 && detail::broadcasts_to(bias->shape, scores), "{}: cannot add the bias {} to the scores {}",
-          operation, bias->shape, scores);
+    check(bias->shape.size() == 4 && detail::broadcasts_to(bias->shape, scores),
+          "{}: cannot add the bias {} to the scores {}", operation, bias->shape, scores);
   }
   shorten(queries, options.query_lengths);
   shorten(keys, options.key_lengths);

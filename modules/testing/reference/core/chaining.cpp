@@ -68,8 +68,7 @@ void detail::transform_in_bulk(const StreamRef* stream, std::span<const DynamicO
   };
 
   shape.insert(shape.begin(), {arity, trials});
-  const DynamicTensor arguments{packed_model(shape, DataType::float64),
-                                scratch_space(stream)};
+  const DynamicTensor arguments{packed_model(shape, DataType::float64), scratch_space(stream)};
   each_number(stream, count, [=, to = arguments.view().data<double>()](Index at) {
     for (int slot = 0; slot < arity * trials; ++slot)
       to[slot * count + at] = trials_at(at).argument(slot % trials, slot / trials);

@@ -71,8 +71,7 @@ struct Input {
 
   /// Returns the same elements, with that offset as 0.
   [[nodiscard]] Input from(Index at) const {
-    return {address + at * element_bytes(), type, bounds != nullptr ? bounds + at : nullptr, rounding,
-            floor};
+    return {address + at * element_bytes(), type, bounds != nullptr ? bounds + at : nullptr, rounding, floor};
   }
 
   [[nodiscard]] WEFT_INLINE Index element_bytes() const {
@@ -123,7 +122,8 @@ struct Reading {
       });
       // Between them, neighbouring threads ask for all that a later turn will load.
       if (at + (3 * ahead - 1) * share.step < share.end)
-        detail::prefetch(reinterpret_cast<const void*>(address + (ahead + ((share.line + share.lane) & (ahead - 1))) * leap));
+        detail::prefetch(
+            reinterpret_cast<const void*>(address + (ahead + ((share.line + share.lane) & (ahead - 1))) * leap));
 #pragma unroll
       for (int next = 0; next < ahead; ++next)
         use(visit, ValueAndError{values[next], 0}, at + next * share.step);
