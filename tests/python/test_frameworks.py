@@ -73,6 +73,15 @@ def test_packed_fp4_is_read_and_written_as_its_values():
     assert weft.compare(weft.quantized_view(weft.mxfp4, (2, 32), packed, scales), torch.tensor([1, -12]).repeat(2, 16))
 
 
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_a_gradient_from_the_output_equals_that_of_autograd(random, name, axis):
+    x, dy = torch.tensor(random.normal(0, 3, (2, 5, 33, 70)), device=DEVICE)
+    y = getattr(torch, name)(x.requires_grad_(), axis)
+    gradient = getattr(weft, f"reference_{name}_gradient")(dy, y.detach(), axis=axis)
+    torch.testing.assert_close(torch.from_dlpack(gradient.values), *torch.autograd.grad(y, x, dy), rtol=0, atol=1e-11)
+
+
 def test_a_gradient_is_judged_through_a_chain():
     x = torch.randn(8, 64, device=DEVICE, dtype=torch.bfloat16, requires_grad=True)
     upstream = torch.randn_like(x)
