@@ -43,7 +43,11 @@ void check_random_fills() {
   for (std::uint64_t seed = 0; seed < 150; ++seed) {
     tests::Random random{seed};
     const tests::ScopedLimits limits{random};
-    const auto shape = random.shape<Rank>(20'000);
+    auto shape = random.shape<Rank>(20'000);
+    if (random.one_in(5)) { // a few long rows
+      shape = random.shape<Rank>(6);
+      shape[Rank - 1] = 2048 + random.between(0, 40) * (random.one_in(2) ? 16 : 1);
+    }
     const auto layout = random.one_in(4)   ? weft::Layout{shape}
                         : random.one_in(3) ? weft::Layout{shape, weft::PackedLeftLayout{}}
                         : random.one_in(3) ? sector_aligned_rows(shape, random.one_in(2))

@@ -123,13 +123,28 @@ bool try_fill(const StreamRef& stream, T* data, const Layout<Rank>& layout, cons
   return true;
 }
 
+/// A first axis that is short, such as a batch of one, leaves a thread no steps over which to spread its decoding.
+/// It can take them along the rows, if those are long and are stored in whole packets.
+template <class T, std::size_t Rank>
+bool has_few_long_rows(const T* data, const Layout<Rank>& layout) {
+  constexpr Index least_steps = 4;
+  constexpr Index least_row = 2048;
+  constexpr auto width = static_cast<Index>(detail::packet_width<T>);
+  const Index row = layout.shape()[Rank - 1];
+  Index starts = row == layout.numel() ? 0 : row;
+  for (std::size_t axis = 0; axis + 1 < Rank; ++axis)
+    starts |= layout.shape()[axis] > 1 ? layout.strides()[axis] : 0;
+  return layout.shape()[0] < least_steps && row >= least_row && layout.strides()[Rank - 1] == 1 &&
+         starts % width == 0 && detail::PacketOf<T, width>::is_aligned(data);
+}
+
 template <class T, std::size_t Rank, class Function>
 void run_fill(const StreamRef& stream, T* data, const Layout<Rank>& layout, const Function& function) {
   if constexpr (Gpu::is_emulated && Rank > 0)
     if (detail::takes_cpu_paths())
       return fill_on_host_threads(stream, data, layout, function);
   if constexpr (Rank > 1)
-    if (lies_left(layout) && try_fill<Rank - 1>(stream, data, layout, function))
+    if ((lies_left(layout) || has_few_long_rows(data, layout)) && try_fill<Rank - 1>(stream, data, layout, function))
       return;
   if constexpr (Rank > 0)
     if (try_fill<0>(stream, data, layout, function))

@@ -13,8 +13,9 @@ using detail::DynamicView;
 
 /// The pairs that have a kernel of their own.
 template <class T, class D>
-concept CommonFill = (std::same_as<D, Uniform> || std::same_as<D, Normal>) &&
-                     (std::same_as<T, float> || std::same_as<T, Half> || std::same_as<T, BFloat16>);
+concept CommonFill = ((std::same_as<D, Uniform> || std::same_as<D, Normal>) &&
+                      (std::same_as<T, float> || std::same_as<T, Half> || std::same_as<T, BFloat16>)) ||
+                     (std::same_as<D, Uniform> && std::same_as<T, Float8E4M3>);
 
 /// What a sampler's values are written as. Where only the bits matter, that is an unsigned integer.
 template <class T, class Sampler>
