@@ -46,7 +46,8 @@ std::vector<Side> sides_of(std::span<const Index> shape, std::span<const Operand
 }
 
 /// Returns whether there is too little in a packet, or more transposed axes than a tile has.
-bool gathers_slowly(const Loop& loop, const std::vector<Side>& sides) {
+/// A kernel that only reads keeps up with the copies even on bytes.
+bool gathers_slowly(const Loop& loop, const std::vector<Side>& sides, FirstOperand first) {
   constexpr Index least_row_bytes = 8;
   Index widest = 1;
   std::uint64_t fastest_axes = 0;
@@ -54,7 +55,8 @@ bool gathers_slowly(const Loop& loop, const std::vector<Side>& sides) {
     widest = std::max(widest, side.element_bytes);
     fastest_axes |= std::uint64_t{1} << side.fastest.front() % 64;
   }
-  return widest == 1 || loop.axes.back().length * widest < least_row_bytes || std::popcount(fastest_axes) > 2;
+  return (widest == 1 && first == FirstOperand::written) || loop.axes.back().length * widest < least_row_bytes ||
+         std::popcount(fastest_axes) > 2;
 }
 
 /// Returns the side with which the most bytes agree.
@@ -158,7 +160,7 @@ void run_in_one_order(const StreamRef* stream, std::span<const Index> shape, std
     return run_directly();
   const std::vector<Side> sides = sides_of(shape, operands);
   const auto disagrees = [&](const Side& side) { return side.fastest != sides.front().fastest; };
-  if (!ranges::any_of(sides, disagrees) || sides.front().operand != 0 || !gathers_slowly(loop, sides) ||
+  if (!ranges::any_of(sides, disagrees) || sides.front().operand != 0 || !gathers_slowly(loop, sides, first) ||
       takes_cpu_paths() || is_capturing(*stream))
     return run_directly();
 

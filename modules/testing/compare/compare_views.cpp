@@ -226,8 +226,12 @@ private:
   }
 
   /// Enough to fill any GPU, and the same on all, so that sums round alike. No block counts past 2^31.
+  /// Once the GPU is full, a thread takes more packets, since each block pays for adding up its counts.
   static Index blocks_for(const PairMap& map) {
-    return std::max(std::min<Index>(ceil_div(map.packets, Index{4} * block_threads), 4096), map.packets >> 26);
+    const auto blocks_of = [&](Index packets_per_thread, Index most) {
+      return std::min(ceil_div(map.packets, packets_per_thread * block_threads), most);
+    };
+    return std::max({blocks_of(4, 1024), blocks_of(32, 4096), map.packets >> 26});
   }
 
   [[nodiscard]] std::array<detail::Operand, pair_operands>
@@ -250,6 +254,8 @@ private:
     PairReader reader{rule_, map, static_cast<std::uint32_t>(step)};
     for (std::size_t operand = 0; operand < pair_operands; ++operand)
       reader.leaps[operand] = step * map.width * map.x.strides[operand];
+    reader.prefetches = map.y.length == 1 || (map.x.strides[actual_operand] == views_.actual.element_bytes &&
+                                              map.x.strides[expected_operand] == views_.expected.element_bytes);
     if (map.flat)
       reader.leap_limit = map.addresses[actual_operand] + (map.packets - 1) * map.width * map.x.strides[actual_operand];
     return reader;

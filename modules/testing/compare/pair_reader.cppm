@@ -50,6 +50,7 @@ struct PairReader {
   std::uint32_t step = 0;       ///< The packets from one of a thread's to its next,
   Index leaps[pair_operands]{}; ///< and how far that is along one row.
   Index leap_limit = 0;         ///< A leap that ends below this address of actual finds a whole packet.
+  bool prefetches = false;      ///< Not with a transposed side, whose tiles it slows by a fifth.
 
   /// Calls `body(number, place)` for every `step`th packet from `first` to `end`. Each is found and prefetched a turn
   /// before it is used, so the first turn has none.
@@ -61,21 +62,21 @@ struct PairReader {
       for (std::size_t operand = 0; operand < pair_operands; ++operand)
         next.addresses[operand] += leaps[operand];
       if (place.count > 0 && next.addresses[actual_operand] < leap_limit) {
-        prefetch(next, 0);
+        prefetch(next);
       } else if (packet + step < end) {
         next = map(packet + step);
-        // The rows of a tile ask for different lanes, and so between them for all of a transposed operand.
         if (next.count > 0)
-          prefetch(next, std::min(static_cast<std::uint32_t>(packet) / 4 & (map.width - 1), next.count - 1));
+          prefetch(next);
       }
       if (packet >= first)
         body(packet, place);
     }
   }
 
-  WEFT_INLINE void prefetch(const PairPlace& place, std::uint32_t lane) const {
-    for (const std::size_t operand : {actual_operand, expected_operand})
-      detail::prefetch(reinterpret_cast<const void*>(place.addresses[operand] + lane * map.x.strides[operand]));
+  WEFT_INLINE void prefetch(const PairPlace& place) const {
+    if (prefetches)
+      for (const std::size_t operand : {actual_operand, expected_operand})
+        detail::prefetch(reinterpret_cast<const void*>(place.addresses[operand]));
   }
 };
 
