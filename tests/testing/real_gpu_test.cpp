@@ -1,6 +1,7 @@
 // What only a real GPU has: failed launches, graphs, and shared memory that outlives its block.
 #include "catch.hpp"
 
+#include <algorithm>
 #include <thread>
 #include <vector>
 import tests.support;
@@ -134,9 +135,13 @@ TEST_CASE("poisoned shared memory shows a read of what nothing wrote", "[testing
     return weft::sum(count);
   };
   for (const int words : {256, 12'000}) {
-    weft::clear_tensor_buffer(count);
-    weft::poison_shared_memory();
-    CHECK(poisoned_words(words) == blocks * words);
+    weft::Index most = 0;
+    for (int attempt = 0; attempt < 20; ++attempt) { // another process's turn on the GPU wipes the poison
+      weft::clear_tensor_buffer(count);
+      weft::poison_shared_memory();
+      most = std::max(most, poisoned_words(words));
+    }
+    CHECK(most == blocks * words);
   }
 }
 

@@ -108,7 +108,7 @@ public:
         squares.emplace_back(blocks * sizeof(Plan::Squares), detail::result_space(stream_));
         passes_.measure(
             stream_, views_, blocks,
-            {reader_of(map, blocks * block_threads), squares.back().view().data<Plan::Squares>(), counters});
+            {reader_of(map, blocks * block_threads, map), squares.back().view().data<Plan::Squares>(), counters});
       };
       detail::run_in_one_order(stream_, views_.actual.shape, operands_with(std::nullopt), detail::FirstOperand::read,
                                {[](const void* context, const StreamRef*, const detail::Loop& loop) {
@@ -147,7 +147,10 @@ public:
 
   void locate(const DynamicView& positions, ComparisonCore& core, AxisCounts* axes) const {
     using Found = LocatePlan::Found;
-    const auto map = map_of(passes_.locate_width, detail::make_loop(views_.actual.shape, operands_with(positions)));
+    const auto map_with = [&](const std::optional<DynamicView>& numbers) {
+      return map_of(passes_.locate_width, detail::make_loop(views_.actual.shape, operands_with(numbers)));
+    };
+    const PairMap map = map_with(positions);
     WholeAxes whole{request_.shard.whole, map.x.strides[position_operand]};
     whole.counts_diagonal = may_spare_the_diagonal(core.statistics);
     const double share = core.share_of_allowance;
@@ -163,8 +166,8 @@ public:
     results.update([&](Found* counters) {
       const FastDivisor<std::uint64_t> tile{static_cast<std::uint64_t>(map.x.tile)};
       passes_.locate(stream_, views_, blocks,
-                     {reader_of(map, block_threads), tile, whole, counters, worst_of_blocks.data(),
-                      seeks_share ? share : std::numeric_limits<double>::quiet_NaN()});
+                     {reader_of(map, block_threads, map_with(std::nullopt)), tile, whole, counters,
+                      worst_of_blocks.data(), seeks_share ? share : std::numeric_limits<double>::quiet_NaN()});
     });
 
     found.locations.report(whole, core, axes);
@@ -231,7 +234,7 @@ private:
     const auto blocks_of = [&](Index packets_per_thread, Index most) {
       return std::min(ceil_div(map.packets, packets_per_thread * block_threads), most);
     };
-    return std::max({blocks_of(4, 1024), blocks_of(32, 4096), map.packets >> 26});
+    return std::max({blocks_of(4, 1024), blocks_of(32, 6144), map.packets >> 26});
   }
 
   [[nodiscard]] std::array<detail::Operand, pair_operands>
@@ -250,14 +253,16 @@ private:
     return detail::map_packets<pair_operands>(loop, shape);
   }
 
-  [[nodiscard]] PairReader reader_of(const PairMap& map, Index step) const {
+  /// `values` is the map without the positions, which may cut tensors that are each one row into tiles.
+  [[nodiscard]] PairReader reader_of(const PairMap& map, Index step, const PairMap& values) const {
     PairReader reader{rule_, map, static_cast<std::uint32_t>(step)};
     for (std::size_t operand = 0; operand < pair_operands; ++operand)
       reader.leaps[operand] = step * map.width * map.x.strides[operand];
-    reader.prefetches = map.y.length == 1 || (map.x.strides[actual_operand] == views_.actual.element_bytes &&
-                                              map.x.strides[expected_operand] == views_.expected.element_bytes);
-    if (map.flat)
-      reader.leap_limit = map.addresses[actual_operand] + (map.packets - 1) * map.width * map.x.strides[actual_operand];
+    const Index actual_stride = values.x.strides[actual_operand];
+    const bool dense = values.flat && actual_stride == views_.actual.element_bytes &&
+                       values.x.strides[expected_operand] == views_.expected.element_bytes;
+    if (map.flat || dense)
+      reader.prefetch_limit = values.addresses[actual_operand] + (values.packets - 1) * values.width * actual_stride;
     return reader;
   }
 

@@ -49,34 +49,25 @@ struct PairReader {
   detail::PacketMap<pair_operands> map;
   std::uint32_t step = 0;       ///< The packets from one of a thread's to its next,
   Index leaps[pair_operands]{}; ///< and how far that is along one row.
-  Index leap_limit = 0;         ///< A leap that ends below this address of actual finds a whole packet.
-  bool prefetches = false;      ///< Not with a transposed side, whose tiles it slows by a fifth.
+  Index prefetch_limit = 0;     ///< Prefetch only below this address of actual, so that both reads stay in bounds.
 
-  /// Calls `body(number, place)` for every `step`th packet from `first` to `end`. Each is found and prefetched a turn
-  /// before it is used, so the first turn has none.
+  /// Calls `body(number, place)` for every `step`th packet from `first` to `end`.
   WEFT_INLINE void for_each(Index first, Index end, const auto& body) const {
-    PairPlace next{};
+    PairPlace next{}; // decoded afresh when it is empty
 #pragma nounroll
-    for (Index packet = first - step; packet < end; packet += step) {
+    for (; first < end; first += step) {
+      if (next.count == 0)
+        next = map(first);
       const PairPlace place = next;
       for (std::size_t operand = 0; operand < pair_operands; ++operand)
         next.addresses[operand] += leaps[operand];
-      if (place.count > 0 && next.addresses[actual_operand] < leap_limit) {
-        prefetch(next);
-      } else if (packet + step < end) {
-        next = map(packet + step);
-        if (next.count > 0)
-          prefetch(next);
-      }
-      if (packet >= first)
-        body(packet, place);
+      const bool in_bounds = next.addresses[actual_operand] < prefetch_limit;
+      if (in_bounds)
+        for (const std::size_t operand : {actual_operand, expected_operand})
+          detail::prefetch(reinterpret_cast<const void*>(next.addresses[operand]));
+      next.count = in_bounds && map.flat ? place.count : 0;
+      body(first, place);
     }
-  }
-
-  WEFT_INLINE void prefetch(const PairPlace& place) const {
-    if (prefetches)
-      for (const std::size_t operand : {actual_operand, expected_operand})
-        detail::prefetch(reinterpret_cast<const void*>(place.addresses[operand]));
   }
 };
 
