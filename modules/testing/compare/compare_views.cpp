@@ -234,7 +234,7 @@ private:
     const auto blocks_of = [&](Index packets_per_thread, Index most) {
       return std::min(ceil_div(map.packets, packets_per_thread * block_threads), most);
     };
-    return std::max({blocks_of(4, 1024), blocks_of(32, 6144), map.packets >> 26});
+    return std::max({blocks_of(4, 1024), blocks_of(32, 4096), map.packets >> 26});
   }
 
   [[nodiscard]] std::array<detail::Operand, pair_operands>
