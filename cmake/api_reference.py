@@ -139,6 +139,10 @@ def shared_bases(exports: list[Export], sources: list[str]) -> Iterator[Export]:
                 yield Export(f"detail::{match[3]}", interface_of(match[0]))
 
 
+def is_private_field(member: ast.stmt) -> bool:
+    return isinstance(member, ast.AnnAssign) and ast.unparse(member.target).startswith("_")
+
+
 def python_exports() -> Iterator[Export]:
     package = ROOT / "python/weft"
     public = next(
@@ -162,6 +166,7 @@ def python_exports() -> Iterator[Export]:
             ):
                 if path.suffix == ".pyi" and node.name in {"compare", "measure", "measure_ceiling"}:
                     continue  # the package wraps these
+                node.body = [member for member in node.body if not is_private_field(member)]
                 for function in ast.walk(node):
                     if isinstance(function, ast.FunctionDef):
                         function.body = (
