@@ -245,6 +245,13 @@ auto executor_for() {
   return weft::detail::default_executor<SpaceFor<On>>();
 }
 
+template <class T = float, std::size_t Rank>
+weft::Tensor<T, Rank> normal(const weft::Extent<Rank>& shape, std::uint64_t seed) {
+  weft::Tensor<T, Rank> values{shape};
+  weft::fill_random(values, weft::Normal{}, weft::Seed{seed});
+  return values;
+}
+
 } // namespace tests
 
 template <class T>

@@ -10,6 +10,7 @@ import weft;
 import weft.kernel;
 
 using Catch::Matchers::ContainsSubstring;
+using tests::normal;
 using weft::BFloat16;
 using weft::DataType;
 using weft::Extent;
@@ -22,13 +23,6 @@ template <class T, std::size_t Rank>
 using HostTensor = Tensor<T, Rank, weft::HostSpace>;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-
-template <class T, std::size_t Rank>
-Tensor<T, Rank> normal(const Extent<Rank>& shape, std::uint64_t seed) {
-  Tensor<T, Rank> values{shape};
-  weft::fill_random(values, weft::Normal{}, weft::Seed{seed});
-  return values;
-}
 
 template <class T, std::size_t Rank>
 Tensor<T, Rank> stored_as(const weft::Reference<Rank>& reference) {

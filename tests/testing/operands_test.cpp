@@ -8,17 +8,11 @@
 import tests.support;
 import weft;
 
+using tests::normal;
 using weft::Extent;
 using weft::Tensor;
 
 namespace {
-
-template <std::size_t Rank>
-Tensor<float, Rank> normal(const Extent<Rank>& shape, std::uint64_t seed) {
-  Tensor<float, Rank> values{shape};
-  weft::fill_random(values, weft::Normal{}, weft::Seed{seed});
-  return values;
-}
 
 struct Doubled {
   constexpr double operator()(double value, const auto& /*index*/) const { return 2 * value; }
