@@ -81,6 +81,12 @@ TEST_CASE("quantize has the barrier that it needs", "[emulator]") {
   }
 }
 
+TEST_CASE("the prefix sum has the barrier that it needs", "[emulator]") {
+  const auto values = counting<float>(Extent{3, 100});
+  const ExpectLaunches expect;
+  CHECK(tests::to_vector(weft::reference_prefix_sum(values).values)[99] == 4950);
+}
+
 // Not through `check_guards`, which reads the zones that the checker forbids.
 TEST_CASE("the search for elements has the barriers that it needs", "[emulator]") {
   const auto quantized = weft::quantize(counting<float>(Extent{3, 1024}), weft::mxfp8);
