@@ -6,16 +6,18 @@ include(../cmake/platform.cmake)
 find_package(range-v3 REQUIRED GLOBAL)
 
 # Defines weft::<name> from the current folder.
-#   INTERFACES  the module and its partitions
-#   SOURCES     implementation units for the host alone
-#   KERNELS     implementation units that launch kernels
-#   IMPORTS     the weft modules that it imports
+#   INTERFACES       the module and its partitions
+#   HOST_INTERFACES  those that only SOURCES import, and that so need no GPU pass
+#   SOURCES          implementation units for the host alone
+#   KERNELS          implementation units that launch kernels
+#   IMPORTS          the weft modules that it imports
 function(_weft_add_module name)
-  cmake_parse_arguments(PARSE_ARGV 1 module "" "" "INTERFACES;SOURCES;KERNELS;IMPORTS")
+  cmake_parse_arguments(PARSE_ARGV 1 module "" "" "INTERFACES;HOST_INTERFACES;SOURCES;KERNELS;IMPORTS")
+  list(APPEND module_INTERFACES ${module_HOST_INTERFACES})
   add_library(weft_${name} STATIC EXCLUDE_FROM_ALL ${module_SOURCES} ${module_KERNELS})
   add_library(weft::${name} ALIAS weft_${name})
   target_sources(weft_${name} PUBLIC FILE_SET CXX_MODULES FILES ${module_INTERFACES})
-  set_property(SOURCE ${module_SOURCES} APPEND PROPERTY COMPILE_DEFINITIONS WEFT_NO_KERNELS)
+  set_property(SOURCE ${module_HOST_INTERFACES} ${module_SOURCES} APPEND PROPERTY COMPILE_DEFINITIONS WEFT_NO_KERNELS)
   list(TRANSFORM module_IMPORTS PREPEND weft_)
   target_link_libraries(weft_${name} PUBLIC weft_platform ${module_IMPORTS})
   target_compile_features(weft_${name} PUBLIC cxx_std_20)

@@ -1,7 +1,6 @@
 _weft_add_module(catch2
-  INTERFACES
-    catch2.cppm child_process.cppm events.cppm generators.cppm matchers.cppm memory_watch.cppm relay.cppm report.cppm
-    runner.cppm
+  INTERFACES catch2.cppm generators.cppm matchers.cppm runner.cppm
+  HOST_INTERFACES child_process.cppm events.cppm memory_watch.cppm relay.cppm report.cppm
   SOURCES child_process.cpp memory_watch.cpp relay.cpp report.cpp runner.cpp
   IMPORTS weft)
 target_link_libraries(weft_catch2 PUBLIC Catch2::Catch2)

@@ -43,8 +43,8 @@ detail::SafetensorsHeader read_header(InputFile& file) {
   file.read(text.data(), length);
   detail::SafetensorsHeader header = detail::parse_safetensors_header(text);
 
-  ranges::stable_sort(header.entries, {},
-                      [](const SafetensorEntry& entry) { return std::pair{entry.begin, entry.end}; });
+  std::ranges::stable_sort(header.entries, {},
+                           [](const SafetensorEntry& entry) { return std::pair{entry.begin, entry.end}; });
   std::set<std::string_view> names;
   Index end = 0;
   for (const SafetensorEntry& entry : header.entries) {
@@ -128,7 +128,8 @@ void save_safetensors(const std::filesystem::path& path, const std::vector<Named
   on_file("save", path, [&] {
     // The widest come first, so that each is aligned for a reader that maps the file.
     std::vector<NamedTensor> ordered = tensors;
-    ranges::stable_sort(ordered, std::greater{}, [](const NamedTensor& tensor) { return tensor.view.element_bytes; });
+    std::ranges::stable_sort(ordered, std::greater{},
+                             [](const NamedTensor& tensor) { return tensor.view.element_bytes; });
     detail::SafetensorsHeader header{{}, metadata};
     for (Index end = 0; const auto& [name, view] : ordered) {
       const DataType type = view.type.value();

@@ -1,12 +1,6 @@
-module;
-#include <weft/hip.hpp>
-
-#include <range/v3/range/concepts.hpp>
 export module weft.layout:position_iterator;
 import weft.prelude.standard;
 import weft.core;
-
-WEFT_KEEP_LAUNCH_SYNTAX;
 
 export namespace weft::detail {
 

@@ -2,9 +2,10 @@ _weft_add_module(memory
   INTERFACES
     memory.cppm buffer.cppm
     host/allocator.cppm host/hooks.cppm
-    pool/block_table.cppm pool/free_index.cppm pool/pool.cppm pool/pool_metadata.cppm pool/static_pool.cppm
+    pool/pool.cppm pool/static_pool.cppm
     resource/adaptors.cppm resource/base_resources.cppm resource/concepts.cppm resource/defaults.cppm
     resource/misuse.cppm resource/resource_ref.cppm
+  HOST_INTERFACES pool/block_table.cppm pool/free_index.cppm pool/pool_metadata.cppm
   SOURCES
     buffer.cpp
     host/hooks.cpp

@@ -1,2 +1,2 @@
-_weft_add_module(prelude INTERFACES standard.cppm ranges.cppm)
+_weft_add_module(prelude INTERFACES standard.cppm HOST_INTERFACES ranges.cppm)
 target_link_libraries(weft_prelude PUBLIC range-v3::range-v3)

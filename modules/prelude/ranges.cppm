@@ -1,7 +1,5 @@
 // The parts of range-v3 that weft's host code uses, parsed once. Private, like weft.prelude.standard.
 module;
-#include <weft/hip.hpp>
-
 #include <range/v3/algorithm/all_of.hpp>
 #include <range/v3/algorithm/any_of.hpp>
 #include <range/v3/algorithm/copy.hpp>
@@ -15,7 +13,6 @@ module;
 #include <range/v3/algorithm/none_of.hpp>
 #include <range/v3/algorithm/reverse.hpp>
 #include <range/v3/algorithm/sort.hpp>
-#include <range/v3/algorithm/stable_sort.hpp>
 #include <range/v3/numeric/accumulate.hpp>
 #include <range/v3/range/conversion.hpp>
 #include <range/v3/view/drop.hpp>
@@ -29,13 +26,11 @@ module;
 #include <range/v3/view/zip.hpp>
 export module weft.prelude.ranges;
 
-WEFT_KEEP_LAUNCH_SYNTAX;
-
 // NOLINTBEGIN(misc-unused-using-decls): these are for importers, which the check cannot see
 export namespace ranges {
 using ranges::accumulate, ranges::all_of, ranges::any_of, ranges::copy, ranges::count_if, ranges::equal, ranges::fill,
     ranges::find, ranges::find_if, ranges::max_element, ranges::min_element, ranges::none_of, ranges::reverse,
-    ranges::sort, ranges::stable_sort, ranges::to_vector;
+    ranges::sort, ranges::to_vector;
 
 using ranges::operator!=, ranges::operator+, ranges::operator-, ranges::operator<, ranges::operator==;
 

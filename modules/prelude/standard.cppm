@@ -1,4 +1,5 @@
-// The parts of the standard library that weft uses, parsed once instead of once per partition.
+// The parts of the standard library that weft uses, with the few names that it needs from the vendor's runtime and from
+// range-v3's concepts. Only this unit parses those headers: a second copy would be merged in every importer.
 // Private: weft's modules import it and never export it. The functions of <cmath> and <cstring> are missing
 // because the vendors give them static overloads, which cannot be exported.
 module;
@@ -51,11 +52,17 @@ module;
 #include <utility>
 #include <variant>
 #include <vector>
+
+#include <range/v3/range/concepts.hpp>
 export module weft.prelude.standard;
 
 WEFT_KEEP_LAUNCH_SYNTAX;
 
 // NOLINTBEGIN(misc-unused-using-decls): these are for importers, which the check cannot see
+#ifndef WEFT_PLATFORM_HOST
+using ::hipLaunchKernel; // Clang looks for it when it makes a kernel's stub
+#endif
+
 export using ::operator delete, ::operator new;
 
 export namespace std {
@@ -133,10 +140,25 @@ using pmr::memory_resource;
 }
 namespace ranges {
 using ranges::borrowed_range, ranges::contiguous_range, ranges::data, ranges::enable_borrowed_range,
-    ranges::enable_view, ranges::range_reference_t, ranges::range_value_t, ranges::size, ranges::sized_range;
+    ranges::enable_view, ranges::find, ranges::range_reference_t, ranges::range_value_t, ranges::size,
+    ranges::sized_range, ranges::stable_sort;
 }
 namespace this_thread {
 using this_thread::sleep_for, this_thread::yield;
 }
 } // namespace std
+
+export namespace ranges {
+using ranges::enable_borrowed_range, ranges::enable_view;
+}
 // NOLINTEND(misc-unused-using-decls)
+
+export namespace weft {
+#ifdef WEFT_PLATFORM_HOST
+using NativeStream = EmulatedStream*;
+using NativeEvent = EmulatedEvent*;
+#else
+using NativeStream = hipStream_t;
+using NativeEvent = hipEvent_t;
+#endif
+} // namespace weft

@@ -1,7 +1,6 @@
 // The kernel of quantize. A short block takes one pass, in which its threads share their ranges. A long one takes two.
 module;
 #include <weft/attributes.hpp>
-#include <weft/hip.hpp>
 module weft.quantize;
 import weft.prelude.standard;
 import weft.kernel;

@@ -1,6 +1,5 @@
 module;
 #include <weft/attributes.hpp>
-#include <weft/hip.hpp>
 module weft.quantize;
 import weft.prelude.standard;
 import weft.kernel;

@@ -1,7 +1,6 @@
 // The kernel that turns codes and scales back into values.
 module;
 #include <weft/attributes.hpp>
-#include <weft/hip.hpp>
 module weft.quantize;
 import weft.prelude.standard;
 import weft.kernel;

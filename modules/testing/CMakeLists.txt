@@ -25,8 +25,9 @@ _weft_add_module(testing
     reference/pooling.cppm reference/precision.cppm reference/reference.cppm reference/rope.cppm
     reference/softmax.cppm reference/sums.cppm reference/windows.cppm
     ${reference_partitions}
-    timer/hardware.cppm timer/stream_spans.cppm timer/timer.cppm timer/timer_checks.cppm timer/timing.cppm
+    timer/hardware.cppm timer/timer.cppm timer/timing.cppm
     timer/timing_table.cppm
+  HOST_INTERFACES timer/stream_spans.cppm timer/timer_checks.cppm
   SOURCES
     cases/cases.cpp
     compare/compare_quantized.cpp compare/compare_views.cpp compare/comparison_picture.cpp compare/comparison_report.cpp

@@ -1,7 +1,6 @@
 // The kernels that move bytes. They depend on nothing but the word size, so they are compiled once, here.
 module;
 #include <weft/attributes.hpp>
-#include <weft/hip.hpp>
 module weft.algorithm;
 import weft.prelude.standard;
 import weft.kernel;

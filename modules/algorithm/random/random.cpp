@@ -1,7 +1,6 @@
 // fill_random for weft's own element types: a kernel for each sampler, and a few more for the common floats.
 module;
 #include <weft/attributes.hpp>
-#include <weft/hip.hpp>
 module weft.algorithm;
 import weft.prelude.standard;
 import weft.kernel;

@@ -1,21 +1,9 @@
-module;
-#include <weft/hip.hpp>
 export module weft.runtime:stream;
 import weft.prelude.standard;
 import weft.core;
 import :device;
 
-WEFT_KEEP_LAUNCH_SYNTAX;
-
 namespace weft {
-
-#ifdef WEFT_PLATFORM_HOST
-using NativeStream = EmulatedStream*;
-using NativeEvent = EmulatedEvent*;
-#else
-using NativeStream = hipStream_t;
-using NativeEvent = hipEvent_t;
-#endif
 
 struct StreamState;
 struct StreamAccess;

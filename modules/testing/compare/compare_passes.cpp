@@ -1,7 +1,6 @@
 // The kernels of compare for weft's own element types: one general pair, and more for the common types.
 module;
 #include <weft/attributes.hpp>
-#include <weft/hip.hpp>
 module weft.testing;
 import weft.prelude.standard;
 import weft.kernel;

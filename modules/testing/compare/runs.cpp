@@ -1,5 +1,3 @@
-module;
-#include <weft/hip.hpp>
 module weft.testing;
 import weft.prelude.standard;
 import weft.kernel;

@@ -1,8 +1,6 @@
 module;
 #include <weft/attributes.hpp>
-#include <weft/hip.hpp>
 module weft.testing;
-import weft.prelude.ranges;
 import weft.prelude.standard;
 import weft.kernel;
 import :hardware;
@@ -30,7 +28,7 @@ constexpr OperationRates operation_rates[] = {
 
 double operations_per_cycle(std::string_view architecture, const NumberFormat& arithmetic) {
   const auto* const rates =
-      ranges::find(operation_rates, architecture.substr(0, architecture.find(':')), &OperationRates::architecture);
+      std::ranges::find(operation_rates, architecture.substr(0, architecture.find(':')), &OperationRates::architecture);
   if (rates == std::data(operation_rates) + std::size(operation_rates))
     return 0;
   switch (size_of(detail::real_type_of(arithmetic.type))) {

@@ -1,7 +1,6 @@
 // A line is cut into chunks. The sums of the chunks are scanned first, and then each chunk goes on from its own.
 module;
 #include <weft/attributes.hpp>
-#include <weft/hip.hpp>
 module weft.testing;
 import weft.prelude.standard;
 import weft.kernel;

@@ -2,7 +2,6 @@
 // and layout. A strip is read straight from the caches: an instruction on doubles takes long enough to hide that.
 module;
 #include <weft/attributes.hpp>
-#include <weft/hip.hpp>
 module weft.testing;
 import weft.prelude.standard;
 import weft.kernel;
