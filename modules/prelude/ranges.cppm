@@ -1,4 +1,4 @@
-// The parts of range-v3 that weft's host code uses, parsed once. Private, like weft.prelude.standard.
+// The parts of range-v3 that weft's sources without kernels use, parsed once. Private, like weft.prelude.standard.
 module;
 #include <range/v3/algorithm/all_of.hpp>
 #include <range/v3/algorithm/any_of.hpp>

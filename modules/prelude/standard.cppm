@@ -1,5 +1,5 @@
-// The parts of the standard library that weft uses, with the few names that it needs from the vendor's runtime and from
-// range-v3's concepts. Only this unit parses those headers: a second copy would be merged in every importer.
+// The parts of the standard library that weft uses, and a few names of the vendor's runtime and of range-v3.
+// A partition that parsed these headers again would make every importer merge the two copies.
 // Private: weft's modules import it and never export it. The functions of <cmath> and <cstring> are missing
 // because the vendors give them static overloads, which cannot be exported.
 module;

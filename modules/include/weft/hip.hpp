@@ -1,5 +1,5 @@
 // The HIP runtime on AMD, and the HIP names that weft uses, mapped onto CUDA, on NVIDIA. Nothing on `host`.
-// weft_enable_kernels includes this in every source; a module unit includes it first.
+// weft_enable_kernels includes this in every source; a module unit that needs these names includes it first.
 #pragma once
 
 #ifdef WEFT_PLATFORM_AMD
