@@ -11,7 +11,8 @@ endif()
 if(WEFT_PLATFORM STREQUAL "host")
   add_library(lint_only OBJECT cmake/lint-interfaces.cpp tests/exchange/dlpack_library.cpp tests/exchange/fuzz_npy_header.cpp
               tests/emulator/corpus/main.cu tests/package/consumer.cpp tests/package/imports.cu tests/package/kernel.cu
-              tests/package/kernel.hip tests/package/runtime_consumer.cpp)
+              tests/package/kernel.hip tests/package/own_module.cpp tests/package/runtime_consumer.cpp)
+  target_sources(lint_only PRIVATE FILE_SET CXX_MODULES FILES tests/package/own_module.cppm)
   weft_enable_kernels(lint_only)
   target_link_libraries(lint_only PRIVATE weft::catch2)
   find_package(CUDAToolkit)

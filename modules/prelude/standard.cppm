@@ -60,7 +60,7 @@ WEFT_KEEP_LAUNCH_SYNTAX;
 
 // NOLINTBEGIN(misc-unused-using-decls): these are for importers, which the check cannot see
 #ifndef WEFT_PLATFORM_HOST
-using ::hipLaunchKernel; // Clang looks for it when it makes a kernel's stub
+using ::hipLaunchKernel; // see kernel_stubs.hpp
 #endif
 
 export using ::operator delete, ::operator new;

@@ -1,6 +1,7 @@
 // The kernel of quantize. A short block takes one pass, in which its threads share their ranges. A long one takes two.
 module;
 #include <weft/attributes.hpp>
+#include <weft/kernel_stubs.hpp>
 module weft.quantize;
 import weft.prelude.standard;
 import weft.kernel;

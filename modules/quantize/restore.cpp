@@ -1,6 +1,7 @@
 // The kernel that turns codes and scales back into values.
 module;
 #include <weft/attributes.hpp>
+#include <weft/kernel_stubs.hpp>
 module weft.quantize;
 import weft.prelude.standard;
 import weft.kernel;

@@ -1,6 +1,7 @@
 // The kernels that move bytes. They depend on nothing but the word size, so they are compiled once, here.
 module;
 #include <weft/attributes.hpp>
+#include <weft/kernel_stubs.hpp>
 module weft.algorithm;
 import weft.prelude.standard;
 import weft.kernel;

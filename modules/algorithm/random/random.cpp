@@ -1,6 +1,7 @@
 // fill_random for weft's own element types: a kernel for each sampler, and a few more for the common floats.
 module;
 #include <weft/attributes.hpp>
+#include <weft/kernel_stubs.hpp>
 module weft.algorithm;
 import weft.prelude.standard;
 import weft.kernel;

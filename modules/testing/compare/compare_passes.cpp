@@ -1,6 +1,7 @@
 // The kernels of compare for weft's own element types: one general pair, and more for the common types.
 module;
 #include <weft/attributes.hpp>
+#include <weft/kernel_stubs.hpp>
 module weft.testing;
 import weft.prelude.standard;
 import weft.kernel;

@@ -1,3 +1,5 @@
+module;
+#include <weft/kernel_stubs.hpp>
 module weft.testing;
 import weft.prelude.standard;
 import weft.kernel;

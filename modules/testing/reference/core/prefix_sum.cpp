@@ -1,6 +1,7 @@
 // A line is cut into chunks. The sums of the chunks are scanned first, and then each chunk goes on from its own.
 module;
 #include <weft/attributes.hpp>
+#include <weft/kernel_stubs.hpp>
 module weft.testing;
 import weft.prelude.standard;
 import weft.kernel;

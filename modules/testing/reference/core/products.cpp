@@ -1,5 +1,6 @@
 module;
 #include <weft/attributes.hpp>
+#include <weft/kernel_stubs.hpp>
 module weft.testing;
 import weft.prelude.standard;
 import weft.kernel;

@@ -2,6 +2,7 @@
 // and layout. A strip is read straight from the caches: an instruction on doubles takes long enough to hide that.
 module;
 #include <weft/attributes.hpp>
+#include <weft/kernel_stubs.hpp>
 module weft.testing;
 import weft.prelude.standard;
 import weft.kernel;
