@@ -96,7 +96,8 @@ void launch(const StreamRef& stream, Grid grid, const Kernel& kernel) {
 #elif defined(WEFT_COMPILES_KERNELS)
   launch_erased(stream, {&kernel, sizeof kernel, reinterpret_cast<const void*>(&gpu_entry<Kernel>), nullptr}, grid);
 #else
-  static_assert(false, "this source launches a kernel: call weft_enable_kernels(<target>) in CMake");
+  static_assert(false, "this source launches a kernel: call weft_enable_kernels(<target>) in CMake. "
+                       "In a module's interface, only a template can launch one");
   static_cast<void>(stream), static_cast<void>(grid), static_cast<void>(kernel);
 #endif
 }
