@@ -23,7 +23,7 @@ foreach(path algorithm/copy/gpu_copy.cpp quantize/encode.cpp testing/guards/find
   set(original ${PROJECT_SOURCE_DIR}/modules/${path})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${original})
   file(READ ${original} text)
-  string(REPLACE "#include <weft/hip.hpp>" "#include \"under_checker.hpp\"" text "${text}")
+  string(REPLACE "#include <weft/kernel_stubs.hpp>" "#include \"under_checker.hpp\"" text "${text}")
   file(CONFIGURE OUTPUT ${path} CONTENT "@text@" @ONLY)
   list(APPEND checked_sources ${CMAKE_CURRENT_BINARY_DIR}/${path})
 endforeach()
