@@ -20,10 +20,8 @@ DataType readable_type(DataType type) {
   return size_of(type) == 1 ? DataType::bfloat16 : DataType::float64;
 }
 
-std::vector<Index> without_unit_strides(const std::vector<Index>& shape, std::vector<Index> strides) {
-  for (std::size_t axis = 0; axis < shape.size(); ++axis)
-    strides[axis] = shape[axis] == 1 ? 0 : strides[axis];
-  return strides;
+std::vector<Index> without_unit_strides(std::span<const Index> shape, std::span<const Index> strides) {
+  return detail::broadcast_strides(shape, strides, shape.size());
 }
 
 struct StridedAxis {
