@@ -15,8 +15,7 @@ _weft_add_module(runtime
     device/access.cppm device/device.cppm device/spaces.cppm
     launch/atomic.cppm launch/block.cppm launch/launch.cppm
     memory/array.cppm memory/copy.cppm memory/raw_memory.cppm memory/span.cppm
-    stream/stream.cppm stream/stream_checks.cppm stream/stream_point.cppm
-    stream/timing_support.cppm
+    stream/stream.cppm stream/stream_checks.cppm stream/stream_point.cppm stream/timing_support.cppm
   HOST_INTERFACES backend/backend.cppm memory/staging_ring.cppm stream/stream_state.cppm
   SOURCES
     cpu/task_queue.cpp cpu/vectors.cpp cpu/workers.cpp

@@ -10,11 +10,10 @@ _weft_add_module(testing
   INTERFACES
     testing.cppm
     cases/awkward.cppm cases/cases.cppm
-    compare/any_judge.cppm compare/compare.cppm compare/compare_passes.cppm compare/compare_quantized.cppm
-    compare/comparison.cppm
-    compare/derived_bounds.cppm compare/finite_math.cppm compare/float_steps.cppm compare/locate_errors.cppm
-    compare/locations.cppm compare/measure_errors.cppm compare/close_packets.cppm compare/narrow_judge.cppm
-    compare/pair_reader.cppm compare/runs.cppm compare/tolerance.cppm compare/top_k.cppm
+    compare/any_judge.cppm compare/close_packets.cppm compare/compare.cppm compare/compare_passes.cppm
+    compare/compare_quantized.cppm compare/comparison.cppm compare/derived_bounds.cppm compare/finite_math.cppm
+    compare/float_steps.cppm compare/locate_errors.cppm compare/locations.cppm compare/measure_errors.cppm
+    compare/narrow_judge.cppm compare/pair_reader.cppm compare/runs.cppm compare/tolerance.cppm compare/top_k.cppm
     compare/typed_judge.cppm compare/verdict.cppm
     concurrency/launch_on.cppm concurrency/thread_pool.cppm
     dynamic/dynamic.cppm
@@ -25,8 +24,7 @@ _weft_add_module(testing
     reference/pooling.cppm reference/precision.cppm reference/reference.cppm reference/rope.cppm
     reference/softmax.cppm reference/sums.cppm reference/windows.cppm
     ${reference_partitions}
-    timer/hardware.cppm timer/timer.cppm timer/timing.cppm
-    timer/timing_table.cppm
+    timer/hardware.cppm timer/timer.cppm timer/timing.cppm timer/timing_table.cppm
   HOST_INTERFACES timer/stream_spans.cppm timer/timer_checks.cppm
   SOURCES
     cases/cases.cpp

@@ -2,7 +2,7 @@
 // keeps, so that each source need not parse the vendor's headers.
 #pragma once
 
-// CUDA then makes that function static, and no importer can find it.
+// With a per-thread default stream, CUDA makes that function static, and no importer of the prelude can find it.
 #ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
 #include <weft/hip.hpp>
 #endif
