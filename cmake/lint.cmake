@@ -9,7 +9,7 @@ endif()
 
 # Gives clang-tidy and clangd a command for each source that the build leaves out. None is compiled.
 if(WEFT_PLATFORM STREQUAL "host")
-  add_library(lint_only OBJECT cmake/lint-interfaces.cpp tests/exchange/dlpack_library.cpp tests/exchange/fuzz_npy_header.cpp
+  add_library(lint_only OBJECT tools/lint-interfaces.cpp tests/exchange/dlpack_library.cpp tests/exchange/fuzz_npy_header.cpp
               tests/emulator/corpus/main.cu tests/package/consumer.cpp tests/package/imports.cu tests/package/kernel.cu
               tests/package/kernel.hip tests/package/own_module.cpp tests/package/runtime_consumer.cpp)
   target_sources(lint_only PRIVATE FILE_SET CXX_MODULES FILES tests/package/own_module.cppm)

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 
-SCRIPT = pathlib.Path(__file__).resolve().parents[2] / "cmake/compare_timings.py"
+SCRIPT = pathlib.Path(__file__).resolve().parents[2] / "tools/compare_timings.py"
 
 
 def run_of(microseconds, spread=0.001, **more):

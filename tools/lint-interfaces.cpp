@@ -1,4 +1,4 @@
-// Brings every interface of weft before clang-tidy. See cmake/lint.
+// Brings every interface of weft before clang-tidy. See tools/lint.
 import weft;
 import weft.catch2;
 import weft.kernel;

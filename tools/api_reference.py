@@ -26,7 +26,7 @@ MODULES = [
     "testing",
     "catch2",
 ]
-NOTE = "`cmake/api_reference.py` makes this page from the doc comments."
+NOTE = "`tools/api_reference.py` makes this page from the doc comments."
 TEXT = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|(?<!\w)\'(?:\\.|[^\'\\])\'', re.DOTALL)
 ENDS_IN_CONSTRAINT = re.compile(r"^( +)requires requires.*(\n\1 .*)*(\n\1)?\}\Z", re.MULTILINE)
 CLASS = re.compile(r"^ *(struct|class) (?:\[\[\w+\]\] |alignas\(\w+\) )?(\w+)[^;(]*?\{$", re.MULTILINE)
@@ -224,7 +224,7 @@ def main() -> int:
         if not is_check:
             path.write_text(text)
         elif not path.exists() or path.read_text() != text:
-            faults.append(f"docs/api/{name}.md is stale: run cmake/api_reference.py")
+            faults.append(f"docs/api/{name}.md is stale: run tools/api_reference.py")
     print(*faults, sep="\n")
     return int(bool(faults))
 
