@@ -1,7 +1,12 @@
-"""Compares two runs of a TimingTable's JSON. It exits with 1 if a row is slower beyond the noise, or is missing."""
+"""Compares two runs of a TimingTable's JSON.
+
+It exits with 1 if a row is slower, is missing, beats the hardware, or is too noisy to tell.
+"""
 
 import argparse
+import collections
 import dataclasses
+import io
 import json
 import math
 import pathlib
@@ -16,6 +21,13 @@ class Row:
     median: float
     error: float  # the standard error of the median, in seconds
     beats_hardware: bool
+
+
+@dataclasses.dataclass
+class Limits:
+    ignored_share: float  # a smaller change does not count, however sure it is
+    ignored_seconds: float
+    hidden_share: float  # the largest slowdown that may hide in the noise of a row that passes
 
 
 def number(entry: dict[str, object], key: str) -> float:
@@ -45,11 +57,22 @@ def read(path: pathlib.Path) -> dict[str, Row]:
     return rows
 
 
-def verdict(old: Row, new: Row, share: float, seconds: float) -> str:
-    noise = max(3 * math.hypot(old.error, new.error), share * old.median, seconds)
+def verdict(old: Row, new: Row, limits: Limits) -> str:
+    """Returns a word for the row, in capitals if it fails.
+
+    The true change lies within three standard errors of the measured one. Failing to show a change does not show that
+    there is none, so "same" also needs the slow end of that range to be near the old time.
+    """
     if new.beats_hardware:
         return "IMPOSSIBLE"
-    return "SLOWER" if new.median - old.median > noise else "faster" if old.median - new.median > noise else "same"
+    change = new.median - old.median
+    noise = 3 * math.hypot(old.error, new.error)
+    ignored = max(limits.ignored_share * old.median, limits.ignored_seconds)
+    if abs(change) > max(noise, ignored):
+        return "SLOWER" if change > 0 else "faster"
+    # A gain within the noise earns no credit: a noisy old run may only look slow.
+    largest_slowdown = max(change, 0) + noise
+    return "NOISY" if largest_slowdown > max(limits.hidden_share * old.median, ignored) else "same"
 
 
 def main() -> int:
@@ -58,7 +81,11 @@ def main() -> int:
     parser.add_argument("new", type=pathlib.Path)
     parser.add_argument("--percent", type=float, default=3, help="a smaller change is noise (default: 3)")
     parser.add_argument("--microseconds", type=float, default=0.3, help="and so is a shorter one (default: 0.3)")
+    parser.add_argument(
+        "--hidden-percent", type=float, default=33, help="fail if the noise could hide a larger slowdown (default: 33)"
+    )
     arguments = parser.parse_args()
+    limits = Limits(arguments.percent / 100, arguments.microseconds * 1e-6, arguments.hidden_percent / 100)
     runs = []
     for path in (arguments.old, arguments.new):
         try:
@@ -67,19 +94,27 @@ def main() -> int:
             parser.exit(2, f"{path} cannot be read as timings: {error}\n")
     old, new = runs
 
-    failures = 0
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a letter of a name
+    failures: collections.Counter[str] = collections.Counter()
     width = max(map(len, old | new))
     print(f"{'name':{width}} {'old us':>12} {'new us':>12} {'change':>8}")
     for name in old | new:
         if name in old and name in new:
             before, after = old[name].median, new[name].median
-            word = verdict(old[name], new[name], arguments.percent / 100, arguments.microseconds * 1e-6)
+            word = verdict(old[name], new[name], limits)
             print(f"{name:{width}} {1e6 * before:12.2f} {1e6 * after:12.2f} {after / before - 1:+8.1%}  {word}")
         else:
             word = "MISSING" if name in old else "new"
             print(f"{name:{width}} {'':35} {word}")
-        failures += word.isupper()
-    print(f"{failures} of {len(old)} rows regressed")
+        if word.isupper():
+            failures[word] += 1
+    print(f"{failures.total() - failures['NOISY']} of {len(old)} rows regressed")
+    if failures["NOISY"]:
+        print(
+            f"The runs are too noisy to tell for {failures['NOISY']} of {len(old)} rows: a slowdown of over "
+            f"{arguments.hidden_percent:g}% could hide there. Measure again on an idle machine, or with more repeats."
+        )
     return 1 if failures else 0
 
 
