@@ -118,6 +118,7 @@ endif()
 
 weft_add_program_test("two runs of timings are compared with their noise"
   Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/benchmarks/test_compare_timings.py)
+weft_add_program_test("two first runs share one toolchain" Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/toolchain/test_provisioning.py)
 weft_add_program_test("the manual quotes compiled code" Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/docs/test_manual.py)
 
 weft_add_program_test("the manual has every export" Python3::Interpreter ${PROJECT_SOURCE_DIR}/tools/api_reference.py --check)
