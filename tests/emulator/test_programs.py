@@ -42,6 +42,10 @@ int main() {
 }
 """
 
+ADDS_TO_HEADER = """#include "status.h"
+int main() { return status + %d; }
+"""
+
 with tempfile.TemporaryDirectory() as folder:
 
     def run(name, text, *arguments, **environment):
@@ -54,6 +58,19 @@ with tempfile.TemporaryDirectory() as folder:
     def expect(result, status, *texts):
         output = result.stdout + result.stderr
         assert result.returncode == status and all(text in output for text in texts), result
+
+    def move_older_file_to(name, text):
+        older = pathlib.Path(folder, "older")
+        older.write_text(text)
+        os.utime(older, (1e9, 1e9))
+        older.replace(pathlib.Path(folder, name))
+
+    move_older_file_to("status.h", "constexpr int status = 10;")
+    expect(run("replaced.cu", ADDS_TO_HEADER % 1), 11)
+    move_older_file_to("replaced.cu", ADDS_TO_HEADER % 2)
+    expect(run("replaced.cu", None), 12)
+    move_older_file_to("status.h", "constexpr int status = 20;")
+    expect(run("replaced.cu", None), 22)
 
     expect(run("a program.cu", RACY, "1"), 0, "thread 0")
     for waits in ([], ["and ignores the error"]):
