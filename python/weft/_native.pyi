@@ -17,6 +17,8 @@ from weft._values import (
 )
 
 platform: Literal["host", "nvidia", "amd"]
+"""The GPU that this build is for. `host` emulates one on the CPU."""
+
 version: tuple[int, int, int]
 formats: dict[str, dict[str, Any]]
 number_formats: dict[str, tuple[Any, ...]]
