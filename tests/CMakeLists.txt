@@ -121,7 +121,8 @@ weft_add_program_test("two runs of timings are compared with their noise"
 weft_add_program_test("two first runs share one toolchain" Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/toolchain/test_provisioning.py)
 weft_add_program_test("the manual quotes compiled code" Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/docs/test_manual.py)
 
-weft_add_program_test("the manual has every export" Python3::Interpreter ${PROJECT_SOURCE_DIR}/tools/api_reference.py --check)
+weft_add_program_test("the manual has every export" Python3::Interpreter ${PROJECT_SOURCE_DIR}/tools/api_reference --check)
+weft_add_program_test("the reference follows the sources" Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/docs/test_api_reference.py)
 
 add_subdirectory(compat)
 add_subdirectory(compile_fail)
