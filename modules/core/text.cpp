@@ -26,4 +26,15 @@ std::vector<std::string> detail::words_of(std::string_view list) {
   return words;
 }
 
+bool detail::environment_switch(const char* name, bool otherwise) {
+  const char* const value = std::getenv(name);
+  if (value == nullptr || *value == '\0')
+    return otherwise;
+  const std::string word = lower_case(value);
+  const bool is_on = word == "1" || word == "true" || word == "on" || word == "yes";
+  const bool is_off = word == "0" || word == "false" || word == "off" || word == "no";
+  check(is_on || is_off, "{} is \"{}\"; it takes 1 or 0, true or false, on or off, or yes or no", name, value);
+  return is_on;
+}
+
 } // namespace weft

@@ -18,4 +18,8 @@ template <class... Values>
 /// Splits a list at commas, colons and spaces, into words in lower case.
 [[nodiscard]] std::vector<std::string> words_of(std::string_view list);
 
+/// Reads an environment variable that is 1 or 0, true or false, on or off, or yes or no, in any letter case.
+/// Returns `otherwise` if it is unset or empty. Any other value throws.
+[[nodiscard]] bool environment_switch(const char* name, bool otherwise);
+
 } // namespace weft::detail

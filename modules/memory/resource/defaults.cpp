@@ -25,12 +25,7 @@ struct DefaultPool {
 };
 
 /// A pool hides overruns from tools that know only the runtime's allocations.
-bool is_pooling_on() {
-  const char* const value = std::getenv("WEFT_POOLING");
-  const std::string_view setting = value != nullptr && *value != '\0' ? value : "1";
-  check(setting == "0" || setting == "1", "WEFT_POOLING is \"{}\"; it must be 0 or 1", setting);
-  return setting == "1";
-}
+bool is_pooling_on() { return detail::environment_switch("WEFT_POOLING", true); }
 
 template <class Space>
 struct DefaultChoice {

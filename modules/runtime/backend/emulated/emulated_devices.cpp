@@ -78,10 +78,10 @@ private:
                     EmulationOptions options{.seed = number_from_environment("WEFT_EMULATION_SEED")};
                     if (const auto count = number_from_environment("WEFT_EMULATED_DEVICES"))
                       options.devices = checked_cast<int>(*count);
-                    options.gpu_kernels = number_from_environment("WEFT_EMULATED_GPU_KERNELS").value_or(0) != 0;
+                    options.gpu_kernels = detail::environment_switch("WEFT_EMULATED_GPU_KERNELS", false);
                     options.wave = checked_cast<int>(number_from_environment("WEFT_EMULATED_WAVE").value_or(32));
                     options.checks = checks_from_environment("WEFT_EMULATED_CHECKS");
-                    options.amd_streams = number_from_environment("WEFT_EMULATED_AMD_STREAMS").value_or(0) != 0;
+                    options.amd_streams = detail::environment_switch("WEFT_EMULATED_AMD_STREAMS", false);
                     set(options);
                   }).status();
   }
@@ -99,8 +99,9 @@ void set_emulation_options(const EmulationOptions& options) { Settings::instance
 int device_count() noexcept { return Settings::instance().devices; }
 
 std::string why_no_device() {
-  const Status& environment = Settings::instance().environment;
-  return environment.ok() ? "the emulation is set to 0 devices" : environment.message();
+  // A mistake is an error of its own. As a missing GPU, it would have tests skipped.
+  Settings::instance().environment.throw_if_failed();
+  return "the emulation is set to 0 devices";
 }
 
 int get_device() { return this_threads_device < device_count() ? this_threads_device : 0; }
