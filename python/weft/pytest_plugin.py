@@ -1,17 +1,53 @@
-"""Gives each test a seed that a failure prints, and saves the tensors of failed comparisons on request."""
+"""Adds to a failed test its seed and the whole reports of its verdicts, and saves its tensors on request.
 
+pytest loads this into every run, so it keeps to what pytest 7 and pluggy 1.0 have: `hookwrapper`, and not `wrapper`.
+"""
+
+import dis
 import hashlib
 import pathlib
 import re
 import secrets
-from collections.abc import Generator
+import traceback
+from collections.abc import Generator, Iterator
+from types import FrameType
+from typing import Any
 
 import pytest
 
 import weft
 from weft._compare import Failure, failures
 
+_VERDICTS = (weft.Comparison, weft.GuardResult, weft.QuantizedComparison, weft.RunComparison, weft.TopKComparison)
+
+
+class _FailureLog(list[Failure]):
+    """The failed comparisons of the running test. Unless they are to be saved, it keeps no tensor alive."""
+
+    def __init__(self, keeps_tensors: bool) -> None:
+        super().__init__()
+        self._keeps_tensors = keeps_tensors
+        self._latest: Failure | None = None
+
+    def append(self, failure: Failure) -> None:
+        if self._keeps_tensors:
+            super().append(failure)
+        self._latest = failure if self._keeps_tensors else failure._replace(actual=None, expected=None)
+
+    def clear(self) -> None:
+        super().clear()
+        self._latest = None
+
+    def take_latest(self) -> Failure | None:
+        """Returns the last one since the last call, so that a subtest is not blamed for an earlier one's."""
+        latest, self._latest = self._latest, None
+        return latest
+
+
 _SEED = pytest.StashKey[int]()
+_SEEDED_FIXTURES = pytest.StashKey[set[str]]()
+_LOG = pytest.StashKey[_FailureLog]()
+_SAVES = pytest.StashKey[int]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -26,53 +62,136 @@ def pytest_configure(config: pytest.Config) -> None:
     given = config.getoption("weft_seed")
     if given is not None and not 0 <= given < 2**64:
         raise pytest.UsageError(f"--weft-seed must be from 0 to 2**64 - 1, not {given}")
-    config.stash[_SEED] = secrets.randbits(32) if given is None else given
+    seed = secrets.randbits(32) if given is None else given
+    config.stash[_SEED] = int(getattr(config, "workerinput", {}).get("weft_seed", seed))
+    config.stash[_SEEDED_FIXTURES] = {"weft_seed"}
+
+    # One log serves the whole run, because an asynchronous unittest case copies the context when it is collected.
+    config.stash[_LOG] = _FailureLog(keeps_tensors=bool(config.getoption("weft_save_failures")))
+    outer = failures.get()
+    failures.set(config.stash[_LOG])
+
+    def restore() -> None:
+        failures.set(outer)
+
+    config.add_cleanup(restore)
 
 
-@pytest.fixture
-def weft_seed(pytestconfig: pytest.Config) -> weft.Seed:
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    """Gives each of xdist's workers the same seed."""
+    node.workerinput["weft_seed"] = str(node.config.stash[_SEED])
+
+
+@pytest.fixture(scope="session")
+def weft_seed(request: pytest.FixtureRequest) -> weft.Seed:
     """A seed that follows --weft-seed. `weft_seed(1)` is another, independent one."""
-    return weft.Seed(pytestconfig.stash[_SEED])
+    return weft.Seed(request.config.stash[_SEED])
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
-    noted: list[Failure] = []
-    folder = item.config.getoption("weft_save_failures")
-    token = failures.set(noted if folder else None)
-    try:
-        return (yield)
-    except AssertionError:
-        if noted:  # the last is the one that failed the test
-            item.user_properties.append(
-                ("weft_saved", _save(noted[-1], item.config.invocation_params.dir / folder, item.nodeid))
-            )
-        raise
-    finally:
-        failures.reset(token)
+@pytest.hookimpl(hookwrapper=True)
+def pytest_fixture_setup(fixturedef: Any, request: pytest.FixtureRequest) -> Iterator[None]:
+    """A shared fixture may take the seed by `getfixturevalue`, of which its later users show no trace."""
+    yield
+    seeded = request.config.stash[_SEEDED_FIXTURES]
+    if fixturedef.scope != "function" and "request" in fixturedef.argnames and seeded & set(request.fixturenames):
+        seeded.add(fixturedef.argname)
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
-    lines = [str(value) for name, value in item.user_properties if name == "weft_saved"]
-    if "weft_seed" in getattr(item, "fixturenames", ()):
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Iterator[None]:
+    item.config.stash[_LOG].clear()
+    yield
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Iterator[None]:
+    item.config.stash[_LOG].clear()  # a fixture may check that the test's tensors are gone
+    yield
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+    """Every way to fail ends here: in a fixture, a subtest or a unittest case, and by any exception."""
+    outcome = yield
+    latest = item.config.stash[_LOG].take_latest()
+    if outcome.excinfo is not None or not (report := outcome.get_result()).failed:
+        return
+    lines = [] if call.excinfo is None else _explain(item, call.excinfo.value, latest)
+    if _uses_seed(item):
         lines.append(f"replay with --weft-seed {item.config.stash[_SEED]}")
-    if report.failed and lines:
+    if lines and hasattr(report.longrepr, "addsection"):
+        report.longrepr.addsection("weft", "\n".join(lines))  # unlike a report's own sections, this reaches JUnit
+    elif lines:
         report.sections.append(("weft", "\n".join(lines)))
-    return report
 
 
-def _save(failure: Failure, folder: pathlib.Path, test: str) -> str:
+def _uses_seed(item: pytest.Item) -> bool:
+    # Only the request knows of fixtures that were taken by `getfixturevalue`.
+    names = getattr(getattr(item, "_request", None) or item, "fixturenames", ())
+    return not item.config.stash[_SEEDED_FIXTURES].isdisjoint(names)
+
+
+def _explain(item: pytest.Item, error: BaseException, latest: Failure | None) -> list[str]:
+    """Returns the reports that the error does not hold in full, and where the failure was saved."""
+    verdicts = _failed_verdicts_behind(error)
+    message = "".join(traceback.format_exception_only(error))
+    lines = [verdict.report.rstrip() for verdict in verdicts if verdict.report.rstrip() not in message]
+    if not verdicts and latest is not None and latest.comparison.report.rstrip() not in message:
+        lines.append(f"the last comparison that failed:\n{latest.comparison.report.rstrip()}")
+
+    if folder := item.config.getoption("weft_save_failures"):
+        named = [one for one in item.config.stash[_LOG] if any(one.comparison is verdict for verdict in verdicts)]
+        for failure in named or ([] if latest is None else [latest]):
+            lines.append(_save(failure, item.config.invocation_params.dir / folder / _next_file_name(item)))
+            item.user_properties.append(("weft_saved", lines[-1]))
+    return lines
+
+
+def _failed_verdicts_behind(error: BaseException) -> list[Any]:
+    """Returns those that the statements in the traceback name.
+
+    pytest rewrites an `assert` so that each value in it gets a name, which is still bound once it has failed.
+    """
+    found: dict[int, Any] = {}
+    link = error.__traceback__
+    while link is not None:
+        for value in _values_named_at(link.tb_frame, link.tb_lasti):
+            if issubclass(type(value), _VERDICTS) and not value:  # `isinstance` would wake a lazy proxy
+                found[id(value)] = value
+        link = link.tb_next
+    return list(found.values())
+
+
+def _values_named_at(frame: FrameType, offset: int) -> Iterator[object]:
+    """Yields the variables that are read on the lines of the instruction at this offset."""
+    instructions = list(dis.get_instructions(frame.f_code))
+    place = next((one.positions for one in instructions if one.offset == offset), None)
+    if place is None or place.lineno is None or place.end_lineno is None:
+        return
+    lines = range(place.lineno, place.end_lineno + 1)
+    variables = {**frame.f_globals, **frame.f_locals}
+    for one in instructions:
+        is_read = any(kind in one.opname for kind in ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_NAME"))
+        if is_read and one.positions is not None and one.positions.lineno in lines:
+            names = one.argval if isinstance(one.argval, tuple) else (one.argval,)  # some instructions take two
+            yield from (variables[name] for name in names if name in variables)
+
+
+def _next_file_name(item: pytest.Item) -> str:
+    item.stash[_SAVES] = number = item.stash.get(_SAVES, 0) + 1
+    digest = hashlib.sha256(item.nodeid.encode(errors="backslashreplace")).hexdigest()[:8]
+    return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', item.nodeid)[-100:]}-{digest}{'' if number == 1 else f'-{number}'}"
+
+
+def _save(failure: Failure, stem: pathlib.Path) -> str:
     """Returns what to tell the user. A failure to save must not hide that of the test."""
-    digest = hashlib.sha256(test.encode()).hexdigest()[:8]
-    stem = folder / f"{re.sub(r'[^A-Za-z0-9_-]+', '_', test)[-100:]}-{digest}"
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        stem.parent.mkdir(parents=True, exist_ok=True)
         stem.with_suffix(".svg").write_text(failure.comparison.picture, encoding="utf-8")
         for name, side in [("actual", failure.actual), ("expected", failure.expected)]:
             weft.save_npy(stem.with_suffix(f".{name}.npy"), _values_of(side))
-    except (OSError, MemoryError, RuntimeError) as error:
+    except (OSError, MemoryError, RuntimeError, TypeError, ValueError, BufferError) as error:
         return f"the failure could not be saved: {error}"
     return f"saved as {stem}.svg, .actual.npy and .expected.npy"
 
