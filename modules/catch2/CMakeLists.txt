@@ -1,7 +1,11 @@
 _weft_add_module(catch2
   INTERFACES catch2.cppm generators.cppm matchers.cppm runner.cppm
-  HOST_INTERFACES child_process.cppm events.cppm memory_watch.cppm relay.cppm report.cppm
-  SOURCES child_process.cpp memory_watch.cpp relay.cpp report.cpp runner.cpp
+  HOST_INTERFACES
+    case_output.cppm case_tags.cppm child_process.cppm events.cppm failure_files.cppm memory_watch.cppm
+    process_tree.cppm relay.cppm report.cppm reporters.cppm
+  SOURCES
+    case_output.cpp case_tags.cpp child_process.cpp failure_files.cpp memory_watch.cpp process_tree.cpp relay.cpp
+    report.cpp reporters.cpp runner.cpp
   IMPORTS weft)
 target_link_libraries(weft_catch2 PUBLIC Catch2::Catch2)
 

@@ -9,7 +9,8 @@ struct ChildOrder {
   std::size_t case_number; ///< In the order of declaration.
   std::uint32_t seed;
   ReporterWishes wishes;
-  int wave_width; ///< Of the emulation. 0 leaves it as it is.
+  int wave_width;  ///< Of the emulation. 0 leaves it as it is.
+  int abort_after; ///< So many failed assertions end the case. -1 is no limit.
 };
 
 struct ChildSetting {
@@ -17,10 +18,15 @@ struct ChildSetting {
   std::string sanitizer_tool; ///< Of compute-sanitizer, or empty.
 };
 
-/// Runs this program again, and passes on each event that it sends.
-/// Returns how it ended, unless it exited with a status of 0.
+struct ChildSinks {
+  EventSink event;
+  std::function<void(OutputChannel channel, std::string_view text)> output;
+};
+
+/// Runs this program again, and passes on each event that it sends and all that it prints. No process that it starts
+/// outlives it. Returns how it ended, unless it exited with a status of 0.
 std::optional<std::string> run_child(char** argv, const ChildOrder& order, const ChildSetting& setting,
-                                     const EventSink& sink);
+                                     const ChildSinks& sinks);
 
 struct Parent {
   ChildOrder order;

@@ -36,15 +36,25 @@ public:
     bytes_.append(reinterpret_cast<const char*>(&value), sizeof value);
     return *this;
   }
+  /// Leaves out the middle of a text that no one would read to its end.
   EventWriter& operator<<(std::string_view text) {
-    *this << text.size();
-    bytes_ += text;
-    return *this;
+    constexpr std::size_t part_bytes = std::size_t{512} << 10;
+    if (text.size() <= 2 * part_bytes)
+      return append(text);
+    return append(detail::message(
+        "{}\n[weft: {} bytes are left out here]\n{}",
+        {text.substr(0, part_bytes), text.size() - 2 * part_bytes, text.substr(text.size() - part_bytes)}));
   }
 
   [[nodiscard]] std::string_view bytes() const { return bytes_; }
 
 private:
+  EventWriter& append(std::string_view text) {
+    *this << text.size();
+    bytes_ += text;
+    return *this;
+  }
+
   std::string bytes_;
 };
 
@@ -73,6 +83,8 @@ private:
 };
 
 using EventSink = std::function<void(std::string_view event)>;
+
+enum class OutputChannel : std::uint8_t { out, error };
 
 /// What the reporters want to hear.
 struct ReporterWishes {

@@ -9,6 +9,7 @@ namespace weft {
 namespace {
 
 constexpr std::uint8_t poison = 0xff; // NaN in any float of 16 bits or more
+constexpr std::size_t most_misuse_bytes = std::size_t{1} << 20;
 
 /// Poisons device memory as it is freed. Doing so as it is handed out would race with a kernel on another stream.
 class PoisonWhenFreed : public detail::ResourceCalls<PoisonWhenFreed> {
@@ -98,7 +99,8 @@ void watch_memory(bool guards) {
   Watch& watch = Watch::instance();
   set_misuse_handler([&watch](const std::string& message) {
     const std::scoped_lock lock{watch.mutex};
-    watch.misuse += message + "\n";
+    if (watch.misuse.size() < most_misuse_bytes)
+      watch.misuse += message + "\n";
   });
   if (guards)
     watch.guards.emplace(); // they poison each block themselves

@@ -22,6 +22,9 @@ import :relay;
 namespace weft {
 namespace {
 
+/// Between two assertions. More would change no verdict.
+constexpr std::size_t most_waiting_notes = 1000;
+
 /// What matchers and generators leave for the relay.
 struct Notes {
   static Notes& instance() {
@@ -48,10 +51,22 @@ void send_problem(const EventSink& sink, const std::string& text) {
     sink((EventWriter{EventKind::problem} << text).bytes());
 }
 
+void send_inconclusive(const EventSink& sink, const Catch::SourceLineInfo& place) {
+  Notes& notes = Notes::instance();
+  std::unique_lock lock{notes.mutex};
+  const std::vector<std::string> reports = std::exchange(notes.inconclusive, {});
+  lock.unlock();
+  for (const std::string& report : reports) {
+    EventWriter event{EventKind::inconclusive};
+    put_place(event, place);
+    sink((event << report).bytes());
+  }
+}
+
+/// It leaves the case's output alone: Catch2 would hold all of it in this process, and lose it in a crash.
 class Relay final : public Catch::EventListenerBase {
 public:
   Relay(const Catch::IConfig* config, const LocalRun& run) : EventListenerBase{config}, run_{run} {
-    m_preferences.shouldRedirectStdOut = run.wishes.captured_output;
     m_preferences.shouldReportAllAssertions = true; // any may be an inconclusive one
   }
 
@@ -75,30 +90,35 @@ public:
 
   void assertionEnded(const Catch::AssertionStats& stats) override {
     const Catch::AssertionResult& result = stats.assertionResult;
+    if (result.getResultType() == Catch::ResultWas::ExplicitSkip)
+      send_inconclusive(run_.sink, result.getSourceInfo()); // JUnit has only the first of a skip and a failure
     if (result.getResultType() != Catch::ResultWas::Ok || run_.wishes.passed_assertions ||
         m_config->includeSuccessfulResults())
       send_assertion(stats);
     if (!has_crashed_)
-      send_inconclusive(result.getSourceInfo());
+      send_inconclusive(run_.sink, result.getSourceInfo());
   }
 
   void sectionEnded(const Catch::SectionStats& stats) override {
     --depth_;
     if (depth_ == 0 && !has_crashed_) {
-      send_inconclusive(stats.sectionInfo.lineInfo);
       for (const Status& failure : detail::finish_all_work())
         send_problem(run_.sink, failure.message());
       send_problem(run_.sink, take_misuse());
     }
+    if (!has_crashed_)
+      send_inconclusive(run_.sink, stats.sectionInfo.lineInfo); // only now, since a stream's work may compare too
     send(EventWriter{EventKind::section_ended} << stats.assertions << stats.durationInSeconds
                                                << stats.missingAssertions);
   }
 
   void testCasePartialEnded(const Catch::TestCaseStats& stats, std::uint64_t) override {
-    send(EventWriter{EventKind::pass_ended} << stats.totals << stats.stdOut << stats.stdErr);
+    send(EventWriter{EventKind::pass_ended} << stats.totals);
   }
   void testCaseEnded(const Catch::TestCaseStats& stats) override {
-    send(EventWriter{EventKind::case_ended} << stats.totals << stats.stdOut << stats.stdErr);
+    if (!has_crashed_)
+      send_inconclusive(run_.sink, stats.testInfo->lineInfo);
+    send(EventWriter{EventKind::case_ended} << stats.totals);
   }
 
   void benchmarkPreparing(Catch::StringRef name) override {
@@ -149,17 +169,6 @@ private:
     send(event);
   }
 
-  void send_inconclusive(const Catch::SourceLineInfo& place) const {
-    Notes& notes = Notes::instance();
-    const std::scoped_lock lock{notes.mutex};
-    for (const std::string& report : notes.inconclusive) {
-      EventWriter event{EventKind::inconclusive};
-      put_place(event, place);
-      send(event << report);
-    }
-    notes.inconclusive.clear();
-  }
-
   const LocalRun& run_;
   int depth_ = 0;
   bool has_crashed_ = false;
@@ -187,18 +196,22 @@ void run_cases(const Catch::Config& config, const LocalRun& run) {
   Catch::seedRng(config);
   watch_memory(run.guards);
   set_note_sink(&run.sink);
+  const Catch::TestCaseHandle* last_case = nullptr;
   {
     Catch::RunContext context{&config, make_listeners(config, run)};
     for (const std::size_t& number : run.case_numbers) {
-      if (context.aborting())
+      if (last_case != nullptr && run.is_aborting())
         break;
-      if (&number != run.case_numbers.data())
+      if (last_case != nullptr)
         send_finished();
       run.before_case(number);
-      context.runTest(Catch::getRegistryHub().getTestCaseRegistry().getAllTests().at(number));
+      last_case = &Catch::getRegistryHub().getTestCaseRegistry().getAllTests().at(number);
+      context.runTest(*last_case);
     }
   } // the context holds the generators, which may own memory
   set_note_sink(nullptr);
+  if (last_case != nullptr)
+    send_inconclusive(run.sink, last_case->getTestCaseInfo().lineInfo);
   send_problem(run.sink, take_misuse());
   if (const std::string leaks = end_memory_watch(); run.checks_leaks && !leaks.empty())
     send_problem(run.sink, "device memory was leaked; tag the case [keeps_memory] if that is meant:\n" + leaks);
@@ -208,10 +221,10 @@ void run_cases(const Catch::Config& config, const LocalRun& run) {
 void note_inconclusive(std::string report) {
   Notes& notes = Notes::instance();
   const std::scoped_lock lock{notes.mutex};
-  if (notes.sink != nullptr)
-    notes.inconclusive.push_back(std::move(report));
-  else
+  if (notes.sink == nullptr)
     static_cast<void>(std::fprintf(stderr, "weft: warning: %s", report.c_str()));
+  else if (notes.inconclusive.size() < most_waiting_notes)
+    notes.inconclusive.push_back(std::move(report));
 }
 
 void note_generated(const std::string& text) {

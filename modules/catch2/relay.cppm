@@ -17,6 +17,7 @@ struct LocalRun {
   bool guards = false;
   bool checks_leaks = true;
   EventSink sink;
+  std::function<bool()> is_aborting = [] { return false; }; ///< Asked between cases.
   std::function<void(std::size_t case_number)> before_case = [](std::size_t) {};
   std::function<void()> before_dying = [] {}; ///< Called after the last event of a crash.
 };

@@ -5,30 +5,37 @@ module;
 #include <catch2/interfaces/catch_interfaces_registry_hub.hpp>
 #include <catch2/interfaces/catch_interfaces_testcase.hpp>
 #include <catch2/internal/catch_context.hpp>
-#include <catch2/internal/catch_istream.hpp>
-#include <catch2/internal/catch_reporter_registry.hpp>
 #include <catch2/reporters/catch_reporter_multi.hpp>
 
 #include <iostream>
 module weft.catch2;
 import weft.prelude.standard;
+import :case_output;
 import :events;
 import :report;
+import :reporters;
 
 namespace weft {
 namespace {
 
-/// Later versions of Catch2 give each reporter a verbosity of its own.
-Catch::IEventListenerPtr make_reporter(const Catch::Config& config, const auto& wanted) {
-  const auto make = [&](const auto&... verbosity) {
-    return Catch::getRegistryHub().getReporterRegistry().create(
-        wanted.name,
-        {&config, Catch::makeStream(wanted.outputFilename), wanted.colourMode, verbosity..., wanted.customOptions});
-  };
-  if constexpr (requires { wanted.verbosity; })
-    return make(wanted.verbosity);
-  else
-    return make();
+/// How many more assertions of one kind the reporters are shown for a case. Some reporters keep them all in memory.
+struct Allowance {
+  std::int64_t assertions;
+  std::int64_t bytes = std::int64_t{32} << 20;
+
+  bool spend(const Catch::AssertionResult& result, const std::vector<Catch::MessageInfo>& messages) {
+    if (assertions <= 0 || bytes <= 0)
+      return false;
+    --assertions;
+    bytes -= std::ssize(result.m_resultData.message) + std::ssize(result.m_resultData.reconstructedExpression);
+    for (const Catch::MessageInfo& message : messages)
+      bytes -= static_cast<std::int64_t>(sizeof message + message.message.size());
+    return true;
+  }
+};
+
+const Catch::TestCaseInfo& info_of(std::size_t number) {
+  return Catch::getRegistryHub().getTestCaseRegistry().getAllTests().at(number).getTestCaseInfo();
 }
 
 Catch::BenchmarkInfo next_benchmark(EventReader& event) {
@@ -53,17 +60,16 @@ Catch::BenchmarkStats<> next_benchmark_stats(EventReader& event) {
 
 class Report::State {
 public:
-  State(const Catch::Config& config, bool strict) : config_{config}, strict_{strict} {
+  State(const Catch::Config& config, const ReportSetting& setting) : config_{config}, setting_{setting} {
     Catch::getCurrentMutableContext().setConfig(&config);
-    for (const auto& wanted : config.getProcessedReporterSpecs())
-      reporters_->addReporter(make_reporter(config, wanted));
+    add_reporters(*reporters_, config);
     reporters_->testRunStarting(Catch::TestRunInfo{config.name()});
   }
 
   void start_case(std::size_t number, std::string variant) {
     end_case();
-    case_.emplace(Case{&Catch::getRegistryHub().getTestCaseRegistry().getAllTests().at(number).getTestCaseInfo(),
-                       std::move(variant)});
+    case_.emplace(Case{&info_of(number), std::move(variant)});
+    output_.emplace(preferences().shouldRedirectStdOut);
     reporters_->testCaseStarting(*case_->info);
   }
 
@@ -84,23 +90,25 @@ public:
       const auto seconds = event.next<double>();
       return end_section(counts, seconds, event.next<bool>());
     }
-    case EventKind::pass_ended: return end_pass(next_ending(event));
-    case EventKind::case_ended: case_->ending = next_ending(event); return;
+    case EventKind::pass_ended: return end_pass(event.next<Catch::Totals>());
+    case EventKind::case_ended: case_->totals = event.next<Catch::Totals>(); return;
     case EventKind::generated: case_->generated.push_back(event.text()); return;
     case EventKind::inconclusive: {
       case_->is_inconclusive = true;
       const Catch::SourceLineInfo place = next_place(event);
-      return add(strict_ ? Catch::ResultWas::ExplicitFailure : Catch::ResultWas::Warning, place, event.text());
+      return add(setting_.strict ? Catch::ResultWas::ExplicitFailure : Catch::ResultWas::Warning, place, event.text());
     }
     case EventKind::problem: return add(Catch::ResultWas::ExplicitFailure, case_->info->lineInfo, event.text());
     case EventKind::finished: case_->has_finished = true; return;
     }
   }
 
+  void print(OutputChannel channel, std::string_view text) { output_->write(channel, text); }
+
   void skip(const std::string& reason) {
     std::cerr << "SKIPPED: " << case_->info->name << ": " << reason << '\n';
     add(Catch::ResultWas::ExplicitSkip, case_->info->lineInfo, reason);
-    case_->ending = Ending{};
+    case_->totals = Catch::Totals{};
     case_->has_finished = true;
   }
 
@@ -112,28 +120,40 @@ public:
   void end_case() {
     if (!case_)
       return;
-    if ((!case_->has_finished || !case_->ending) && case_->abnormal_end.empty())
+    if ((!case_->has_finished || !case_->totals) && case_->abnormal_end.empty())
       fail("its process ended before the case did");
+    if (case_->unshown > 0)
+      print(OutputChannel::error,
+            detail::message("\n[weft: {} more assertions are counted, but not shown]\n", {case_->unshown}));
+    output_->finish();
     close_pass();
-    Ending ending = case_->ending.value_or(Ending{{case_->replayed, {}}});
-    ending.totals.assertions += case_->added;
-    if (case_->added.failed > 0)
-      ending.totals.testCases = {.failed = 1};
-    else if (case_->added.skipped > 0)
-      ending.totals.testCases = {.skipped = 1};
-    totals_ += ending.totals;
-    if (ending.totals.testCases.failed > 0)
+    const Catch::Totals totals = totals_of_case();
+    totals_ += totals;
+    if (totals.testCases.failed > 0)
       failures_.push_back(case_->info->name + (case_->variant.empty() ? "" : ", " + case_->variant) +
                           (case_->abnormal_end.empty() ? "" : ": " + case_->abnormal_end));
     if (case_->is_inconclusive)
       inconclusive_.push_back(case_->info->name);
-    reporters_->testCaseEnded({*case_->info, ending.totals, std::move(ending.out), std::move(ending.error), false});
+    const Catch::TestCaseInfo& info = *case_->info;
     case_.reset();
+    PrintedText printed = output_->take_all();
+    reporters_->testCaseEnded({info, totals, std::move(printed.out), std::move(printed.error), failures_left() == 0});
+  }
+
+  void pass_over(std::size_t number) {
+    end_case();
+    reporters_->skipTest(info_of(number));
+  }
+
+  void note_unmatched(const std::string& filter) {
+    end_case();
+    has_unmatched_filter_ = true;
+    reporters_->noMatchingTestCases(filter);
   }
 
   int end() {
     end_case();
-    reporters_->testRunEnded({Catch::TestRunInfo{config_.name()}, totals_, false});
+    reporters_->testRunEnded({Catch::TestRunInfo{config_.name()}, totals_, failures_left() == 0});
     reporters_.reset(); // some write their last bytes only now
     std::cout << std::flush;
 
@@ -147,19 +167,19 @@ public:
         "{} passed, {} failed, {} skipped{}\n",
         {passed, failures_.size(), totals_.testCases.skipped,
          inconclusive_.empty() ? "" : detail::message(", {} inconclusive", {inconclusive_.size()})});
-    return !failures_.empty() ? 1 : passed == 0 ? skipped_status : 0;
+    return exit_status();
   }
 
   [[nodiscard]] const Catch::ReporterPreferences& preferences() const { return reporters_->getPreferences(); }
-  [[nodiscard]] std::size_t failed_cases() const { return failures_.size(); }
+
+  [[nodiscard]] int failures_left() const {
+    if (config_.abortAfter() < 0)
+      return -1;
+    const std::uint64_t failed = totals_.assertions.failed + (case_ ? totals_of_case().assertions.failed : 0);
+    return std::cmp_less(failed, config_.abortAfter()) ? config_.abortAfter() - static_cast<int>(failed) : 0;
+  }
 
 private:
-  struct Ending {
-    Catch::Totals totals = {};
-    std::string out = {};
-    std::string error = {};
-  };
-
   /// With the counts as they were when it started.
   struct OpenPart {
     Catch::SectionInfo section;
@@ -176,7 +196,12 @@ private:
     std::optional<OpenPart> pass = {};
     std::vector<OpenPart> sections = {};
     std::vector<std::string> generated = {};
-    std::optional<Ending> ending = {};
+    std::optional<Catch::Totals> pass_totals = {}; ///< As the case's process counted them, once the pass has ended.
+    std::optional<Catch::Totals> totals = {};      ///< Likewise for the case.
+    Allowance failures = {.assertions = 10'000};
+    Allowance warnings = {.assertions = 10'000}; ///< And skips.
+    Allowance successes = {.assertions = 100'000};
+    std::uint64_t unshown = 0;
     std::string abnormal_end = {};
     bool has_finished = false;
     bool is_inconclusive = false;
@@ -188,7 +213,25 @@ private:
     return {kept(event.text()).c_str(), event.next<std::size_t>()};
   }
 
-  static Ending next_ending(EventReader& event) { return {event.next<Catch::Totals>(), event.text(), event.text()}; }
+  [[nodiscard]] Catch::Totals totals_of_case() const {
+    Catch::Totals totals = case_->totals.value_or(Catch::Totals{case_->replayed, {}});
+    totals.assertions += case_->added;
+    if (case_->added.failed > 0)
+      totals.testCases = {.failed = 1};
+    else if (case_->added.skipped > 0)
+      totals.testCases = {.skipped = 1};
+    return totals;
+  }
+
+  [[nodiscard]] int exit_status() const {
+    if (has_unmatched_filter_ && config_.warnAboutUnmatchedTestSpecs())
+      return unmatched_status;
+    if (!failures_.empty())
+      return failed_status;
+    if (totals_.testCases.total() > totals_.testCases.skipped || config_.zeroTestsCountAsSuccess())
+      return 0;
+    return totals_.testCases.total() == 0 ? nothing_ran_status : skipped_status;
+  }
 
   [[nodiscard]] Catch::SectionInfo whole_case() const { return {case_->info->lineInfo, case_->info->name}; }
 
@@ -197,24 +240,34 @@ private:
     case_->generated.assign(case_->variant.empty() ? 0 : 1, case_->variant);
     case_->pass = OpenPart{whole_case(), case_->replayed, case_->added};
     reporters_->testCasePartialStarting(*case_->info, case_->passes);
+    if (!setting_.has_children)
+      output_->capture_own_streams();
   }
 
-  void end_pass(Ending ending) {
+  /// The reporters hear of it only from `close_pass`, so that the last pass has all that is printed after it too.
+  void end_pass(const Catch::Totals& totals) {
+    close_sections();
+    case_->pass_totals = totals;
+  }
+
+  void close_pass() {
     if (!case_->pass)
       return;
-    while (!case_->sections.empty())
-      end_section(case_->replayed - case_->sections.back().replayed, 0, false);
-    ending.totals.assertions += case_->added - case_->pass->added;
-    reporters_->testCasePartialEnded(
-        {*case_->info, ending.totals, std::move(ending.out), std::move(ending.error), false}, case_->passes);
+    close_sections();
+    Catch::Totals totals =
+        std::exchange(case_->pass_totals, {}).value_or(Catch::Totals{case_->replayed - case_->pass->replayed, {}});
+    totals.assertions += case_->added - case_->pass->added;
+    PrintedText printed = output_->take_pass();
+    reporters_->testCasePartialEnded({*case_->info, totals, std::move(printed.out), std::move(printed.error), false},
+                                     case_->passes);
     case_->pass.reset();
     ++case_->passes;
   }
 
   /// Ends whatever a process left open.
-  void close_pass() {
-    if (case_->pass)
-      end_pass({{case_->replayed - case_->pass->replayed, {}}});
+  void close_sections() {
+    while (!case_->sections.empty())
+      end_section(case_->replayed - case_->sections.back().replayed, 0, false);
   }
 
   void start_section(const Catch::SectionInfo& section) {
@@ -258,6 +311,16 @@ private:
     report({{macro, place, "", Catch::ResultDisposition::ContinueOnFailure}, std::move(data)}, {}, case_->added);
   }
 
+  /// Why a process ended is always shown, whatever came before.
+  bool is_shown(const Catch::AssertionResult& result, const std::vector<Catch::MessageInfo>& messages) {
+    if (!case_->abnormal_end.empty() || result.getResultType() == Catch::ResultWas::FatalErrorCondition)
+      return true;
+    Allowance& allowance = result.getResultType() == Catch::ResultWas::Ok ? case_->successes
+                           : result.isOk()                                ? case_->warnings
+                                                                          : case_->failures;
+    return allowance.spend(result, messages);
+  }
+
   void report(const Catch::AssertionResult& result, std::vector<Catch::MessageInfo> messages, Catch::Counts& counts) {
     if (result.getResultType() == Catch::ResultWas::Ok)
       ++counts.passed;
@@ -265,6 +328,10 @@ private:
       ++counts.skipped;
     else if (!result.isOk())
       ++counts.failed;
+    if (!is_shown(result, messages)) {
+      ++case_->unshown;
+      return;
+    }
     if (result.getResultType() != Catch::ResultWas::Ok)
       for (const std::string& text : case_->generated) {
         messages.emplace_back("GENERATE", result.getSourceInfo(), Catch::ResultWas::Info);
@@ -278,17 +345,20 @@ private:
   }
 
   const Catch::Config& config_;
-  bool strict_;
+  ReportSetting setting_;
   std::set<std::string> texts_; ///< Reporters refer to file names and expressions until they are destroyed.
   Catch::Detail::unique_ptr<Catch::MultiReporter> reporters_ =
       Catch::Detail::make_unique<Catch::MultiReporter>(&config_);
   Catch::Totals totals_;
   std::optional<Case> case_;
+  std::optional<CaseOutput> output_; ///< Of the latest case.
+  bool has_unmatched_filter_ = false;
   std::vector<std::string> failures_;
   std::vector<std::string> inconclusive_;
 };
 
-Report::Report(const Catch::Config& config, bool strict) : state_{std::make_unique<State>(config, strict)} {}
+Report::Report(const Catch::Config& config, const ReportSetting& setting)
+    : state_{std::make_unique<State>(config, setting)} {}
 Report::~Report() = default;
 
 ReporterWishes Report::wishes() const {
@@ -296,12 +366,15 @@ ReporterWishes Report::wishes() const {
   return {wanted.shouldReportAllAssertions, wanted.shouldRedirectStdOut};
 }
 
-std::size_t Report::failed_cases() const { return state_->failed_cases(); }
+int Report::failures_left() const { return state_->failures_left(); }
 void Report::start_case(std::size_t number, std::string variant) { state_->start_case(number, std::move(variant)); }
 void Report::replay(std::string_view event) { state_->replay(EventReader{event}); }
+void Report::print(OutputChannel channel, std::string_view text) { state_->print(channel, text); }
 void Report::skip(const std::string& reason) { state_->skip(reason); }
 void Report::fail(const std::string& reason) { state_->fail(reason); }
 void Report::end_case() { state_->end_case(); }
+void Report::pass_over(std::size_t number) { state_->pass_over(number); }
+void Report::note_unmatched(const std::string& filter) { state_->note_unmatched(filter); }
 int Report::end() { return state_->end(); }
 
 std::string wrapped(std::string_view text) {

@@ -3,7 +3,6 @@ module;
 #include <catch2/catch_session.hpp>
 #include <catch2/catch_test_case_info.hpp>
 #include <catch2/catch_test_macros.hpp>
-#include <catch2/interfaces/catch_interfaces_capture.hpp>
 #include <catch2/interfaces/catch_interfaces_registry_hub.hpp>
 #include <catch2/interfaces/catch_interfaces_testcase.hpp>
 #include <catch2/internal/catch_test_case_registry_impl.hpp>
@@ -13,8 +12,10 @@ module;
 module weft.catch2;
 import weft.prelude.ranges;
 import weft.prelude.standard;
+import :case_tags;
 import :child_process;
 import :events;
+import :failure_files;
 import :relay;
 import :report;
 
@@ -46,70 +47,31 @@ Options& options() {
   return parsed;
 }
 
-const TestPlatform& this_platform() {
-  static const TestPlatform platform = TestPlatform::current();
-  return platform;
-}
-
 /// In the order of declaration, in which a case's number is its identity.
 const std::vector<Catch::TestCaseHandle>& all_cases() {
   return Catch::getRegistryHub().getTestCaseRegistry().getAllTests();
 }
 
-/// A plain `[benchmark]` names none: many programs have that tag of their own, and its cases must not stop running.
-std::optional<Category> category_of_tag(std::string_view tag) {
-  if (detail::lower_case(tag) == "category:benchmark")
-    return Category::benchmark;
-  const auto category = try_call(parse_category, tag);
-  return category && category.value() != Category::benchmark ? std::optional{category.value()} : std::nullopt;
+std::optional<std::string> skip_reason(const TaggedCase& one) {
+  if (auto reason = one.reason_not_to_run_here())
+    return reason;
+  if (ranges::none_of(one.categories(), [](Category category) { return options().selects(category); }))
+    return "it is in the category " + one.category_names(" and ");
+  return std::nullopt;
 }
 
-struct TaggedCase {
-  std::size_t number;
-  CaseFilter filter;
-  std::vector<Category> tagged;
-  bool keeps_memory = false;
+/// A shuffled order differs between processes, so shards are then cut from the order of declaration.
+bool is_shuffled(const Catch::Config& config) { return config.runOrder() == Catch::TestRunOrder::Randomized; }
 
-  [[nodiscard]] const Catch::TestCaseInfo& info() const { return all_cases().at(number).getTestCaseInfo(); }
-
-  explicit TaggedCase(std::size_t case_number) : number{case_number} {
-    for (const Catch::Tag& tag : info().tags) {
-      const std::string text{tag.original};
-      if (const auto category = category_of_tag(text))
-        tagged.push_back(*category);
-      keeps_memory |= text == "keeps_memory";
-      for (const auto& [prefix, list] : {std::pair{std::string_view{"os:"}, &filter.operating_systems},
-                                         {"arch:", &filter.architectures},
-                                         {"known_bug:", &filter.known_bug_platforms}})
-        if (text.starts_with(prefix))
-          *list += (list->empty() ? "" : ",") + text.substr(prefix.size());
-    }
+/// For what runs no case: help, lists, and the complaints about a selection.
+int leave_to_catch2(Catch::Session& session) {
+  if (const Catch::Config& config = session.config(); config.shardCount() > 1 && is_shuffled(config)) {
+    Catch::ConfigData data = session.configData();
+    data.runOrder = Catch::TestRunOrder::Declared;
+    session.useConfigData(data);
   }
-
-  // The GPU is not woken unless a tag asks about it.
-  [[nodiscard]] std::vector<Category> categories() const {
-    if (ranges::find(tagged, Category::known_bug) != tagged.end() ||
-        (!filter.known_bug_platforms.empty() && filter.category_on(this_platform()) == Category::known_bug))
-      return {Category::known_bug};
-    if (ranges::find(tagged, Category::benchmark) != tagged.end())
-      return {Category::benchmark};
-    return tagged.empty() ? std::vector{Category::quick} : tagged;
-  }
-  [[nodiscard]] std::string category_names(std::string_view separator) const {
-    std::string names;
-    for (const Category category : categories())
-      names.append(names.empty() ? "" : separator).append(to_string(category));
-    return names;
-  }
-  [[nodiscard]] std::optional<std::string> skip_reason() const {
-    if (!filter.operating_systems.empty() || !filter.architectures.empty())
-      if (auto reason = filter.skip_reason(this_platform()))
-        return reason;
-    if (ranges::none_of(categories(), [](Category category) { return options().selects(category); }))
-      return "it is in the category " + category_names(" and ");
-    return std::nullopt;
-  }
-};
+  return session.run();
+}
 
 /// Returns the cases that the command line picks, in the order in which they run.
 std::vector<TaggedCase> selected_cases(const Catch::Config& config) {
@@ -119,18 +81,12 @@ std::vector<TaggedCase> selected_cases(const Catch::Config& config) {
           sorted.size());
     return {TaggedCase{static_cast<std::size_t>(options().case_number)}};
   }
-  for (const std::string& invalid : config.testSpec().getInvalidSpecs())
-    check(false, "the filter {} is invalid", invalid);
-  if (config.warnAboutUnmatchedTestSpecs())
-    for (const auto& match : config.testSpec().matchesByFilter(sorted, config))
-      check(!match.tests.empty(), "no case matches {}", match.name);
-
-  // Shards are cut from the order of declaration, which is the same in every process. A shuffled order is not.
   std::map<const Catch::TestCaseInfo*, std::size_t> numbers;
   for (std::size_t number = 0; number < all_cases().size(); ++number)
     numbers[&all_cases()[number].getTestCaseInfo()] = number;
   std::set<const Catch::TestCaseInfo*> picked;
-  for (const Catch::TestCaseHandle& handle : Catch::filterTests(all_cases(), config.testSpec(), config))
+  for (const Catch::TestCaseHandle& handle :
+       Catch::filterTests(is_shuffled(config) ? all_cases() : sorted, config.testSpec(), config))
     picked.insert(&handle.getTestCaseInfo());
   std::vector<TaggedCase> cases;
   for (const Catch::TestCaseHandle& handle : sorted)
@@ -149,7 +105,9 @@ std::vector<int> wave_widths() {
   return widths.empty() || !Gpu::is_emulated ? std::vector{0} : widths;
 }
 
-void use_wave_width(int width) {
+/// Readies the process that is about to run a case.
+void prepare_for(const TaggedCase& one, int width) {
+  name_failures_after(one.info().name, width);
   if (width == 0)
     return;
   EmulationOptions emulation = emulation_options();
@@ -172,10 +130,11 @@ void refuse_exit() {
   if (unfinished_report == nullptr)
     return;
   end_report_early("it ended the process");
-  std::_Exit(1);
+  std::_Exit(failed_status);
 }
 
-void run_in_this_process(const Catch::Config& config, const std::vector<TaggedCase>& cases, Report& report) {
+/// Returns how many of the cases it has started.
+std::size_t run_in_this_process(const Catch::Config& config, const std::vector<TaggedCase>& cases, Report& report) {
   const std::vector<int> widths = wave_widths();
   std::size_t started = 0;
   LocalRun run{.case_numbers = {},
@@ -183,10 +142,11 @@ void run_in_this_process(const Catch::Config& config, const std::vector<TaggedCa
                .guards = options().guards,
                .checks_leaks = ranges::none_of(cases, &TaggedCase::keeps_memory),
                .sink = [&](std::string_view event) { report.replay(event); },
+               .is_aborting = [&] { return report.failures_left() == 0; },
                .before_case =
                    [&](std::size_t number) {
                      const int width = widths[started++ % widths.size()];
-                     use_wave_width(width);
+                     prepare_for(TaggedCase{number}, width);
                      report.start_case(number, variant_of(width));
                    },
                .before_dying = [] { end_report_early("it crashed"); }};
@@ -197,22 +157,59 @@ void run_in_this_process(const Catch::Config& config, const std::vector<TaggedCa
   const auto outcome = try_call(run_cases, config, run);
   unfinished_report = nullptr;
   outcome.status().throw_if_failed();
+  return (started + widths.size() - 1) / widths.size();
 }
 
-void run_each_in_a_process(const Catch::Config& config, const std::vector<TaggedCase>& cases, Report& report,
-                           char** argv) {
-  const auto replay = [&](std::string_view event) { report.replay(event); };
-  for (const TaggedCase& one : cases)
+/// Returns how many of the cases it has started.
+std::size_t run_each_in_a_process(const Catch::Config& config, const std::vector<TaggedCase>& cases, Report& report,
+                                  char** argv) {
+  const ChildSinks sinks{.event = [&](std::string_view event) { report.replay(event); },
+                         .output = [&](OutputChannel channel, std::string_view text) { report.print(channel, text); }};
+  std::size_t started = 0;
+  for (const TaggedCase& one : cases) {
+    if (report.failures_left() == 0)
+      break;
+    ++started;
     for (const int width : wave_widths()) {
-      if (config.abortAfter() > 0 && !std::cmp_less(report.failed_cases(), config.abortAfter()))
-        return;
+      const ChildOrder order{one.number, config.rngSeed(), report.wishes(), width, report.failures_left()};
+      if (order.abort_after == 0)
+        break;
       report.start_case(one.number, variant_of(width));
       std::cout << std::flush;
-      if (const auto abnormal_end = run_child(argv, {one.number, config.rngSeed(), report.wishes(), width},
-                                              {options().time_limit, options().sanitizer}, replay))
+      if (const auto abnormal_end = run_child(argv, order, {options().time_limit, options().sanitizer}, sinks))
         report.fail(*abnormal_end);
       report.end_case();
     }
+  }
+  return started;
+}
+
+/// Returns the exit status.
+int run_and_report(const Catch::Config& config, const std::vector<TaggedCase>& cases, char** argv) {
+  Report report{config, {.strict = options().strict, .has_children = !options().no_isolation}};
+  std::vector<TaggedCase> runnable;
+  for (const TaggedCase& one : cases) {
+    if (const auto misspelling = misspelling_in(one.filter)) {
+      report.start_case(one.number);
+      report.fail("in its tags, " + *misspelling);
+    } else if (const auto reason = skip_reason(one)) {
+      report.start_case(one.number);
+      report.skip(*reason);
+    } else {
+      runnable.push_back(one);
+    }
+    report.end_case();
+  }
+  std::size_t started = 0;
+  if (!runnable.empty() && report.failures_left() != 0)
+    started = options().no_isolation ? run_in_this_process(config, runnable, report)
+                                     : run_each_in_a_process(config, runnable, report, argv);
+  for (const TaggedCase& one : std::span{runnable}.subspan(started))
+    report.pass_over(one.number);
+  for (const auto& match : config.testSpec().matchesByFilter(all_cases(), config))
+    if (match.tests.empty())
+      report.note_unmatched(match.name);
+  return report.end();
 }
 
 void list_for_ctest(const std::vector<TaggedCase>& cases) {
@@ -247,14 +244,38 @@ void check_sanitizer_option() {
   check(Gpu::name == "nvidia", "--sanitizer is for the nvidia platform, and this is {}", Gpu::name);
 }
 
-int run_selected(Catch::Session& session, char** argv) {
-  const std::optional<Parent> parent = connect_to_parent();
-  if (parent)
-    session.configData().rngSeed = parent->order.seed;
-  for (const std::string& name : detail::words_of(options().categories))
+/// A mistake in the emulation's variables leaves no devices, and cases that ask for one would be skipped.
+void check_emulation_variables() {
+  if (!Gpu::is_emulated)
+    return;
+  if (const auto device = try_call(current_device); !device && device.status().code() != ErrorCode::no_device)
+    device.status().throw_if_failed();
+}
+
+void settle_options() {
+  check_emulation_variables();
+  Options& own = options();
+  own.guards |= detail::environment_switch("WEFT_GUARDS", false);
+  own.strict |= detail::environment_switch("WEFT_STRICT", false);
+  for (const std::string& name : detail::words_of(own.categories))
     static_cast<void>(parse_category(name));
   static_cast<void>(wave_widths());
   check_sanitizer_option();
+  check(own.time_limit >= 0, "--time-limit takes seconds, or 0 for none, not {}", own.time_limit);
+  if (!own.failure_folder.empty())
+    save_failures_in(own.failure_folder);
+}
+
+int run_selected(Catch::Session& session, char** argv) {
+  const Catch::ConfigData& data = session.configData();
+  if (data.showHelp || data.libIdentify || data.listTests || data.listTags || data.listReporters || data.listListeners)
+    return leave_to_catch2(session);
+  const std::optional<Parent> parent = connect_to_parent();
+  if (parent) {
+    session.configData().rngSeed = parent->order.seed;
+    session.configData().abortAfter = parent->order.abort_after;
+  }
+  settle_options();
 
   const bool tags_files = session.configData().filenamesAsTags;
   session.configData().filenamesAsTags = false;
@@ -265,42 +286,24 @@ int run_selected(Catch::Session& session, char** argv) {
   const Catch::Config& config = session.config();
   if (parent) {
     const TaggedCase one{parent->order.case_number};
-    use_wave_width(parent->order.wave_width);
+    prepare_for(one, parent->order.wave_width);
     run_cases(config, {{one.number}, parent->order.wishes, options().guards, !one.keeps_memory, parent->sink});
     return 0; // the parent has the verdict
   }
+  if (config.shardIndex() >= config.shardCount() || !config.testSpec().getInvalidSpecs().empty())
+    return leave_to_catch2(session);
   const std::vector<TaggedCase> cases = selected_cases(config);
   if (options().list_for_ctest) {
     list_for_ctest(cases);
     return 0;
   }
-  if (cases.empty())
-    return session.run(); // Catch2 says that nothing matched
-
-  Report report{config, options().strict};
-  std::vector<TaggedCase> runnable;
-  for (const TaggedCase& one : cases)
-    if (const auto reason = one.skip_reason()) {
-      report.start_case(one.number);
-      report.skip(*reason);
-    } else {
-      runnable.push_back(one);
-    }
-  if (!options().no_isolation)
-    run_each_in_a_process(config, runnable, report, argv);
-  else if (!runnable.empty())
-    run_in_this_process(config, runnable, report);
-  return report.end();
+  return cases.empty() ? leave_to_catch2(session) : run_and_report(config, cases, argv);
 }
 
 } // namespace
 
 int run_catch2(int argc, char** argv) {
   Options& own = options();
-  if (const char* const guards = std::getenv("WEFT_GUARDS"))
-    own.guards = std::string_view{guards} == "1";
-  if (const char* const strict = std::getenv("WEFT_STRICT"))
-    own.strict = std::string_view{strict} == "1";
   if (const char* const categories = std::getenv("WEFT_CATEGORY"))
     own.categories = categories;
   if (const char* const waves = std::getenv("WEFT_WAVES"))
@@ -323,9 +326,6 @@ int run_catch2(int argc, char** argv) {
       Opt(own.list_for_ctest)["--list-for-ctest"]("print the cases as a CTest script"));
   if (const int status = session.applyCommandLine(argc, argv); status != 0)
     return status;
-  const Catch::ConfigData& data = session.configData();
-  if (data.showHelp || data.libIdentify || data.listTests || data.listTags || data.listReporters || data.listListeners)
-    return session.run();
 
   detail::set_skip_handler([](const std::string& reason) { SKIP(reason); });
   const auto status = try_call(run_selected, session, argv);
@@ -339,27 +339,12 @@ Seed test_seed(std::uint64_t sequence) { return {Catch::getSeed(), sequence}; }
 void skip_unless(const CaseFilter& filter) {
   check(filter.category == Category::quick, "skip_unless: cases are chosen before they run, so tag this one [{}{}]",
         filter.category == Category::benchmark ? "category:" : "", filter.category);
+  if (const auto misspelling = misspelling_in(filter))
+    check(false, "skip_unless: {}", *misspelling);
   if (const auto reason = filter.skip_reason(this_platform()))
     SKIP(*reason);
   if (filter.category_on(this_platform()) == Category::known_bug && !options().selects(Category::known_bug))
     SKIP("it is in the category known_bug");
-}
-
-void save_text(const std::string& path, const std::string& text) {
-  std::ofstream file{path};
-  check(!(file << text << std::flush).fail(), "cannot save {}", path);
-}
-
-std::optional<std::string> next_failure_path() {
-  if (options().failure_folder.empty())
-    return std::nullopt;
-  static std::mutex mutex;
-  static TestNames names;
-  const std::scoped_lock lock{mutex};
-
-  std::string title = Catch::getResultCapture().getCurrentTestName().substr(0, 150);
-  std::erase(title, '*');
-  return (std::filesystem::path{options().failure_folder} / names.make(title)).string();
 }
 
 } // namespace weft

@@ -19,10 +19,12 @@ void skip_unless(const CaseFilter& filter);
 
 namespace weft {
 
-/// Returns a new path without an extension under `--save-failures`, or none without that option.
+/// Claims a path without an extension under `--save-failures`, which no other failure has. Returns none without that
+/// option, or when the case has saved its share. Thread-safe.
 std::optional<std::string> next_failure_path();
 
-/// Has the runner warn, at the running assertion, of a comparison that zeros would have passed. Thread-safe.
+/// Has the runner warn of a comparison that zeros would have passed, or fail it under `--strict`. It is reported at the
+/// next end of an assertion, a section or the case. Thread-safe.
 void note_inconclusive(std::string report);
 
 /// Has the runner print the text with each failure, until the case starts over for its next section or value.

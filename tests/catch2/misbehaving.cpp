@@ -7,9 +7,12 @@
 
 #include <chrono>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <iostream>
+#include <string>
 #include <thread>
+#include <unistd.h>
 import weft.catch2;
 
 using weft::Extent;
@@ -20,6 +23,43 @@ weft::Tensor<float, 2> filled(const Extent<2>& shape, weft::Index good_columns) 
   weft::Tensor<float, 2> tensor{shape};
   weft::fill_tensor(tensor, [=](const auto& index) { return index[1] < good_columns ? 1 : 0; });
   return tensor;
+}
+
+void mismatch() { CHECK_THAT(filled({2, 2}, 1), weft::IsEqualTo(filled({2, 2}, 2))); }
+
+void compare_inconclusively() {
+  static_cast<void>(weft::IsCloseTo(filled({2, 2}, 2), weft::Tolerance{.absolute = 2}).match(filled({2, 2}, 0)));
+}
+
+[[noreturn]] void hang() {
+  for (;;)
+    pause();
+}
+
+/// The descendant is an orphan in a session of its own, and ignores the polite signals. It prints its id.
+void start_daemon() {
+  int ready[2] = {};
+  REQUIRE(pipe(ready) == 0);
+  if (fork() == 0) {
+    setsid();
+    if (fork() == 0) {
+      for (const int signal : {SIGINT, SIGTERM, SIGHUP})
+        static_cast<void>(std::signal(signal, SIG_IGN));
+      alarm(60);
+      const std::string line = "daemon " + std::to_string(getpid()) + "\n";
+      if (write(STDOUT_FILENO, line.data(), line.size()) > 0 && write(ready[1], "", 1) > 0)
+        hang();
+    }
+    std::_Exit(0);
+  }
+  char signal = 0;
+  REQUIRE(read(ready[0], &signal, 1) == 1);
+}
+
+void say_last_words() {
+  std::cout << "by cout, ";
+  std::cerr << "by cerr";
+  std::printf("by printf");
 }
 
 } // namespace
@@ -131,6 +171,113 @@ TEST_CASE("generated") {
 TEST_CASE("expected to fail", "[!shouldfail]") { FAIL(); }
 TEST_CASE("timed") {
   BENCHMARK("nothing much") { return 1; };
+}
+
+TEST_CASE("m<n", "[alike]") { mismatch(); }
+TEST_CASE("m>n", "[alike]") { mismatch(); }
+TEST_CASE("scale 0.5", "[alike]") { mismatch(); }
+TEST_CASE("scale 0p5", "[alike]") { mismatch(); }
+TEST_CASE("加法", "[alike]") { mismatch(); }
+TEST_CASE("乘法", "[alike]") { mismatch(); }
+TEST_CASE(std::string(300, 'n') + "1", "[alike]") { mismatch(); }
+TEST_CASE(std::string(300, 'n') + "2", "[alike]") { mismatch(); }
+TEST_CASE("../twice", "[alike][one]") { mismatch(); }
+TEST_CASE("../twice", "[alike][two]") { mismatch(); }
+TEST_CASE("moves away") {
+  REQUIRE(chdir("elsewhere") == 0);
+  mismatch();
+}
+
+TEST_CASE("speaks and hangs") {
+  say_last_words();
+  hang();
+}
+TEST_CASE("speaks and crashes") {
+  say_last_words();
+  std::abort();
+}
+TEST_CASE("speaks in passes") { std::cout << GENERATE("first", "second", "third"); }
+TEST_CASE("reads a line", "[input]") {
+  std::string line;
+  CHECK(std::getline(std::cin, line));
+}
+TEST_CASE("reads another line", "[input]") {
+  std::string line;
+  CHECK(std::getline(std::cin, line));
+}
+
+TEST_CASE("daemon and pass") { start_daemon(); }
+TEST_CASE("daemon and crash") {
+  start_daemon();
+  std::abort();
+}
+TEST_CASE("daemon and hang") {
+  start_daemon();
+  hang();
+}
+
+// A stray byte, controls, a surrogate, U+FFFF, an overlong form and a character that is cut short.
+#define NO_TEXT "\xff \x01 \x0b \xed\xa0\x80 \xef\xbf\xbf \xc0\x80 é矩😀 \xe7\x9f"
+TEST_CASE("bytes " NO_TEXT, "[bytes][tag " NO_TEXT "]") {
+  SECTION(NO_TEXT) {
+    std::cout << NO_TEXT;
+    INFO(NO_TEXT);
+    FAIL(NO_TEXT);
+  }
+}
+
+TEST_CASE("floods its output") {
+  std::cout << "the start\n";
+  const std::string line = std::string(1 << 16, 'x') + '\n';
+  for (int count = 0; count < 4000; ++count)
+    std::cout << line;
+  std::cout << "the end\n";
+}
+TEST_CASE("floods for ever") {
+  for (const std::string line(1 << 12, 'x');;) {
+    std::cerr << line;
+    CHECK(line.empty());
+  }
+}
+TEST_CASE("floods its assertions") {
+  for (int count = 0; count < 12'000; ++count)
+    WARN("again");
+  for (int count = 0; count < 12'000; ++count)
+    CHECK(count < 0);
+}
+
+TEST_CASE("fails twice", "[abort]") {
+  CHECK(1 == 11);
+  CHECK(1 == 12);
+}
+TEST_CASE("fails twice more", "[abort]") {
+  CHECK(1 == 13);
+  CHECK(1 == 14);
+}
+TEST_CASE("comes last", "[abort]") { SUCCEED(); }
+
+TEST_CASE("no underscore", "[misspelt][arch:sm90]") { SUCCEED(); }
+TEST_CASE("no stepping", "[misspelt][arch:gfx942,gfx90]") { SUCCEED(); }
+TEST_CASE("a compiler's target", "[misspelt][arch:sm_90a]") { SUCCEED(); }
+TEST_CASE("no such system", "[misspelt][os:linx]") { SUCCEED(); }
+TEST_CASE("misspelt filter", "[misspelt]") { weft::skip_unless({.architectures = "hopper"}); }
+TEST_CASE("other system", "[spelt][OS:Windows]") { FAIL(); }
+TEST_CASE("other GPUs", "[spelt][arch:gfx000:xnack-,SM_1?,gfx00*]") { FAIL(); }
+
+TEST_CASE("inconclusive at the end", "[unasserted]") { compare_inconclusively(); }
+TEST_CASE("inconclusive on a thread", "[unasserted]") { std::thread{compare_inconclusively}.join(); }
+TEST_CASE("inconclusive before a skip", "[unasserted]") {
+  compare_inconclusively();
+  SKIP();
+}
+TEST_CASE("inconclusive after the last pass", "[unasserted]") {
+  struct ComparesWhenDestroyed final : Catch::Generators::IGenerator<int> {
+    ~ComparesWhenDestroyed() override { compare_inconclusively(); }
+    [[nodiscard]] const int& get() const override { return value; }
+    bool next() override { return false; }
+    int value = 0;
+  };
+  static_cast<void>(GENERATE(Catch::Generators::GeneratorWrapper<int>{new ComparesWhenDestroyed}));
 }
 
 #ifdef WEFT_PLATFORM_NVIDIA
