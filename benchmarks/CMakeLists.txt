@@ -37,7 +37,7 @@ if(TARGET weft_emulate)
   add_benchmark(emulator)
 endif()
 
-add_library(with_weft OBJECT compile_time/with_weft.cpp)
+add_library(with_weft OBJECT compile_time/with_weft.cpp compile_time/with_references.cpp)
 target_link_libraries(with_weft PRIVATE weft::weft)
 weft_enable_kernels(with_weft)
 if(WEFT_PLATFORM STREQUAL "nvidia")

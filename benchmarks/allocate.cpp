@@ -102,7 +102,7 @@ void on_the_host() {
                            churn(mimalloc, 1000, 1))
             << std::format("random sizes, a million live: pool {:.0f} ns, {:.1f} times as long; mimalloc {:.0f} ns\n",
                            million, million / thousand, churn(mimalloc, 1'000'000, 1));
-  const int threads = std::min(weft::cpu_thread_count(), 4);
+  const int threads = std::min(weft::detail::cpu_thread_count(), 4);
   std::cout << std::format("a thousand live on each of {} threads: pool {:.0f} ns, mimalloc {:.0f} ns\n", threads,
                            churn_on_threads(pool, threads), churn_on_threads(mimalloc, threads));
 }

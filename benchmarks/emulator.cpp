@@ -145,8 +145,8 @@ int main(int argc, char** argv) {
     print_memory<float>("float");
     print_memory<__half>("half");
     print_memory<char>("bytes");
-    std::printf("\nSeconds on %d cores %22s %9s %9s %19s\n", weft::cpu_thread_count(), "unchecked", "checked", "loop",
-                "each / loop");
+    std::printf("\nSeconds on %d cores %22s %9s %9s %19s\n", weft::detail::cpu_thread_count(), "unchecked", "checked",
+                "loop", "each / loop");
     time_gemm("tiled GEMM, 256 cubed", 256);
     time_gemm("tiled GEMM, 512 cubed", 512);
     time_sum("sum of 2^22, waves of 32", 32);

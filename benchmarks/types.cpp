@@ -92,7 +92,7 @@ private:
   void add(const std::string& name, std::size_t element_bytes, const auto& call) {
     const std::size_t bytes = element_bytes * shape_[0];
     table.add(name, weft::measure(executor_, {.bytes = bytes, .time_limit = std::chrono::milliseconds{300}}, call),
-              weft::measure_ceiling(executor_, bytes));
+              weft::measure_ceiling(bytes, false, executor_));
   }
 
   On executor_;

@@ -14,17 +14,19 @@ dependencies:
   - catch2=3
   - range-v3=0.12
   - dlpack=1
-  - nlohmann_json=3 # for safetensors files
+  - nlohmann_json=3 # for safetensors files and timings
   - rocm-device-libs # for the amd preset on a machine without ROCm
   # The Python package.
+  - libboost-headers>=1.87 # for PFR
+  - magic_enum
   - nanobind>=2.9
   - pip
   - python>=3.12
   - scikit-build-core>=1.0
   # Tests, benchmarks and examples only.
   - cli11
+  - doxygen
   - gtest
-  - libboost-headers
   - mdspan=0.6
   - mimalloc
   - ml_dtypes

@@ -17,6 +17,7 @@ dependencies:
   - cli11
   - gtest
   - libboost-headers
+  - magic_enum
   - mdspan=0.6
   - mimalloc
   - mpich

@@ -1,7 +1,7 @@
 # The package holds sources. A BMI suits only the flags and GPU architectures that made it, and the
 # targets that CMake invents for imported modules would ignore the offload launcher.
 include(CMakePackageConfigHelpers)
-write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
+write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
 
 install(DIRECTORY modules docs examples DESTINATION share/weft)
 install(FILES LICENSE README.md DESTINATION share/weft)

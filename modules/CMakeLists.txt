@@ -4,6 +4,7 @@ cmake_minimum_required(VERSION 3.25...4.3)
 include(../cmake/requirements.cmake)
 include(../cmake/platform.cmake)
 find_package(range-v3 REQUIRED GLOBAL)
+find_package(nlohmann_json 3.9 REQUIRED GLOBAL)
 
 # Defines weft::<name> from the current folder.
 #   INTERFACES       the module and its partitions
@@ -35,7 +36,14 @@ function(_weft_add_module name)
   _weft_compile_for_gpu(weft_${name})
 endfunction()
 
-foreach(module prelude core numeric layout runtime memory tensor kernel algorithm quantize io testing weft)
+# Lets a source include nlohmann's JSON. On the source alone, since a target with options of its own gets BMIs of its own.
+function(_weft_use_json source)
+  set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -O1
+    "-idirafter$<JOIN:$<TARGET_PROPERTY:nlohmann_json::nlohmann_json,INTERFACE_INCLUDE_DIRECTORIES>,;-idirafter>")
+endfunction()
+
+foreach(module prelude core numeric layout runtime memory tensor kernel algorithm quantize io guards reference compare timer
+               cases testing weft)
   add_subdirectory(${module})
 endforeach()
 

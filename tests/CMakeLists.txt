@@ -33,18 +33,18 @@ if(WEFT_THREADED_TESTS_ONLY)
   return()
 endif()
 
-foreach(module core numeric layout runtime memory tensor algorithm quantize io testing)
+foreach(module core numeric layout runtime memory tensor algorithm quantize io guards reference compare timer cases testing)
   file(GLOB sources CONFIGURE_DEPENDS ${module}/*_test.cpp)
   add_test_program(${module}_test ${sources})
 endforeach()
 # A program of its own, so that no other test links its copy of an inline function.
-weft_add_test(fast_math_test testing/fast_math.cpp)
+weft_add_test(fast_math_test compare/fast_math.cpp)
 target_link_libraries(fast_math_test PRIVATE test_support)
-set_property(SOURCE testing/fast_math.cpp APPEND PROPERTY COMPILE_OPTIONS
+set_property(SOURCE compare/fast_math.cpp APPEND PROPERTY COMPILE_OPTIONS
              -ffinite-math-only -funsafe-math-optimizations -Wno-nan-infinity-disabled)
 if(WEFT_PLATFORM STREQUAL "nvidia")
   find_package(CUDAToolkit REQUIRED)
-  target_link_libraries(testing_test PRIVATE CUDA::cublas)
+  target_link_libraries(reference_test PRIVATE CUDA::cublas)
   target_link_libraries(quantize_test PRIVATE CUDA::cublasLt)
 endif()
 
@@ -124,6 +124,5 @@ weft_add_program_test("the manual quotes compiled code" Python3::Interpreter ${C
 weft_add_program_test("the manual has every export" Python3::Interpreter ${PROJECT_SOURCE_DIR}/tools/api_reference --check)
 weft_add_program_test("the reference follows the sources" Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/docs/test_api_reference.py)
 
-add_subdirectory(compat)
 add_subdirectory(compile_fail)
 add_subdirectory(toolchain)

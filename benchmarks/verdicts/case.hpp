@@ -86,11 +86,11 @@ private:
     std::apply([&](const auto&... each) { ((part-- == 0 ? save(each) : void()), ...); }, results);
   }
 
-  /// Saves a row for each actual result: whether it passed, whether that is conclusive, and its share of the bound.
+  /// Saves a row for each actual result: whether it passed, and its share of the bound.
   template <std::size_t Rank>
   void judge(const weft::Reference<Rank>& reference) const {
     const auto actuals = weft::load_npy<double, Rank + 1>(path_of("actuals"));
-    weft::Tensor<double, 2, weft::HostSpace> verdicts{Extent{actuals.shape()[0], 3}};
+    weft::Tensor<double, 2, weft::HostSpace> verdicts{Extent{actuals.shape()[0], 2}};
     DataType type = DataType::float32;
     read("actual_type", type);
     const auto judge_as = [&]<class T>(T) {
@@ -101,8 +101,7 @@ private:
         weft::copy_tensor(weft::select(actuals, 0, row), actual);
         const auto result = weft::compare(actual, reference);
         verdicts[{row, 0}] = result.passed();
-        verdicts[{row, 1}] = result.conclusive();
-        verdicts[{row, 2}] = result.share_of_allowance();
+        verdicts[{row, 1}] = result.share_of_allowance();
       }
       return true;
     };

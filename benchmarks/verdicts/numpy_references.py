@@ -12,7 +12,7 @@ Array = Any
 Lengths = Sequence[int] | None
 
 
-def gemm(a: Array, b: Array, c: Array = 0, alpha: float = 1.0, beta: float = 0.0) -> Array:
+def gemm(a: Array, b: Array, c: Array = 0, alpha: float = 1.0, beta: float = 1.0) -> Array:
     return alpha * (a @ b) + beta * c
 
 

@@ -50,6 +50,8 @@ def convolution(reference: str, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def attention(q: Any, k: Any, v: Any, causal: str, dy: Any = None, part: int = 0) -> dict[str, Any]:
+    if q.dtype == torch.float8_e4m3fn:
+        q, k, v = (x.bfloat16() for x in (q, k, v))
     backends = {"memory-efficient": SDPBackend.EFFICIENT_ATTENTION, "unfused": SDPBackend.MATH}
     if q.dtype != torch.float32:
         backends |= {"FlashAttention": SDPBackend.FLASH_ATTENTION, "cuDNN": SDPBackend.CUDNN_ATTENTION}

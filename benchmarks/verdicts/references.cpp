@@ -1,7 +1,9 @@
 // Runs references for verdicts.py and for the Python tests. Each argument is the folder of a `Case`, named for its
 // reference.
+#include <cmath>
 #include <cstdio>
 #include <exception>
+#include <functional>
 #include <map>
 #include <string>
 
@@ -93,6 +95,7 @@ void cross_entropy(const Case& given) {
   given.read("axis", options.axis);
   given.read("ignore_index", options.ignore_index);
   given.read("label_smoothing", options.label_smoothing);
+  given.read("reduction", options.reduction);
   const auto x = given.operand<3>("x");
   const auto targets = given.operand<2>("targets");
   if (given.has("dy"))
@@ -235,6 +238,46 @@ void attention(const Case& given) {
     run_on(given.operand<4>("q"), given.operand<4>("k"), given.operand<4>("v"));
 }
 
+/// The Kullback-Leibler divergence of the softmax of `x` from that of `teacher`, summed over the rows.
+void divergence(const Case& given) {
+  given.run(weft::SumOptions{}, [&](const auto& chosen) {
+    const auto logarithms = [&](const char* name) {
+      return weft::reference_log_softmax(given.operand<3>(name), {.precision = chosen.precision});
+    };
+    const auto terms = weft::reference_transform([](double p, double q) { return std::exp(p) * (p - q); },
+                                                 logarithms("teacher"), logarithms("x"));
+    return weft::reference_sum(terms, weft::Extent{1, 2}, chosen);
+  });
+}
+
+void swiglu_blocks(const Case& given) {
+  const auto matrices = [&](const char* name) {
+    return [all = given.operand<3>(name)](weft::Index block) {
+      return weft::detail::Widened<weft::TensorView<double, 2>>{weft::select(all.view(), 0, block), all.original};
+    };
+  };
+  const auto input = given.operand<2>("x");
+  weft::Tensor<double, 1> ones{weft::Extent{input.shape()[1]}};
+  weft::fill_tensor(ones, 1);
+  const auto add_block = [&, kept = weft::Precision{.output = input.original}, gate = matrices("gate"),
+                          up = matrices("up"), down = matrices("down")](const auto& x, weft::Index block) {
+    const auto times = [&](const auto& rows, const auto& matrix) {
+      return weft::reference_gemm(rows, matrix, {.precision = kept});
+    };
+    const auto normalised = weft::reference_rms_norm(
+        x, weft::detail::Widened<weft::TensorView<double, 1>>{ones.view(), input.original}, {.precision = kept});
+    const auto hidden = weft::reference_gated_activation(times(normalised, gate(block)), times(normalised, up(block)),
+                                                         {.precision = kept});
+    return weft::reference_transform({.precision = kept}, std::plus{}, x, times(hidden, down(block)));
+  };
+  given.run(weft::TransformOptions{}, [&, blocks = given.operand<3>("gate").shape()[0]](const auto& /*chosen*/) {
+    auto x = add_block(input, 0);
+    for (weft::Index block = 1; block < blocks; ++block)
+      x = add_block(x, block);
+    return x;
+  });
+}
+
 /// Each of these finds from the operands which of its kind is meant.
 const std::map<std::string, void (*)(const Case&)> references{{"gemm", gemm},
                                                               {"grouped_gemm", grouped_gemm},
@@ -260,6 +303,8 @@ const std::map<std::string, void (*)(const Case&)> references{{"gemm", gemm},
                                                               {"rope", rope},
                                                               {"scatter_add", scatter_add},
                                                               {"prefix_sum", prefix_sum},
+                                                              {"divergence", divergence},
+                                                              {"swiglu_blocks", swiglu_blocks},
                                                               {"attention", attention},
                                                               {"attention_gradients", attention}};
 

@@ -39,9 +39,22 @@ def widened(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
-def cross_entropy(x: Tensor, targets: Tensor, axis: int = -1, **options: Any) -> Tensor:
+def cross_entropy(x: Tensor, targets: Tensor, axis: int = -1, reduction: str = "none", **options: Any) -> Tensor:
     logits = widened(x).movedim(axis, -1).flatten(0, -2)  # as models do, or its log-softmax would be rounded
-    return F.cross_entropy(logits, targets.flatten(), reduction="none", **options).view(targets.shape).to(x.dtype)
+    loss = F.cross_entropy(logits, targets.flatten(), reduction=reduction, **options)
+    return loss.view(targets.shape).to(x.dtype) if reduction == "none" else loss.view([1] * targets.ndim)
+
+
+def divergence(x: Tensor, teacher: Tensor) -> Tensor:
+    logarithms = (widened(side).log_softmax(-1) for side in (x, teacher))
+    return F.kl_div(*logarithms, reduction="sum", log_target=True)[None]
+
+
+def swiglu_blocks(x: Tensor, gate: Tensor, up: Tensor, down: Tensor) -> Tensor:
+    for block in range(len(gate)):
+        normalised = F.rms_norm(x, x.shape[-1:], eps=1e-5)
+        x = x + (F.silu(normalised @ gate[block]) * (normalised @ up[block])) @ down[block]
+    return x
 
 
 def cross_entropy_gradient(dy: Tensor, x: Tensor, **options: Any) -> Tensor:

@@ -9,19 +9,28 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import layers
+import models
 import numpy as np
 import products
 import rows
-from arithmetic import rounded
+from arithmetic import in_steps, rounded
 from problem import INPUTS, Problem, random
 from run_references import Result, run_references
 
 CLEARLY_WRONG = 10  # times the error of the worst right kernel
 NOISE = 1e-13  # of the simulation itself, where right kernels happen to be exact
 LEAST_CAUGHT = 0.99
+SLIGHT_SCALE = "a result 0.5% too small"
+LEAST_SLIGHT_SCALES_CAUGHT = 0.9
 MAKERS = [products.gemms, products.convolutions, products.poolings, rows.softmaxes, rows.layer_norms, rows.attentions]
 KINDS = [*itertools.product(MAKERS, INPUTS), (rows.softmaxes, "a sink"), (rows.attentions, "a sink")]
-KINDS += itertools.product(layers.MAKERS, INPUTS)
+KINDS += itertools.product(layers.MAKERS + models.MAKERS, INPUTS)
+
+
+def is_blind(actual: np.ndarray, values: np.ndarray) -> bool:
+    """Returns whether a right kernel is itself over 5% off, in a sixteenth of the stretches, so that no test could tell."""
+    errors, sizes = (in_steps(np.abs(side).ravel(), 32).sum(-1) for side in ((actual - values) * (values != 0), values))
+    return bool((errors > 0.05 * sizes).sum() * 16 >= np.count_nonzero(sizes))
 
 
 @dataclasses.dataclass
@@ -30,37 +39,45 @@ class Tally:
     shares: list[float] = dataclasses.field(default_factory=list)  # of the bound, for each right kernel
     real_share: float = 0
     false_alarms: list[str] = dataclasses.field(default_factory=list)
+    blind: list[str] = dataclasses.field(default_factory=list)
     bugs: int = 0
-    inconclusive: int = 0
     misses: list[str] = dataclasses.field(default_factory=list)
+    slight_scales: list[bool] = dataclasses.field(default_factory=list)  # whether each failed, on a large bfloat output
 
     def add(self, problem: Problem, result: Result) -> None:
         names = [*problem.right, *problem.bugs]
-        errors = [np.abs(actual - result.values).max() for actual in stored_results(problem)]
+        actuals = stored_results(problem)
+        errors = [np.abs(actual - result.values).max() for actual in actuals]
         worst_right = max(errors[: len(problem.right)])
-        for name, error, (passed, conclusive, share) in zip(names, errors, result.verdicts, strict=True):
+        for name, actual, error, (passed, share) in zip(names, actuals, errors, result.verdicts, strict=True):
+            text = f"{problem}: {name} uses {share:.2f} of the bound"
             if name in problem.right:
                 self.shares.append(share)
                 self.real += name in problem.real
                 self.real_share = max(self.real_share, share * (name in problem.real))
                 if not passed:
-                    self.false_alarms.append(f"{problem}: {name} uses {share:.2f} of the bound")
+                    (self.blind if share <= 1 and is_blind(actual, result.values) else self.false_alarms).append(text)
             elif not error <= CLEARLY_WRONG * max(worst_right, NOISE):
                 self.bugs += 1
-                self.inconclusive += bool(passed and not conclusive)
-                if passed and conclusive:
-                    self.misses.append(f"{problem}: {name} uses {share:.2f} of the bound")
+                if passed:
+                    self.misses.append(text)
+            if name == SLIGHT_SCALE and problem.named["actual_type"] == "bfloat16" and np.count_nonzero(actual) >= 1000:
+                self.slight_scales.append(not passed)
 
     def __str__(self) -> str:
-        right = f"{len(self.shares) - len(self.false_alarms)} of {len(self.shares)} | {self.real}"
-        bugs = f"{self.bugs - len(self.misses)} of {self.bugs} | {self.inconclusive}"
+        passed = len(self.shares) - len(self.false_alarms) - len(self.blind)
+        right = f"{passed} of {len(self.shares)} | {self.real} | {len(self.blind)}"
+        bugs = f"{self.bugs - len(self.misses)} of {self.bugs} | {sum(self.slight_scales)} of {len(self.slight_scales)}"
         return f"{right} | {bugs} | {np.median(self.shares):.2f} | {max(self.shares):.2f} | {self.real_share:.2f}"
 
 
 def make_problems(kind: int, small: bool) -> list[Problem]:
     random.bit_generator.state = np.random.PCG64(kind).state
     make, inputs = KINDS[kind]
-    return list(make(inputs, small))
+    problems = list(make(inputs, small))
+    for problem in problems:
+        problem.bugs[SLIGHT_SCALE] = 0.995 * next(iter(problem.right.values()))
+    return problems
 
 
 def stored_results(problem: Problem) -> list[np.ndarray]:
@@ -91,17 +108,23 @@ def main() -> int:
                 tally.add(problem, result)
 
     print(
-        "| Reference | Right kernels passed | real ones | Bugs caught | as inconclusive | Median share | largest | of a real one |"
+        "| Reference | Right kernels passed | real ones | refused as blind | Bugs caught | 0.5% on bfloat | Median share | largest | of a real one |"
     )
-    print("|---" * 8 + "|")
+    print("|---" * 9 + "|")
     for name, tally in (tallies | {"all": total}).items():
         print(f"| {name} | {tally} |")
-    for title, lines in [("False alarms", total.false_alarms), ("Missed bugs", total.misses)]:
+    for title, lines in [
+        ("False alarms", total.false_alarms),
+        ("Refused as blind", total.blind),
+        ("Missed bugs", total.misses),
+    ]:
         print(f"\n{title}: {len(lines)}", *lines, sep="\n")
     if real_kernels:
         print("\nJudged by a coarser precision:", *(one for one in problems if not one.bugs), sep="\n")
         print(f"\n{real_kernels.describe_fp8_units()}")
-    return int(bool(total.false_alarms) or len(total.misses) > (1 - LEAST_CAUGHT) * total.bugs)
+    # Few small problems have so many elements.
+    is_sharp = arguments.small or np.mean(total.slight_scales) >= LEAST_SLIGHT_SCALES_CAUGHT
+    return int(bool(total.false_alarms) or len(total.misses) > (1 - LEAST_CAUGHT) * total.bugs or not is_sharp)
 
 
 if __name__ == "__main__":

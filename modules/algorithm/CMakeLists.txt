@@ -17,4 +17,5 @@ _weft_add_module(algorithm
   KERNELS
     copy/gpu_conversion.cpp copy/gpu_copy.cpp
     random/random.cpp
+    reduce/common_sums.cpp
   IMPORTS kernel)

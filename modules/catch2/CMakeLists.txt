@@ -4,7 +4,7 @@ _weft_add_module(catch2
     case_output.cppm case_tags.cppm child_process.cppm events.cppm failure_files.cppm memory_watch.cppm
     process_tree.cppm relay.cppm report.cppm reporters.cppm
   SOURCES
-    case_output.cpp case_tags.cpp child_process.cpp failure_files.cpp memory_watch.cpp process_tree.cpp relay.cpp
+    case_output.cpp case_tags.cpp child_process.cpp failure_files.cpp matchers.cpp memory_watch.cpp process_tree.cpp relay.cpp
     report.cpp reporters.cpp runner.cpp
   IMPORTS weft)
 target_link_libraries(weft_catch2 PUBLIC Catch2::Catch2)

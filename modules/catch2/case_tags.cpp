@@ -16,7 +16,7 @@ namespace {
 std::optional<Category> category_of_tag(std::string_view tag) {
   if (tag == "category:benchmark")
     return Category::benchmark;
-  const auto category = try_call(parse_category, tag);
+  const auto category = try_call(detail::parse_category, tag);
   return category && category.value() != Category::benchmark ? std::optional{category.value()} : std::nullopt;
 }
 

@@ -37,6 +37,9 @@ std::string save_failure(const std::string& path, const Actual& actual, const Ex
   return saved ? "saved as " + path + ".svg, .actual.npy and .expected.npy\n" : saved.status().message() + "\n";
 }
 
+/// Returns whether the first element is a NaN that no arithmetic makes, as the poison in unwritten memory is.
+bool starts_with_poison(const detail::DynamicView& tensor);
+
 struct Equality {};
 
 auto compare_sides(const auto& actual, const auto& expected, const auto&... options) {
@@ -44,9 +47,11 @@ auto compare_sides(const auto& actual, const auto& expected, const auto&... opti
 }
 
 template <class Actual, class Expected>
-auto compare_sides(const Actual& actual, const Expected& expected, const Equality& /*equality*/) {
+auto compare_sides(const Actual& actual, const Expected& expected, const Equality& equality) {
   if constexpr (detail::Quantized<Actual> && detail::Quantized<Expected>)
-    return compare(actual, expected);
+    return compare(actual, expected, Bitwise{});
+  else if constexpr (requires { expected.bounds; })
+    return compare_sides(actual, expected.values, equality);
   else
     return compare(actual, expected, Tolerance{.matching_nans = true});
 }
@@ -70,9 +75,13 @@ public:
     const auto result =
         std::apply([&](const auto&... options) { return compare_sides(actual, expected_, options...); }, options_);
     report_ = result.report();
+    if constexpr (TensorLike<const Actual> && (std::same_as<Options, Equality> || ...))
+      if (result.passed() && result.statistics().largest_expected == 0 &&
+          starts_with_poison(detail::dynamic_view(actual.view()))) {
+        report_ = "both tensors hold only the NaN that fills fresh memory, so nothing has written them\n";
+        return false;
+      }
     if constexpr (requires { result.picture(); }) {
-      if (!result.conclusive())
-        note_inconclusive(report_);
       if (!result.passed())
         if (const auto path = next_failure_path())
           report_ += save_failure(*path, actual, expected_, result.picture());

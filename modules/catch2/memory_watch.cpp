@@ -8,17 +8,39 @@ import :memory_watch;
 namespace weft {
 namespace {
 
-constexpr std::uint8_t poison = 0xff; // NaN in any float of 16 bits or more
 constexpr std::size_t most_misuse_bytes = std::size_t{1} << 20;
 
-/// Poisons device memory as it is freed. Doing so as it is handed out would race with a kernel on another stream.
-class PoisonWhenFreed : public detail::ResourceCalls<PoisonWhenFreed> {
+/// The C library maps a block of this size afresh, and writing it would commit pages that a test may never touch.
+constexpr std::size_t mapped_bytes = std::size_t{64} << 20;
+
+/// Returns a NaN of every float of 16 bits or more. Blocks take them in turn, so that two of unwritten integers differ.
+std::uint16_t next_poison() {
+  static std::atomic<unsigned> blocks = 0;
+  return 0xffff - blocks++ % 16;
+}
+
+void poison_from_host(void* pointer, std::size_t bytes) {
+  const std::uint16_t poison = next_poison();
+  auto* const block = static_cast<std::byte*>(pointer);
+  for (std::size_t at = 0; at + 2 <= bytes; at += 2)
+    std::memcpy(block + at, &poison, 2);
+  std::memcpy(block + bytes - bytes % 2, &poison, bytes % 2);
+}
+
+/// Poisons device memory as it is freed, and again as it is handed out, unless earlier work may still use it.
+class DevicePoisoner : public detail::ResourceCalls<DevicePoisoner> {
 public:
   using Space = DeviceSpace;
 
-  explicit PoisonWhenFreed(ResourceRef<Space> upstream) : upstream_{upstream} {}
+  DevicePoisoner(ResourceRef<Space> upstream, bool poisons_fresh)
+      : upstream_{upstream}, poisons_fresh_{poisons_fresh} {}
 
-  void* acquire(const detail::Request& request) { return detail::allocate_from(upstream_, request); }
+  void* acquire(const detail::Request& request) {
+    void* const pointer = detail::allocate_from(upstream_, request);
+    if (pointer != nullptr && poisons_fresh_)
+      static_cast<void>(try_call([&] { poison_fresh(pointer, request); }));
+    return pointer;
+  }
 
   void release(void* pointer, const detail::Request& request) noexcept {
     // This fails after a kernel fault, in a callback and during a capture, and then the block stays as it is.
@@ -28,20 +50,44 @@ public:
   }
 
 private:
+  /// It waits for the poison, since the owner may use the block on any stream.
+  void poison_fresh(void* pointer, const detail::Request& request) {
+    const detail::KeepCallbacks no_destructors;
+    if (request.stream != nullptr) {
+      detail::check_not_capturing(*request.stream, "poison");
+      if (!request.stream->is_done())
+        return;
+    }
+    // The checker does not see the host's writes, so it still takes the block for uninitialised.
+    if (Gpu::is_emulated)
+      return poison_from_host(pointer, std::min(request.bytes, mapped_bytes));
+    const ScopedDevice scope{device_};
+    std::call_once(opened_, [&] { own_stream_.emplace(); });
+    const ScopedStream on_own_stream{*own_stream_};
+    const std::uint16_t poison = next_poison();
+    Tensor<std::uint16_t, 1> word{Extent{1}, upstream_};
+    copy_tensor(host_view(&poison, word.layout()), word);
+    const Extent<1> shape{request.bytes / 2};
+    copy_tensor(word.view().as_strided(shape, Strides<1>{0}),
+                device_view(static_cast<std::uint16_t*>(pointer), Layout{shape}));
+    detail::StreamPoint{*own_stream_}.synchronize();
+  }
+
   /// A block that no work waits for must stay one, so that its next owner can use it on any stream.
   void overwrite(Span<std::byte> block, const StreamRef* stream) {
     const detail::KeepCallbacks no_destructors;
     const ScopedDevice scope{device_};
     if (stream != nullptr && detail::is_open(*stream) && !stream->is_done())
-      return fill_bytes_async(*stream, block, poison);
+      return fill_bytes_async(*stream, block, 0xff);
     std::call_once(opened_, [&] { own_stream_.emplace(); });
     if (stream != nullptr && !detail::is_open(*stream) && !detail::StreamPoint{*stream}.is_done())
       return; // no work can be queued behind that of a destroyed stream
-    fill_bytes_async(*own_stream_, block, poison);
+    fill_bytes_async(*own_stream_, block, 0xff);
     detail::StreamPoint{*own_stream_}.synchronize();
   }
 
   ResourceRef<Space> upstream_;
+  bool poisons_fresh_;
   int device_ = current_device();
   std::once_flag opened_;
   std::optional<Stream> own_stream_;
@@ -56,12 +102,10 @@ public:
   explicit PoisonWhenFresh(ResourceRef<Space> upstream) : upstream_{upstream} {}
 
   void* acquire(const detail::Request& request) {
-    // The C library maps a block of this size afresh, and writing it would commit pages that a test may never touch.
-    constexpr std::size_t mapped_bytes = std::size_t{64} << 20;
     void* const pointer = detail::allocate_from(upstream_, request);
     const bool is_mapped = std::same_as<Space, HostSpace> && request.bytes >= mapped_bytes;
     if (pointer != nullptr && request.stream == nullptr && !is_mapped)
-      std::memset(pointer, poison, request.bytes);
+      poison_from_host(pointer, request.bytes);
     return pointer;
   }
 
@@ -83,7 +127,7 @@ struct Watch {
   std::mutex mutex;
   std::string misuse;
   std::optional<ScopedGuards> guards;
-  std::deque<PoisonWhenFreed> poisoners;
+  std::deque<DevicePoisoner> poisoners;
   std::deque<TrackingResource<ResourceRef<DeviceSpace>>> trackers;
 };
 
@@ -95,7 +139,7 @@ void poison_fresh_blocks() {
 
 } // namespace
 
-void watch_memory(bool guards) {
+void watch_memory(bool guards, bool is_sanitized) {
   Watch& watch = Watch::instance();
   set_misuse_handler([&watch](const std::string& message) {
     const std::scoped_lock lock{watch.mutex};
@@ -107,7 +151,7 @@ void watch_memory(bool guards) {
   for (const int device : ranges::views::indices(device_count())) {
     const ScopedDevice scope{device};
     if (!guards)
-      set_default_resource<DeviceSpace>(watch.poisoners.emplace_back(default_resource()));
+      set_default_resource<DeviceSpace>(watch.poisoners.emplace_back(default_resource(), !is_sanitized));
     set_default_resource<DeviceSpace>(watch.trackers.emplace_back(default_resource()));
   }
   poison_fresh_blocks<HostSpace>();

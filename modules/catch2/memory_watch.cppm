@@ -4,7 +4,8 @@ import weft.prelude.standard;
 namespace weft {
 
 /// From now on, the default resources are tracked and never hand out an earlier result, and misuse is collected.
-void watch_memory(bool guards);
+/// A sanitizer would take poison in fresh device memory for values, so it gets none.
+void watch_memory(bool guards, bool is_sanitized);
 
 /// Returns, and forgets, the misuse so far: a line for each, or nothing.
 std::string take_misuse();

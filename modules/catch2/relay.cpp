@@ -194,7 +194,8 @@ void run_cases(const Catch::Config& config, const LocalRun& run) {
   const auto send_finished = [&] { run.sink(EventWriter{EventKind::finished}.bytes()); };
   Catch::getCurrentMutableContext().setConfig(&config);
   Catch::seedRng(config);
-  watch_memory(run.guards);
+  watch_memory(run.guards, run.is_sanitized);
+  detail::set_inconclusive_handler(note_inconclusive);
   set_note_sink(&run.sink);
   const Catch::TestCaseHandle* last_case = nullptr;
   {

@@ -15,6 +15,7 @@ struct LocalRun {
   std::vector<std::size_t> case_numbers; ///< In the order of declaration.
   ReporterWishes wishes;
   bool guards = false;
+  bool is_sanitized = false;
   bool checks_leaks = true;
   EventSink sink;
   std::function<bool()> is_aborting = [] { return false; }; ///< Asked between cases.

@@ -38,7 +38,7 @@ struct Options {
   [[nodiscard]] bool selects(Category category) const {
     const auto names = detail::words_of(categories);
     return names.empty() ? category != Category::known_bug && category != Category::benchmark
-                         : ranges::find(names, category, parse_category) != names.end();
+                         : ranges::find(names, category, detail::parse_category) != names.end();
   }
 };
 
@@ -258,7 +258,7 @@ void settle_options() {
   own.guards |= detail::environment_switch("WEFT_GUARDS", false);
   own.strict |= detail::environment_switch("WEFT_STRICT", false);
   for (const std::string& name : detail::words_of(own.categories))
-    static_cast<void>(parse_category(name));
+    static_cast<void>(detail::parse_category(name));
   static_cast<void>(wave_widths());
   check_sanitizer_option();
   check(own.time_limit >= 0, "--time-limit takes seconds, or 0 for none, not {}", own.time_limit);
@@ -287,7 +287,12 @@ int run_selected(Catch::Session& session, char** argv) {
   if (parent) {
     const TaggedCase one{parent->order.case_number};
     prepare_for(one, parent->order.wave_width);
-    run_cases(config, {{one.number}, parent->order.wishes, options().guards, !one.keeps_memory, parent->sink});
+    run_cases(config, {{one.number},
+                       parent->order.wishes,
+                       options().guards,
+                       !options().sanitizer.empty(),
+                       !one.keeps_memory,
+                       parent->sink});
     return 0; // the parent has the verdict
   }
   if (config.shardIndex() >= config.shardCount() || !config.testSpec().getInvalidSpecs().empty())

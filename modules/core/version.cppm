@@ -13,6 +13,6 @@ struct Version {
 };
 
 /// The release of weft. The build reads the package's version from this line.
-inline constexpr Version version{0, 2, 0};
+inline constexpr Version version{0, 3, 0};
 
 } // namespace weft

@@ -17,6 +17,9 @@ void require_system(bool succeeded) {
 } // namespace
 
 void on_file(const char* operation, const std::filesystem::path& path, const std::function<void()>& action) {
+  const std::string& name = path.native();
+  check(name.find('\0') == std::string::npos, "cannot {} a file whose path has a NUL after {}", operation,
+        name.c_str());
   if (const auto result = try_call(action); !result)
     detail::fail(ErrorCode::file, "cannot {} {}: {}", operation, path.string(), result.status().message());
 }

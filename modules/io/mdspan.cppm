@@ -5,6 +5,7 @@ import weft.algorithm;
 
 namespace weft {
 
+/// An `mdspan` whose mapping has strides.
 template <class M>
 concept StridedMdspan = requires(const M& span) {
   typename M::mapping_type;

@@ -67,10 +67,10 @@ DynamicView as_one_row(const DynamicView& packed) { return packed.as_strided({pa
 void append_data(const DynamicView& view, Index bytes, const Append& append) {
   const StreamRef stream = current_stream();
   const detail::DynamicTensor copy{view, detail::SpaceKind::host};
-  detail::copy_view(detail::stream_to_read(view, &stream), view, copy.view());
+  detail::copy_view(detail::executor_to_read(view, stream), view, copy.view());
   std::optional<detail::DynamicTensor> packed;
   if (detail::packed_bits(view.type.value()) < 8)
-    detail::pack_view(nullptr, as_one_row(copy.view()), packed.emplace(bytes, detail::SpaceKind::host).view(),
+    detail::pack_view(Cpu{}, as_one_row(copy.view()), packed.emplace(bytes, detail::SpaceKind::host).view(),
                       Packing::low_first, 0);
   append({(packed ? *packed : copy).view().data<std::byte>(), static_cast<std::size_t>(bytes)});
 }
@@ -115,7 +115,7 @@ void read_safetensor(const std::filesystem::path& path, std::string_view name, D
     if (bits < 8 && !wants_bytes) {
       const detail::DynamicTensor packed{bytes, detail::SpaceKind::host};
       file.read(packed.view().data(), bytes);
-      return detail::unpack_view(nullptr, packed.view(), as_one_row(destination), Packing::low_first, 0);
+      return detail::unpack_view(Cpu{}, packed.view(), as_one_row(destination), Packing::low_first, 0);
     }
     file.read(destination.data(), bytes);
     if (type == DataType::boolean)

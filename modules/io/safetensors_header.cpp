@@ -1,13 +1,9 @@
 #include "safetensors_header.hpp"
 
-#include <stdexcept>
-#ifdef WEFT_HAS_JSON
 #include <nlohmann/json.hpp>
-#endif
+#include <stdexcept>
 
 namespace weft::detail {
-
-#ifdef WEFT_HAS_JSON
 
 namespace {
 
@@ -90,15 +86,5 @@ std::string write_safetensors_header(const SafetensorsHeader& header) {
     all[metadata_key] = header.metadata;
   return all.dump();
 }
-
-#else
-
-constexpr const char* missing =
-    "weft was built without nlohmann_json, which safetensors files need. Install it, and configure again";
-
-SafetensorsHeader parse_safetensors_header(std::string_view /*text*/) { throw std::runtime_error{missing}; }
-std::string write_safetensors_header(const SafetensorsHeader& /*header*/) { throw std::runtime_error{missing}; }
-
-#endif
 
 } // namespace weft::detail

@@ -39,9 +39,20 @@ auto executor_for(const Tensors&... /*tensors*/) {
   return default_executor<SpaceOf<const Tensors>...>();
 }
 
-/// Null stands for the `Cpu` in code that is compiled once.
-inline const StreamRef* stream_of(const StreamRef& stream) { return &stream; }
-inline const StreamRef* stream_of(Cpu) { return nullptr; }
+/// Where work runs, for code that is compiled once: on the `Cpu`, or on a stream, which must outlive this.
+class DynamicExecutor {
+public:
+  DynamicExecutor(Cpu /*cpu*/) {}
+  DynamicExecutor(const StreamRef& stream) : stream_{&stream} {}
+
+  [[nodiscard]] bool is_cpu() const { return stream_ == nullptr; }
+
+  /// Not for the `Cpu`.
+  [[nodiscard]] const StreamRef& stream() const { return *stream_; }
+
+private:
+  const StreamRef* stream_ = nullptr;
+};
 
 /// Tells the tensors' owners about the stream.
 template <Executor E, TensorLike... Tensors>
@@ -68,9 +79,9 @@ void prepare(const E& executor, const Tensors&... tensors) {
 /// Makes the executor's stream current, so that scratch memory is allocated and freed in its order.
 class ExecutorScope {
 public:
-  explicit ExecutorScope(const StreamRef* stream) {
-    if (stream != nullptr)
-      scope_.emplace(*stream);
+  explicit ExecutorScope(DynamicExecutor executor) {
+    if (!executor.is_cpu())
+      scope_.emplace(executor.stream());
   }
 
 private:
@@ -83,29 +94,31 @@ using ScratchSpace = std::conditional_t<std::same_as<E, Cpu>, HostSpace, DeviceS
 template <Executor E>
 using ResultSpace = std::conditional_t<std::same_as<E, Cpu>, HostSpace, PinnedSpace>;
 
-inline void wait_for(const StreamRef& stream) { stream.synchronize(); }
-inline void wait_for(Cpu) {}
-
 // The same for code that is compiled once.
 
-inline SpaceKind scratch_space(const StreamRef* stream) {
-  return stream != nullptr ? SpaceKind::device : SpaceKind::host;
+inline SpaceKind scratch_space(DynamicExecutor executor) {
+  return executor.is_cpu() ? SpaceKind::host : SpaceKind::device;
 }
-inline SpaceKind result_space(const StreamRef* stream) {
-  return stream != nullptr ? SpaceKind::pinned : SpaceKind::host;
-}
-
-inline void wait_for(const StreamRef* stream) {
-  if (stream != nullptr)
-    stream->synchronize();
+inline SpaceKind result_space(DynamicExecutor executor) {
+  return executor.is_cpu() ? SpaceKind::host : SpaceKind::pinned;
 }
 
-/// The inverse of `stream_of`: calls `function(executor)`, which is compiled for both platforms.
-void with_executor(const StreamRef* stream, const auto& function) {
-  if (stream != nullptr)
-    function(*stream);
-  else
+inline void wait_for(DynamicExecutor executor) {
+  if (!executor.is_cpu())
+    executor.stream().synchronize();
+}
+
+/// Returns the executor that can read a view: the `Cpu` for ordinary host memory.
+[[nodiscard]] inline DynamicExecutor executor_to_read(const DynamicView& view, DynamicExecutor usual) {
+  return view.space == SpaceKind::host ? Cpu{} : usual;
+}
+
+/// Calls `function(Cpu{})` or `function(stream)`, and so compiles it for both platforms.
+void with_executor(DynamicExecutor executor, const auto& function) {
+  if (executor.is_cpu())
     function(Cpu{});
+  else
+    function(executor.stream());
 }
 
 } // namespace detail

@@ -5,6 +5,7 @@ import weft.core;
 namespace weft {
 
 /// One `Index` per axis. `Self` keeps a shape from being mistaken for strides.
+/// `Extent` and `Strides` inherit its constructors.
 template <class Self, std::size_t Rank>
 class PerAxis {
 public:

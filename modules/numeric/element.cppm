@@ -14,18 +14,23 @@ concept Element = std::is_trivially_copyable_v<T> && !std::is_reference_v<T>;
 
 namespace detail {
 
+/// One of weft's floats of 16 bits or fewer.
 template <class T>
 concept NarrowFloat = is_small_float<T> || std::same_as<T, Float8E8M0>;
 
+/// `float`, `double` or a narrow float.
 template <class T>
 concept BuiltInFloat = std::same_as<T, float> || std::same_as<T, double> || NarrowFloat<T>;
 
+/// An integer of up to 64 bits, or one of under a byte.
 template <class T>
 concept BuiltInInteger = (std::integral<T> && sizeof(T) <= 8) || is_small_integer<T>;
 
+/// `std::complex` of `float` or `double`.
 template <class T>
 concept BuiltInComplex = std::same_as<T, std::complex<float>> || std::same_as<T, std::complex<double>>;
 
+/// A number that weft itself defines or knows.
 template <class T>
 concept BuiltInNumber = BuiltInInteger<T> || BuiltInFloat<T> || BuiltInComplex<T>;
 

@@ -1,8 +1,9 @@
-/// Narrow floats, the concepts of an element, ULP distance and Philox. All of it gives the same bits everywhere.
+/// Narrow floats, the concepts of an element and ULP distance. All of it gives the same bits everywhere.
 export module weft.numeric;
 export import weft.core;
 export import :data_type;
 export import :element;
+export import :number_format;
 export import :philox;
 export import :power_of_two;
 export import :small_float;

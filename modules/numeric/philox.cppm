@@ -21,7 +21,7 @@ namespace weft {
 
 } // namespace weft
 
-export namespace weft {
+export namespace weft::detail {
 
 /// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011): four random words for each counter and key.
 [[nodiscard, gnu::always_inline]] constexpr std::array<std::uint32_t, 4>
@@ -36,4 +36,4 @@ philox4x32(std::array<std::uint32_t, 4> counter, std::array<std::uint32_t, 2> ke
   return counter;
 }
 
-} // namespace weft
+} // namespace weft::detail

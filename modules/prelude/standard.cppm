@@ -87,9 +87,9 @@ using std::bool_constant, std::common_type_t, std::conditional_t, std::construct
 // Utilities
 using std::apply, std::as_const, std::cmp_equal, std::cmp_greater, std::cmp_less, std::declval, std::exchange,
     std::forward, std::forward_as_tuple, std::function, std::get, std::greater, std::hash, std::holds_alternative,
-    std::identity, std::in_place_type, std::in_range, std::index_sequence, std::index_sequence_for, std::invoke,
-    std::less, std::make_index_sequence, std::make_tuple, std::monostate, std::move, std::multiplies, std::nullopt,
-    std::optional, std::pair, std::plus, std::ref, std::swap, std::tie, std::tuple, std::tuple_element,
+    std::identity, std::in_place, std::in_place_type, std::in_range, std::index_sequence, std::index_sequence_for,
+    std::invoke, std::less, std::make_index_sequence, std::make_tuple, std::monostate, std::move, std::multiplies,
+    std::nullopt, std::optional, std::pair, std::plus, std::ref, std::swap, std::tie, std::tuple, std::tuple_element,
     std::tuple_element_t, std::tuple_size, std::variant, std::visit;
 
 // Memory
@@ -140,8 +140,8 @@ using pmr::memory_resource;
 }
 namespace ranges {
 using ranges::borrowed_range, ranges::contiguous_range, ranges::data, ranges::enable_borrowed_range,
-    ranges::enable_view, ranges::find, ranges::range_reference_t, ranges::range_value_t, ranges::size,
-    ranges::sized_range, ranges::stable_sort;
+    ranges::enable_view, ranges::find, ranges::min_element, ranges::nth_element, ranges::range_reference_t,
+    ranges::range_value_t, ranges::size, ranges::sized_range, ranges::stable_sort;
 }
 namespace this_thread {
 using this_thread::sleep_for, this_thread::yield;

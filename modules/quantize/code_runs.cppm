@@ -102,14 +102,14 @@ void visit_element(DataType type, const CodePacker& packer, bool is_plain, const
 /// The codes of a tensor as rows of runs. If blocks share bytes, or words lie across rows, they are unpacked.
 class CodeRows {
 public:
-  CodeRows(const StreamRef* stream, const detail::DynamicQuantized& quantized, const detail::BlockGrid& grid)
-      : stream_{stream}, quantized_{quantized}, packer_{quantized.format.element, quantized.format.packing} {
+  CodeRows(detail::DynamicExecutor executor, const detail::DynamicQuantized& quantized, const detail::BlockGrid& grid)
+      : executor_{executor}, quantized_{quantized}, packer_{quantized.format.element, quantized.format.packing} {
     detail::DynamicView bytes = quantized.codes;
     if (packer_.packing >= Packing::gptq || (grid.row_blocks > 1 && grid.block_length * packer_.stored_bits % 8 != 0)) {
-      bytes = unpacked_.emplace(quantized, detail::scratch_space(stream)).view();
+      bytes = unpacked_.emplace(quantized, detail::scratch_space(executor)).view();
       packer_ = {quantized.format.element, Packing::bytes};
     }
-    rows_.emplace(stream, detail::with_axis_last(bytes, quantized.axis), bytes.type.value());
+    rows_.emplace(executor, detail::with_axis_last(bytes, quantized.axis), bytes.type.value());
   }
 
   [[nodiscard]] const CodePacker& packer() const { return packer_; }
@@ -117,18 +117,18 @@ public:
 
   [[nodiscard]] const RowMemory& read() const {
     if (unpacked_)
-      detail::unpack_view(stream_, quantized_.codes, unpacked_->view(), quantized_.format.packing, quantized_.axis);
+      detail::unpack_view(executor_, quantized_.codes, unpacked_->view(), quantized_.format.packing, quantized_.axis);
     return rows_->read();
   }
 
   void write_back() const {
     rows_->write_back();
     if (unpacked_)
-      detail::pack_view(stream_, unpacked_->view(), quantized_.codes, quantized_.format.packing, quantized_.axis);
+      detail::pack_view(executor_, unpacked_->view(), quantized_.codes, quantized_.format.packing, quantized_.axis);
   }
 
 private:
-  const StreamRef* stream_;
+  detail::DynamicExecutor executor_;
   const detail::DynamicQuantized& quantized_;
   CodePacker packer_;
   std::optional<detail::UnpackedCodes> unpacked_;
@@ -136,15 +136,16 @@ private:
 };
 
 /// For the scales or the zero points of a tensor.
-inline Rows scale_rows(const StreamRef* stream, const detail::DynamicView& part, std::size_t axis) {
-  return {stream, detail::with_axis_last(part, axis), part.type.value(), Rows::Spacing::gapless};
+inline Rows scale_rows(detail::DynamicExecutor executor, const detail::DynamicView& part, std::size_t axis) {
+  return {executor, detail::with_axis_last(part, axis), part.type.value(), Rows::Spacing::gapless};
 }
 
 /// Only the rule `min_max` has any.
-inline std::optional<Rows> zero_point_rows(const StreamRef* stream, const detail::DynamicQuantized& quantized) {
+inline std::optional<Rows> zero_point_rows(detail::DynamicExecutor executor,
+                                           const detail::DynamicQuantized& quantized) {
   if (quantized.format.rule != ScaleRule::min_max)
     return std::nullopt;
-  return scale_rows(stream, quantized.zero_points, quantized.axis);
+  return scale_rows(executor, quantized.zero_points, quantized.axis);
 }
 
 } // namespace weft

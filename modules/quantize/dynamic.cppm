@@ -1,6 +1,7 @@
-// Quantization for any rank and types, which the library compiles once. The stream is null for the `Cpu`.
+// Quantization for any rank and types, which the library compiles once.
 export module weft.quantize:dynamic;
 import weft.prelude.standard;
+import weft.kernel;
 import weft.tensor;
 import :format;
 
@@ -34,14 +35,14 @@ void adopt_parts(DynamicQuantized& planned, const DynamicView& codes, const Dyna
 [[nodiscard]] DynamicQuantized transposed(DynamicQuantized quantized);
 
 /// For parts without gaps.
-void set_all_bits(const StreamRef* stream, const DynamicQuantized& quantized);
+void set_all_bits(DynamicExecutor executor, const DynamicQuantized& quantized);
 
 /// Returns the global scale of `ScaleRule::two_level`, and waits.
-[[nodiscard]] float find_global_scale(const StreamRef* stream, const DynamicView& values,
+[[nodiscard]] float find_global_scale(DynamicExecutor executor, const DynamicView& values,
                                       const DynamicQuantized& planned);
 
-void quantize_view(const StreamRef* stream, const DynamicView& values, const DynamicQuantized& result);
-void restore_view(const StreamRef* stream, const DynamicQuantized& source, const DynamicView& values);
+void quantize_view(DynamicExecutor executor, const DynamicView& values, const DynamicQuantized& result);
+void restore_view(DynamicExecutor executor, const DynamicQuantized& source, const DynamicView& values);
 
 /// Returns the layout of the bytes that hold elements of a shape.
 [[nodiscard]] DynamicView plan_packed(DataType element, std::span<const Index> shape, Packing packing,
@@ -50,9 +51,9 @@ void restore_view(const StreamRef* stream, const DynamicQuantized& source, const
 /// Returns a user's codes as bytes. Throws unless they have the planned shape.
 [[nodiscard]] DynamicView adopt_codes(const DynamicView& planned, const DynamicView& given);
 
-void pack_view(const StreamRef* stream, const DynamicView& elements, const DynamicView& bytes, Packing packing,
+void pack_view(DynamicExecutor executor, const DynamicView& elements, const DynamicView& bytes, Packing packing,
                std::size_t axis);
-void unpack_view(const StreamRef* stream, const DynamicView& bytes, const DynamicView& elements, Packing packing,
+void unpack_view(DynamicExecutor executor, const DynamicView& bytes, const DynamicView& elements, Packing packing,
                  std::size_t axis);
 
 /// Returns the view with an axis moved to the end.

@@ -153,12 +153,12 @@ struct EncodeKernel : EncodePlan<T> {
 };
 
 template <class T>
-void run_pass(const StreamRef* stream, const EncodePlan<T>& plan, const QuantFormat<void>& format, Pass pass) {
+void run_pass(detail::DynamicExecutor executor, const EncodePlan<T>& plan, const QuantFormat<void>& format, Pass pass) {
   visit_element(format.element, plan.packer, plan.map.is_flat() && format.ties == Ties::to_even,
                 [&]<class Element>(Element) {
                   EncodeKernel<T, Element> kernel{plan, pass};
-                  detail::with_executor(stream, [&](const auto& executor) {
-                    detail::launch_in_parts(executor, ceil_div(plan.map.runs(), block_threads),
+                  detail::with_executor(executor, [&](const auto& on) {
+                    detail::launch_in_parts(on, ceil_div(plan.map.runs(), block_threads),
                                             block_threads * sizeof(BlockRange), kernel);
                   });
                 });
@@ -177,53 +177,55 @@ EncodePlan<T> plan_for(const DynamicQuantized& result, RowMemory values, RowMemo
 }
 
 /// Runs the first of two passes.
-detail::DynamicTensor measure_ranges(const StreamRef* stream, auto& plan, const QuantFormat<void>& format,
+detail::DynamicTensor measure_ranges(detail::DynamicExecutor executor, auto& plan, const QuantFormat<void>& format,
                                      Index count) {
-  detail::DynamicTensor ranges{count * sizeof(BlockRange), detail::scratch_space(stream)};
-  set_bytes(stream, ranges.view().address, ranges.view().space, ranges.view().numel(), 0);
+  detail::DynamicTensor ranges{count * sizeof(BlockRange), detail::scratch_space(executor)};
+  set_bytes(executor, ranges.view().address, ranges.view().space, ranges.view().numel(), 0);
   plan.ranges = ranges.view().data<BlockRange>();
-  run_pass(stream, plan, format, Pass::measuring);
+  run_pass(executor, plan, format, Pass::measuring);
   return ranges;
 }
 
-Rows value_rows(const StreamRef* stream, const DynamicView& values, std::size_t axis) {
-  return {stream, detail::with_axis_last(values, axis), value_type_for(values.type.value())};
+Rows value_rows(detail::DynamicExecutor executor, const DynamicView& values, std::size_t axis) {
+  return {executor, detail::with_axis_last(values, axis), value_type_for(values.type.value())};
 }
 
 } // namespace
 
-float detail::find_global_scale(const StreamRef* stream, const DynamicView& values, const DynamicQuantized& planned) {
+float detail::find_global_scale(detail::DynamicExecutor executor, const DynamicView& values,
+                                const DynamicQuantized& planned) {
   if (values.numel() == 0)
     return 1;
-  const ExecutorScope scope{stream};
+  const ExecutorScope scope{executor};
   DynamicQuantized whole = planned;
   whole.format.block = {BlockShape::whole, BlockShape::whole};
   whole.format.scale_layout = ScaleLayout::plain;
-  const Rows rows = value_rows(stream, values, whole.axis);
-  const DynamicTensor found{sizeof(BlockRange), result_space(stream)};
+  const Rows rows = value_rows(executor, values, whole.axis);
+  const DynamicTensor found{sizeof(BlockRange), result_space(executor)};
   visit_value_type(values.type.value(), [&]<class T>(T) {
     auto plan = plan_for<T>(whole, rows.read(), {}, {whole.format.element, Packing::low_first});
-    copy_view(stream, measure_ranges(stream, plan, whole.format, 1).view(), found.view());
+    copy_view(executor, measure_ranges(executor, plan, whole.format, 1).view(), found.view());
   });
-  wait_for(stream);
+  wait_for(executor);
 
   const float amax = BlockRange::value_of(found.view().data<BlockRange>()->above);
   const float reach = std::numeric_limits<Float8E4M3>::max() * ElementFacts{whole.format}.largest;
   return amax > 0 && !is_infinite(amax) ? std::min(reach / amax, std::numeric_limits<float>::max()) : 1;
 }
 
-void detail::quantize_view(const StreamRef* stream, const DynamicView& values, const DynamicQuantized& result) {
-  const ExecutorScope scope{stream};
+void detail::quantize_view(detail::DynamicExecutor executor, const DynamicView& values,
+                           const DynamicQuantized& result) {
+  const ExecutorScope scope{executor};
   const BlockGrid grid{result};
   const Index scale_count = result.scales.numel();
   if (values.numel() == 0)
     return;
-  const Rows source = value_rows(stream, values, result.axis);
-  const CodeRows codes{stream, result, grid};
-  const Rows scales = scale_rows(stream, result.scales, result.scale_axis());
-  const std::optional<Rows> zero_points = zero_point_rows(stream, result);
+  const Rows source = value_rows(executor, values, result.axis);
+  const CodeRows codes{executor, result, grid};
+  const Rows scales = scale_rows(executor, result.scales, result.scale_axis());
+  const std::optional<Rows> zero_points = zero_point_rows(executor, result);
   if (scale_count > element_count(grid.block_counts(result)))
-    set_bytes(stream, scales.memory().address, result.scales.space, scale_count * result.scales.element_bytes, 0);
+    set_bytes(executor, scales.memory().address, result.scales.space, scale_count * result.scales.element_bytes, 0);
 
   visit_value_type(values.type.value(), [&]<class T>(T) {
     auto plan = plan_for<T>(result, source.read(), codes.memory(), codes.packer());
@@ -231,9 +233,9 @@ void detail::quantize_view(const StreamRef* stream, const DynamicView& values, c
     plan.scales = scales.memory().address;
     plan.zero_points = zero_points ? reinterpret_cast<std::uint8_t*>(zero_points->memory().address) : nullptr;
     if (grid.block_rows.divisor() == 1 && grid.block_length <= largest_group * Index{width})
-      return run_pass(stream, plan, result.format, Pass::only);
-    const DynamicTensor ranges = measure_ranges(stream, plan, result.format, scale_count);
-    run_pass(stream, plan, result.format, Pass::encoding);
+      return run_pass(executor, plan, result.format, Pass::only);
+    const DynamicTensor ranges = measure_ranges(executor, plan, result.format, scale_count);
+    run_pass(executor, plan, result.format, Pass::encoding);
   });
   codes.write_back();
   scales.write_back();

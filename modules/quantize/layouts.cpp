@@ -200,9 +200,9 @@ DynamicQuantized transposed(DynamicQuantized quantized) {
   return quantized;
 }
 
-void set_all_bits(const StreamRef* stream, const DynamicQuantized& quantized) {
+void set_all_bits(DynamicExecutor executor, const DynamicQuantized& quantized) {
   for (const DynamicView& part : {quantized.codes, quantized.scales, quantized.zero_points})
-    set_bytes(stream, part.address, part.space, part.numel() * part.element_bytes, 0xff);
+    set_bytes(executor, part.address, part.space, part.numel() * part.element_bytes, 0xff);
 }
 
 DynamicView with_axis_last(DynamicView view, std::size_t axis) {

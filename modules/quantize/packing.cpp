@@ -50,18 +50,18 @@ DynamicView gptq_words(const DynamicView& bytes, std::size_t axis) {
   return words;
 }
 
-void repack(const StreamRef* stream, const DynamicView& elements, const DynamicView& bytes, Packing packing,
+void repack(detail::DynamicExecutor executor, const DynamicView& elements, const DynamicView& bytes, Packing packing,
             std::size_t axis, bool packs) {
   if (elements.numel() == 0)
     return;
-  const detail::ExecutorScope scope{stream};
+  const detail::ExecutorScope scope{executor};
   const DataType type = elements.type.value();
   const std::size_t along = packing == Packing::awq ? row_axis_beside(axis, elements.rank()) : axis;
   const Index length = elements.shape[along];
-  const Rows loose{stream, detail::with_axis_last(elements, along), type};
+  const Rows loose{executor, detail::with_axis_last(elements, along), type};
   const Rows packed = packing == Packing::gptq
-                          ? Rows{stream, gptq_words(bytes, axis), DataType::uint8, Rows::Spacing::gapless}
-                          : Rows{stream, detail::with_axis_last(bytes, along), DataType::uint8};
+                          ? Rows{executor, gptq_words(bytes, axis), DataType::uint8, Rows::Spacing::gapless}
+                          : Rows{executor, detail::with_axis_last(bytes, along), DataType::uint8};
   Repacker kernel{0,
                   packs ? loose.read() : packed.read(),
                   packs ? packed.memory() : loose.memory(),
@@ -73,20 +73,20 @@ void repack(const StreamRef* stream, const DynamicView& elements, const DynamicV
   if (packing == Packing::gptq)
     (packs ? kernel.to : kernel.from).stride = length / 2;
   const Index blocks = ceil_div<Index>(kernel.rows * kernel.row_runs.divisor(), detail::block_threads);
-  detail::with_executor(stream, [&](const auto& executor) { detail::launch_in_parts(executor, blocks, 0, kernel); });
+  detail::with_executor(executor, [&](const auto& on) { detail::launch_in_parts(on, blocks, 0, kernel); });
   (packs ? packed : loose).write_back();
 }
 
 } // namespace
 
-void detail::pack_view(const StreamRef* stream, const DynamicView& elements, const DynamicView& bytes, Packing packing,
-                       std::size_t axis) {
-  repack(stream, elements, bytes, packing, axis, true);
+void detail::pack_view(detail::DynamicExecutor executor, const DynamicView& elements, const DynamicView& bytes,
+                       Packing packing, std::size_t axis) {
+  repack(executor, elements, bytes, packing, axis, true);
 }
 
-void detail::unpack_view(const StreamRef* stream, const DynamicView& bytes, const DynamicView& elements,
+void detail::unpack_view(detail::DynamicExecutor executor, const DynamicView& bytes, const DynamicView& elements,
                          Packing packing, std::size_t axis) {
-  repack(stream, elements, bytes, packing, axis, false);
+  repack(executor, elements, bytes, packing, axis, false);
 }
 
 } // namespace weft

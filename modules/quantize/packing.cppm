@@ -24,11 +24,11 @@ template <TensorLike X>
   constexpr std::size_t rank = detail::tensor_rank<const X>;
   const detail::DynamicView elements = detail::dynamic_view(tensor.view());
   const std::size_t along = detail::axis_position("pack", axis, rank);
-  const detail::ExecutorScope scope{detail::stream_of(executor)};
+  const detail::ExecutorScope scope{executor};
   Tensor<std::uint8_t, rank, detail::SpaceOf<const X>> bytes{
       detail::layout_of<rank>(detail::plan_packed(elements.type.value(), elements.shape, packing, along))};
   detail::prepare(executor, tensor, bytes);
-  detail::pack_view(detail::stream_of(executor), elements, detail::dynamic_view(bytes.view()), packing, along);
+  detail::pack_view(executor, elements, detail::dynamic_view(bytes.view()), packing, along);
   return bytes;
 }
 
@@ -47,10 +47,10 @@ template <Packable T, detail::NumberTensor X>
   const std::size_t along = detail::axis_position("unpack", axis, rank);
   const detail::DynamicView given = detail::adopt_codes(
       detail::plan_packed(data_type_of<T>, {shape.data(), rank}, packing, along), detail::dynamic_view(bytes.view()));
-  const detail::ExecutorScope scope{detail::stream_of(executor)};
+  const detail::ExecutorScope scope{executor};
   Tensor<T, rank, detail::SpaceOf<const X>> elements{shape};
   detail::prepare(executor, bytes, elements);
-  detail::unpack_view(detail::stream_of(executor), given, detail::dynamic_view(elements.view()), packing, along);
+  detail::unpack_view(executor, given, detail::dynamic_view(elements.view()), packing, along);
   return elements;
 }
 

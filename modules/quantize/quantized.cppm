@@ -9,6 +9,7 @@ export namespace weft {
 
 namespace detail {
 
+/// The base that makes a class `Quantized`.
 struct QuantizedTag {};
 
 /// What a `QuantizedTensor` and a `QuantizedView` both tell.
@@ -40,6 +41,7 @@ protected:
   DynamicQuantized parts_;
 };
 
+/// A `QuantizedTensor` or a `QuantizedView`.
 template <class X>
 concept Quantized = std::derived_from<X, QuantizedTag>;
 
@@ -68,7 +70,7 @@ public:
   QuantizedTensor(const QuantFormat<Scale>& format, const Extent<Rank>& shape, const QuantOptions& options = {})
       : QuantizedTensor{Unwritten{}, format, shape, options} {
     const auto executor = detail::default_executor<InSpace>();
-    detail::set_all_bits(detail::stream_of(executor), parts_for(executor));
+    detail::set_all_bits(executor, parts_for(executor));
   }
 
   /// Returns the bytes, as a kernel reads them.
@@ -200,8 +202,7 @@ template <Executor E, detail::RealTensor X, class Scale>
 [[nodiscard]] auto quantize(const E& executor, const X& tensor, const QuantFormat<Scale>& format,
                             QuantOptions options = {}) {
   constexpr std::size_t rank = detail::tensor_rank<const X>;
-  const StreamRef* const stream = detail::stream_of(executor);
-  const detail::ExecutorScope scope{stream};
+  const detail::ExecutorScope scope{executor};
   const Extent<rank> shape = tensor.view().shape();
   if constexpr (!detail::CoreNumber<detail::ElementOf<const X>>) {
     Tensor<float, rank, detail::SpaceOf<const X>> floats{shape};
@@ -212,11 +213,11 @@ template <Executor E, detail::RealTensor X, class Scale>
     const detail::DynamicView values = detail::dynamic_view(tensor.view());
     if (format.rule == ScaleRule::two_level && !options.global_scale)
       options.global_scale = detail::find_global_scale(
-          stream, values,
+          executor, values,
           detail::plan_quantized(format.template with_scales<void>(), data_type_of<Scale>, values.shape, options));
     auto result = detail::QuantizedAccess::unwritten<QuantizedTensor<Scale, rank, detail::SpaceOf<const X>>>(
         format, shape, options);
-    detail::quantize_view(stream, values, detail::QuantizedAccess::parts(executor, result));
+    detail::quantize_view(executor, values, detail::QuantizedAccess::parts(executor, result));
     return result;
   }
 }
@@ -231,9 +232,8 @@ template <Executor E, detail::Quantized Source, WritableTensor Destination>
   requires(Number<detail::ElementOf<Destination>> && detail::tensor_rank<Destination> == Source::rank)
 void copy_tensor(const E& executor, const Source& source, Destination&& destination) {
   using To = detail::ElementOf<Destination>;
-  const StreamRef* const stream = detail::stream_of(executor);
   if constexpr (!detail::CoreNumber<To> || detail::Saturating<To>) {
-    const detail::ExecutorScope scope{stream};
+    const detail::ExecutorScope scope{executor};
     Tensor<float, Source::rank, detail::ScratchSpace<E>> floats{source.shape()};
     copy_tensor(executor, source, floats);
     copy_tensor(executor, floats, destination);
@@ -242,7 +242,7 @@ void copy_tensor(const E& executor, const Source& source, Destination&& destinat
       detail::prepare(executor, destination);
     else
       detail::declare(executor, destination);
-    detail::restore_view(stream, detail::QuantizedAccess::parts(executor, source),
+    detail::restore_view(executor, detail::QuantizedAccess::parts(executor, source),
                          detail::dynamic_view(destination.view()));
   }
 }
@@ -257,7 +257,7 @@ namespace detail {
 /// Returns the values, in memory of the executor.
 template <Executor E, Quantized X>
 [[nodiscard]] auto restored(const E& executor, const X& quantized) {
-  const ExecutorScope scope{stream_of(executor)};
+  const ExecutorScope scope{executor};
   Tensor<float, X::rank, ScratchSpace<E>> values{quantized.shape()};
   copy_tensor(executor, quantized, values);
   return values;

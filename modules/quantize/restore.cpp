@@ -140,18 +140,18 @@ struct RestoreKernel {
 
 } // namespace
 
-void detail::restore_view(const StreamRef* stream, const DynamicQuantized& source, const DynamicView& values) {
+void detail::restore_view(detail::DynamicExecutor executor, const DynamicQuantized& source, const DynamicView& values) {
   check(source.shape == values.shape, "copy_tensor: the source has the shape {} and the destination {}", source.shape,
         values.shape);
   if (values.numel() == 0)
     return;
   check_writable("copy_tensor", values.shape, values.strides.data());
-  const ExecutorScope scope{stream};
+  const ExecutorScope scope{executor};
   const BlockGrid grid{source};
-  const Rows destination{stream, with_axis_last(values, source.axis), value_type_for(values.type.value())};
-  const CodeRows codes{stream, source, grid};
-  const Rows scales = scale_rows(stream, source.scales, source.scale_axis());
-  const std::optional<Rows> zero_points = zero_point_rows(stream, source);
+  const Rows destination{executor, with_axis_last(values, source.axis), value_type_for(values.type.value())};
+  const CodeRows codes{executor, source, grid};
+  const Rows scales = scale_rows(executor, source.scales, source.scale_axis());
+  const std::optional<Rows> zero_points = zero_point_rows(executor, source);
 
   const ElementFacts facts{source.format};
   visit_value_type(values.type.value(), [&]<class T>(T) {
@@ -169,7 +169,7 @@ void detail::restore_view(const StreamRef* stream, const DynamicQuantized& sourc
     visit_element(plan.element, plan.packer, plan.map.is_flat(), [&]<class Element>(Element) {
       RestoreKernel<T, Element> kernel{plan};
       const Index blocks = ceil_div(plan.map.runs(), kernel.thread_runs * block_threads);
-      with_executor(stream, [&](const auto& executor) { launch_in_parts(executor, blocks, 0, kernel); });
+      with_executor(executor, [&](const auto& on) { launch_in_parts(on, blocks, 0, kernel); });
     });
   });
   destination.write_back();

@@ -24,37 +24,38 @@ std::optional<Index> row_stride(const detail::DynamicView& view) {
 
 } // namespace
 
-Rows::Rows(const StreamRef* stream, detail::DynamicView view, DataType type, Spacing spacing)
-    : stream_{stream}, view_{std::move(view)} {
+Rows::Rows(detail::DynamicExecutor executor, detail::DynamicView view, DataType type, Spacing spacing)
+    : executor_{executor}, view_{std::move(view)} {
   const std::optional<Index> stride = row_stride(view_);
   const auto bytes = static_cast<Index>(size_of(type));
-  const bool is_within_reach = stream == nullptr || view_.space != detail::SpaceKind::host;
+  const bool is_within_reach = executor.is_cpu() || view_.space != detail::SpaceKind::host;
   if (is_within_reach && view_.type == type && stride && (spacing == Spacing::even || stride == view_.shape.back())) {
     memory_ = {view_.address, *stride * bytes};
     return;
   }
-  copy_.emplace(detail::DynamicView{0, bytes, type, view_.space, view_.shape, {}}, detail::scratch_space(stream));
+  copy_.emplace(detail::DynamicView{0, bytes, type, view_.space, view_.shape, {}}, detail::scratch_space(executor));
   memory_ = {copy_->view().address, view_.shape.back() * bytes};
 }
 
-void set_bytes(const StreamRef* stream, Index address, detail::SpaceKind space, Index count, std::uint8_t value) {
+void set_bytes(detail::DynamicExecutor executor, Index address, detail::SpaceKind space, Index count,
+               std::uint8_t value) {
   if (count == 0)
     return;
-  if (stream != nullptr)
-    detail::fill_bytes(*stream, reinterpret_cast<void*>(address), space, count, value);
+  if (!executor.is_cpu())
+    detail::fill_bytes(executor.stream(), reinterpret_cast<void*>(address), space, count, value);
   else
     detail::fill_bytes(Cpu{}, reinterpret_cast<void*>(address), count, value);
 }
 
 const RowMemory& Rows::read() const {
   if (copy_)
-    detail::copy_view(stream_, view_, copy_->view());
+    detail::copy_view(executor_, view_, copy_->view());
   return memory_;
 }
 
 void Rows::write_back() const {
   if (copy_)
-    detail::copy_view(stream_, copy_->view(), view_);
+    detail::copy_view(executor_, copy_->view(), view_);
 }
 
 } // namespace weft

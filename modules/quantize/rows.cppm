@@ -2,6 +2,7 @@
 module weft.quantize:rows;
 import weft.prelude.standard;
 import weft.algorithm;
+import weft.kernel;
 
 namespace weft {
 
@@ -20,7 +21,7 @@ class Rows {
 public:
   enum class Spacing : std::uint8_t { even, gapless };
 
-  Rows(const StreamRef* stream, detail::DynamicView view, DataType type, Spacing spacing = Spacing::even);
+  Rows(detail::DynamicExecutor executor, detail::DynamicView view, DataType type, Spacing spacing = Spacing::even);
 
   [[nodiscard]] const RowMemory& memory() const { return memory_; }
 
@@ -31,13 +32,14 @@ public:
   void write_back() const;
 
 private:
-  const StreamRef* stream_;
+  detail::DynamicExecutor executor_;
   detail::DynamicView view_;
   std::optional<detail::DynamicTensor> copy_;
   RowMemory memory_;
 };
 
-void set_bytes(const StreamRef* stream, Index address, detail::SpaceKind space, Index count, std::uint8_t value);
+void set_bytes(detail::DynamicExecutor executor, Index address, detail::SpaceKind space, Index count,
+               std::uint8_t value);
 
 /// The type in which the kernels take values of a type.
 constexpr DataType value_type_for(DataType type) {

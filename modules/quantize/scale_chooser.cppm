@@ -108,7 +108,8 @@ private:
       return rounded(at_least(scale, format_.least_range / steps));
     }
     Scaling scaling = rounded(at_least(above + below, format_.least_range) / steps);
-    scaling.zero_point = __builtin_fminf(__builtin_fmaxf(__builtin_rintf(below / scaling.factor), 0), steps);
+    scaling.zero_point =
+        __builtin_fminf(__builtin_fmaxf(__builtin_rintf(__builtin_fabsf(below) / scaling.factor), 0), steps);
     return scaling;
   }
 

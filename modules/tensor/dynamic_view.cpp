@@ -4,18 +4,13 @@ import weft.prelude.standard;
 namespace weft::detail {
 namespace {
 
-template <class Space>
-std::shared_ptr<void> allocate_in(std::size_t bytes) {
-  const auto buffer = std::make_shared<Buffer<std::byte, Space>>(bytes);
-  return {buffer, buffer->data()};
-}
-
-std::shared_ptr<void> allocate(std::size_t bytes, SpaceKind space) {
+/// Calls `function(Space{})`.
+void visit_space(SpaceKind space, const auto& function) {
   switch (space) {
-  case SpaceKind::device: return allocate_in<DeviceSpace>(bytes);
-  case SpaceKind::pinned: return allocate_in<PinnedSpace>(bytes);
-  case SpaceKind::managed: return allocate_in<ManagedSpace>(bytes);
-  default: return allocate_in<HostSpace>(bytes);
+  case SpaceKind::device: return function(DeviceSpace{});
+  case SpaceKind::pinned: return function(PinnedSpace{});
+  case SpaceKind::managed: return function(ManagedSpace{});
+  default: return function(HostSpace{});
   }
 }
 
@@ -89,6 +84,18 @@ DynamicView make_dynamic_view(const Footprint& footprint, std::optional<DataType
   return {address, element_bytes, type, space, {lengths, lengths + rank}, {strides, strides + rank}};
 }
 
+OffsetRange offset_range(const DynamicView& view) {
+  if (view.numel() == 0)
+    return {};
+  OffsetRange range{0, 1};
+  for (std::size_t axis = 0; axis < view.rank(); ++axis) {
+    const Index reach = checked_multiply(view.shape[axis] - 1, view.strides[axis]);
+    range = {checked_add(range.lowest, std::min<Index>(reach, 0)),
+             checked_add(range.count, checked_multiply(reach, Index{reach < 0 ? -1 : 1}))};
+  }
+  return range;
+}
+
 DynamicView positions_in_whole(const char* operation, std::span<const Index> shape, const DynamicShard& shard) {
   for (std::size_t axis = 0; axis < shape.size(); ++axis)
     check(shard.whole[axis] >= 0 && shard.origin[axis] >= 0 && shard.origin[axis] <= shard.whole[axis] - shape[axis],
@@ -99,10 +106,24 @@ DynamicView positions_in_whole(const char* operation, std::span<const Index> sha
   return positions;
 }
 
-DynamicTensor::DynamicTensor(const DynamicView& model, SpaceKind space)
-    : view_{0, model.element_bytes, model.type, space, model.shape, packed_strides(model.shape)},
-      buffer_{allocate(static_cast<std::size_t>(checked_multiply(model.numel(), model.element_bytes)), space)} {
-  view_.address = reinterpret_cast<Index>(buffer_.get());
+DynamicTensor::DynamicTensor(const DynamicView& model, SpaceKind space, std::source_location where)
+    : view_{0, model.element_bytes, model.type, space, model.shape, packed_strides(model.shape)} {
+  const auto bytes = static_cast<std::size_t>(checked_multiply(model.numel(), model.element_bytes));
+  visit_space(space, [&]<class Space>(Space) {
+    const auto buffer = std::make_shared<Buffer<std::byte, Space>>(bytes, default_resource<Space>(), where);
+    view_.address = reinterpret_cast<Index>(buffer->data());
+    buffer_ = buffer;
+  });
+}
+
+void DynamicTensor::reshape(std::span<const Index> shape) {
+  view_ = view_.as_strided({shape.begin(), shape.end()}, packed_strides(shape));
+}
+
+void DynamicTensor::used_on(const StreamRef& stream) const {
+  visit_space(view_.space, [&]<class Space>(Space) {
+    static_cast<const Buffer<std::byte, Space>*>(buffer_.get())->used_on(stream);
+  });
 }
 
 DynamicTensor::DynamicTensor(std::size_t bytes, SpaceKind space)

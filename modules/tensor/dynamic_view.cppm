@@ -46,6 +46,13 @@ template <class T, std::size_t Rank, class Space>
     return make_dynamic_view(footprint_of(view), std::nullopt, kind_of<Space>);
 }
 
+/// The element space of a view: so many elements, the first of them `lowest` from index zero.
+struct OffsetRange {
+  Index lowest = 0;
+  Index count = 0;
+};
+[[nodiscard]] OffsetRange offset_range(const DynamicView& view);
+
 /// A `Shard` of any rank.
 struct DynamicShard {
   std::span<const Index> whole;
@@ -95,25 +102,27 @@ template <std::size_t Rank>
   return {extent_of<Rank>(view.shape), strides};
 }
 
-/// Returns the stream on which to read a view: none for ordinary host memory, which the `Cpu` reads.
-[[nodiscard]] inline const StreamRef* stream_to_read(const DynamicView& view, const StreamRef* stream) {
-  return view.space == SpaceKind::host ? nullptr : stream;
-}
-
 /// A packed tensor whose rank, element type and space are values. It takes and frees its memory as a `Buffer` does.
 class DynamicTensor {
 public:
   /// With the shape and the element type of `model`.
-  DynamicTensor(const DynamicView& model, SpaceKind space);
+  DynamicTensor(const DynamicView& model, SpaceKind space,
+                std::source_location where = std::source_location::current());
 
   /// A row of bytes.
   DynamicTensor(std::size_t bytes, SpaceKind space);
 
   [[nodiscard]] const DynamicView& view() const { return view_; }
 
+  /// Gives it another shape of as many elements.
+  void reshape(std::span<const Index> shape);
+
+  /// See `Buffer::used_on`.
+  void used_on(const StreamRef& stream) const;
+
 private:
   DynamicView view_;
-  std::shared_ptr<void> buffer_;
+  std::shared_ptr<void> buffer_; ///< Of bytes, in the space of the view.
 };
 
 } // namespace weft::detail

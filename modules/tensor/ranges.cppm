@@ -6,6 +6,7 @@ import :view;
 
 namespace weft {
 
+/// The range of a view's elements, in row-major order.
 template <class View>
 class Elements : public detail::PositionRange<Elements<View>> {
 public:

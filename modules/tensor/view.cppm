@@ -108,9 +108,11 @@ concept WritableTensor = TensorLike<X> && !std::is_const_v<typename detail::View
 
 namespace detail {
 
+/// A tensor or a view of numbers.
 template <class X>
 concept NumberTensor = TensorLike<const X> && Number<ElementOf<const X>>;
 
+/// A tensor or a view of real numbers.
 template <class X>
 concept RealTensor = TensorLike<const X> && RealNumber<ElementOf<const X>>;
 

@@ -1,5 +1,5 @@
 // From Python's arguments to those of the run-time core.
-#include "binding.hpp"
+#include "options.hpp"
 
 namespace binding {
 namespace {
@@ -27,7 +27,7 @@ void refuse_type(const char* name, const char* wanted, nb::handle given) {
 }
 
 DataType type_named(nb::handle name) {
-  const std::string text = text_of(nb::module_::import_("weft._exchange").attr("type_name")(name));
+  const std::string text = text_of(call_python("weft._exchange", "type_name", name));
   for (std::size_t number = 0; number < core::data_type_count; ++number)
     if (to_string(static_cast<DataType>(number)) == text)
       return static_cast<DataType>(number);
@@ -35,7 +35,7 @@ DataType type_named(nb::handle name) {
 }
 
 int device_named(nb::handle name) {
-  const nb::object number = nb::module_::import_("weft._exchange").attr("device_number")(name);
+  const nb::object number = call_python("weft._exchange", "device_number", name);
   return number.is_none() ? weft::current_device() : nb::cast<int>(number);
 }
 
@@ -51,13 +51,13 @@ std::string own_class_of(nb::handle object) {
 weft::Seed seed_of(nb::handle seed) {
   weft::Seed result;
   if (own_class_of(seed) == "Seed")
-    Fields{seed}.read("value", result.value).read("sequence", result.sequence);
+    result = options_from<weft::Seed>(seed);
   else if (!nb::try_cast(seed, result.value))
     refuse_type("seed", "a Seed, or an integer from 0 to 2**64 - 1", seed);
   return result;
 }
 
-nb::object python_seed(weft::Seed seed) { return nb::module_::import_("weft").attr("Seed")(seed.value, seed.sequence); }
+nb::object python_seed(weft::Seed seed) { return call_python("weft", "Seed", seed.value, seed.sequence); }
 
 OwnedShard::OwnedShard(nb::handle shard) {
   if (own_class_of(shard) == "Shard")
@@ -96,61 +96,14 @@ Placement::Placement(nb::handle layout) {
     offset -= std::exchange(lowest_offset, 0);
 }
 
-Fields::Fields(nb::handle source) {
-  left_.update(nb::isinstance<nb::dict>(source) ? nb::borrow(source) : nb::object{source.attr("__dict__")});
-}
-
-nb::object Fields::take(const char* name) { return left_.attr("pop")(name, nb::none()); }
-
-void Fields::finish() const {
-  if (left_.size() > 0)
-    throw nb::type_error(("there is no option " + text_of(left_.keys()[0])).c_str());
-}
-
-bool Fields::assign(nb::handle given, DataType& option) {
-  option = type_named(given);
-  return true;
-}
-
-bool Fields::assign(nb::handle given, weft::NumberFormat& option) {
-  option.is_named = true;
-  if (own_class_of(given) != "NumberFormat")
-    return assign(given, option.type);
-  Fields{given}
-      .read("type", option.type)
-      .read("digits", option.digits)
-      .choose("rounding", option.rounding, {"unspecified", "nearest", "toward_zero"})
-      .read("terms_per_step", option.terms_per_step);
-  return true;
-}
-
-bool Fields::assign(nb::handle given, weft::Precision& option) {
-  if (own_class_of(given) != "Precision")
-    return false;
-  Fields{given}
-      .read("input", option.input)
-      .read("accumulator", option.accumulator)
-      .read("output", option.output)
-      .read("block", option.block);
-  return true;
-}
-
-int Fields::choice(const char* name, int otherwise, std::initializer_list<std::string_view> names) {
-  const nb::object given = take(name);
-  if (given.is_none())
-    return otherwise;
-  const auto* const found = std::ranges::find(names, text_of(given));
-  std::string all;
-  for (const std::string_view one : names)
-    all.append(all.empty() ? "" : ", ").append(one);
-  weft::check(found != names.end(), "{} must be one of {}, not {}", name, all, text_of(given));
-  return static_cast<int>(found - names.begin());
-}
-
 std::function<DynamicView()> Call::take_values(nb::handle object, const char* name) {
   if (nb::isinstance<QuantizedTensor>(object))
     return [operand = take_operand(object, name)] { return operand().values.value(); };
   return [this, tensor = take(object, name)] { return elements(tensor); };
+}
+
+weft::Stream borrowed_stream(std::uintptr_t handle, int device) {
+  return weft::Stream::borrow(reinterpret_cast<decltype(weft::current_stream().native_handle())>(handle), device);
 }
 
 void Call::join(int device) {
@@ -158,26 +111,26 @@ void Call::join(int device) {
     return;
   weft::check(!stream_ || stream_->device() == device, "the tensors are on two devices, {} and {}", this->device(),
               device);
+  if (!stream_)
+    share_memory_of(device);
   stream_ = weft::default_stream(device);
 }
 
 Tensor Call::take(nb::handle object, const char* name, Use use) {
   const Tensor& tensor = borrowed_.emplace_back(borrow(object, name, use));
   join(tensor.device);
+  lender_has_ordered_ |= tensor.device != cpu && (tensor.library == "torch" || tensor.library == "cupy");
   library_ = library_.empty() ? tensor.library : library_;
   return tensor;
 }
 
 std::function<core::DynamicOperand()> Call::take_operand(nb::handle object, const char* name) {
-  const auto readable = [this](const DynamicView& view) { return uploads_.emplace_back(stream(), view).view(); };
+  const auto readable = [this](const DynamicView& view) { return uploads_.emplace_back(executor(), view).view(); };
   if (nb::isinstance<Reference>(object)) {
     const auto& reference = nb::cast<const Reference&>(object);
     join(reference.device);
     library_ = library_.empty() ? reference.library : library_;
-    return [readable, result = reference.result] {
-      return core::DynamicOperand{
-          result.values().shape, {result.extras().output}, readable(result.values()), readable(result.bounds())};
-    };
+    return [this, result = reference.result] { return core::operand_of(core::readable_reference(executor(), result)); };
   }
   if (nb::isinstance<QuantizedTensor>(object)) {
     const auto& quantized = nb::cast<const QuantizedTensor&>(object);
@@ -197,8 +150,17 @@ std::function<core::DynamicOperand()> Call::take_operand(nb::handle object, cons
 }
 
 void Call::run(const std::function<void()>& work) const {
-  const nb::gil_scoped_release released;
-  const core::ExecutorScope scope{stream()};
+  const auto callers_stream = stream_ && !lender_has_ordered_ && !weft::Gpu::is_emulated
+                                  ? nb::cast<std::uintptr_t>(call_python("weft._exchange", "current_stream", device()))
+                                  : 0;
+  const WithoutGil released{stream_ ? WithoutGil::Signals::wait : WithoutGil::Signals::interrupt};
+  const core::ExecutorScope scope{executor()};
+  if (stream_ && callers_stream != 0) {
+    weft::Event queued{weft::EventOptions{.timing = false}};
+    const weft::Stream callers = borrowed_stream(callers_stream, device());
+    callers.record(queued);
+    stream_->wait(queued);
+  }
   try {
     work();
   } catch (...) {
@@ -206,18 +168,18 @@ void Call::run(const std::function<void()>& work) const {
       core::StreamPoint{*stream_}.wait_quietly();
     throw;
   }
-  core::wait_for(stream());
+  core::wait_for(executor());
 }
 
 DynamicTensor Call::allocate(const std::vector<Index>& shape, DataType type) const {
-  return {core::packed_model(shape, type), core::scratch_space(stream())};
+  return {core::packed_model(shape, type), core::scratch_space(executor())};
 }
 
 DynamicView Call::elements(const Tensor& tensor) {
   if (!tensor.packed)
     return tensor.view;
   const DynamicView values = copies_.emplace_back(unpacked_model(tensor), tensor.view.space).view();
-  core::unpack_view(core::stream_to_read(values, stream()), tensor.view, values, weft::Packing::low_first,
+  core::unpack_view(core::executor_to_read(values, executor()), tensor.view, values, weft::Packing::low_first,
                     values.rank() - 1);
   return values;
 }
@@ -226,7 +188,7 @@ DynamicView Call::restored(const QuantizedTensor& quantized) {
   const DynamicView values =
       copies_.emplace_back(core::packed_model(quantized.parts.shape, DataType::float32), quantized.parts.codes.space)
           .view();
-  core::restore_view(core::stream_to_read(values, stream()), quantized.parts, values);
+  core::restore_view(core::executor_to_read(values, executor()), quantized.parts, values);
   return values;
 }
 
@@ -235,7 +197,7 @@ void Call::write_to(const Tensor& tensor, const std::function<void(const Dynamic
     return write(tensor.view);
   const DynamicTensor values{unpacked_model(tensor), tensor.view.space};
   write(values.view());
-  core::pack_view(core::stream_to_read(tensor.view, stream()), values.view(), tensor.view, weft::Packing::low_first,
+  core::pack_view(core::executor_to_read(tensor.view, executor()), values.view(), tensor.view, weft::Packing::low_first,
                   tensor.view.rank() - 1);
 }
 

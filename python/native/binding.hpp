@@ -1,12 +1,15 @@
 // What the parts of the extension share. Any other include goes before this one.
 #pragma once
+#include <boost/pfr.hpp>
 #include <dlpack/dlpack.h>
+#include <magic_enum/magic_enum.hpp>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -16,6 +19,8 @@
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include "process.hpp"
 import weft;
 import weft.kernel;
 
@@ -43,11 +48,12 @@ struct Tensor {
   std::optional<DataType> packed; ///< If the view is of bytes that each hold several elements of this type.
   bool is_read_only = false;
   bool may_lend_reversed = false;
-  std::string library; ///< That it came from, if any.
+  std::string library;                   ///< That it came from, if any.
+  std::shared_ptr<struct Guards> guards; ///< Of a `GuardedTensor`.
 };
 
 struct Reference {
-  core::DynamicReference result;
+  core::SharedReference result;
   int device;
   std::string library;
 };
@@ -59,7 +65,7 @@ struct QuantizedTensor {
 
 enum class Use : std::uint8_t { read, write };
 
-/// Takes any object that has DLPack. Work on the default stream of its device then comes after the caller's.
+/// Takes any object that has DLPack. If another library lends it, the default stream then waits for the caller's.
 Tensor borrow(nb::handle object, const char* name, Use use = Use::read);
 
 /// Returns the shape in values, where that of the view counts the bytes of packed ones.
@@ -85,14 +91,17 @@ public:
   /// Takes a tensor or a `QuantizedTensor`. The result is for `run` to call, and gives an element for each value.
   std::function<DynamicView()> take_values(nb::handle object, const char* name);
 
-  /// Throws if the call is on another device already.
+  /// For an object of weft's own. Throws if the call is on another device already.
   void join(int device);
 
   [[nodiscard]] int device() const { return stream_ ? stream_->device() : cpu; }
-  [[nodiscard]] const weft::StreamRef* stream() const { return stream_ ? &*stream_ : nullptr; }
+  [[nodiscard]] core::DynamicExecutor executor() const {
+    return stream_ ? core::DynamicExecutor{*stream_} : weft::Cpu{};
+  }
   [[nodiscard]] const std::string& library() const { return library_; }
 
-  /// Calls `work()` without the GIL, and waits for what it queued, so that any stream may use the results.
+  /// Calls `work()` without the GIL, after what the caller's stream has queued. Then it waits for what that queued, so
+  /// that any stream may use the results.
   void run(const std::function<void()>& work) const;
 
   // These are for the work in `run`.
@@ -104,51 +113,19 @@ public:
   void write_to(const Tensor& tensor, const std::function<void(const DynamicView&)>& write) const;
 
 private:
+  Visit visit_;
   std::optional<weft::StreamRef> stream_;
+  bool lender_has_ordered_ = false; ///< The call's stream after the caller's.
   std::string library_;
   std::vector<Tensor> borrowed_;
   std::vector<DynamicTensor> copies_;
   std::vector<core::ReadableView> uploads_;
 };
 
+/// Returns a stream of another library by its handle, which is not that of the default stream.
+weft::Stream borrowed_stream(std::uintptr_t handle, int device);
+
 [[noreturn]] void refuse_type(const char* name, const char* wanted, nb::handle given);
-
-/// Reads keyword arguments, or the fields of a dataclass. One that is missing or None keeps the default of C++.
-class Fields {
-public:
-  explicit Fields(nb::handle source);
-
-  template <class T>
-  Fields& read(const char* name, T& option) {
-    if (const nb::object given = take(name); !given.is_none() && !assign(given, option))
-      refuse_type(name, nullptr, given);
-    return *this;
-  }
-
-  /// For an enumeration, with its enumerators' names in order.
-  template <class Enum>
-  Fields& choose(const char* name, Enum& option, std::initializer_list<std::string_view> names) {
-    option = static_cast<Enum>(choice(name, static_cast<int>(option), names));
-    return *this;
-  }
-
-  nb::object take(const char* name);
-
-  /// Throws if there is a field that nothing has read.
-  void finish() const;
-
-private:
-  template <class T>
-  static bool assign(nb::handle given, T& option) {
-    return nb::try_cast(given, option);
-  }
-  static bool assign(nb::handle given, DataType& option);
-  static bool assign(nb::handle given, weft::NumberFormat& option);
-  static bool assign(nb::handle given, weft::Precision& option);
-  int choice(const char* name, int otherwise, std::initializer_list<std::string_view> names);
-
-  nb::dict left_;
-};
 
 /// Returns the name of an object's class, if the package defines it.
 std::string own_class_of(nb::handle object);
@@ -202,6 +179,7 @@ nb::class_<Result> bind_verdict(nb::module_& module, const char* name) {
       .def("__repr__", report);
 }
 
+void bind_options(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_quantize(nb::module_& module);
 void bind_references(nb::module_& module);

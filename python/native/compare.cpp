@@ -1,6 +1,6 @@
 #include <map>
 
-#include "binding.hpp"
+#include "options.hpp"
 
 namespace binding {
 namespace {
@@ -14,21 +14,7 @@ struct QuantizedComparison : core::BlockDifferences {
   [[nodiscard]] std::string report() const { return BlockDifferences::report; }
 };
 
-struct RunComparison {
-  int runs;
-  int varying_runs;
-  DynamicComparison elements;
-
-  [[nodiscard]] bool passed() const { return varying_runs == 0; }
-  [[nodiscard]] std::string report() const { return core::runs_report(runs, varying_runs, elements.report()); }
-};
-
-DynamicView broadcast(const DynamicView& view, const std::vector<Index>& shape, const char* name) {
-  weft::check(!core::is_complex(view.type.value()), "the tensor of {} must be real", name);
-  weft::check(core::broadcasts_to(view.shape, shape), "the {} of shape {} does not broadcast to {}", name, view.shape,
-              shape);
-  return view.as_strided(shape, core::broadcast_strides(view.shape, view.strides, shape.size()));
-}
+using RunComparison = core::DynamicRunComparison;
 
 /// The options of one call, by the names of their classes.
 class Options {
@@ -43,7 +29,13 @@ public:
 
   std::optional<Fields> take(const char* kind) {
     const nb::handle option = take_object(kind);
-    return option.is_none() ? std::nullopt : std::optional{Fields{option}};
+    return option.is_none() ? std::optional<Fields>{} : std::optional<Fields>{std::in_place, option};
+  }
+
+  template <class Option>
+  void take(const char* kind, std::optional<Option>& option) {
+    if (const nb::handle given = take_object(kind); !given.is_none())
+      option = options_from<Option>(given);
   }
 
   nb::handle take_object(const char* kind) {
@@ -71,134 +63,110 @@ QuantizedComparison compare_codes(const QuantizedTensor& actual, const Quantized
   std::optional<Fields> tie = options.take("EitherTie");
   const auto source = tie ? call.take_operand(tie->take("values"), "EitherTie") : nullptr;
   weft::check(call.device() == actual.owners[0].device, "the values of EitherTie must be on the device of the codes");
+  const bool by_bits = options.take("Bitwise").has_value();
   QuantizedComparison result;
   call.run([&] {
-    result = {
-        core::compare_blocks(call.stream(), actual.parts, expected.parts, source ? source().values : std::nullopt)};
+    result = {core::compare_blocks(call.executor(), actual.parts, expected.parts,
+                                   source ? source().values : std::nullopt, by_bits)};
   });
   return result;
 }
 
 DynamicComparison compare_values(nb::handle actual_side, nb::handle expected_side, Options& options) {
   Call call;
-  core::DynamicCriteria criteria;
+  core::CompareCall asked;
   const LaterView actual = call.take_values(actual_side, "actual");
   LaterView expected;
   LaterView bounds;
   LaterView mask;
   LaterView baseline;
-  std::vector<std::string> names;
-  if (auto given = options.take("Tolerance")) {
-    weft::Tolerance& tolerance = criteria.tolerance.emplace();
-    given->read("absolute", tolerance.absolute)
-        .read("relative", tolerance.relative)
-        .read("ulps", tolerance.ulps)
-        .read("matching_nans", tolerance.matching_nans);
-  }
+  options.take("Tolerance", asked.tolerance);
+  options.take("UsualTolerance", asked.usual_tolerance);
+  options.take("WholeTensor", asked.whole);
+  asked.by_bits = options.take("Bitwise").has_value();
+  asked.matching_nans = options.take("MatchingNans").has_value();
   if (auto given = options.take("Bounds"))
-    bounds = call.take_values(given->read("matching_nans", criteria.matching_nans).take("tensor"), "Bounds");
+    bounds = call.take_values(given->read("matching_nans", asked.matching_nans).take("tensor"), "Bounds");
   if (auto given = options.take("Mask"))
     mask = call.take_values(given->take("tensor"), "Mask");
   if (auto given = options.take("NoWorseThan"))
-    baseline = call.take_values(given->read("factor", criteria.factor).take("baseline"), "baseline");
-  if (auto given = options.take("WholeTensor")) {
-    weft::WholeTensor& whole = criteria.whole.emplace();
-    given->read("relative_norm_error", whole.relative_norm_error)
-        .read("cosine", whole.cosine)
-        .read("mismatch_share", whole.mismatch_share);
-  }
+    baseline = call.take_values(given->read("factor", asked.factor).take("baseline"), "baseline");
   if (auto given = options.take("AxisNames"))
-    given->read("names", names);
-  criteria.axis_names.assign(names.begin(), names.end());
-  criteria.by_bits = options.take("Bitwise").has_value();
+    given->read("names", asked.axis_names);
   OwnedShard shard{options.take_object("Shard")};
   options.finish();
 
-  const bool is_reference = nb::isinstance<Reference>(expected_side);
-  if (criteria.by_bits ? criteria.tolerance || bounds || baseline || is_reference
-                       : bounds && (baseline || is_reference))
-    throw nb::type_error(
-        "compare takes Bitwise alone, or at most one Tolerance and one Bounds, Reference or NoWorseThan");
-  if (is_reference) {
-    const auto& reference = nb::cast<const Reference&>(expected_side);
-    call.join(reference.device);
-    expected = [&reference] { return reference.result.values(); };
-    if (!baseline) {
-      criteria.bounds = reference.result.bounds();
-      criteria.reference = reference.result.extras();
-    }
-  } else {
+  const Reference* const reference =
+      nb::isinstance<Reference>(expected_side) ? &nb::cast<const Reference&>(expected_side) : nullptr;
+  if (reference != nullptr)
+    call.join(reference->device);
+  else
     expected = call.take_values(expected_side, "expected");
+  const core::CriterionCounts counts{asked.tolerance ? 1 : 0, asked.by_bits ? 1 : 0,
+                                     (bounds ? 1 : 0) + (baseline || reference != nullptr ? 1 : 0)};
+  try {
+    core::check_criteria(counts);
+  } catch (const weft::Error& error) { // in C++, such a call does not compile
+    throw nb::type_error(error.what());
   }
 
-  std::optional<DynamicComparison> result;
+  DynamicComparison result;
   call.run([&] {
-    const DynamicView a = actual();
-    const DynamicView e = expected();
-    weft::check(!criteria.by_bits || a.type == e.type, "only tensors of one type can have the same bits");
-    weft::check(names.empty() || names.size() == a.rank(), "AxisNames has {} names for the shape {}", names.size(),
-                a.shape);
-    if (bounds)
-      criteria.bounds = broadcast(bounds(), a.shape, "Bounds");
-    if (mask)
-      criteria.mask = broadcast(mask(), a.shape, "Mask");
-    if (baseline)
-      criteria.baseline = baseline();
-    result.emplace(call.stream(), a, e, shard.of(a.shape), criteria);
+    asked.actual = actual();
+    if (reference != nullptr)
+      asked.set_expected(core::readable_reference(call.executor(), reference->result));
+    else
+      asked.expected = expected();
+    for (const auto& [given, view] :
+         {std::pair{&bounds, &asked.bounds}, {&mask, &asked.mask}, {&baseline, &asked.baseline}})
+      if (*given)
+        *view = (*given)();
+    asked.set_shard(shard.of(asked.actual.shape));
+    result = asked.run(call.executor());
   });
-  return result.value();
+  return result;
 }
 
 nb::object compare(nb::handle actual, nb::handle expected, const nb::args& given) {
   Options options{given};
   if (nb::isinstance<QuantizedTensor>(actual) && nb::isinstance<QuantizedTensor>(expected) &&
-      options.has_only({"EitherTie", "Bitwise"}))
+      options.has_only({"EitherTie", "Bitwise", "MatchingNans"}))
     return nb::cast(
         compare_codes(nb::cast<const QuantizedTensor&>(actual), nb::cast<const QuantizedTensor&>(expected), options));
   return nb::cast(compare_values(actual, expected, options));
 }
 
 weft::TopKComparison compare_top_k(nb::handle indices, nb::handle scores, const nb::kwargs& keywords) {
-  weft::TopKOptions options;
-  Fields{keywords}
-      .read("axis", options.axis)
-      .read("largest", options.largest)
-      .read("sorted", options.sorted)
-      .read("tolerance", options.tolerance)
-      .finish();
+  const auto options = options_from<weft::TopKOptions>(keywords);
   Call call;
   const auto chosen = call.take_operand(indices, "indices");
   const auto all = call.take_operand(scores, "scores");
   weft::TopKComparison result;
-  call.run([&] { result = core::compare_top_k(call.stream(), chosen(), all(), options); });
+  call.run([&] { result = core::compare_top_k(call.executor(), chosen(), all(), options); });
   return result;
 }
 
 RunComparison compare_runs(nb::handle object, const nb::callable& run, int runs) {
   Call call;
   const Tensor output = call.take(object, "output", Use::write);
-  std::optional<RunComparison> result;
+  RunComparison result;
   call.run([&] {
-    const core::Runs found = core::repeat_runs(
-        call.stream(), output.view,
-        [&] {
-          const nb::gil_scoped_acquire held;
-          run();
-        },
-        runs);
-    core::DynamicCriteria by_bits;
-    by_bits.by_bits = true;
-    result = {runs,
-              found.varying,
-              {call.stream(), found.varied.view(), found.first.view(), OwnedShard{}.of(output.view.shape), by_bits}};
+    const auto run_in_python = [&] {
+      const WithGil held;
+      run();
+    };
+    result = core::compare_runs(call.executor(), output.view, {}, run_in_python, runs);
   });
-  return result.value();
+  return result;
 }
 
 nb::object mismatch_of(const DynamicComparison& comparison, const auto& listed) {
-  std::vector<Index> index(comparison.shape.size());
-  core::split_position(listed.position, comparison.shape.data(), index.size(), index.data());
-  return nb::module_::import_("weft").attr("Mismatch")(tuple_of(index), listed.actual, listed.expected, listed.error);
+  std::vector<Index> shape;
+  for (const auto& axis : comparison.axes_)
+    shape.push_back(axis.length);
+  std::vector<Index> index(shape.size());
+  core::split_position(listed.position, shape.data(), index.size(), index.data());
+  return call_python("weft", "Mismatch", tuple_of(index), listed.actual, listed.expected, listed.error);
 }
 
 void bind_statistics(nb::module_& module) {
@@ -224,33 +192,36 @@ void bind_compare(nb::module_& module) {
   using Result = DynamicComparison;
   bind_verdict<Result>(module, "Comparison")
       .def_prop_ro("conclusive", &Result::conclusive)
+      .def_prop_ro("least_failing_scale", &Result::least_failing_scale)
       .def_prop_ro("picture", &Result::picture)
       .def("_repr_svg_", &Result::picture)
-      .def("merge", &Result::merge, "other"_a)
-      .def_prop_ro("statistics", [](const Result& result) { return result.core.statistics; })
-      .def_prop_ro("compared", [](const Result& result) { return result.core.statistics.compared; })
-      .def_prop_ro("mismatches", [](const Result& result) { return result.core.statistics.mismatches; })
-      .def_prop_ro("share_of_allowance", [](const Result& result) { return result.core.share_of_allowance; })
+      .def(
+          "merge", [](Result& result, const Result& other) { result.merge(other); }, "other"_a)
+      .def_prop_ro("statistics", [](const Result& result) { return result.core_.statistics; })
+      .def_prop_ro("compared", [](const Result& result) { return result.core_.statistics.compared; })
+      .def_prop_ro("mismatches", [](const Result& result) { return result.core_.statistics.mismatches; })
+      .def_prop_ro("share_of_allowance", [](const Result& result) { return result.core_.share_of_allowance; })
       .def_prop_ro("worst_mismatch",
                    [](const Result& result) {
-                     return result.core.statistics.mismatches > 0 ? mismatch_of(result, result.core.worst) : nb::none();
+                     return result.core_.statistics.mismatches > 0 ? mismatch_of(result, result.core_.worst)
+                                                                   : nb::none();
                    })
       .def_prop_ro("first_mismatches",
                    [](const Result& result) {
                      nb::list all;
-                     for (const auto& listed : result.core.first)
+                     for (const auto& listed : result.core_.first)
                        all.append(mismatch_of(result, listed));
                      return all;
                    })
       .def_prop_ro("bounding_box", [](const Result& result) {
         std::vector<Index> first;
         std::vector<Index> last;
-        for (const auto& axis : result.axes) {
+        for (const auto& axis : result.axes_) {
           first.push_back(axis.first);
           last.push_back(axis.last);
         }
-        return result.core.statistics.mismatches > 0 ? nb::object{nb::make_tuple(tuple_of(first), tuple_of(last))}
-                                                     : nb::none();
+        return result.core_.statistics.mismatches > 0 ? nb::object{nb::make_tuple(tuple_of(first), tuple_of(last))}
+                                                      : nb::none();
       });
   bind_verdict<QuantizedComparison>(module, "QuantizedComparison")
       .def_ro("scale_mismatches", &QuantizedComparison::scales)

@@ -4,6 +4,8 @@
 
 namespace {
 
+namespace core = weft::detail;
+
 PyObject* python_error_for(weft::ErrorCode code) {
   switch (code) {
   case weft::ErrorCode::invalid_argument:
@@ -28,6 +30,9 @@ NB_MODULE(_native, module) {          // NOLINT: the macro's own code
   });
   module.attr("platform") = std::string{weft::Gpu::is_emulated ? "host" : weft::Gpu::name};
   module.attr("version") = nanobind::make_tuple(weft::version.major, weft::version.minor, weft::version.patch);
+  binding::watch_process();
+  core::set_report_language(core::Language::python);
+  binding::bind_options(module);
   binding::bind_tensor(module);
   binding::bind_quantize(module);
   binding::bind_references(module);

@@ -1,33 +1,14 @@
-#include "binding.hpp"
+#include "options.hpp"
 
 namespace binding {
 namespace {
 
 using namespace nb::literals;
 
-const std::initializer_list<std::string_view> rules{"floor",     "round_up", "ceil",      "even",
-                                                    "two_level", "amax",     "symmetric", "min_max"};
-const std::initializer_list<std::string_view> packings{"bytes", "low_first", "high_first", "gptq", "awq"};
-const std::initializer_list<std::string_view> scale_layouts{"plain", "cublas", "amd"};
-const std::initializer_list<std::string_view> ties{"to_even", "toward_zero", "away_from_zero"};
-
 /// Returns the fields of Python's `QuantFormat`.
 nb::dict fields_of(const weft::QuantFormat<void>& format, DataType scale) {
-  const auto named = [](std::initializer_list<std::string_view> names, auto value) {
-    return std::string{names.begin()[static_cast<int>(value)]};
-  };
-  nb::dict fields;
-  fields["scale"] = to_string(scale);
-  fields["element"] = to_string(format.element);
-  fields["block"] = nb::make_tuple(format.block.rows, format.block.length);
-  fields["rule"] = named(rules, format.rule);
-  fields["packing"] = named(packings, format.packing);
-  fields["scale_layout"] = named(scale_layouts, format.scale_layout);
-  fields["ties"] = named(ties, format.ties);
-  fields["fraction_bits"] = format.fraction_bits;
-  fields["least_range"] = format.least_range;
-  fields["least_scale"] = format.least_scale;
-  fields["infinity_saturates"] = format.infinity_saturates;
+  nb::dict fields = python_fields(format);
+  fields["scale"] = python_value(scale);
   return fields;
 }
 
@@ -41,22 +22,8 @@ struct Request {
   Request(nb::handle given, const nb::kwargs& keywords) {
     if (own_class_of(given) != "QuantFormat")
       refuse_type("format", "a QuantFormat", given);
-    std::vector<Index> block;
-    Fields{given}
-        .read("scale", scale)
-        .read("element", format.element)
-        .read("block", block)
-        .choose("rule", format.rule, rules)
-        .choose("packing", format.packing, packings)
-        .choose("scale_layout", format.scale_layout, scale_layouts)
-        .choose("ties", format.ties, ties)
-        .read("fraction_bits", format.fraction_bits)
-        .read("least_range", format.least_range)
-        .read("least_scale", format.least_scale)
-        .read("infinity_saturates", format.infinity_saturates);
-    weft::check(block.size() == 2, "the block {} must be its rows and its length", block);
-    format.block = {block[0], block[1]};
-    Fields{keywords}.read("axis", options.axis).read("global_scale", options.global_scale).finish();
+    Fields{given}.read("scale", scale).read_all(format).finish();
+    Fields{keywords}.read_all(options).finish();
   }
 
   [[nodiscard]] bool lacks_global_scale() const {
@@ -86,14 +53,14 @@ QuantizedTensor quantize(nb::handle object, nb::handle format, const nb::kwargs&
   call.run([&] {
     const DynamicView values = operand().values.value();
     if (request.lacks_global_scale())
-      request.options.global_scale = core::find_global_scale(call.stream(), values, request.plan(values.shape));
+      request.options.global_scale = core::find_global_scale(call.executor(), values, request.plan(values.shape));
     const core::DynamicQuantized planned = request.plan(values.shape);
     std::vector<Tensor> owners;
     for (const DynamicView* const part : {&planned.codes, &planned.scales, &planned.zero_points})
       if (part != &planned.zero_points || request.format.rule == weft::ScaleRule::min_max)
         owners.emplace_back(call.allocate(part->shape, part->type.value()), call.device()).view.strides = part->strides;
     result = adopt(planned, owners);
-    core::quantize_view(call.stream(), values, result->parts);
+    core::quantize_view(call.executor(), values, result->parts);
   });
   return result.value();
 }
@@ -115,9 +82,12 @@ QuantizedTensor quantized_view(nb::handle format, const std::vector<Index>& shap
 void bind_quantize(nb::module_& module) {
   const auto part = [](std::size_t number, DynamicView core::DynamicQuantized::* view) {
     return [=](const QuantizedTensor& tensor) {
-      return number < tensor.owners.size() ? std::optional<Tensor>{{tensor.parts.*view, tensor.owners[number].device,
-                                                                    tensor.owners[number].owner}}
-                                           : std::nullopt;
+      if (number >= tensor.owners.size())
+        return std::optional<Tensor>{};
+      const Tensor& owner = tensor.owners[number];
+      Tensor lent{tensor.parts.*view, owner.device, owner.owner};
+      lent.is_read_only = owner.is_read_only;
+      return std::optional{lent};
     };
   };
   nb::class_<QuantizedTensor>(module, "QuantizedTensor")
@@ -126,8 +96,8 @@ void bind_quantize(nb::module_& module) {
       .def_prop_ro("global_scale", [](const QuantizedTensor& tensor) { return tensor.parts.global_scale; })
       .def_prop_ro("format",
                    [](const QuantizedTensor& tensor) {
-                     return nb::module_::import_("weft").attr("QuantFormat")(
-                         **fields_of(tensor.parts.format, tensor.parts.scales.type.value()));
+                     return call_python("weft", "QuantFormat",
+                                        **fields_of(tensor.parts.format, tensor.parts.scales.type.value()));
                    })
       .def_prop_ro("codes", part(0, &core::DynamicQuantized::codes))
       .def_prop_ro("scales", part(1, &core::DynamicQuantized::scales))

@@ -1,5 +1,5 @@
 // Tensors in and out through DLPack, and what fills, copies and saves them.
-#include "binding.hpp"
+#include "options.hpp"
 
 namespace binding {
 namespace {
@@ -42,7 +42,7 @@ std::optional<weft::ScopedDevice> device_scope(const Tensor& tensor) {
 }
 
 /// Nothing is pending on a tensor between calls, so the consumer's stream has nothing to wait for.
-nb::object to_capsule(const Tensor& tensor, bool is_versioned) {
+nb::object to_capsule(const Tensor& tensor, bool is_versioned, bool is_copy) {
   if (!tensor.may_lend_reversed && std::ranges::any_of(tensor.view.strides, [](Index stride) { return stride < 0; }))
     throw nb::buffer_error("the tensor has a negative stride, on which PyTorch would end the process: use "
                            "numpy.asarray, or data_ptr and strides");
@@ -56,8 +56,14 @@ nb::object to_capsule(const Tensor& tensor, bool is_versioned) {
                                     }};
   const auto scope = device_scope(tensor);
   DLManagedTensorVersioned* const exported = core::export_dlpack(tensor.view, tensor.is_read_only, owner);
+  exported->flags |= is_copy ? DLPACK_FLAG_BITMASK_IS_COPIED : 0;
   if (is_versioned)
     return capsule_of(exported);
+  if ((exported->flags & ~DLPACK_FLAG_BITMASK_IS_COPIED) != 0) {
+    exported->deleter(exported);
+    throw nb::buffer_error(
+        "DLPack before 1.0 cannot say that a tensor is read-only, or has a byte for each narrower element");
+  }
   return capsule_of(new DLManagedTensor{exported->dl_tensor, exported, [](DLManagedTensor* self) {
                                           auto* const inner = static_cast<DLManagedTensorVersioned*>(self->manager_ctx);
                                           inner->deleter(inner);
@@ -86,9 +92,22 @@ Tensor copy_to(nb::handle object, int device) {
   call.run([&] {
     const DynamicView values = call.elements(source);
     copy.emplace(DynamicTensor{values, device == cpu ? SpaceKind::host : SpaceKind::device}, device);
-    core::copy_view(call.stream(), values, copy->view);
+    core::copy_view(call.executor(), values, copy->view);
   });
   return *copy;
+}
+
+/// `__dlpack__`. It copies if it is asked to, or for a consumer on the CPU.
+nb::object lend(nb::handle self, nb::handle /*stream*/, nb::handle version, nb::handle device,
+                std::optional<bool> copy) {
+  const auto& tensor = nb::cast<const Tensor&>(self);
+  const bool is_versioned = !version.is_none() && nb::cast<int>(version[0]) >= 1;
+  const bool moves = !device.is_none() && !nb::tuple(device).equal(self.attr("__dlpack_device__")());
+  if (moves && (copy == false || !nb::tuple(device).equal(nb::make_tuple(static_cast<int>(kDLCPU), 0))))
+    throw nb::buffer_error("weft lends a tensor where it is, or a copy on the CPU: call to_device for any other");
+  if (moves || copy == true)
+    return to_capsule(copy_to(self, moves ? cpu : tensor.device), is_versioned, true);
+  return to_capsule(tensor, is_versioned, false);
 }
 
 void copy_tensor(nb::handle source, nb::handle destination) {
@@ -101,7 +120,7 @@ void copy_tensor(nb::handle source, nb::handle destination) {
                   from.shape, view.shape);
       weft::check(!core::is_complex(from.type.value()) || core::is_complex(view.type.value()),
                   "copy_tensor: the source is complex, and the destination is not");
-      core::copy_view(call.stream(), from, view);
+      core::copy_view(call.executor(), from, view);
     });
   });
 }
@@ -114,36 +133,31 @@ void fill_random(nb::handle object, nb::handle distribution, nb::handle given_se
   const auto fill = [&](const auto& chosen) {
     call.run([&] {
       call.write_to(tensor, [&](const DynamicView& view) {
-        core::fill_view_randomly(call.stream(), view, chosen, seed, shard.of(view.shape));
+        core::fill_view_randomly(call.executor(), view, chosen, seed, shard.of(view.shape));
       });
     });
   };
   const std::string kind = own_class_of(distribution);
-  if (weft::Uniform uniform; kind == "Uniform") {
-    Fields{distribution}.read("low", uniform.low).read("high", uniform.high);
-    fill(uniform);
-  } else if (weft::Normal normal; kind == "Normal") {
-    Fields{distribution}.read("mean", normal.mean).read("deviation", normal.deviation);
-    fill(normal);
-  } else if (weft::UniformInteger integers; kind == "UniformInteger") {
-    Fields{distribution}.read("min", integers.min).read("max", integers.max);
-    fill(integers);
-  } else if (weft::Bernoulli bits; kind == "Bernoulli") {
-    Fields{distribution}.read("probability", bits.probability);
-    fill(bits);
-  } else if (weft::EdgeValues edges; kind == "EdgeValues") {
-    Fields{distribution}.read("share", edges.share).read("non_finite", edges.non_finite);
-    fill(edges);
-  } else {
+  if (kind == "Uniform")
+    fill(options_from<weft::Uniform>(distribution));
+  else if (kind == "Normal")
+    fill(options_from<weft::Normal>(distribution));
+  else if (kind == "UniformInteger")
+    fill(options_from<weft::UniformInteger>(distribution));
+  else if (kind == "Bernoulli")
+    fill(options_from<weft::Bernoulli>(distribution));
+  else if (kind == "EdgeValues")
+    fill(options_from<weft::EdgeValues>(distribution));
+  else
     refuse_type("distribution", "a Uniform, Normal, UniformInteger, Bernoulli or EdgeValues", distribution);
-  }
 }
 
 void save_npy(nb::handle path, nb::handle object) {
-  const std::string file = nb::cast<nb::bytes>(nb::module_::import_("os").attr("fsencode")(path)).c_str();
+  const auto name = nb::cast<nb::bytes>(call_python("os", "fsencode", path));
+  const std::string file{name.c_str(), name.size()};
   const Tensor copy = copy_to(object, cpu);
   const DynamicView& view = copy.view;
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   core::write_npy(file, view.type.value(), view.shape,
                   {view.data<const std::byte>(), static_cast<std::size_t>(view.numel() * view.element_bytes)});
 }
@@ -157,8 +171,7 @@ Tensor borrow(nb::handle object, const char* name, Use use) {
   };
   if (nb::isinstance<Tensor>(object))
     return checked(nb::cast<const Tensor&>(object));
-  const auto lent =
-      nb::cast<nb::tuple>(nb::module_::import_("weft._exchange").attr("lend")(object, name, use == Use::write));
+  const auto lent = nb::cast<nb::tuple>(call_python("weft._exchange", "lend", object, name, use == Use::write));
   const std::shared_ptr<DLManagedTensorVersioned> managed = consume(lent[0]);
   const DLTensor& given = managed->dl_tensor;
   const std::optional<DataType> type = core::type_from_dlpack(given.dtype);
@@ -180,6 +193,8 @@ Tensor borrow(nb::handle object, const char* name, Use use) {
               "{} is not aligned to the size of its elements", name);
   tensor.packed = is_packed ? type : std::nullopt;
   tensor.is_read_only = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
+  weft::check(use == Use::read || (managed->flags & DLPACK_FLAG_BITMASK_IS_COPIED) == 0,
+              "{} cannot be written, since its library lends only a copy", name);
   tensor.library = nb::cast<std::string>(lent[1]);
   if (!lent[2].is_none())
     tensor.view.type = type_named(lent[2]);
@@ -215,7 +230,7 @@ void bind_tensor(nb::module_& module) {
            })
       .def("__array__",
            [](nb::handle self, const nb::args& arguments, const nb::kwargs& keywords) {
-             return nb::module_::import_("weft._exchange").attr("to_numpy")(self, *arguments, **keywords);
+             return call_python("weft._exchange", "to_numpy", self, *arguments, **keywords);
            })
       .def("__repr__",
            [](nb::handle self) {
@@ -228,15 +243,8 @@ void bind_tensor(nb::module_& module) {
              const DLDevice device = core::dlpack_device(tensor.view.space);
              return nb::make_tuple(static_cast<int>(device.device_type), device.device_id);
            })
-      .def(
-          "__dlpack__",
-          [](nb::handle self, nb::handle /*stream*/, nb::handle version, nb::handle device, std::optional<bool> copy) {
-            if (copy.value_or(false) || (!device.is_none() && !device.equal(self.attr("__dlpack_device__")())))
-              throw nb::buffer_error("weft lends a tensor where it is: call to_host or to_device for a copy");
-            return to_capsule(nb::cast<const Tensor&>(self), !version.is_none() && nb::cast<int>(version[0]) >= 1);
-          },
-          nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(), "dl_device"_a = nb::none(),
-          "copy"_a = nb::none());
+      .def("__dlpack__", lend, nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(),
+           "dl_device"_a = nb::none(), "copy"_a = nb::none());
 
   module.def(
       "borrow", [](nb::handle object, const char* name) { return borrow(object, name); }, "tensor"_a.none(), "name"_a);

@@ -1,23 +1,10 @@
-#include <chrono>
-
-#include "binding.hpp"
+#include "options.hpp"
 
 namespace binding {
 namespace {
 
 using namespace nb::literals;
 using weft::Timing;
-
-/// What a check written in Python returned.
-struct Verdict {
-  bool is_passed;
-  bool is_conclusive;
-  std::string text;
-
-  [[nodiscard]] bool passed() const { return is_passed; }
-  [[nodiscard]] bool conclusive() const { return is_conclusive; }
-  [[nodiscard]] std::string report() const { return text; }
-};
 
 /// Returns a function that takes the GIL to call a Python one, which the caller keeps alive.
 template <class... Arguments>
@@ -27,7 +14,7 @@ std::function<void(Arguments...)> calling(nb::handle function, const char* name)
   if (PyCallable_Check(function.ptr()) == 0)
     refuse_type(name, "a function", function);
   return [function](Arguments... arguments) {
-    const nb::gil_scoped_acquire held;
+    const WithGil held;
     function(python_seed(arguments)...);
   };
 }
@@ -35,30 +22,24 @@ std::function<void(Arguments...)> calling(nb::handle function, const char* name)
 /// A stream's handle is 0 for the default stream.
 template <class Work>
 Timing on_executor(int device, std::uintptr_t handle, const Work& work) {
-  const nb::gil_scoped_release released;
+  if (device != cpu)
+    share_memory_of(device);
+  const WithoutGil released;
   if (device == cpu)
     return work(weft::Cpu{});
   if (handle == 0)
     return work(weft::default_stream(device));
-  const weft::Stream stream =
-      weft::Stream::borrow(reinterpret_cast<decltype(weft::current_stream().native_handle())>(handle), device);
+  const weft::Stream stream = borrowed_stream(handle, device);
   return work(weft::StreamRef{stream});
 }
 
+/// `check` returns None, or the report of its failure.
 Timing measure(const nb::callable& call, nb::handle device, std::uintptr_t stream, const nb::dict& keywords) {
   weft::TimerOptions options;
-  double seconds = options.time_limit.count();
   Fields given{keywords};
-  given.read("bytes", options.bytes)
-      .read("cold_cache", options.cold_cache)
-      .read("warm_up", options.warm_up)
-      .read("min_repeats", options.min_repeats)
-      .read("stable_within", options.stable_within)
-      .read("time_limit", seconds)
-      .read("flops", options.flops)
-      .read("arithmetic", options.arithmetic)
-      .read("peak_flops", options.peak_flops);
-  options.time_limit = std::chrono::duration<double>{seconds};
+  given.read_all(options);
+  if (options.graph)
+    throw nb::type_error("there is no option graph");
 
   weft::TimerSteps steps{.set_up = calling<>(given.take("set_up"), "set_up"),
                          .refresh = calling<weft::Seed>(given.take("refresh"), "refresh")};
@@ -72,14 +53,9 @@ Timing measure(const nb::callable& call, nb::handle device, std::uintptr_t strea
   }
   weft::check(borrower.device() == timed_device, "inputs are on a GPU, but device is the cpu");
   if (const nb::object check = given.take("check"); calling<>(check, "check"))
-    steps.check = [function = nb::handle{check}] {
-      const nb::gil_scoped_acquire held;
-      const nb::object result = function();
-      if (result.is_none()) // it has asserted what it wanted
-        return Verdict{true, true, ""};
-      return Verdict{static_cast<bool>(nb::bool_(result)),
-                     nb::cast<bool>(nb::getattr(result, "conclusive", nb::bool_(true))),
-                     nb::cast<std::string>(nb::getattr(result, "report", nb::str("")))};
+    steps.check.failure = [function = nb::handle{check}] {
+      const WithGil held;
+      return nb::cast<std::optional<std::string>>(function());
     };
   given.finish();
   return on_executor(timed_device, stream, [&, timed = calling<>(call, "call")](const auto& executor) {
@@ -140,7 +116,7 @@ void bind_timer(nb::module_& module) {
   module.def("measure", measure);
   module.def("measure_ceiling", [](std::size_t bytes, bool cold_cache, nb::handle device) {
     return on_executor(device_named(device), 0,
-                       [&](const auto& executor) { return weft::measure_ceiling(executor, bytes, cold_cache); });
+                       [&](const auto& executor) { return weft::measure_ceiling(bytes, cold_cache, executor); });
   });
 }
 

@@ -1,6 +1,7 @@
 """References, comparisons, guards and a timer for testing GPU kernels, on the tensors of any library with DLPack."""
 
-from weft import _native
+from weft import _native, _references
+from weft._chaining import reference_rearranged, reference_transform
 from weft._compare import InconclusiveWarning, assert_close, compare
 from weft._formats import (
     fp8_1x128,
@@ -46,37 +47,7 @@ from weft._native import (
     to_device,
     to_host,
 )
-from weft._references import (
-    reference_activation,
-    reference_activation_gradient,
-    reference_attention,
-    reference_attention_gradients,
-    reference_attention_with_log_sum_exp,
-    reference_convolution,
-    reference_convolution_input_gradient,
-    reference_convolution_weight_gradient,
-    reference_cross_entropy,
-    reference_cross_entropy_gradient,
-    reference_gated_activation,
-    reference_gated_activation_gradients,
-    reference_gemm,
-    reference_group_norm,
-    reference_grouped_gemm,
-    reference_layer_norm,
-    reference_layer_norm_gradients,
-    reference_log_softmax,
-    reference_log_softmax_gradient,
-    reference_pooling,
-    reference_prefix_sum,
-    reference_rearranged,
-    reference_rms_norm,
-    reference_rms_norm_gradients,
-    reference_rope,
-    reference_scatter_add,
-    reference_softmax,
-    reference_softmax_gradient,
-    reference_transform,
-)
+from weft._references import *
 from weft._timer import measure, measure_ceiling
 from weft._values import (
     AxisNames,
@@ -163,34 +134,7 @@ __all__ = [
     "platform",
     "quantize",
     "quantized_view",
-    "reference_activation",
-    "reference_activation_gradient",
-    "reference_attention",
-    "reference_attention_gradients",
-    "reference_attention_with_log_sum_exp",
-    "reference_convolution",
-    "reference_convolution_input_gradient",
-    "reference_convolution_weight_gradient",
-    "reference_cross_entropy",
-    "reference_cross_entropy_gradient",
-    "reference_gated_activation",
-    "reference_gated_activation_gradients",
-    "reference_gemm",
-    "reference_group_norm",
-    "reference_grouped_gemm",
-    "reference_layer_norm",
-    "reference_layer_norm_gradients",
-    "reference_log_softmax",
-    "reference_log_softmax_gradient",
-    "reference_pooling",
-    "reference_prefix_sum",
     "reference_rearranged",
-    "reference_rms_norm",
-    "reference_rms_norm_gradients",
-    "reference_rope",
-    "reference_scatter_add",
-    "reference_softmax",
-    "reference_softmax_gradient",
     "reference_transform",
     "save_npy",
     "shrink_shape",
@@ -198,3 +142,4 @@ __all__ = [
     "to_device",
     "to_host",
 ]
+__all__ += _references.__all__

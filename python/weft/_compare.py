@@ -15,7 +15,15 @@ _DEFAULTS |= {"complex64": _DEFAULTS["float32"], "complex128": _DEFAULTS["float6
 
 
 class InconclusiveWarning(UserWarning):
-    """A comparison passed, but an output of zeros would have passed too."""
+    """A comparison passed, but under a named tolerance that zeros would have passed for all or many of the values."""
+
+
+class UsualTolerance(Tolerance):
+    """Takes the place of the types' default. Like that, and unlike one that the caller names, it excuses no large error."""
+
+
+class MatchingNans:
+    """NaN passes where NaN is expected, and any other criterion stays as it is."""
 
 
 class Failure(NamedTuple):
@@ -75,8 +83,11 @@ def assert_close(
             raise ValueError(f"{name} must not be negative or NaN, but is {value}")
     checks = {"device": check_device, "dtype": check_dtype, "strides": check_stride}
 
+    named: list[object] = [] if rtol is None or atol is None else [Tolerance(atol, rtol)]
+    nans = [MatchingNans()] if equal_nan else []
+
     def fault_of(a: Any, e: Any) -> str | None:
-        if isinstance(a, Mapping | list | tuple):
+        if isinstance(a, Mapping | Sequence) and not isinstance(a, str):
             return _fault_among(a, e, fault_of)
         if isinstance(a, QuantizedTensor) or isinstance(e, Reference | QuantizedTensor):
             shapes = [
@@ -85,8 +96,7 @@ def assert_close(
             ]
             if shapes[0] != shapes[1]:
                 return _differs("shape", *shapes)
-            given = [] if rtol is None and not equal_nan else [Tolerance(atol or 0, rtol or 0, matching_nans=equal_nan)]
-            return _report_if_failed(compare(a, e, *given))
+            return _report_if_failed(compare(a, e, *named, *nans))
         if not allow_subclasses and type(a) is not type(e):
             raise TypeError(
                 f"actual is a {type(a).__name__} and expected a {type(e).__name__}, and allow_subclasses is off"
@@ -101,16 +111,15 @@ def assert_close(
         for name, is_checked in checks.items():
             if is_checked and getattr(a, name) != getattr(e, name):
                 return _differs(name, getattr(a, name), getattr(e, name))
-        relative, absolute = _default_tolerances(a, e) if rtol is None or atol is None else (rtol, atol)
-        return _report_if_failed(compare(a, e, Tolerance(absolute, relative, matching_nans=equal_nan)))
+        return _report_if_failed(compare(a, e, *(named or [_usual_tolerance(a, e)]), *nans))
 
     if (fault := fault_of(actual, expected)) is not None:
         raise AssertionError(fault if msg is None else msg(fault) if callable(msg) else msg)
 
 
-def _default_tolerances(*tensors: Tensor) -> tuple[float, float]:
+def _usual_tolerance(*tensors: Tensor) -> UsualTolerance:
     relative, absolute = zip(*(_DEFAULTS.get(tensor.dtype, (0, 0)) for tensor in tensors), strict=True)
-    return max(relative), max(absolute)
+    return UsualTolerance(max(absolute), max(relative))
 
 
 def _differs(name: str, actual: object, expected: object) -> str:

@@ -41,6 +41,8 @@ def lend(tensor: Any, name: str, is_written: bool) -> tuple[object, str, str | N
     elif library == "jax.numpy" and is_written:
         raise ValueError(f"{name} is read-only, as every array of JAX is")
     elif library == "numpy":
+        if (masked := sys.modules.get("numpy.ma")) and masked.is_masked(tensor):
+            raise ValueError(f"{name} has masked elements, which have no value: fill them, and pass a weft.Mask")
         tensor = tensor if hasattr(tensor, "__dlpack__") else tensor.__array__()  # a scalar
         if _NOT_IN_NUMPY.fullmatch(tensor.dtype.name):
             own_type, tensor = tensor.dtype.name, tensor.view(f"u{tensor.itemsize}")
@@ -83,9 +85,8 @@ def to_numpy(tensor: Any, dtype: object = None, copy: bool | None = None) -> Any
     return sys.modules["numpy"].array(array, dtype, copy=copy)
 
 
-def current_stream(device: object) -> int:
-    """Returns the handle of the stream on which PyTorch or CuPy would launch, or 0 for the default stream."""
-    number = device_number(device)
+def current_stream(number: int | None) -> int:
+    """Returns the handle of the stream on which PyTorch or CuPy would launch on a GPU, or 0 for the default stream."""
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch and torch.cuda.is_initialized() and (stream := torch.cuda.current_stream(number).cuda_stream):
         return int(stream)

@@ -65,7 +65,7 @@ class GuardedTensor(Tensor):
         dtype: DataType = "float32",
         device: object = "cpu",
         *,
-        zone_bytes: int = ...,
+        zone_bytes: int = 65536,
     ) -> None: ...
     def rearm(self) -> None:
         """Makes it an output with everything poisoned, as when it was new."""
@@ -119,6 +119,7 @@ class Comparison(_Verdict):
     compared: Final[int]
     mismatches: Final[int]
     share_of_allowance: Final[float]
+    least_failing_scale: Final[float]
     worst_mismatch: Final[Mismatch | None]
     first_mismatches: Final[list[Mismatch]]
     bounding_box: Final[tuple[tuple[int, ...], tuple[int, ...]] | None]
@@ -126,7 +127,7 @@ class Comparison(_Verdict):
         """Adds the result of another shard of the same whole."""
 
 class QuantizedComparison(_Verdict):
-    """Whether two quantized tensors have the same bits, and if not, in which blocks."""
+    """Whether two quantized tensors agree, and if not, in which blocks."""
 
     scale_mismatches: Final[int]
     code_mismatches: Final[int]
@@ -228,7 +229,7 @@ def compare_runs(output: TensorLike, run: Callable[[], object], runs: int = 10) 
     """Calls `run` so many times, each on `output` as it was before the first, and finds where the bits vary."""
 
 def awkward_shapes(
-    tile: Sequence[int], seed: Seed | int, *, count: int = ..., max_elements: int = ..., allow_empty: bool = True
+    tile: Sequence[int], seed: Seed | int, *, count: int = 20, max_elements: int = 1048576, allow_empty: bool = True
 ) -> list[tuple[int, ...]]:
     """Returns shapes with lengths of 0, 1, primes, and multiples of the tile plus and minus one."""
 
@@ -240,11 +241,11 @@ def shrink_shape(
 ) -> tuple[int, ...]:
     """Shrinks a shape for which `fails` is true until no single axis can be made shorter."""
 
+def option_defaults() -> dict[str, dict[str, object]]: ...
+def enumerations() -> list[str]: ...
 def borrow(tensor: TensorLike, name: str) -> Tensor: ...
 def compare(actual: TensorLike, expected: TensorLike, *options: object) -> Comparison | QuantizedComparison: ...
-def transform(
-    apply: Callable[[list[Tensor], str], object], operands: dict[str, object], options: Mapping[str, object]
-) -> Reference: ...
+def transform(apply: Callable[[list[Tensor], str], object], *operands: object, **options: object) -> Reference: ...
 def rearranged(reference: Reference, view_of: Callable[[Tensor, str], object]) -> Reference: ...
 def measure(call: Callable[[], object], device: object, stream: int, options: Mapping[str, object]) -> Timing: ...
 def measure_ceiling(bytes: int, cold_cache: bool, device: object) -> Timing: ...

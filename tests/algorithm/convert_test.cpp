@@ -5,6 +5,7 @@
 #include <vector>
 import tests.support;
 import weft;
+import weft.kernel;
 
 using weft::DataType;
 using weft::Extent;
@@ -41,7 +42,7 @@ TEMPLATE_TEST_CASE("a copy between any two types gives what convert gives", "[al
                    weft::HostSpace) {
   constexpr SpaceKind space = weft::detail::kind_of<TestType>;
   const weft::StreamRef current = weft::current_stream();
-  const weft::StreamRef* const stream = space == SpaceKind::host ? nullptr : &current;
+  const auto stream = space == SpaceKind::host ? weft::Cpu{} : weft::detail::DynamicExecutor{current};
   constexpr Index count = 1203;
   tests::Random random{1};
   for (const DataType from : tests::data_types())

@@ -219,3 +219,17 @@ TEST_CASE("a uniform range of integers is drawn whole, or refused", "[algorithm]
   CHECK_REFUSED("does not hold every integer", draw<std::int64_t>(weft::Uniform{-0x1p64, 0}));
   CHECK_REFUSED("is empty", draw<std::int64_t>(weft::Uniform{NAN, 5}));
 }
+
+TEST_CASE("a seed keeps the values that it had in version 0.1", "[algorithm]") {
+  const auto drawn = [](const auto& distribution) {
+    weft::Tensor<float, 1, weft::HostSpace> values{Extent{2}};
+    weft::fill_random(values, distribution, Seed{.value = 1, .sequence = 2},
+                      weft::Shard<1>{.whole = {9}, .origin = {3}});
+    return tests::to_vector(values);
+  };
+  CHECK(drawn(weft::Uniform{.low = -1, .high = 1}) == std::vector{-0.92153966F, 0.43520367F});
+  CHECK(drawn(weft::Normal{.mean = 1, .deviation = 2}) == std::vector{4.3422F, -0.58756375F});
+  CHECK(drawn(weft::UniformInteger{.min = 0, .max = 999}) == std::vector{54.F, 353.F});
+  CHECK(drawn(weft::Bernoulli{.probability = 0.5}) == std::vector{1.F, 0.F});
+  CHECK(drawn(weft::EdgeValues{.share = 0.5, .non_finite = false}) == std::vector{0.48309007F, -0.9234312F});
+}

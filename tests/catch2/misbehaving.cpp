@@ -28,7 +28,7 @@ weft::Tensor<float, 2> filled(const Extent<2>& shape, weft::Index good_columns) 
 void mismatch() { CHECK_THAT(filled({2, 2}, 1), weft::IsEqualTo(filled({2, 2}, 2))); }
 
 void compare_inconclusively() {
-  static_cast<void>(weft::IsCloseTo(filled({2, 2}, 2), weft::Tolerance{.absolute = 2}).match(filled({2, 2}, 0)));
+  static_cast<void>(weft::IsCloseTo(filled({2, 2}, 2), weft::Tolerance{.absolute = 2}).match(filled({2, 2}, 1)));
 }
 
 [[noreturn]] void hang() {
@@ -70,6 +70,26 @@ TEST_CASE("abort", "[crash]") { std::abort(); }
 TEST_CASE("hang", "[hang]") { std::this_thread::sleep_for(std::chrono::hours{1}); }
 TEST_CASE("fault", "[crash]") {
   weft::tensor_foreach(Extent{1}, [](const auto&) { weft::check(false, "planted"); });
+}
+
+TEST_CASE("nothing wrote either side", "[unwritten]") {
+  const auto check_unwritten = []<class Fresh>(std::type_identity<Fresh>) {
+    const Fresh actual{Extent{5}};
+    const Fresh expected{Extent{5}};
+    CHECK_THAT(actual, weft::IsEqualTo(expected));
+  };
+  check_unwritten(std::type_identity<weft::Tensor<float, 1>>{});
+  check_unwritten(std::type_identity<weft::Tensor<int, 1>>{});
+  check_unwritten(std::type_identity<weft::Tensor<weft::BFloat16, 1, weft::HostSpace>>{});
+  weft::Tensor<float, 1> nans{Extent{5}};
+  weft::fill_tensor(nans, std::numeric_limits<float>::quiet_NaN());
+  CHECK_THAT(nans, weft::IsEqualTo(nans));
+}
+
+TEST_CASE("nothing checks the guards", "[unchecked]") {
+  weft::GuardedTensor<float, 1> output{"forgotten", Extent{8}};
+  weft::fill_tensor(output.view().as_strided(Extent{9}, weft::Strides<1>{1}), 1);
+  CHECK(output.numel() == 8);
 }
 
 TEST_CASE("works, [whatever] its *name* \"holds\"", "[crash][hang]") {
@@ -145,7 +165,7 @@ TEST_CASE("fault on a stream that is gone") {
 }
 
 TEST_CASE("inconclusive") {
-  CHECK_THAT(filled({2, 2}, 0), weft::IsCloseTo(filled({2, 2}, 2), weft::Tolerance{.absolute = 2}));
+  CHECK_THAT(filled({2, 2}, 1), weft::IsCloseTo(filled({2, 2}, 2), weft::Tolerance{.absolute = 2}));
 }
 
 TEMPLATE_TEST_CASE("never launched", "[stale]", weft::DeviceSpace, weft::PinnedSpace, weft::HostSpace) {

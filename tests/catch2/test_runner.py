@@ -36,6 +36,8 @@ def expect(arguments, status, *texts, variables=None, **options):
 
 expect(["leak"], FAILED, "123 bytes allocated at", "misbehaving.cpp")
 expect(["kept"], 0)
+expect(["[unwritten]"], FAILED, "assertions: 4 | 1 passed | 3 failed", "nothing has written them")
+expect(["[unchecked]", "--guards"], FAILED, "forgotten")
 expect(["[crash]", "--order", "decl"], FAILED, "SIGSEGV", "SIGFPE", "SIGABRT", FAULT, "1 passed, 4 failed")
 expect(["hang", "--time-limit", "0.5"], FAILED, "hang: it ran past the time limit of 0.5 s")
 expect(["overrun"], 0)

@@ -18,8 +18,8 @@ set_property(SOURCE corpus_test.cpp APPEND PROPERTY COMPILE_DEFINITIONS DIGESTS=
 
 # Kernels with barriers that the library does not have as templates are compiled again, and take their place.
 set(checked_sources own_kernels_test.cpp)
-foreach(path algorithm/copy/gpu_copy.cpp quantize/encode.cpp testing/guards/find_elements.cpp
-             testing/reference/core/prefix_sum.cpp)
+foreach(path algorithm/copy/gpu_copy.cpp quantize/encode.cpp guards/find_elements.cpp
+             reference/core/prefix_sum.cpp)
   set(original ${PROJECT_SOURCE_DIR}/modules/${path})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${original})
   file(READ ${original} text)

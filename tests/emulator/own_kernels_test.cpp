@@ -48,7 +48,7 @@ TEST_CASE("the tiled copy has the barriers that it needs", "[emulator]") {
 TEST_CASE("the reductions have the barriers that they need", "[emulator]") {
   const ExpectLaunches expect;
   for (const Extent<2> shape : {Extent{3, 3000}, {700, 5}, {40, 100}, {16, 512}, {32, 256}, {64, 128}}) {
-    const auto values = counting<float>(shape);
+    const auto values = counting<tests::Own<float>>(shape);
     const auto length = static_cast<float>(shape[1]);
     CAPTURE(shape[0], shape[1]);
     CHECK(tests::to_vector(weft::sum(values, Extent{1}))[0] == length * (length - 1) / 2);

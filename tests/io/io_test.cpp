@@ -83,6 +83,26 @@ TEST_CASE("a .npy header may be of any version, spacing, key order and byte orde
   CHECK_REFUSED("not of rank 2", weft::load_npy<int, 2>(folder.file));
 }
 
+TEST_CASE("a .npy file of bfloat that version 0.1 saved opens", "[io]") {
+  const Folder folder;
+  folder.write('\1',
+               std::format("{:117}\n", "{'descr': [('bfloat16', '<u2')], 'fortran_order': False, 'shape': (2,), }"),
+               "\x80\x3f\x20\xc0");
+  const weft::NpyInfo info = weft::inspect_npy(folder.file);
+  CHECK((info.type == weft::DataType::bfloat16 && !info.fortran_order && !info.big_endian && !info.untyped));
+  const auto values = weft::load_npy<weft::BFloat16, 1>(folder.file);
+  CHECK((values.numel() == 2 && values[0] == 1 && values[1] == -2.5));
+}
+
+TEST_CASE("a path with a NUL names no file", "[io]") {
+  const Folder folder;
+  const std::string path = folder.file.string() + '\0' + "more";
+  CHECK_REFUSED("has a NUL", weft::save_npy(path, tests::on_device<int>({1})));
+  CHECK_FALSE(std::filesystem::exists(folder.file));
+  CHECK_REFUSED("has a NUL", weft::inspect_npy(path));
+  CHECK_REFUSED("has a NUL", weft::inspect_safetensors(path));
+}
+
 TEST_CASE("a .npy file of one-byte floats holds E5M2", "[io]") {
   const Folder folder;
   folder.write(1, "{'descr': '<f1', 'fortran_order': False, 'shape': (3,)}", "\x3c\x40\x42");

@@ -202,7 +202,7 @@ TEST_CASE("a DataType names each type, and a trait admits a user's", "[numeric]"
 }
 
 TEST_CASE("Philox gives its published answers", "[numeric]") {
-  STATIC_CHECK(weft::philox4x32({}, {}) == std::array{0x6627'e8d5U, 0xe169'c58dU, 0xbc57'ac4cU, 0x9b00'dbd8U});
+  STATIC_CHECK(weft::detail::philox4x32({}, {}) == std::array{0x6627'e8d5U, 0xe169'c58dU, 0xbc57'ac4cU, 0x9b00'dbd8U});
 }
 
 #ifdef WEFT_PLATFORM_NVIDIA

@@ -75,7 +75,7 @@ def test_a_comparison_tells_where(put):
 
 def test_a_pass_that_proves_nothing_warns():
     with pytest.warns(weft.InconclusiveWarning, match="zeros would have passed") as caught:
-        weft.assert_close(np.float32([1e-7]), np.float32([2e-7]))
+        weft.assert_close(np.float32([1e-7]), np.float32([2e-7]), rtol=0, atol=1e-5)
     assert caught[0].filename == __file__
 
 

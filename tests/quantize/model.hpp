@@ -58,7 +58,7 @@ private:
       return set(std::max({std::abs(high) / largest_, std::abs(low) / half_range_, format_.least_range / steps_}));
     case Rule::min_max:
       set(std::max(high - low, format_.least_range) / steps_);
-      zero_point = std::clamp(std::rint(-low / scale), 0.0F, steps_);
+      zero_point = std::clamp(std::rint(std::abs(low) / scale), 0.0F, steps_);
       return;
     default: set(std::max(amax, format_.least_range) / largest_);
     }

@@ -23,14 +23,14 @@ detail::ByteCopy as_byte_copy(const Loop& words, SpaceKind source, SpaceKind des
           static_cast<std::size_t>(words.count() * words.element_bytes[0])};
 }
 
-void convert_loop(const void* context, const StreamRef* stream, const Loop& loop) {
+void convert_loop(const void* context, detail::DynamicExecutor executor, const Loop& loop) {
   const Conversion conversion = *static_cast<const Conversion*>(context);
-  if (stream == nullptr)
+  if (executor.is_cpu())
     convert_on_cpu(conversion, loop);
   else if (detail::takes_cpu_paths())
-    detail::queue_cpu_work(*stream, [conversion, loop] { convert_on_cpu(conversion, loop); });
+    detail::queue_cpu_work(executor.stream(), [conversion, loop] { convert_on_cpu(conversion, loop); });
   else
-    convert_on_gpu(*stream, conversion, loop);
+    convert_on_gpu(executor.stream(), conversion, loop);
 }
 
 std::string describe_tile(const Loop& words, const Tile& tile) {
@@ -42,59 +42,59 @@ std::string describe_tile(const Loop& words, const Tile& tile) {
 
 } // namespace
 
-void detail::copy_loop(const void* /*unused*/, const StreamRef* stream, const Loop& loop) {
+void detail::copy_loop(const void* /*unused*/, detail::DynamicExecutor executor, const Loop& loop) {
   const Loop words = in_words(loop);
   if (words.addresses[to_side] == words.addresses[from_side] &&
       ranges::all_of(words.axes, [](const LoopAxis& axis) { return axis.strides[to_side] == axis.strides[from_side]; }))
     return;
   const ByteCopy run = as_byte_copy(words, SpaceKind::device, SpaceKind::device);
-  if (stream == nullptr && is_single_run(words))
+  if (executor.is_cpu() && is_single_run(words))
     copy_bytes(Cpu{}, run.source, run.destination, run.bytes);
-  else if (stream == nullptr)
+  else if (executor.is_cpu())
     copy_on_cpu(words);
   else if (takes_cpu_paths())
-    queue_cpu_work(*stream, [loop] { copy_loop(nullptr, nullptr, loop); });
+    queue_cpu_work(executor.stream(), [loop] { copy_loop(nullptr, Cpu{}, loop); });
   else if (is_single_run(words) && std::cmp_greater(run.bytes, smallest_memcpy_bytes))
-    copy_bytes(*stream, run);
+    copy_bytes(executor.stream(), run);
   else
-    copy_on_gpu(*stream, words);
+    copy_on_gpu(executor.stream(), words);
 }
 
-void copy_view_with(const StreamRef* stream, const DynamicView& source, const DynamicView& destination,
+void copy_view_with(detail::DynamicExecutor executor, const DynamicView& source, const DynamicView& destination,
                     detail::LoopBody body) {
   const std::span shape = destination.shape;
   const Operand from = detail::operand_of(source);
   const Operand to = detail::operand_of(destination);
   const bool uploads = source.space == SpaceKind::host;
-  if (stream == nullptr || (!uploads && destination.space != SpaceKind::host))
-    return detail::run_elementwise("copy_tensor", stream, shape, std::array{to, from}, body);
+  if (executor.is_cpu() || (!uploads && destination.space != SpaceKind::host))
+    return detail::run_elementwise("copy_tensor", executor, shape, std::array{to, from}, body);
 
   if (destination.numel() == 0)
     return;
   detail::check_writable("copy_tensor", shape, to.strides);
   if (body.run == detail::copy_loop)
     if (const Loop words = in_words(detail::make_loop(shape, std::array{to, from})); is_single_run(words))
-      return detail::copy_bytes(*stream, as_byte_copy(words, source.space, destination.space));
-  const StagedCopy staged{*stream, uploads, body,
+      return detail::copy_bytes(executor.stream(), as_byte_copy(words, source.space, destination.space));
+  const StagedCopy staged{executor.stream(), uploads, body,
                           detail::make_loop(shape, uploads ? std::array{from, to} : std::array{to, from})};
 }
 
-void detail::copy_view(const StreamRef* stream, const DynamicView& source, const DynamicView& destination) {
+void detail::copy_view(detail::DynamicExecutor executor, const DynamicView& source, const DynamicView& destination) {
   if (source.type == destination.type)
-    return copy_view_with(stream, source, destination, {copy_loop});
+    return copy_view_with(executor, source, destination, {copy_loop});
   const Conversion conversion{source.type.value(), destination.type.value()};
   check(is_complex(conversion.to) || !is_complex(conversion.from), "copy_tensor: {} does not convert to {}",
         to_string(conversion.from), to_string(conversion.to));
-  copy_view_with(stream, source, destination, {convert_loop, &conversion});
+  copy_view_with(executor, source, destination, {convert_loop, &conversion});
 }
 
-detail::ReadableView::ReadableView(const StreamRef* stream, const DynamicView& view) : view_{view} {
-  if (stream == nullptr || view.space != SpaceKind::host)
+detail::ReadableView::ReadableView(detail::DynamicExecutor executor, const DynamicView& view) : view_{view} {
+  if (executor.is_cpu() || view.space != SpaceKind::host)
     return;
-  const ScopedStream scope{*stream};
+  const ScopedStream scope{executor.stream()};
   const DynamicView distinct = view.without_repeats();
   view_ = upload_.emplace(distinct, SpaceKind::device).view();
-  copy_view(stream, distinct, view_);
+  copy_view(executor, distinct, view_);
   view_.shape = view.shape;
   for (const std::size_t axis : ranges::views::indices(view.rank()))
     if (view.strides[axis] == 0)

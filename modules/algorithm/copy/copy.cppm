@@ -11,12 +11,12 @@ export namespace weft::detail {
 
 /// `copy_tensor` for views of one shape, of which at most one is in host memory if there is a stream.
 /// Their elements are of one type, or each of a `DataType`.
-void copy_view(const StreamRef* stream, const DynamicView& source, const DynamicView& destination);
+void copy_view(detail::DynamicExecutor executor, const DynamicView& source, const DynamicView& destination);
 
 /// A view that an executor can read: the given one, or a copy on the device if a stream is to read host memory.
 class ReadableView {
 public:
-  ReadableView(const StreamRef* stream, const DynamicView& view);
+  ReadableView(detail::DynamicExecutor executor, const DynamicView& view);
 
   [[nodiscard]] const DynamicView& view() const { return view_; }
 
@@ -30,11 +30,12 @@ private:
 namespace weft {
 
 /// `copy_view` with the body that moves the elements. It runs on the stream if the copy crosses from or to the host.
-void copy_view_with(const StreamRef* stream, const detail::DynamicView& source, const detail::DynamicView& destination,
-                    detail::LoopBody body);
+void copy_view_with(detail::DynamicExecutor executor, const detail::DynamicView& source,
+                    const detail::DynamicView& destination, detail::LoopBody body);
 
 std::string describe_copy(const detail::DynamicView& source, const detail::DynamicView& destination);
 
+/// The ranks agree, and the elements convert.
 template <class Source, class Destination>
 concept CopiesTo = detail::tensor_rank<Source> == detail::tensor_rank<Destination> &&
                    detail::ConvertsTo<detail::ElementOf<Source>, detail::ElementOf<Destination>>;
@@ -82,7 +83,7 @@ void copy_tensor(const E& executor, const Source& source, Destination&& destinat
       detail::prepare(executor, source, destination);
     else
       detail::declare(executor, source, destination);
-    const StreamRef* const stream = detail::stream_of(executor);
+    detail::DynamicExecutor const stream = executor;
     if constexpr (std::same_as<From, To> ||
                   (detail::CoreNumber<From> && detail::CoreNumber<To> && !detail::Saturating<To>))
       detail::copy_view(stream, detail::dynamic_view(from), detail::dynamic_view(to));
@@ -100,7 +101,7 @@ void copy_tensor(const E& executor, const Source& source, Destination&& destinat
   if (numel(source.shape()) == 0)
     return;
   using Target = std::remove_cvref_t<Destination>;
-  const detail::ExecutorScope scope{detail::stream_of(executor)};
+  const detail::ExecutorScope scope{executor};
   const auto packed_scratch = [&]<class T>(std::type_identity<T>) {
     return Tensor<T, Source::rank, detail::ScratchSpace<E>>{source.shape()};
   };

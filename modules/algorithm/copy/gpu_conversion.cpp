@@ -39,7 +39,7 @@ void convert_on_gpu(const StreamRef& stream, Conversion conversion, const detail
   const bool is_common = visit_common_conversion(conversion, [&]<class From, class To>(From, To) {
     const Transformer<std::identity, To, From> converter{};
     const detail::LoopBody body = converter.template body<Gpu>();
-    body.run(body.context, &stream, loop);
+    body.run(body.context, stream, loop);
   });
   if (is_common)
     return;

@@ -183,7 +183,7 @@ void copy_words(const StreamRef& stream, const detail::Loop& words) {
   } else {
     const Transformer<std::identity, Word, Word> copier{};
     const detail::LoopBody body = copier.template body<Gpu>();
-    body.run(body.context, &stream, words);
+    body.run(body.context, stream, words);
   }
 }
 

@@ -74,10 +74,10 @@ private:
     Slot& slot = slots_[pieces_++ % slots_.size()];
     drain(slot);
     if (uploads_)
-      detail::copy_loop(nullptr, nullptr, leg(piece, 0, slot, true));
+      detail::copy_loop(nullptr, Cpu{}, leg(piece, 0, slot, true));
     else
       slot.unpacking = leg(piece, 0, slot, false);
-    body_.run(body_.context, &stream_, leg(piece, 1, slot, !uploads_));
+    body_.run(body_.context, stream_, leg(piece, 1, slot, !uploads_));
     stream_.record(slot.done.emplace(EventOptions{.timing = false}));
   }
 
@@ -85,7 +85,7 @@ private:
     if (slot.done)
       slot.done->synchronize();
     if (slot.unpacking)
-      detail::copy_loop(nullptr, nullptr, *slot.unpacking);
+      detail::copy_loop(nullptr, Cpu{}, *slot.unpacking);
     slot.unpacking.reset();
   }
 

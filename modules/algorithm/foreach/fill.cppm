@@ -15,6 +15,7 @@ struct Constant {
   constexpr T operator()(const auto& /*index*/) const { return value; }
 };
 
+/// A writable tensor that has a `buffer()`.
 template <class X>
 concept OwningTensor = WritableTensor<X> && requires(X& tensor) { tensor.buffer(); };
 

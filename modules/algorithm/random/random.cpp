@@ -83,16 +83,15 @@ struct AcrossRowsFiller {
 };
 
 struct RandomFill {
-  const StreamRef* stream;
+  detail::DynamicExecutor executor;
   std::optional<detail::Loop> loop;
   Seed seed;
 
   template <class Sampler, class Writer>
   void run(const Sampler& sampler, const Writer& writer) const {
     if (loop)
-      detail::with_executor(stream, [&](const auto& executor) {
-        RandomFiller<Sampler, Writer>{sampler, writer, seed}.launch(executor, *loop);
-      });
+      detail::with_executor(
+          executor, [&](const auto& on) { RandomFiller<Sampler, Writer>{sampler, writer, seed}.launch(on, *loop); });
   }
 
   template <class T, class Sampler>
@@ -104,9 +103,8 @@ struct RandomFill {
     if (map.y.length == 1 || map.x.strides[0] != 1)
       return run(sampler, WriterFor<T, Sampler>{});
     // A long packet spreads the cost of its place and of its first block. With few rows, it would scatter the stores.
-    detail::with_executor(stream, [&](const auto& executor) {
-      detail::for_each_packet(executor, map_of(map.y.length >= 16 ? 64 : 16),
-                              AcrossRowsFiller<T, Sampler>{sampler, seed});
+    detail::with_executor(executor, [&](const auto& on) {
+      detail::for_each_packet(on, map_of(map.y.length >= 16 ? 64 : 16), AcrossRowsFiller<T, Sampler>{sampler, seed});
     });
   }
 };
@@ -142,14 +140,14 @@ std::optional<detail::Loop> random_loop(const DynamicView& view, const DynamicVi
 }
 
 template <Distribution D>
-void detail::fill_view_randomly(const StreamRef* stream, const DynamicView& view, const D& distribution, Seed seed,
-                                const DynamicShard& shard) {
+void detail::fill_view_randomly(detail::DynamicExecutor executor, const DynamicView& view, const D& distribution,
+                                Seed seed, const DynamicShard& shard) {
   DynamicView reals = view;
   DynamicView positions = random_positions(view, shard);
   if (is_complex(view.type.value()))
     split_into_parts(reals, positions);
   const DataType type = reals.type.value();
-  const RandomFill fill{stream, random_loop(reals, positions), seed};
+  const RandomFill fill{executor, random_loop(reals, positions), seed};
   visit_data_type(type, [&]<class T>(T) {
     using Sampler = SamplerFor<T, D>;
     if constexpr (CommonFill<T, D>)
@@ -159,15 +157,15 @@ void detail::fill_view_randomly(const StreamRef* stream, const DynamicView& view
   });
 }
 
-template void detail::fill_view_randomly(const StreamRef*, const DynamicView&, const Uniform&, Seed,
+template void detail::fill_view_randomly(detail::DynamicExecutor, const DynamicView&, const Uniform&, Seed,
                                          const DynamicShard&);
-template void detail::fill_view_randomly(const StreamRef*, const DynamicView&, const Normal&, Seed,
+template void detail::fill_view_randomly(detail::DynamicExecutor, const DynamicView&, const Normal&, Seed,
                                          const DynamicShard&);
-template void detail::fill_view_randomly(const StreamRef*, const DynamicView&, const UniformInteger&, Seed,
+template void detail::fill_view_randomly(detail::DynamicExecutor, const DynamicView&, const UniformInteger&, Seed,
                                          const DynamicShard&);
-template void detail::fill_view_randomly(const StreamRef*, const DynamicView&, const Bernoulli&, Seed,
+template void detail::fill_view_randomly(detail::DynamicExecutor, const DynamicView&, const Bernoulli&, Seed,
                                          const DynamicShard&);
-template void detail::fill_view_randomly(const StreamRef*, const DynamicView&, const EdgeValues&, Seed,
+template void detail::fill_view_randomly(detail::DynamicExecutor, const DynamicView&, const EdgeValues&, Seed,
                                          const DynamicShard&);
 
 } // namespace weft

@@ -10,7 +10,7 @@ export namespace weft::detail {
 
 /// `fill_random` for a view of a `DataType`. The library holds it for every distribution.
 template <Distribution D>
-void fill_view_randomly(const StreamRef* stream, const DynamicView& view, const D& distribution, Seed seed,
+void fill_view_randomly(detail::DynamicExecutor executor, const DynamicView& view, const D& distribution, Seed seed,
                         const DynamicShard& shard);
 
 } // namespace weft::detail
@@ -37,7 +37,7 @@ void fill_random(const Executor auto& executor, X&& tensor, const Distribution a
   const detail::DynamicView view = detail::dynamic_view(tensor.view());
   detail::prepare(executor, tensor);
   if constexpr (detail::CoreNumber<T>) {
-    detail::fill_view_randomly(detail::stream_of(executor), view, distribution, seed, detail::dynamic_shard(shard));
+    detail::fill_view_randomly(executor, view, distribution, seed, detail::dynamic_shard(shard));
   } else {
     using Part = detail::RealOf<T>;
     using Sampler = SamplerFor<Part, std::remove_cvref_t<decltype(distribution)>>;

@@ -14,9 +14,10 @@ using RandomWords = std::array<std::uint32_t, 4>;
 
 /// The top byte of the counter numbers the retries of a rejected draw.
 WEFT_INLINE RandomWords draw(Seed seed, std::uint64_t block, std::uint32_t attempt = 0) {
-  return philox4x32({static_cast<std::uint32_t>(block), static_cast<std::uint32_t>(block >> 32) | attempt << 24,
-                     static_cast<std::uint32_t>(seed.sequence), static_cast<std::uint32_t>(seed.sequence >> 32)},
-                    {static_cast<std::uint32_t>(seed.value), static_cast<std::uint32_t>(seed.value >> 32)});
+  return detail::philox4x32({static_cast<std::uint32_t>(block), static_cast<std::uint32_t>(block >> 32) | attempt << 24,
+                             static_cast<std::uint32_t>(seed.sequence),
+                             static_cast<std::uint32_t>(seed.sequence >> 32)},
+                            {static_cast<std::uint32_t>(seed.value), static_cast<std::uint32_t>(seed.value >> 32)});
 }
 
 template <class Word>

@@ -5,12 +5,21 @@ import weft.prelude.standard;
 import weft.kernel;
 import weft.tensor;
 import :reduce_kernels;
+import :reduce_plan;
 import :reductions;
 
 namespace weft {
 
 template <class Reduction>
 using ReductionOutput = decltype(std::declval<const Reduction&>().result(std::declval<const Reduction&>().identity));
+
+/// The library has the kernels of these, since nearly every test would else compile them.
+template <class Reduction>
+concept CommonSum = std::same_as<Reduction, SumReduction<float>> || std::same_as<Reduction, SumReduction<Half>> ||
+                    std::same_as<Reduction, SumReduction<BFloat16>> || std::same_as<Reduction, SumReduction<double>> ||
+                    std::same_as<Reduction, SumReduction<std::int32_t>>;
+
+void launch_common_sum(detail::DynamicExecutor executor, DataType type, bool keeps_axes, const ReduceRequest& request);
 
 template <Executor E, class X, class Reduction, class Output>
 void reduce_into(const char* operation, const E& executor, const X& tensor, std::uint64_t axes,
@@ -27,19 +36,18 @@ void reduce_into(const char* operation, const E& executor, const X& tensor, std:
   bool needs_positions = false;
   if constexpr (requires { Reduction::needs_positions; })
     needs_positions = Reduction::needs_positions;
-  launch_reduction<detail::ElementOf<const X>, (Output::rank > 0)>(executor,
-                                                                   {{view.shape().data(), view.rank},
-                                                                    axes,
-                                                                    detail::operand_of(view),
-                                                                    detail::operand_of(output),
-                                                                    0,
-                                                                    needs_positions},
-                                                                   reduction);
+  const ReduceRequest request{{view.shape().data(), view.rank}, axes, detail::operand_of(view),
+                              detail::operand_of(output),       0,    needs_positions};
+  using T = detail::ElementOf<const X>;
+  if constexpr (CommonSum<Reduction>)
+    launch_common_sum(executor, data_type_of<T>, Output::rank > 0, request);
+  else
+    launch_reduction<T, (Output::rank > 0)>(executor, request, reduction);
 }
 
 template <Executor E, class X, class Reduction>
 auto reduce_with(const char* operation, const E& executor, const X& tensor, const Reduction& reduction) {
-  const detail::ExecutorScope scope{detail::stream_of(executor)};
+  const detail::ExecutorScope scope{executor};
   Tensor<ReductionOutput<Reduction>, 0, detail::ResultSpace<E>> result{Extent<0>{}};
   reduce_into(operation, executor, tensor, ~std::uint64_t{0}, reduction, result.view());
   detail::wait_for(executor);
@@ -60,7 +68,7 @@ auto reduce_with(const char* operation, const E& executor, const X& tensor, cons
   for (std::size_t axis = 0, kept = 0; axis < rank; ++axis)
     if ((chosen >> axis & 1) == 0)
       shape[kept++] = tensor.view().shape()[axis];
-  const detail::ExecutorScope scope{detail::stream_of(executor)};
+  const detail::ExecutorScope scope{executor};
   Tensor<ReductionOutput<Reduction>, rank - Count, detail::SpaceOf<const X>> result{shape};
   reduce_into(operation, executor, tensor, chosen, reduction, result.view());
   return result;

@@ -16,21 +16,21 @@ bool is_in_place(std::span<const Index> shape, const Operand& a, const Operand& 
                         [&](std::size_t axis) { return shape[axis] == 1 || a.strides[axis] == b.strides[axis]; });
 }
 
-void run_through_scratch(const StreamRef* stream, std::span<const Index> shape, std::span<const Operand> operands,
+void run_through_scratch(DynamicExecutor executor, std::span<const Index> shape, std::span<const Operand> operands,
                          LoopBody body) {
-  const ExecutorScope scope{stream};
+  const ExecutorScope scope{executor};
   const DynamicView model{0, operands[0].element_bytes, std::nullopt, SpaceKind::host, {shape.begin(), shape.end()},
                           {}};
-  const DynamicTensor scratch{model, scratch_space(stream)};
+  const DynamicTensor scratch{model, scratch_space(executor)};
   std::vector<Operand> redirected(operands.begin(), operands.end());
   redirected[0] = operand_of(scratch.view());
-  body.run(body.context, stream, make_loop(shape, redirected));
-  copy_loop(nullptr, stream, make_loop(shape, std::array{operands[0], redirected[0]}));
+  body.run(body.context, executor, make_loop(shape, redirected));
+  copy_loop(nullptr, executor, make_loop(shape, std::array{operands[0], redirected[0]}));
 }
 
 } // namespace
 
-void run_elementwise(const char* operation, const StreamRef* stream, std::span<const Index> shape,
+void run_elementwise(const char* operation, DynamicExecutor executor, std::span<const Index> shape,
                      std::span<const Operand> operands, LoopBody body) {
   if (ranges::find(shape, 0) != shape.end())
     return;
@@ -41,9 +41,9 @@ void run_elementwise(const char* operation, const StreamRef* stream, std::span<c
            footprints_meet<2 * max_long_axes + 1>(footprint_of(shape, output), footprint_of(shape, input));
   });
   if (overlapping)
-    run_through_scratch(stream, shape, operands, body);
+    run_through_scratch(executor, shape, operands, body);
   else
-    run_in_one_order(stream, shape, operands, FirstOperand::written, body);
+    run_in_one_order(executor, shape, operands, FirstOperand::written, body);
 }
 
 } // namespace weft::detail

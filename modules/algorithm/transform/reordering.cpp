@@ -128,14 +128,14 @@ private:
 
     std::vector<Operand> used = given;
     const auto copy = [&](const Operand& to, const Operand& from) {
-      copy_loop(nullptr, &stream_, make_loop(lengths, std::array{to, from}));
+      copy_loop(nullptr, stream_, make_loop(lengths, std::array{to, from}));
     };
     for (const auto& [operand, scratch] : copies_) {
       used[operand] = {scratch.view().address, given[operand].element_bytes, packed.data()};
       if (operand > 0 || first == FirstOperand::read)
         copy(used[operand], given[operand]);
     }
-    body.run(body.context, &stream_, make_loop(lengths, used));
+    body.run(body.context, stream_, make_loop(lengths, used));
     if (first == FirstOperand::written && copies_.front().first == 0)
       copy(given[0], used[0]);
   }
@@ -150,24 +150,24 @@ private:
 
 } // namespace
 
-void run_in_one_order(const StreamRef* stream, std::span<const Index> shape, std::span<const Operand> operands,
+void run_in_one_order(DynamicExecutor executor, std::span<const Index> shape, std::span<const Operand> operands,
                       FirstOperand first, LoopBody body) {
   const Loop loop = make_loop(shape, operands);
-  const auto run_directly = [&] { body.run(body.context, stream, loop); };
+  const auto run_directly = [&] { body.run(body.context, executor, loop); };
   constexpr Index least_share_of_scratch = 16; // below it, the launches would cost more than they save
-  if (stream == nullptr || body.run == copy_loop || loop.axes.size() < 2 ||
+  if (executor.is_cpu() || body.run == copy_loop || loop.axes.size() < 2 ||
       loop.count() < plan_limits().reordered_bytes / least_share_of_scratch)
     return run_directly();
   const std::vector<Side> sides = sides_of(shape, operands);
   const auto disagrees = [&](const Side& side) { return side.fastest != sides.front().fastest; };
   if (!ranges::any_of(sides, disagrees) || sides.front().operand != 0 || !gathers_slowly(loop, sides, first) ||
-      takes_cpu_paths() || is_capturing(*stream))
+      takes_cpu_paths() || is_capturing(executor.stream()))
     return run_directly();
 
-  const ScopedStream scope{*stream};
+  const ScopedStream scope{executor.stream()};
   std::optional<Reorderer> reorderer;
   try {
-    reorderer.emplace(*stream, shape, operands, sides);
+    reorderer.emplace(executor.stream(), shape, operands, sides);
   } catch (const std::bad_alloc&) {
     return run_directly(); // the scratch memory is only for speed
   }

@@ -53,10 +53,10 @@ struct Transformer {
   /// The `LoopBody` for a platform. Only the one that is asked for is compiled.
   template <Platform On>
   [[nodiscard]] detail::LoopBody body() const {
-    return {[](const void* context, [[maybe_unused]] const StreamRef* stream, const detail::Loop& loop) {
+    return {[](const void* context, [[maybe_unused]] detail::DynamicExecutor executor, const detail::Loop& loop) {
               if constexpr (std::same_as<On, Gpu>) {
                 const auto map = detail::map_packets<operands>(loop, detail::gpu_packet_shape(width));
-                detail::for_each_packet(*stream, map, *static_cast<const Transformer*>(context));
+                detail::for_each_packet(executor.stream(), map, *static_cast<const Transformer*>(context));
               } else {
                 detail::for_each_row(
                     loop,
@@ -87,7 +87,7 @@ void run_transform(const E& executor, const Function& function, Output& output, 
   [&](const auto&... broadcast) {
     detail::prepare(executor, output, inputs...);
     const detail::Operand operands[] = {detail::operand_of(out), detail::operand_of(broadcast)...};
-    detail::run_elementwise("transform_tensor", detail::stream_of(executor), {out.shape().data(), out.rank}, operands,
+    detail::run_elementwise("transform_tensor", executor, {out.shape().data(), out.rank}, operands,
                             transformer.template body<detail::PlatformOf<E>>());
   }(broadcast_to(inputs.view(), out.shape())...);
 }

@@ -156,7 +156,8 @@ void run_grid(Launch& launch) {
     return launch.drop_consequences();
   }
   launch.regions->mark_all_written();
-  const Index workers = launch.configuration.is_cooperative ? 1 : std::min<Index>(cpu_thread_count(), grid.blocks);
+  const Index workers =
+      launch.configuration.is_cooperative ? 1 : std::min<Index>(detail::cpu_thread_count(), grid.blocks);
   detail::parallel_for(workers, [&](Index) { work(nullptr); });
 }
 

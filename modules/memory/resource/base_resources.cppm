@@ -6,6 +6,7 @@ import :misuse;
 
 namespace weft {
 
+/// Gets each block from the runtime itself.
 template <AccessibleFrom<Gpu> InSpace>
 struct RuntimeResource {
   using Space = InSpace;

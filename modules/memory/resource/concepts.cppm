@@ -5,14 +5,17 @@ import weft.runtime;
 namespace weft {
 
 // One concept per requirement, so that the compiler's note names the one that is missing.
+/// It names the `Space` of its memory.
 template <class R>
 concept DeclaresSpace = MemorySpace<typename R::Space>;
 
+/// It has `allocate(bytes, alignment[, stream])`.
 template <class R, class... Stream>
 concept HasAllocate = requires(R& resource, std::size_t bytes, std::size_t alignment, const Stream&... stream) {
   { resource.allocate(bytes, alignment, stream...) } -> std::same_as<void*>;
 };
 
+/// It has `deallocate(pointer, bytes, alignment[, stream])`, which does not throw.
 template <class R, class... Stream>
 concept HasNoexceptDeallocate =
     requires(R& resource, void* pointer, std::size_t bytes, std::size_t alignment, const Stream&... stream) {

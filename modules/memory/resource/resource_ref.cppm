@@ -36,9 +36,11 @@ private:
   const Calls* calls_;
 };
 
+/// A resource whose memory lies in that space.
 template <class R, class Space>
 concept ResourceIn = MemoryResource<R> && std::same_as<typename std::remove_reference_t<R>::Space, Space>;
 
+/// A resource of which any two are alike.
 template <class R>
 concept StatelessResource = MemoryResource<R> && std::is_empty_v<R> && std::default_initializable<R>;
 

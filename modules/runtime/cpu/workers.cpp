@@ -7,6 +7,8 @@ import weft.prelude.standard;
 namespace weft {
 namespace {
 
+thread_local detail::InterruptCheck interrupt_check = nullptr;
+
 struct Job {
   Index count;
   void (*run)(const void*, Index);
@@ -19,6 +21,8 @@ struct Job {
   void work() noexcept {
     for (Index task = next++; task < count; task = next++) {
       try {
+        if (interrupt_check != nullptr)
+          interrupt_check();
         run(context, task);
       } catch (...) {
         next = count;
@@ -44,7 +48,7 @@ public:
     std::unique_lock lock{mutex_};
     jobs_.push_back(&job);
     lock.unlock();
-    for (Index woken = 1; woken < std::min<Index>(job.count, cpu_thread_count()); ++woken)
+    for (Index woken = 1; woken < std::min<Index>(job.count, detail::cpu_thread_count()); ++woken)
       job_posted_.notify_one();
 
     job.work();
@@ -56,7 +60,7 @@ public:
 private:
   Workers() {
     pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
-    for (int started = 1; started < cpu_thread_count(); ++started)
+    for (int started = 1; started < detail::cpu_thread_count(); ++started)
       std::thread{[this] { help(); }}.detach();
   }
 
@@ -83,13 +87,17 @@ private:
 
 } // namespace
 
-int cpu_thread_count() noexcept {
+int detail::cpu_thread_count() noexcept {
   static const int count = [] {
     cpu_set_t cores;
     return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
                                                            : static_cast<int>(std::thread::hardware_concurrency());
   }();
   return count;
+}
+
+detail::InterruptCheck detail::set_interrupt_check(InterruptCheck check) noexcept {
+  return std::exchange(interrupt_check, check);
 }
 
 void run_tasks(Index count, void (*run)(const void*, Index), const void* context) {
@@ -103,7 +111,7 @@ void run_tasks(Index count, void (*run)(const void*, Index), const void* context
 }
 
 Index detail::piece_size(Index count, const PieceRule& rule) {
-  return round_up(std::max(ceil_div(count, rule.per_thread * cpu_thread_count()), rule.least), rule.multiple);
+  return round_up(std::max(ceil_div(count, rule.per_thread * detail::cpu_thread_count()), rule.least), rule.multiple);
 }
 
 } // namespace weft

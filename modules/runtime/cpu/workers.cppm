@@ -6,12 +6,15 @@ namespace weft {
 void run_tasks(Index count, void (*run)(const void* context, Index task), const void* context);
 } // namespace weft
 
-export namespace weft {
+export namespace weft::detail {
 
 /// Returns the number of threads that `Cpu` and the emulated `Gpu` use: one per core that the process may run on.
 [[nodiscard]] int cpu_thread_count() noexcept;
 
-namespace detail {
+/// Sets what the calling thread does before each of its tasks, and returns what it did. That may throw, to stop the
+/// rest.
+using InterruptCheck = void (*)();
+InterruptCheck set_interrupt_check(InterruptCheck check) noexcept;
 
 /// Calls `function(task)` for each task in `[0, count)`, on the caller and the idle workers, and returns
 /// when all have finished. Calls may nest and run at once. The first exception stops the rest and is rethrown.
@@ -37,5 +40,4 @@ void for_each_piece(Index count, const PieceRule& rule, const Piece& piece) {
   parallel_for(ceil_div(count, size), [&](Index task) { piece(task * size, std::min(count, (task + 1) * size)); });
 }
 
-} // namespace detail
-} // namespace weft
+} // namespace weft::detail

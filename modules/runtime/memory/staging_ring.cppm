@@ -51,7 +51,7 @@ private:
   static constexpr std::size_t smallest_chunk = mebibyte / 2; // the workers take turns at the runtime's lock
   static constexpr std::size_t largest_chunk = 2 * mebibyte;
 
-  static std::size_t workers() { return std::min(cpu_thread_count(), 16); }
+  static std::size_t workers() { return std::min(detail::cpu_thread_count(), 16); }
 
   struct Slot {
     const StreamRef& stream;

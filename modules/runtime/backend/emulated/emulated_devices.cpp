@@ -111,7 +111,7 @@ void set_device(int device) { this_threads_device = device; }
 DeviceInfo device_info(int device) {
   return {.name = detail::message("weft emulated GPU {}", {device}),
           .architecture = "emulated",
-          .multiprocessors = cpu_thread_count(),
+          .multiprocessors = detail::cpu_thread_count(),
           .l2_cache_bytes = std::size_t{32} << 20};
 }
 

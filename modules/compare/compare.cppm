@@ -1,0 +1,19 @@
+/// Judges a result against an expected one, and says where and how it is wrong.
+export module weft.compare;
+export import weft.io;
+export import weft.guards;
+export import weft.reference;
+export import :compare_passes;
+export import :compare_quantized;
+export import :compare_tensors;
+export import :comparison;
+export import :evidence;
+export import :locate_errors;
+export import :locations;
+export import :measure_errors;
+export import :pair_reader;
+export import :runs;
+export import :tolerance;
+export import :top_k;
+export import :typed_judge;
+export import :verdict;

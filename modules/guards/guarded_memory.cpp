@@ -1,0 +1,226 @@
+module weft.guards;
+import weft.prelude.standard;
+import weft.kernel;
+
+namespace weft {
+namespace {
+
+using detail::Bits, detail::DynamicExecutor, detail::DynamicView, detail::Finding, detail::GuardedMemory;
+
+std::vector<Index> index_of_position(const DynamicView& view, Index position) {
+  std::vector<Index> index(view.rank());
+  detail::split_position(position, view.shape.data(), index.size(), index.data());
+  return index;
+}
+
+/// Returns the elements of each red zone.
+Index zone_length(std::span<const Index> shape, std::span<const Index> strides, std::size_t element_bytes,
+                  std::size_t least_bytes) {
+  auto length = checked_cast<Index>(ceil_div(least_bytes, element_bytes));
+  // A step along either of the last two axes must stay in the zone. That of an axis of length 1 may be any.
+  if (const std::size_t last = shape.size() - 1; shape.size() >= 2 && detail::element_count(shape) > 0)
+    for (const auto [axis, other] : {std::pair{last - 1, last}, {last, last - 1}})
+      length = std::max(length, shape[axis] > 1 ? detail::magnitude(strides[axis]) : shape[other]);
+  return round_up(length, 256);
+}
+
+/// Returns one poisoned element, repeated to the shape of `view`.
+detail::ReadableView repeated(DynamicExecutor executor, const std::vector<std::uint8_t>& poison,
+                              const DynamicView& view) {
+  return {executor,
+          {reinterpret_cast<Index>(poison.data()), view.element_bytes, view.type, detail::SpaceKind::host, view.shape,
+           std::vector<Index>(view.rank())}};
+}
+
+void write(DynamicExecutor executor, const std::vector<std::uint8_t>& poison, const DynamicView& view) {
+  const DynamicView distinct = view.without_repeats();
+  detail::copy_view(executor, repeated(executor, poison, distinct).view(), distinct);
+}
+
+/// Every live guarded tensor, by the address at which its storage ends. It is never destroyed, as static tensors need
+/// it.
+struct Registry {
+  static Registry& instance() {
+    static auto* const registry = new Registry;
+    return *registry;
+  }
+
+  struct Entry {
+    Index start;
+    std::weak_ptr<const GuardedMemory> memory;
+  };
+
+  std::mutex mutex;
+  std::map<Index, Entry> by_end;
+};
+
+Index end_of(const DynamicView& row) { return row.address + row.numel() * row.element_bytes; }
+
+} // namespace
+
+std::atomic<int> open_guard_scopes = 0;
+
+GuardedMemory::GuardedMemory(std::string name, DynamicTensor storage, DynamicView elements, Index begin, Index end,
+                             Poisons poisons)
+    : name_{std::move(name)}, storage_{std::move(storage)}, elements_{std::move(elements)}, begin_{begin}, end_{end},
+      poisons_{std::move(poisons)} {}
+
+std::shared_ptr<GuardedMemory> GuardedMemory::make(DynamicExecutor executor, std::string name, const DynamicView& model,
+                                                   Index misalignment, std::optional<Poisons> poisons,
+                                                   const GuardOptions& options, std::source_location where) {
+  if (!poisons)
+    visit_data_type(model.type.value(), [&]<class T>(T) { poisons = next_poisons<T>(); });
+  const OffsetRange offsets = offset_range(model);
+  const Index zone = zone_length(model.shape, model.strides, model.element_bytes, options.zone_bytes);
+  const Index begin = checked_add(zone, misalignment);
+  const Index end = checked_add(begin, offsets.count);
+  const DynamicTensor storage{model.as_strided({checked_add(end, zone)}, {1}), model.space, where};
+  const std::shared_ptr<GuardedMemory> memory{new GuardedMemory{
+      std::move(name), storage, storage.view().as_strided(model.shape, model.strides, begin - offsets.lowest), begin,
+      end, *std::move(poisons)}};
+  memory->rearm(executor);
+  Registry& registry = Registry::instance();
+  const std::scoped_lock lock{registry.mutex};
+  registry.by_end.insert_or_assign(end_of(storage.view()), Registry::Entry{storage.view().address, memory});
+  return memory;
+}
+
+std::shared_ptr<const GuardedMemory> GuardedMemory::around(const DynamicView& view) {
+  Registry& registry = Registry::instance();
+  const std::scoped_lock lock{registry.mutex};
+  const auto found = registry.by_end.upper_bound(view.address);
+  return found != registry.by_end.end() && found->second.start <= view.address ? found->second.memory.lock() : nullptr;
+}
+
+GuardedMemory::~GuardedMemory() {
+  if (open_guard_scopes > 0 && !is_checked_)
+    static_cast<void>(try_call([&] { // after a kernel fault there is nothing to read
+      const bool is_on_host = storage_.view().space == SpaceKind::host;
+      if (const GuardResult result = is_on_host ? check_stray_writes(Cpu{}) : check_stray_writes(current_stream());
+          !result.passed())
+        report_misuse("guards: " + result.report());
+    }));
+  Registry& registry = Registry::instance();
+  const std::scoped_lock lock{registry.mutex};
+  registry.by_end.erase(end_of(storage_.view()));
+}
+
+void GuardedMemory::rearm(DynamicExecutor executor) {
+  if (!executor.is_cpu())
+    detail::check_reachable(executor.stream(), storage_.view().data());
+  sealed_.reset();
+  is_checked_ = false;
+  write(executor, poisons_.around, storage_.view());
+  write(executor, poisons_.fresh, elements_);
+  detail::wait_for(executor);
+  if (auto* const emulator = detail::kernel_emulator(storage_.view().space)) {
+    const Index size = storage_.view().element_bytes;
+    const std::byte* const first = storage_.view().data<const std::byte>() + begin_ * size;
+    emulator->note_reservation(storage_.view().data(), storage_.view().numel() * size);
+    emulator->note_allocation(first, (end_ - begin_) * size, storage_.view().space);
+    emulator->note_label(first, (end_ - begin_) * size,
+                         {name_, {}, static_cast<std::size_t>(size), elements_.shape, elements_.strides});
+  }
+}
+
+void GuardedMemory::seal(DynamicExecutor executor) {
+  if (!executor.is_cpu())
+    detail::check_reachable(executor.stream(), storage_.view().data());
+  detail::copy_view(executor, elements_, sealed_.emplace(elements_, elements_.space).view());
+  detail::wait_for(executor);
+}
+
+GuardResult GuardedMemory::check_stray_writes(DynamicExecutor executor) const {
+  if (!executor.is_cpu()) {
+    check_reachable(executor.stream(), storage_.view().data());
+    used_on(executor.stream());
+  }
+  GuardResult result;
+  check_zones(executor, result);
+  check_padding(executor, result);
+  if (sealed_) {
+    const Finding modified = find_elements(executor, elements_, Bits::different, sealed_->view());
+    result.modified_inputs = modified.count;
+    result.report_ += describe(modified, "of this input were modified");
+  }
+  wait_for(executor);
+  is_checked_ = true;
+  return result;
+}
+
+GuardResult GuardedMemory::check(DynamicExecutor executor) const {
+  check_no_pending_error("check_guards");
+  GuardResult result = check_stray_writes(executor);
+  if (sealed_)
+    return result;
+  const Finding fresh =
+      find_elements(executor, elements_, Bits::equal, repeated(executor, poisons_.fresh, elements_).view());
+  const bool is_untouched = fresh.count > 0 && fresh.count == elements_.numel();
+  // A right result of four bytes equals the poison once in billions.
+  if (!poisons_.fresh_is_unlikely && !(is_untouched && fresh.count * elements_.element_bytes >= 4))
+    return result;
+  result.never_written = fresh.count;
+  result.report_ += describe(fresh, "were never written");
+  if (is_untouched)
+    result.report_ += name_ + ": nothing has written to it. Did the kernel run, or is a wait for its stream missing?\n";
+  return result;
+}
+
+std::string GuardedMemory::describe(const Finding& finding, const char* what) const {
+  return finding.count == 0 ? ""
+                            : message("{}: {} elements {}, the first at {} and the last at {}\n",
+                                      {name_, finding.count, what, index_of_position(elements_, finding.first),
+                                       index_of_position(elements_, finding.last)});
+}
+
+void GuardedMemory::check_zones(DynamicExecutor executor, GuardResult& result) const {
+  const detail::ReadableView intact = repeated(executor, poisons_.around, storage_.view());
+  const auto changes = [&](Index begin, Index end) {
+    return find_elements(executor, storage_.view().as_strided({end - begin}, {1}, begin), Bits::different,
+                         intact.view().as_strided({end - begin}, {0}));
+  };
+  const Finding before = changes(0, begin_);
+  result.writes_before = before.count;
+  if (before.count > 0)
+    result.report_ += detail::message("{}: {} stray writes before the start, from {} to {} elements before it\n",
+                                      {name_, before.count, begin_ - before.last, begin_ - before.first});
+  const Finding after = changes(end_, storage_.view().numel());
+  result.writes_after = after.count;
+  if (after.count > 0)
+    result.report_ += detail::message("{}: {} stray writes after the end, from {} to {} elements past the last one\n",
+                                      {name_, after.count, after.first + 1, after.last + 1});
+}
+
+void GuardedMemory::check_padding(DynamicExecutor executor, GuardResult& result) const {
+  const Index* const shape = elements_.shape.data();
+  const Index* const strides = elements_.strides.data();
+  if (begin_ == end_ || detail::offsets_are_contiguous<detail::max_long_axes>(shape, strides, elements_.rank()))
+    return;
+
+  // In a copy of the element space whose elements are poisoned too, whatever differs is padding.
+  const DynamicView element_space = storage_.view().as_strided({end_ - begin_}, {1}, begin_);
+  const detail::DynamicTensor copy{element_space, detail::scratch_space(executor)};
+  detail::copy_view(executor, element_space, copy.view());
+  const Index origin = (elements_.address - element_space.address) / elements_.element_bytes;
+  write(executor, poisons_.around, copy.view().as_strided(elements_.shape, elements_.strides, origin));
+  const Finding padding =
+      find_elements(executor, copy.view(), Bits::different, repeated(executor, poisons_.around, copy.view()).view());
+  result.writes_to_padding = padding.count;
+  if (padding.count == 0)
+    return;
+
+  std::vector<Index> index(elements_.rank());
+  Index distance = 1;
+  while (
+      !detail::find_index<detail::max_long_axes>(shape, strides, index.size(), padding.first - distance, index.data()))
+    ++distance;
+  result.report_ += detail::message("{}: {} stray writes to padding, the first {} elements past {}\n",
+                                    {name_, padding.count, distance, index});
+}
+
+std::string detail::stray_writes_around(DynamicExecutor executor, const DynamicView& view) {
+  const std::shared_ptr<const GuardedMemory> memory = GuardedMemory::around(view);
+  return memory ? memory->check_stray_writes(executor_to_read(view, executor)).report() : "";
+}
+
+} // namespace weft

@@ -1,0 +1,105 @@
+module;
+#include <weft/attributes.hpp>
+#include <weft/kernel_stubs.hpp>
+module weft.reference;
+import weft.prelude.standard;
+import weft.kernel;
+import :inexact;
+import :inputs;
+import :lines;
+
+namespace weft {
+namespace {
+
+/// Each activation is `x * gate(x)`.
+struct Gate {
+  Inexact value;
+  Inexact slope;
+};
+
+WEFT_INLINE Gate gate_of(Activation kind, const Inexact& x) {
+  if (kind == Activation::silu) {
+    const Inexact share = sigmoid(x);
+    return {share, share * (1 + -share)};
+  }
+  if (kind == Activation::gelu) {
+    const Inexact density = 0.3989422804014327 * exponential(-0.5 * (x * x));
+    const double share = 0.5 + 0.5 * detail::portable_erf(0.7071067811865476 * x.value);
+    return {x.through(share, density.value + density.carried, 6), density};
+  }
+  constexpr double root_of_two_over_pi = 0.7978845608028654;
+  const Inexact bend = 0.044715 * (x * x);
+  const Inexact tangent = hyperbolic_tangent(root_of_two_over_pi * (x * (1 + bend)));
+  return {0.5 * (1 + tangent), root_of_two_over_pi / 2 * ((1 + -(tangent * tangent)) * (1 + 3 * bend))};
+}
+
+WEFT_INLINE Inexact activated(Activation kind, const Inexact& x) {
+  if (kind == Activation::relu)
+    return x.through(x.value < 0 ? 0 : x.value, x.value + x.carried > 0 ? 1 : 0, 0);
+  return x * gate_of(kind, x).value;
+}
+
+WEFT_INLINE Inexact derivative(Activation kind, const Inexact& x) {
+  if (kind == Activation::relu)
+    return {x.value <= 0 ? 0.0 : 1.0, size(x.value) < x.carried ? 1.0 : 0.0};
+  const Gate gate = gate_of(kind, x);
+  return gate.value + x * gate.slope;
+}
+
+ResultWriter open(ResultSink& result, const DynamicOperand& x, const ActivationOptions& options) {
+  check(options.kind <= Activation::relu, "reference_activation: there is no activation {}",
+        static_cast<int>(options.kind));
+  if (options.kind == Activation::relu)
+    result.note_branches();
+  return result.open(x.shape, {options.precision, {x.type}, Hardware::plain_arithmetic});
+}
+
+} // namespace
+
+void detail::activation(DynamicExecutor executor, const DynamicOperand& x, const OptionalOperand& up,
+                        const ActivationOptions& options, ResultSink& result) {
+  std::optional<Stored> factors;
+  if (up) {
+    check_shape("reference_gated_activation", "up", *up, x.shape);
+    factors.emplace(executor, *up, options.precision);
+  }
+  const Stored stored{executor, x, options.precision};
+  each_element(executor, element_count(x.shape),
+               [kind = options.kind, from = stored.input(), is_gated = up.has_value(),
+                factor = factors ? factors->input() : Input{}, write = open(result, x, options)](Index at) {
+                 const Inexact value = activated(kind, from[at]);
+                 store(write, at, is_gated ? value.or_rounded(write.model) * factor[at] : value);
+               });
+}
+
+void detail::activation_gradient(DynamicExecutor executor, const DynamicOperand& dy, const DynamicOperand& x,
+                                 const ActivationOptions& options, ResultSink& dx) {
+  check_shape("reference_activation_gradient", "the output's gradient", dy, x.shape);
+  const Stored gradient{executor, dy, options.precision};
+  const Stored stored{executor, x, options.precision};
+  each_element(executor, element_count(x.shape),
+               [kind = options.kind, upstream = gradient.input(), from = stored.input(), write = open(dx, x, options)](
+                   Index at) { store(write, at, upstream[at] * derivative(kind, from[at])); });
+}
+
+void detail::gated_activation_gradients(DynamicExecutor executor, const DynamicOperand& dy, const DynamicOperand& gate,
+                                        const DynamicOperand& up, const ActivationOptions& options, ResultSink& dgate,
+                                        ResultSink& dup) {
+  check_shape("reference_gated_activation_gradients", "the output's gradient", dy, gate.shape);
+  check_shape("reference_gated_activation_gradients", "up", up, gate.shape);
+  const Stored gradient{executor, dy, options.precision};
+  const Stored gates{executor, gate, options.precision};
+  const Stored factors{executor, up, options.precision};
+  each_element(executor, element_count(gate.shape),
+               [kind = options.kind, upstream = gradient.input(), from = gates.input(), factor = factors.input(),
+                write_gate = open(dgate, gate, options), write_up = open(dup, gate, options)](Index at) {
+                 const Inexact x = from[at];
+                 const Inexact given = upstream[at];
+                 const Inexact for_gate = (given * factor[at]).or_rounded(write_gate.model) * derivative(kind, x);
+                 const Inexact for_up = given * activated(kind, x).or_rounded(write_up.model);
+                 store(write_gate, at, for_gate);
+                 store(write_up, at, for_up);
+               });
+}
+
+} // namespace weft

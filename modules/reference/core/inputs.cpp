@@ -1,0 +1,208 @@
+module;
+#include <weft/kernel_stubs.hpp>
+module weft.reference;
+import weft.prelude.standard;
+import weft.kernel;
+import :inexact;
+import :inputs;
+import :lines;
+
+namespace weft {
+namespace {
+
+using detail::DynamicTensor;
+using detail::DynamicView;
+
+/// Returns the narrowest type of an `Input` that holds every value of a type.
+DataType readable_type(DataType type) {
+  if (type == DataType::float16 || type == DataType::bfloat16 || type == DataType::float32)
+    return type;
+  return size_of(type) == 1 ? DataType::bfloat16 : DataType::float64;
+}
+
+std::vector<Index> without_unit_strides(std::span<const Index> shape, std::span<const Index> strides) {
+  return detail::broadcast_strides(shape, strides, shape.size());
+}
+
+struct StridedAxis {
+  Divider by_length;
+  Index stride;
+};
+
+} // namespace
+
+Scratch<double> combine_lanes(DynamicExecutor executor, Scratch<double> sums, Index lines, Index lanes, Index fields,
+                              bool first_is_largest) {
+  constexpr Index most_at_once = 64;
+  while (lanes > 1) {
+    const Index groups = ceil_div(lanes, most_at_once);
+    const Scratch<double> combined{executor, lines * groups * fields};
+    each_number(executor, lines * groups * fields,
+                [=, from = sums.data(), to = combined.data(), by_fields = Divider{fields},
+                 by_groups = Divider{groups}](Index number) {
+                  const auto [slot, field] = by_fields(number);
+                  const auto [line, group] = by_groups(slot);
+                  const double* const parts = from + line * lanes * fields + field;
+                  const bool is_largest = first_is_largest && field == 0;
+                  double total = parts[group * fields];
+                  for (Index lane = group + groups; lane < lanes; lane += 8 * groups) {
+                    double more[8]; // loaded together
+                    for (Index next = 0; next < 8; ++next)
+                      more[next] = lane + next * groups < lanes ? parts[(lane + next * groups) * fields]
+                                   : is_largest                 ? total
+                                                                : 0;
+                    for (const double part : more)
+                      total = is_largest ? std::max(total, part) : total + part;
+                  }
+                  to[number] = total;
+                });
+    sums = combined;
+    lanes = groups;
+  }
+  return sums;
+}
+
+double read_back(DynamicExecutor executor, const double* value) {
+  const DynamicTensor on_host{detail::packed_model({}, DataType::float64), detail::result_space(executor)};
+  DynamicView source = on_host.view();
+  source.address = reinterpret_cast<Index>(value);
+  source.space = detail::scratch_space(executor);
+  detail::copy_view(executor, source, on_host.view());
+  detail::wait_for(executor);
+  return *on_host.view().data<double>();
+}
+
+OffsetTable::OffsetTable(DynamicExecutor executor, std::span<const Index> lengths, std::span<const Index> strides) {
+  const Index count = detail::element_count(lengths);
+  detail::InlineVector<StridedAxis, detail::max_long_axes> axes; // the fastest first
+  Index merged_length = 1;
+  for (std::size_t axis = lengths.size(); count > 0 && axis-- > 0;) {
+    if (lengths[axis] == 1)
+      continue;
+    if (axes.empty() || strides[axis] != merged_length * axes.back().stride) {
+      axes.push_back({{}, strides[axis]});
+      merged_length = 1;
+    }
+    merged_length *= lengths[axis];
+    axes.back().by_length = Divider{merged_length};
+  }
+  if (axes.size() <= 1) {
+    offsets_.stride = axes.empty() ? 0 : axes[0].stride;
+    return;
+  }
+  table_ = {executor, count};
+  offsets_.table = table_.data();
+  each_number(executor, count, [axes, to = table_.data()](Index at) {
+    Index offset = 0;
+    Index position = at;
+    for (const StridedAxis& axis : axes) {
+      const auto [rest, digit] = axis.by_length(position);
+      offset += digit * axis.stride;
+      position = rest;
+    }
+    to[at] = offset;
+  });
+}
+
+DynamicTensor detail::packed_doubles(DynamicExecutor executor, const DynamicOperand& operand) {
+  const DynamicTensor doubles{packed_model(operand.shape, DataType::float64), scratch_space(executor)};
+  auto* const cells = doubles.view().data<double>();
+  if (operand.values) {
+    copy_view(executor, *operand.values, doubles.view());
+  } else if (const Index count = doubles.view().numel(); count > 0) {
+    each_number(executor, count, [cells](Index at) { cells[at] = std::bit_cast<double>(at); });
+    operand.evaluate(cells, count);
+  }
+  return doubles;
+}
+
+Stored::Stored(DynamicExecutor executor, const DynamicOperand& operand, const Precision& precision, Order order)
+    : shape_{operand.shape} {
+  const auto make = [&](const std::vector<Index>& shape, DataType type) {
+    return copies_.emplace_back(detail::packed_model(shape, type), detail::scratch_space(executor)).view();
+  };
+  const auto readable = [&](const DynamicView& view) {
+    const DataType type = readable_type(*view.type);
+    const bool may_stride = order == Order::any;
+    const bool is_packed =
+        without_unit_strides(shape_, view.strides) == without_unit_strides(shape_, detail::packed_strides(shape_));
+    if (type == view.type && (may_stride || is_packed))
+      return view;
+    const DynamicView source = may_stride ? view.without_repeats() : view;
+    const DynamicView copy = make(source.shape, type);
+    detail::copy_view(executor, source, copy);
+    return copy.as_strided(shape_, without_unit_strides(copy.shape, copy.strides));
+  };
+
+  const DynamicView values = operand.values ? readable(*operand.values)
+                                            : copies_.emplace_back(detail::packed_doubles(executor, operand)).view();
+  strides_ = without_unit_strides(shape_, values.strides);
+  const ErrorModel model{precision, {operand.type}, Hardware::plain_arithmetic};
+  input_ = {values.address, *values.type, nullptr, model.operand_bias, model.operand_bias > 0 ? model.input_floor : 0};
+}
+
+std::vector<Index> Stored::strides_for(const char* operation, std::span<const Index> shape) const {
+  check(detail::broadcasts_to(shape_, shape), "{}: the shape {} does not broadcast to {}", operation, shape_, shape);
+  return detail::broadcast_strides(shape_, strides_, shape.size());
+}
+
+Gatherer::Gatherer(DynamicExecutor executor, const DynamicOperand& operand) : executor_{executor}, operand_{operand} {
+  if (operand.values)
+    stored_.emplace(executor, operand, Precision{}, Order::any);
+  strides_ = stored_ ? stored_->strides() : without_unit_strides(operand.shape, detail::packed_strides(operand.shape));
+}
+
+Gathered Gatherer::gather(const Lines& lines, const Scratch<Stretch>& stretches) const {
+  const Index count = checked_multiply(lines.count, lines.length);
+  const Gathered gathered{{executor_, count}};
+  each_cell(executor_, lines,
+            [from = stored_ ? stored_->input() : Input{}, is_stored = stored_.has_value(), all = stretches.data(),
+             stride = strides_.back(), length = lines.length, values = gathered.values.data()](Index line) {
+              return [=, stretch = all[line]](Index at) {
+                const bool is_read = at >= stretch.begin && at < stretch.end;
+                const Index offset = stretch.offset + at * stride;
+                values[line * length + at] = !is_stored
+                                                 ? std::bit_cast<double>(is_read ? offset : +DynamicOperand::unread)
+                                             : is_read ? from.value(offset)
+                                                       : 0;
+              };
+            });
+  if (!stored_ && count > 0)
+    operand_.evaluate(gathered.values.data(), count);
+  return gathered;
+}
+
+std::vector<Index> whole_numbers(DynamicExecutor executor, const char* operation, const DynamicOperand& operand) {
+  const Index count = detail::element_count(operand.shape);
+  const DynamicTensor exact =
+      detail::packed_doubles(executor, operand.reference ? detail::operand_of(operand.reference) : operand);
+  const DynamicTensor on_host{exact.view(), detail::result_space(executor)};
+  detail::copy_view(executor, exact.view(), on_host.view());
+  detail::wait_for(executor);
+
+  std::vector<Index> numbers;
+  numbers.reserve(count);
+  for (const double value : std::span{on_host.view().data<const double>(), static_cast<std::size_t>(count)}) {
+    check(size(value) <= 0x1p53 && value == static_cast<double>(static_cast<Index>(value)), "{}: {} is no index",
+          operation, value);
+    numbers.push_back(static_cast<Index>(value));
+  }
+  return numbers;
+}
+
+void check_shape(const char* operation, const char* name, const DynamicOperand& operand,
+                 const std::vector<Index>& shape) {
+  check(operand.shape == shape, "{}: the shape of {} is {}, and should be {}", operation, name, operand.shape, shape);
+}
+
+void check_starts(const char* operation, const char* name, const std::vector<Index>& starts, Index total) {
+  for (std::size_t at = 0; at < starts.size(); ++at)
+    check(starts[at] >= (at == 0 ? 0 : starts[at - 1]) && starts[at] <= total,
+          "{}: {} must rise from 0 to at most {}, but entry {} is {}", operation, name, total, at, starts[at]);
+}
+
+void fill_result(DynamicExecutor executor, const ResultWriter& write, Index count, double value) {
+  each_number(executor, count, [write, value](Index at) { write(at, value, {}); });
+}
+
+} // namespace weft

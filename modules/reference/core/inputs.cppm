@@ -1,0 +1,224 @@
+// How the references' kernels read an operand of any type, and write a result.
+module;
+#include <weft/attributes.hpp>
+module weft.reference:inputs;
+import weft.prelude.standard;
+import weft.algorithm;
+import weft.kernel;
+import :error_model;
+import :inexact;
+import :lines;
+import :operands;
+import :precision;
+import :result;
+import :step;
+
+namespace weft {
+
+using detail::DynamicOperand;
+using detail::OptionalOperand;
+using ResultSink = detail::ResultSink;
+using detail::ResultWriter;
+
+/// Elements by their offset.
+struct Input {
+  Index address = 0;
+  DataType type = DataType::float64; ///< Or `float32`, `float16` or `bfloat16`.
+  const double* bounds = nullptr;    ///< Of values that the kernel computes itself, at the same offsets.
+  double rounding = 0; ///< The share of an element that the kernel loses by rounding it to its input type,
+  double floor = 0;    ///< and what it loses below that type's normal range.
+
+  [[nodiscard]] static Input of(const double* values, const double* errors = nullptr) {
+    return {reinterpret_cast<Index>(values), DataType::float64, errors};
+  }
+
+  [[nodiscard]] WEFT_INLINE double value(Index at) const {
+    double element = 0;
+    with_elements([&](const auto* elements) WEFT_INLINED { element = widened(elements[at]); });
+    return element;
+  }
+
+  /// Calls `use(pointer)` with the elements as their own type.
+  WEFT_INLINE void with_elements(const auto& use) const {
+    if (type == DataType::float64)
+      use(as<double>());
+    else if (type == DataType::float32)
+      use(as<float>());
+    else if (type == DataType::float16)
+      use(as<Half>());
+    else
+      use(as<BFloat16>());
+  }
+
+  template <class T>
+  [[nodiscard]] WEFT_INLINE static double widened(T element) {
+    return static_cast<std::conditional_t<sizeof(T) == 8, double, float>>(element);
+  }
+
+  /// Returns the error that the element brings along. An infinity has none.
+  [[nodiscard]] WEFT_INLINE double error(Index at) const {
+    return bounds != nullptr && size(as<double>()[at]) < infinity ? bounds[at] : 0;
+  }
+
+  [[nodiscard]] WEFT_INLINE ValueAndError element(Index at) const { return {value(at), error(at)}; }
+  [[nodiscard]] WEFT_INLINE Inexact operator[](Index at) const { return inexact(element(at)); }
+
+  /// Adds the kernel's rounding to one of these elements.
+  [[nodiscard]] WEFT_INLINE Inexact inexact(const ValueAndError& given) const {
+    const double finite = size(given.value) < infinity ? size(given.value) : 0;
+    return {given.value, given.error + (rounding > 0 ? std::max(rounding * finite, std::min(floor, finite)) : 0), 0,
+            finite};
+  }
+
+  /// Returns the same elements, with that offset as 0.
+  [[nodiscard]] Input from(Index at) const {
+    return {address + at * element_bytes(), type, bounds != nullptr ? bounds + at : nullptr, rounding, floor};
+  }
+
+  [[nodiscard]] WEFT_INLINE Index element_bytes() const {
+    return type == DataType::float64 ? 8 : type == DataType::float32 ? 4 : 2;
+  }
+
+  template <class T>
+  [[nodiscard]] WEFT_INLINE static const T* pointer_to(Index place) {
+#ifdef WEFT_DEVICE_PASS
+    return (const T*)reinterpret_cast<const __attribute__((address_space(1))) T*>(place);
+#else
+    return reinterpret_cast<const T*>(place);
+#endif
+  }
+
+private:
+  template <class T>
+  [[nodiscard]] WEFT_INLINE const T* as() const {
+    return pointer_to<T>(address);
+  }
+};
+
+/// A visitor of a line's cells that also gets the element of `x` at `start + at * stride`, before `at`.
+template <class Visit>
+struct Reading {
+  const Input& x;
+  Index start;
+  Index stride;
+  Visit visit;
+
+  WEFT_INLINE void each_of(const Share& share, const auto& use) const {
+    Index at = share.begin;
+#ifdef WEFT_DEVICE_PASS
+    // A loop that waits for each load leaves a GPU idle. Without bounds, the visitor also sheds their arithmetic.
+    constexpr int ahead = 4;
+    const Index leap = share.step * stride * x.element_bytes();
+    Index address = x.address + (start + at * stride) * x.element_bytes();
+#pragma nounroll
+    for (; x.bounds == nullptr && at + (ahead - 1) * share.step < share.end; at += ahead * share.step) {
+      double values[ahead];
+      x.with_elements([&]<class T>(const T*) WEFT_INLINED {
+#pragma unroll
+        for (double& value : values) {
+          value = Input::widened(*Input::pointer_to<T>(address));
+          address += leap;
+          detail::make_opaque(address); // or each type would keep an address for each load
+        }
+      });
+      // Between them, neighbouring threads ask for all that a later turn will load.
+      if (at + (3 * ahead - 1) * share.step < share.end)
+        detail::prefetch(
+            reinterpret_cast<const void*>(address + (ahead + ((share.line + share.lane) & (ahead - 1))) * leap));
+#pragma unroll
+      for (int next = 0; next < ahead; ++next)
+        use(visit, ValueAndError{values[next], 0}, at + next * share.step);
+    }
+#endif
+#pragma nounroll
+    for (; at < share.end; at += share.step)
+      use(visit, x.element(start + at * stride), at);
+  }
+};
+
+enum class Order : std::uint8_t { any, packed };
+
+/// An operand as an `Input`: where it lies if it can be read there, and else a copy.
+class Stored {
+public:
+  Stored(DynamicExecutor executor, const DynamicOperand& operand, const Precision& precision,
+         Order order = Order::packed);
+
+  [[nodiscard]] const Input& input() const { return input_; }
+  [[nodiscard]] const std::vector<Index>& strides() const { return strides_; }
+
+  /// Returns the strides under which it repeats to `shape`, whose last axes are its own. Throws if it does not.
+  [[nodiscard]] std::vector<Index> strides_for(const char* operation, std::span<const Index> shape) const;
+
+private:
+  std::vector<Index> shape_;
+  std::vector<Index> strides_;
+  std::vector<detail::DynamicTensor> copies_;
+  Input input_;
+};
+
+/// A line of an operand, of which only the cells from `begin` to before `end` are read. The others count as 0.
+struct Stretch {
+  Index offset = 0;
+  Index begin = 0;
+  Index end = 0;
+};
+
+/// Packed lines.
+struct Gathered {
+  Scratch<double> values;
+
+  [[nodiscard]] Input input() const { return Input::of(values.data()); }
+};
+
+/// Reads chosen stretches of an operand's last axis. A `Computed` is called for nothing else.
+class Gatherer {
+public:
+  Gatherer(DynamicExecutor executor, const DynamicOperand& operand);
+
+  /// Returns the strides by which to find an offset. An axis of length 1 has stride 0.
+  [[nodiscard]] const std::vector<Index>& strides() const { return strides_; }
+  [[nodiscard]] bool is_computed() const { return !stored_; }
+
+  /// Reads `stretch_of(line)` for each line.
+  template <std::invocable<Index> StretchOf>
+  [[nodiscard]] Gathered gather(const Lines& lines, const StretchOf& stretch_of) const {
+    const Scratch<Stretch> stretches{executor_, lines.count};
+    each_number(executor_, lines.count,
+                [to = stretches.data(), stretch_of](Index line) { to[line] = stretch_of(line); });
+    return gather(lines, stretches);
+  }
+  [[nodiscard]] Gathered gather(const Lines& lines, const Scratch<Stretch>& stretches) const;
+
+private:
+  DynamicExecutor executor_;
+  const DynamicOperand& operand_;
+  std::optional<Stored> stored_;
+  std::vector<Index> strides_;
+};
+
+/// Waits for an operand's values, in the order of a packed tensor. Throws unless they are whole numbers.
+/// An index has no noise, even in a noisy run.
+[[nodiscard]] std::vector<Index> whole_numbers(DynamicExecutor executor, const char* operation,
+                                               const DynamicOperand& operand);
+
+/// A sum of integers is exact, as on a matrix unit.
+inline Hardware hardware_for_sums(const DynamicOperand& x) {
+  return detail::is_integer(x.type.type) ? Hardware::matrix_units : Hardware::plain_arithmetic;
+}
+
+/// Throws unless an operand has that shape.
+void check_shape(const char* operation, const char* name, const DynamicOperand& operand,
+                 const std::vector<Index>& shape);
+
+/// Throws unless the starts never fall, and lie from 0 to `total`.
+void check_starts(const char* operation, const char* name, const std::vector<Index>& starts, Index total);
+
+/// Gives the first so many elements of a result a value that has no error.
+void fill_result(DynamicExecutor executor, const ResultWriter& write, Index count, double value);
+
+WEFT_INLINE void store(const ResultWriter& write, Index at, const Inexact& result) {
+  write(at, result.value, result.bound(write.model));
+}
+
+} // namespace weft

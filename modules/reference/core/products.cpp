@@ -1,0 +1,212 @@
+module;
+#include <weft/attributes.hpp>
+#include <weft/kernel_stubs.hpp>
+module weft.reference;
+import weft.prelude.standard;
+import weft.kernel;
+import :inexact;
+import :inputs;
+import :lines;
+import :products;
+
+namespace weft {
+namespace {
+
+/// The products of each cell, read where the matrices lie.
+struct Factors {
+  Factors(const Matrix& a, const Matrix& b, const ProductShape& shape)
+      : left{a}, right{b}, by_columns{shape.columns}, by_rows{shape.rows} {
+    const Matrix& larger = shape.rows > shape.columns ? a : b;
+    const bool has_contiguous_lines =
+        larger.step.table != nullptr ? shape.depth >= 1024 : detail::magnitude(larger.step.stride) == 1;
+    lines = {shape.batches * shape.rows * shape.columns, shape.depth, !has_contiguous_lines, true};
+  }
+
+  struct Cell {
+    Index batch;
+    Index row;
+    Index column;
+    Index left_start;
+    Index right_start;
+  };
+
+  [[nodiscard]] WEFT_INLINE Cell cell(Index number) const {
+    const auto [line, column] = by_columns(number);
+    const auto [batch, row] = by_rows(line);
+    return {batch, row, column, left.batch[batch] + left.line[row], right.batch[batch] + right.line[column]};
+  }
+
+  /// Calls `add(a, b)`, unless one of them is absent.
+  WEFT_INLINE void visit(const Cell& of, Index step, const auto& add) const {
+    const double a = left.input.value(of.left_start + left.step[step]);
+    const double b = right.input.value(of.right_start + right.step[step]);
+    if (!left.leaves_out(a) && !right.leaves_out(b))
+      add(a, b);
+  }
+
+  Matrix left;
+  Matrix right;
+  Divider by_columns;
+  Divider by_rows;
+  Lines lines{};
+};
+
+/// Tiles would be mostly padding.
+bool is_thin(const ProductShape& shape) {
+  return std::min(shape.rows, shape.columns) < 4 || shape.depth < 4 || shape.batches == 0;
+}
+
+OwnedPlanes sum_products(DynamicExecutor executor, const Matrix& left, const Matrix& right, const ProductShape& shape) {
+  const Factors factors{left, right, shape};
+  if (is_thin(shape)) {
+    const OwnedPlanes planes{executor, shape.batches, shape.rows, shape.columns};
+    sum_lines<SumOfProducts>(
+        executor, factors.lines,
+        [factors](Index number) {
+          return [&factors, cell = factors.cell(number)](SumOfProducts& terms, Index step) {
+            factors.visit(cell, step, [&](double a, double b) { terms.add(a * b); });
+          };
+        },
+        [to = Planes{planes}](Index number, const SumOfProducts& terms) { to.set(number, terms); });
+    return planes;
+  }
+
+  const OwnedPlanes planes = multiply_tiles(executor, left, right, shape);
+  if (left.has_absent || right.has_absent) // tiles take it for 0, so a NaN may be one too many
+    each_number(executor, planes.cells, [factors, shape, to = Planes{planes}](Index at) {
+      if (!detail::is_nan(to.sums[at]))
+        return;
+      const Index row = at % to.batch_stride / to.row_stride;
+      const Index column = at % to.row_stride;
+      if (row >= shape.rows || column >= shape.columns)
+        return;
+      const Factors::Cell cell = factors.cell((at / to.batch_stride * shape.rows + row) * shape.columns + column);
+      SumOfProducts terms;
+#pragma nounroll
+      for (Index step = 0; step < factors.lines.length && !detail::is_nan(terms.sum); ++step)
+        factors.visit(cell, step, [&](double a, double b) { terms.add(a * b); });
+      to.set(at, terms);
+    });
+  return planes;
+}
+
+Scratch<Biases> measure_biases(DynamicExecutor executor, const Factors& factors, const Planes& planes,
+                               const ErrorModel& model) {
+  return sum_lines<Biases>(executor, factors.lines, [factors, planes, model](Index number) {
+    const Factors::Cell cell = factors.cell(number);
+    const SecondPass pass = model.second_pass(planes[planes.start(cell.batch, cell.row) + cell.column]);
+    return [&factors, cell, pass](Biases& biases, Index step) {
+      factors.visit(cell, step, [&](double a, double b) { pass.add(biases, a, b); });
+    };
+  });
+}
+
+/// One tensor of a contraction, as offsets along three of its groups of axes.
+class Placement {
+public:
+  Placement(DynamicExecutor executor, Index ProductAxis::* stride,
+            std::initializer_list<std::span<const ProductAxis>> groups) {
+    for (const std::span<const ProductAxis> group : groups) {
+      std::vector<Index> lengths;
+      std::vector<Index> strides;
+      for (const ProductAxis& axis : group) {
+        lengths.push_back(axis.length);
+        strides.push_back(axis.*stride);
+      }
+      tables_.emplace_back(executor, lengths, strides);
+    }
+  }
+
+  /// Returns the part that starts at these indices.
+  [[nodiscard]] Matrix from(const Input& input, Index batch, Index line, Index step) const {
+    return {input, tables_[0].offsets().from(batch), tables_[1].offsets().from(line), tables_[2].offsets().from(step)};
+  }
+
+private:
+  std::vector<OffsetTable> tables_;
+};
+
+Index length_of(std::span<const ProductAxis> axes) {
+  Index length = 1;
+  for (const ProductAxis& axis : axes)
+    length = checked_multiply(length, axis.length);
+  return length;
+}
+
+/// Returns the pieces of a product whose strips and sums stay within the limit.
+ProductShape piece_of(const ProductShape& whole) {
+  const Index cells = detail::plan_limits().reference_cells;
+  const Index depth = is_thin(whole) ? 1 : std::max<Index>(whole.depth, 32);
+  const auto lines_within = [](Index lines, Index most) { return std::min(lines, std::max<Index>(most / 64, 1) * 64); };
+  const Index rows = lines_within(whole.rows, cells / std::max(depth, std::min<Index>(whole.columns, 8192)));
+  const Index columns = lines_within(whole.columns, cells / std::max(depth, rows));
+  const Index batch_cells =
+      is_thin(whole) ? rows * columns : std::max((rows + columns + 32) * depth, (rows + 32) * (columns + 16));
+  return {std::clamp<Index>(cells / batch_cells, 1, whole.batches), rows, columns, whole.depth};
+}
+
+void write_piece(DynamicExecutor executor, const Contraction& job, const ProductShape& shape, const Matrix& left,
+                 const Matrix& right, const Matrix& places, const Matrix& addend, const ResultWriter& write) {
+  const Products products{executor, left, right, shape};
+  const Scratch<Biases> measured = write.bounds != nullptr && write.model.has_second_pass()
+                                       ? measure_biases(executor, {left, right, shape}, products.view(), write.model)
+                                       : Scratch<Biases>{};
+  each_cell(executor, shape.result_lines(),
+            [=, sums = products.view(), biases = measured.data(), by_rows = Divider{shape.rows},
+             origin = job.result_origin, alpha = job.alpha, beta = job.beta,
+             scalings = job.is_scaled ? 2.0 : 0.0](Index line) {
+              const auto [batch, row] = by_rows(line);
+              return [&, line, start = sums.start(batch, row), place = origin + places.batch[batch] + places.line[row],
+                      added_at = addend.batch[batch] + addend.line[row]](Index column) {
+                const SumOfProducts terms = sums[start + column];
+                ErrorBound error = biases != nullptr ? write.model.of(terms, biases[line * shape.columns + column])
+                                                     : write.model.of(terms);
+                error = size(alpha) * error;
+                const double product = alpha * terms.sum;
+                const double added = beta != 0 ? beta * addend.input.value(added_at + addend.step[column]) : 0;
+                if (scalings > 0)
+                  error.total += scalings * write.model.accumulator * (size(product) + size(added));
+                write(place + places.step[column], product + added, error);
+              };
+            });
+}
+
+} // namespace
+
+Products::Products(DynamicExecutor executor, const Matrix& left, const Matrix& right, const ProductShape& shape)
+    : planes_{sum_products(executor, left, right, shape)}, depth_{shape.depth} {
+  if (left.input.bounds == nullptr)
+    return;
+  const OwnedPlanes shifts = sum_products(executor, left.errors(), right, shape);
+  carried_ = {executor, planes_.cells};
+  each_number(
+      executor, planes_.cells, [to = carried_.data(), errors = Planes{shifts}, own = Planes{planes_}](Index cell) {
+        const double scaled =
+            own.squares[cell] > 0 ? size(own.sums[cell]) * __builtin_sqrt(errors.squares[cell] / own.squares[cell]) : 0;
+        to[cell] = {std::max(size(errors.sums[cell]), scaled), errors.squares[cell]};
+      });
+}
+
+void contract(DynamicExecutor executor, const Contraction& job, const ResultWriter& write) {
+  const ProductShape whole{length_of(job.batches), length_of(job.rows), length_of(job.columns), length_of(job.depth)};
+  if (whole.batches == 0 || whole.rows == 0 || whole.columns == 0)
+    return;
+  const Placement left{executor, &ProductAxis::left, {job.batches, job.rows, job.depth}};
+  const Placement right{executor, &ProductAxis::right, {job.batches, job.columns, job.depth}};
+  const Placement result{executor, &ProductAxis::result, {job.batches, job.rows, job.columns}};
+  const Placement addend{executor, &ProductAxis::addend, {job.batches, job.rows, job.columns}};
+
+  const ProductShape piece = piece_of(whole);
+  for (Index batch = 0; batch < whole.batches; batch += piece.batches)
+    for (Index row = 0; row < whole.rows; row += piece.rows)
+      for (Index column = 0; column < whole.columns; column += piece.columns) {
+        const ProductShape shape{std::min(piece.batches, whole.batches - batch), std::min(piece.rows, whole.rows - row),
+                                 std::min(piece.columns, whole.columns - column), whole.depth};
+        Matrix columns = right.from(job.right, batch, column, 0);
+        columns.has_absent = job.right_has_absent;
+        write_piece(executor, job, shape, left.from(job.left, batch, row, 0), columns,
+                    result.from({}, batch, row, column), addend.from(job.addend, batch, row, column), write);
+      }
+}
+
+} // namespace weft

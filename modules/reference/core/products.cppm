@@ -1,0 +1,138 @@
+// Sums of products, for GEMMs, convolutions and attention.
+module;
+#include <weft/attributes.hpp>
+module weft.reference:products;
+import weft.prelude.standard;
+import weft.algorithm;
+import weft.kernel;
+import :error_model;
+import :inexact;
+import :inputs;
+import :lines;
+
+namespace weft {
+
+/// Stands for padding, or for the weight of a hidden key. Its product with NaN or infinity is left out of a sum.
+inline constexpr double absent = -0.0;
+
+WEFT_INLINE bool is_absent(double value) { return std::bit_cast<Index>(value) == std::bit_cast<Index>(+absent); }
+
+/// Returns a value that cannot be taken for `absent`.
+WEFT_INLINE double present(double value) { return value == 0 ? 0 : value; }
+
+/// Batches of lines, along which products are summed.
+struct Matrix {
+  Input input;
+  Offsets batch;
+  Offsets line;
+  Offsets step;
+  bool has_absent = false;
+
+  [[nodiscard]] WEFT_INLINE bool leaves_out(double value) const { return has_absent && is_absent(value); }
+
+  [[nodiscard]] Matrix transposed() const { return {input, batch, step, line, has_absent}; }
+  /// Returns the matrix of the bounds, which are `absent` where the values are.
+  [[nodiscard]] Matrix errors() const { return {Input::of(input.bounds), batch, line, step, has_absent}; }
+};
+
+/// The lines of the left matrix are the rows, and those of the right one the columns.
+struct ProductShape {
+  Index batches;
+  Index rows;
+  Index columns;
+  Index depth;
+
+  [[nodiscard]] Lines result_lines() const { return {batches * rows, columns}; }
+};
+
+/// The `SumOfProducts` of each row with each column, in three planes whose rows may be padded.
+struct Planes {
+  double* sums = nullptr;
+  double* squares = nullptr;
+  double* counts = nullptr;
+  Index row_stride = 0;
+  Index batch_stride = 0;
+
+  [[nodiscard]] WEFT_INLINE Index start(Index batch, Index row) const {
+    return batch * batch_stride + row * row_stride;
+  }
+  [[nodiscard]] WEFT_INLINE SumOfProducts operator[](Index cell) const {
+    return {sums[cell], squares[cell], counts[cell]};
+  }
+  WEFT_INLINE void set(Index cell, const SumOfProducts& terms) const {
+    sums[cell] = terms.sum;
+    squares[cell] = terms.squares;
+    counts[cell] = terms.count;
+  }
+};
+
+struct OwnedPlanes : Planes {
+  /// With room for `parts` sets of three planes.
+  OwnedPlanes(DynamicExecutor executor, Index batches, Index rows, Index columns, Index parts = 1)
+      : cells{checked_multiply(batches, checked_multiply(rows, columns))}, memory{executor, 3 * parts * cells} {
+    static_cast<Planes&>(*this) = {memory.data(), memory.data() + cells, memory.data() + 2 * cells, columns,
+                                   rows * columns};
+  }
+
+  Index cells;
+  Scratch<double> memory;
+};
+
+/// Packs both matrices, and multiplies them tile by tile.
+[[nodiscard]] OwnedPlanes multiply_tiles(DynamicExecutor executor, const Matrix& left, const Matrix& right,
+                                         const ProductShape& shape);
+
+/// The sums, and the errors that the left matrix brings along. Both are indexed by `Planes::start` plus the column.
+struct ProductView : Planes {
+  const Carried* carried; ///< Null if there are none.
+  Index depth;
+
+  [[nodiscard]] WEFT_INLINE double carried_error(Index cell) const {
+    return carried != nullptr ? carried[cell].total(depth) : 0;
+  }
+  [[nodiscard]] WEFT_INLINE Inexact inexact(Index cell, const ErrorModel& model) const {
+    return Inexact::from(sums[cell], model.of((*this)[cell]) + ErrorBound{carried_error(cell)}, model);
+  }
+};
+
+class Products {
+public:
+  Products(DynamicExecutor executor, const Matrix& left, const Matrix& right, const ProductShape& shape);
+
+  [[nodiscard]] ProductView view() const { return {planes_, carried_.data(), depth_}; }
+  [[nodiscard]] Index cells() const { return planes_.cells; }
+
+private:
+  OwnedPlanes planes_;
+  Scratch<Carried> carried_;
+  Index depth_;
+};
+
+/// An axis of a `Contraction`, with its stride in each tensor.
+struct ProductAxis {
+  Index length;
+  Index left = 0;
+  Index right = 0;
+  Index result = 0;
+  Index addend = 0;
+};
+
+/// `alpha * left * right + beta * addend`, summed over the axes of `depth`.
+struct Contraction {
+  Input left = {};
+  Input right = {};
+  std::vector<ProductAxis> batches = {};
+  std::vector<ProductAxis> rows = {};
+  std::vector<ProductAxis> columns = {};
+  std::vector<ProductAxis> depth = {};
+  bool right_has_absent = false;
+  Index result_origin = 0;
+  bool is_scaled = false; ///< The kernel multiplies by `alpha`, even if that is 1.
+  double alpha = 1;
+  double beta = 0;
+  Input addend = {};
+};
+
+void contract(DynamicExecutor executor, const Contraction& contraction, const ResultWriter& write);
+
+} // namespace weft

@@ -1,0 +1,284 @@
+module;
+#include <weft/attributes.hpp>
+#include <weft/kernel_stubs.hpp>
+module weft.reference;
+import weft.prelude.standard;
+import weft.kernel;
+import :inexact;
+import :inputs;
+import :lines;
+
+namespace weft {
+namespace {
+
+/// The softmax of one line.
+struct SoftmaxLine {
+  const Input& x;
+  Index start;
+  Index step;
+  double largest;
+  BoundedSum total;
+
+  [[nodiscard]] WEFT_INLINE Index place(Index at) const { return start + at * step; }
+
+  [[nodiscard]] WEFT_INLINE Inexact log_total(const ErrorModel& model) const {
+    const Inexact sum = total.inexact(model);
+    const double logarithm = sum.value >= 1 ? detail::portable_log(sum.value) : sum.value;
+    Inexact result = sum.through(largest + logarithm, 1 / sum.value, 4 * size(largest) + 6 * logarithm + 16);
+    result.carried += x.rounding * (size(largest) + logarithm);
+    result.inputs += size(largest) + logarithm;
+    return result;
+  }
+
+  [[nodiscard]] WEFT_INLINE Inexact log_share(const ValueAndError& logit, const Inexact& logarithm) const {
+    Inexact element = x.inexact(logit);
+    element.roundings = 2 * element.inputs;
+    return element.value == -infinity ? Inexact{element.value - logarithm.value} : element - logarithm;
+  }
+};
+
+struct SoftmaxLines {
+  Input x;
+  AxisLines lines;
+  const Largest* largest;
+  const BoundedSum* totals;
+
+  [[nodiscard]] WEFT_INLINE SoftmaxLine operator[](Index line) const {
+    return {x, lines.start(line), lines.step, largest[line].largest, totals[line]};
+  }
+  [[nodiscard]] WEFT_INLINE auto reading(const SoftmaxLine& line, const auto& visit) const {
+    return Reading{x, line.start, line.step, visit};
+  }
+};
+
+class Softmax {
+public:
+  Softmax(DynamicExecutor executor, const char* operation, const DynamicOperand& x, Index axis,
+          const Precision& precision)
+      : model{precision, {x.type}, Hardware::plain_arithmetic},
+        lines{x.shape, detail::axis_position(operation, axis, x.shape.size())}, stored_{executor, x, precision} {
+    largest_ = sum_lines<Largest>(executor, lines, [from = stored_.input(), along = lines](Index line) {
+      return Reading{from, along.start(line), along.step,
+                     [](Largest& most, ValueAndError logit, Index) { most.take(logit.value); }};
+    });
+    totals_ = bounded_sums<Passes::two>(executor, lines, model.for_own_terms(),
+                                        [from = stored_.input(), along = lines, largest = largest_.data()](Index line) {
+                                          return Reading{from, along.start(line), along.step,
+                                                         [shift = largest[line].largest](ValueAndError logit, Index) {
+                                                           return SumTerm{detail::portable_exp(logit.value - shift)};
+                                                         }};
+                                        });
+  }
+
+  [[nodiscard]] SoftmaxLines view() const { return {stored_.input(), lines, largest_.data(), totals_.data()}; }
+
+  const ErrorModel model;
+  const AxisLines lines;
+
+private:
+  Stored stored_;
+  Scratch<Largest> largest_;
+  Scratch<BoundedSum> totals_;
+};
+
+constexpr Index ignored = -1;
+
+struct Classes {
+  Scratch<Index> of_lines; ///< Or `ignored`.
+  double divisor;          ///< Of the sum of the losses.
+};
+
+Classes classes_of(DynamicExecutor executor, const DynamicOperand& x, const DynamicOperand& targets,
+                   const CrossEntropyOptions& options) {
+  const char* const operation = "reference_cross_entropy";
+  check(options.label_smoothing >= 0 && options.label_smoothing <= 1, "{}: the label smoothing {} is not from 0 to 1",
+        operation, options.label_smoothing);
+  const auto axis = static_cast<Index>(detail::axis_position(operation, options.axis, x.shape.size()));
+  std::vector<Index> shape = x.shape;
+  shape.erase(shape.begin() + axis);
+  check_shape(operation, "the targets", targets, shape);
+  std::vector<Index> classes = whole_numbers(executor, operation, targets);
+  Index counted = 0;
+  for (Index& target : classes) {
+    check(target == options.ignore_index || (target >= 0 && target < x.shape[axis]),
+          "{}: the target {} is none of the {} classes, and ignore_index is {}", operation, target, x.shape[axis],
+          options.ignore_index);
+    target = target == options.ignore_index ? ignored : target;
+    counted += target != ignored ? 1 : 0;
+  }
+  check(options.reduction <= Reduction::mean, "{}: there is no reduction {}", operation,
+        static_cast<int>(options.reduction));
+  return {{executor, classes}, options.reduction == Reduction::mean ? static_cast<double>(counted) : 1};
+}
+
+/// A kernel may keep the gradient of each loss in its input type, as PyTorch's does.
+WEFT_INLINE Inexact per_target(const Inexact& gradient, double divisor, const ErrorModel& model) {
+  return divisor > 1 ? (1 / divisor * gradient).or_rounded(model) : gradient;
+}
+
+/// A kernel may keep each loss in its input type before it sums them, as PyTorch's does.
+void reduce_losses(DynamicExecutor executor, const Inexact* losses, Index count, double divisor,
+                   const ResultWriter& write) {
+  const Scratch<BoundedSum> total = bounded_sums<Passes::two>(
+      executor, {1, count}, write.model.for_own_terms(), [losses, model = write.model](Index) {
+        return [&](Index at) {
+          return SumTerm{losses[at].value, 1,
+                         size(losses[at].value) < infinity ? losses[at].or_rounded(model).error(model) : 0};
+        };
+      });
+  each_number(executor, 1,
+              [=, sum = total.data()](Index) { store(write, 0, 1 / divisor * sum->inexact(write.model)); });
+}
+
+/// Both gradients are `own - factor * sum(own)` along each line.
+void subtract_share_of_sum(DynamicExecutor executor, const char* operation, bool is_logarithm, const DynamicOperand& dy,
+                           const DynamicOperand& y, const SoftmaxOptions& options, ResultSink& result) {
+  check_shape(operation, "the output's gradient", dy, y.shape);
+  const AxisLines lines{y.shape, detail::axis_position(operation, options.axis, y.shape.size())};
+  const ErrorModel model{options.precision, {dy.type, y.type}, Hardware::plain_arithmetic};
+  const ResultWriter write = result.open(y.shape, model);
+  const Stored gradient{executor, dy, options.precision};
+  const Stored output{executor, y, options.precision};
+  // A kernel may keep the products in its input type, as PyTorch's does.
+  const Scratch<BoundedSum> sums = bounded_sums<Passes::two>(
+      executor, lines, model.for_own_terms(),
+      [=, upstream = gradient.input(), shares = output.input(), unit = model.input,
+       floor = model.input_floor](Index line) {
+        return [&, start = lines.start(line)](Index at) {
+          const Inexact a = upstream[start + at * lines.step];
+          if (is_logarithm)
+            return SumTerm{a.value, 1, a.carried};
+          const Inexact b = shares[start + at * lines.step];
+          const double product = size(a.value * b.value);
+          const double lost = product > 0 ? std::max(unit * product, std::min(floor, product)) / size(b.value) : 0;
+          return SumTerm{a.value, b.value, a.carried + lost, b.carried};
+        };
+      });
+  each_cell(executor, lines,
+            [=, upstream = gradient.input(), shares = output.input(), totals = sums.data()](Index line) {
+              return [&, start = lines.start(line), total = totals[line].inexact(write.model)](Index at) {
+                const Index place = start + at * lines.step;
+                const Inexact own =
+                    is_logarithm ? upstream[place] : (upstream[place] * shares[place]).or_rounded(write.model);
+                store(write, place, own - (is_logarithm ? exponential(shares[place]) : shares[place]) * total);
+              };
+            });
+}
+
+} // namespace
+
+void detail::softmax(DynamicExecutor executor, const DynamicOperand& x, const SoftmaxOptions& options,
+                     ResultSink& result) {
+  const Softmax softmax{executor, "reference_softmax", x, options.axis, options.precision};
+  each_cell(executor, softmax.lines, [all = softmax.view(), write = result.open(x.shape, softmax.model)](Index number) {
+    const SoftmaxLine line = all[number];
+    return all.reading(line, [&write, line, per_total = 1 / line.total.terms.sum](ValueAndError logit, Index at) {
+      const double value = logit.value;
+      const double share = portable_exp(value - line.largest) * per_total;
+      // An error in an exponent is a relative error of the result.
+      const double exponent = size(value) + size(line.largest) + 2;
+      const ErrorBound relative = exponent * ErrorBound{4 * write.model.accumulator + write.model.operand_bias, 4, 1} +
+                                  per_total * line.total.error;
+      ErrorBound error = share == 0 ? ErrorBound{} : share * relative;
+      error.total = write.model.at_most(error.total, 1);
+      write(line.place(at), share, error);
+    });
+  });
+}
+
+void detail::log_softmax(DynamicExecutor executor, const DynamicOperand& x, const SoftmaxOptions& options,
+                         ResultSink& result) {
+  const Softmax softmax{executor, "reference_log_softmax", x, options.axis, options.precision};
+  each_cell(executor, softmax.lines, [all = softmax.view(), write = result.open(x.shape, softmax.model)](Index number) {
+    const SoftmaxLine line = all[number];
+    return all.reading(line, [&write, line, logarithm = line.log_total(write.model)](ValueAndError logit, Index at) {
+      store(write, line.place(at), line.log_share(logit, logarithm));
+    });
+  });
+}
+
+void detail::softmax_gradient(DynamicExecutor executor, const DynamicOperand& dy, const DynamicOperand& y,
+                              const SoftmaxOptions& options, ResultSink& result) {
+  subtract_share_of_sum(executor, "reference_softmax_gradient", false, dy, y, options, result);
+}
+
+void detail::log_softmax_gradient(DynamicExecutor executor, const DynamicOperand& dy, const DynamicOperand& y,
+                                  const SoftmaxOptions& options, ResultSink& result) {
+  subtract_share_of_sum(executor, "reference_log_softmax_gradient", true, dy, y, options, result);
+}
+
+void detail::cross_entropy(DynamicExecutor executor, const DynamicOperand& x, const DynamicOperand& targets,
+                           const CrossEntropyOptions& options, ResultSink& result) {
+  const Classes classes = classes_of(executor, x, targets, options);
+  const Softmax softmax{executor, "reference_cross_entropy", x, options.axis, options.precision};
+  const double smoothing = options.label_smoothing;
+  // For the smoothing, a kernel may sum the logits or their logarithmic shares.
+  const auto sum_logits = [&](bool as_shares) {
+    return smoothing == 0 ? Scratch<BoundedSum>{}
+                          : bounded_sums<Passes::two>(
+                                executor, softmax.lines, softmax.model.for_own_terms(),
+                                [as_shares, all = softmax.view(), model = softmax.model](Index number) {
+                                  const SoftmaxLine line = all[number];
+                                  return all.reading(line, [line, shift = as_shares ? line.log_total(model).value
+                                                                                    : 0](ValueAndError logit, Index) {
+                                    return SumTerm{logit.value - shift, 1, line.x.inexact(logit).carried};
+                                  });
+                                });
+  };
+  const Scratch<BoundedSum> logits = sum_logits(false);
+  const Scratch<BoundedSum> shares = sum_logits(true);
+  const Scratch<Inexact> losses{executor, softmax.lines.count};
+  each_number(executor, softmax.lines.count,
+              [smoothing, all = softmax.view(), target_of = classes.of_lines.data(), of_logits = logits.data(),
+               of_shares = shares.data(), model = softmax.model, to = losses.data()](Index number) {
+                const Index target = target_of[number];
+                to[number] = {};
+                if (target == ignored)
+                  return;
+                const SoftmaxLine line = all[number];
+                const Inexact logarithm = line.log_total(model);
+                Inexact loss = -line.log_share(line.x.element(line.place(target)), logarithm);
+                if (smoothing > 0) {
+                  BoundedSum sum = of_logits[number];
+                  sum.error.total = std::max(sum.error.total, of_shares[number].error.total);
+                  loss = (1 - smoothing) * loss +
+                         smoothing * (logarithm - 1 / static_cast<double>(all.lines.length) * sum.inexact(model));
+                }
+                to[number] = loss;
+              });
+  if (options.reduction != Reduction::none)
+    return reduce_losses(executor, losses.data(), softmax.lines.count, classes.divisor, result.open({}, softmax.model));
+  each_number(executor, softmax.lines.count,
+              [from = losses.data(), write = result.open(targets.shape, softmax.model)](Index number) {
+                store(write, number, from[number]);
+              });
+}
+
+void detail::cross_entropy_gradient(DynamicExecutor executor, const DynamicOperand& dy, const DynamicOperand& x,
+                                    const DynamicOperand& targets, const CrossEntropyOptions& options,
+                                    ResultSink& result) {
+  const char* const operation = "reference_cross_entropy_gradient";
+  const Classes classes = classes_of(executor, x, targets, options);
+  const Stored gradient{executor, dy, options.precision};
+  const OffsetTable repeats{executor, targets.shape, gradient.strides_for(operation, targets.shape)};
+  const Softmax softmax{executor, operation, x, options.axis, options.precision};
+  each_cell(executor, softmax.lines,
+            [all = softmax.view(), upstream = gradient.input(), place_of = repeats.offsets(),
+             target_of = classes.of_lines.data(), smoothing = options.label_smoothing, divisor = classes.divisor,
+             write = result.open(x.shape, softmax.model)](Index number) {
+              const SoftmaxLine line = all[number];
+              return all.reading(line, [&, line, logarithm = line.log_total(write.model),
+                                        factor = per_target(upstream[place_of[number]], divisor, write.model),
+                                        target = target_of[number],
+                                        each = smoothing / static_cast<double>(all.lines.length)](ValueAndError logit,
+                                                                                                  Index at) {
+                const double wanted = each + (at == target ? 1 - smoothing : 0);
+                store(write, line.place(at),
+                      target == ignored
+                          ? Inexact{}
+                          : factor * (exponential(line.log_share(logit, logarithm)) - Inexact{wanted, 0, 4 * wanted}));
+              });
+            });
+}
+
+} // namespace weft

@@ -1,0 +1,126 @@
+// A user's elementwise function as a step of a chain.
+module;
+#include <weft/kernel_stubs.hpp>
+module weft.reference;
+import weft.prelude.standard;
+import weft.kernel;
+import :inexact;
+import :inputs;
+import :lines;
+
+namespace weft {
+
+using detail::DynamicTensor;
+
+namespace {
+
+/// Returns the shape to which all the operands broadcast.
+std::vector<Index> common_shape(std::span<const OptionalOperand> operands) {
+  std::vector<Index> shape;
+  for (const OptionalOperand& operand : operands) {
+    const std::vector<Index>& own = operand->shape;
+    shape.insert(shape.begin(), std::max(shape.size(), own.size()) - shape.size(), 1);
+    for (Index back = 1; back <= std::ssize(own); ++back)
+      if (shape.end()[-back] == 1)
+        shape.end()[-back] = own.end()[-back];
+  }
+  return shape;
+}
+
+ErrorModel transform_model(std::span<const OptionalOperand> operands, const TransformOptions& options) {
+  check(options.roundings >= 0, "reference_transform: there cannot be {} roundings", options.roundings);
+  std::vector<OperandType> types;
+  Hardware hardware = Hardware::matrix_units;
+  for (const OptionalOperand& operand : operands) {
+    types.push_back(operand->type);
+    hardware = std::max(hardware, hardware_for_sums(*operand));
+  }
+  return {options.precision, types, hardware};
+}
+
+/// Two more trials show whether a function is elementwise. Each changes half of the elements, and the results of the
+/// others must stay. The halves follow no pattern that a shape could have.
+constexpr int probes = 2;
+
+constexpr bool is_changed_by(int probe, Index at) {
+  return at < 2 ? at == probe : std::popcount(static_cast<std::uint64_t>(at) * 0x9e37'79b9'7f4a'7c15) % 2 == probe;
+}
+
+} // namespace
+
+DynamicTensor interleave(DynamicExecutor executor, std::span<const OptionalOperand> operands,
+                         const std::vector<Index>& shape, const Precision& precision) {
+  const Index count = detail::element_count(shape);
+  const Index apart = std::ssize(operands);
+  const DynamicTensor cells{
+      detail::DynamicView{0, sizeof(ValueAndError), std::nullopt, detail::SpaceKind::host, {count, apart}, {}},
+      detail::scratch_space(executor)};
+  for (Index slot = 0; slot < apart; ++slot) {
+    const Stored stored{executor, *operands[slot], precision, Order::any};
+    const OffsetTable places{executor, shape, stored.strides_for("reference_transform", shape)};
+    // The result of an earlier step is no index or mask, even where it is exact.
+    const double least_error = operands[slot]->reference ? std::numeric_limits<double>::denorm_min() : 0;
+    each_element(
+        executor, count,
+        [=, from = stored.input(), place_of = places.offsets(), to = cells.view().data<ValueAndError>()](Index at) {
+          const Inexact element = from[place_of[at]];
+          const bool is_kept = size(element.value) * from.rounding <= 1 &&
+                               element.value == __builtin_elementwise_roundeven(element.value); // a small whole number
+          to[at * apart + slot] = {element.value,
+                                   std::max(is_kept ? 0 : element.carried, element.value != 0 ? least_error : 0)};
+        });
+  }
+  return cells;
+}
+
+TransformPlan::TransformPlan(const detail::StepCall& call, const TransformOptions& options)
+    : shape{common_shape(call.operands)}, cells{interleave(call.executor, call.operands, shape, options.precision)},
+      write{call.results[0].open(shape, transform_model(call.operands, options))} {
+  call.results[0].note_branches();
+}
+
+void detail::transform_in_bulk(const StepCall& call) {
+  const auto& [options, function] = *static_cast<const BulkTransform*>(call.options);
+  const TransformPlan plan{call, options};
+  const Index count = plan.write.count;
+  const auto arity = static_cast<int>(call.operands.size());
+  const int first_probe = 2 * arity + 1;
+  const int trials = call.results[0].wants_bounds() ? first_probe + probes : 1;
+  const auto trials_at = [arity, roundings = options.roundings, unit = plan.write.model.accumulator,
+                          all = plan.cells.view().data<const ValueAndError>()](Index at) {
+    return TransformTrials{all + at * arity, arity, roundings, unit};
+  };
+
+  std::vector<Index> shape = plan.shape;
+  shape.insert(shape.begin(), {arity, trials});
+  const DynamicTensor arguments{packed_model(shape, DataType::float64), scratch_space(call.executor)};
+  each_number(call.executor, count, [=, to = arguments.view().data<double>()](Index at) {
+    for (int slot = 0; slot < arity * trials; ++slot) {
+      const int trial = slot % trials;
+      // A neighbour's arguments are ones that the function takes. They shrink a little, in case all are equal.
+      to[slot * count + at] = trial >= first_probe && is_changed_by(trial - first_probe, at)
+                                  ? trials_at((at + 1) % count).argument(0, slot / trials) * (1 - 0x1p-10)
+                                  : trials_at(at).argument(trial, slot / trials);
+    }
+  });
+  const DynamicOperand results = function(arguments);
+  shape.erase(shape.begin());
+  check(results.shape == shape && results.type.type == DataType::float64,
+        "reference_transform: the function must return float64 of the shape {}, as it gets, and not {} of {}", shape,
+        to_string(results.type.type), results.shape);
+  const Stored stored{call.executor, results, {}};
+  // It waits, as it must before the function's results go with this scope.
+  const double dependence = largest_of(call.executor, count, [=, from = stored.input(), write = plan.write](Index at) {
+    trials_at(at).store(write, at, [&](int trial) { return from.value(trial * count + at); });
+    if (trials == 1)
+      return 0.0;
+    const double result = from.value(at);
+    const double again = from.value((first_probe + (is_changed_by(0, at) ? 1 : 0)) * count + at);
+    // A library's vector and scalar code may differ in their last bits.
+    return size(again - result) > 0x1p-20 * write.bounds[at] + 0x1p-44 * size(result) ? 1.0 : 0.0;
+  });
+  check(dependence <= 0, "reference_transform: the function is not elementwise: a result changes with other elements. "
+                         "For a sum along an axis, use reference_sum, reference_mean or reference_prefix_sum");
+}
+
+} // namespace weft

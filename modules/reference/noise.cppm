@@ -1,0 +1,44 @@
+// Bounds from noisy runs, for a computation of many steps.
+//
+// Carrying a worst case from step to step multiplies it at each, until it is larger than the values. So the whole
+// computation is run again several times, each with other rounding errors of the size that a kernel would make. How far
+// those runs stray from the exact one shows how errors really grow, cancel and correlate. docs/error-model.md has the
+// method, and what it was measured against.
+export module weft.reference:noise;
+import weft.prelude.standard;
+import weft.algorithm;
+import weft.kernel;
+import :result;
+
+export namespace weft::detail {
+
+/// Returns the values that a kernel might have for a reference in one of the `noisy_runs`, packed. They depend only on
+/// the reference and the run, so two uses of one result see the same.
+[[nodiscard]] DynamicTensor noisy_values(DynamicExecutor executor, const DynamicReference& reference, int run);
+
+/// Returns the values at the upper or the lower end of their bounds.
+[[nodiscard]] DynamicTensor extreme_values(DynamicExecutor executor, const DynamicReference& reference, bool upper);
+
+/// Gathers how the runs of one result differ from its exact values.
+class NoisyResult {
+public:
+  /// It gives the draft its deviations.
+  NoisyResult(DynamicExecutor executor, DynamicReference& draft);
+
+  /// The values are packed doubles.
+  void add_noisy_run(int run, const DynamicView& values) const;
+
+  /// For a run with an operand at an end of its bounds, which finds the jumps that noise seldom reaches.
+  void add_extreme_run(const DynamicView& values);
+
+  /// Adds to each bound a multiple of the deviations' spread, pooled over its row, or its jump if that is larger.
+  /// `own_rounding` is one more relative error of the step itself. The result stays a draft if that is asked for.
+  void finish(double own_rounding, bool stays_draft) const;
+
+private:
+  DynamicExecutor executor_;
+  const DynamicReference& draft_;
+  std::optional<DynamicTensor> jumps_;
+};
+
+} // namespace weft::detail

@@ -1,0 +1,21 @@
+/// Exact results of common operations, with a bound on how far a right kernel may be from each.
+export module weft.reference;
+export import weft.quantize;
+export import :activation;
+export import :attention;
+export import :bound_parts;
+export import :chaining;
+export import :convolution;
+export import :error_model;
+export import :gemm;
+export import :noise;
+export import :normalisation;
+export import :operands;
+export import :pooling;
+export import :precision;
+export import :result;
+export import :rope;
+export import :softmax;
+export import :step;
+export import :sums;
+export import :windows;

@@ -1,0 +1,109 @@
+module weft.reference;
+import weft.prelude.ranges;
+import weft.prelude.standard;
+import weft.kernel;
+
+namespace weft::detail {
+namespace {
+
+using Wanted = ResultSink::Wanted;
+
+/// A step on operands of which some are the inexact results of earlier ones.
+class ChainedStep {
+public:
+  ChainedStep(DynamicExecutor executor, const Step& step, std::vector<OptionalOperand> operands)
+      : executor_{executor}, step_{step}, operands_{std::move(operands)} {}
+
+  /// Carries the errors of the operands at those positions into the drafts, and finishes all that await no epilogue.
+  void carry(const std::vector<std::size_t>& inexact, std::span<const ResultSink> drafts) {
+    std::vector<NoisyResult> results;
+    for (const ResultSink& draft : drafts)
+      results.emplace_back(executor_, *draft.made());
+
+    for (int run = 0; run < noisy_runs; ++run) {
+      evaluate(inexact, [&](const DynamicReference& operand) { return noisy_values(executor_, operand, run); });
+      for (const auto [result, sink] : ranges::views::zip(results, sinks_))
+        result.add_noisy_run(run, sink.made()->values.view());
+    }
+    if (ranges::any_of(drafts, &ResultSink::has_branches))
+      for (const std::size_t position : inexact)
+        for (const bool upper : {false, true}) {
+          evaluate({position},
+                   [&](const DynamicReference& operand) { return extreme_values(executor_, operand, upper); });
+          for (const auto [result, sink] : ranges::views::zip(results, sinks_))
+            result.add_extreme_run(sink.made()->values.view());
+        }
+
+    for (const auto [number, draft] : ranges::views::enumerate(drafts))
+      results[number].finish(draft.holds_both_forms() ? draft.made()->model.input : 0,
+                             number == 0 && step_.apply_epilogue != nullptr);
+  }
+
+private:
+  /// Runs the step with `values_of(reference)` in the place of some operands.
+  void evaluate(const std::vector<std::size_t>& positions, const auto& values_of) {
+    std::vector<OptionalOperand> changed = operands_;
+    std::vector<DynamicTensor> memory;
+    for (const std::size_t position : positions)
+      changed[position]->values = memory.emplace_back(values_of(*changed[position]->reference)).view();
+    step_.compute({executor_, changed, step_.options, sinks_});
+  }
+
+  DynamicExecutor executor_;
+  const Step& step_;
+  std::vector<OptionalOperand> operands_;
+  std::vector<ResultSink> sinks_{step_.results, ResultSink{scratch_space(executor_), Wanted::values, true}};
+};
+
+/// Exact integers stay integers, unless the kernel is said to keep them as floats.
+bool is_exact_integer(DynamicExecutor executor, const DynamicReference& reference) {
+  const ErrorModel& model = reference.model;
+  return model.own == OwnPrecision::integers && (!model.is_output_named || is_integer(model.output_type)) &&
+         integer_facts(executor, reference).are_exact;
+}
+
+} // namespace
+
+ResultWriter ResultSink::open(std::span<const Index> shape, const ErrorModel& model) {
+  if (!made_) // the noisy runs share one
+    made_ = std::make_shared<DynamicReference>(shape, model, space_);
+  ResultWriter write = made_->writer(wanted_ == Wanted::draft);
+  if (!wants_bounds())
+    write.bounds = nullptr;
+  return write;
+}
+
+std::optional<ResultWriter> ResultSink::open_other_form() {
+  holds_both_forms_ = is_chained_;
+  if (is_chained_)
+    return std::nullopt;
+  made_->other_form = std::make_shared<DynamicReference>(made_->shape(), made_->model, space_);
+  return made_->other_form->writer(wanted_ == Wanted::draft);
+}
+
+void run_step(DynamicExecutor executor, const Step& step, std::span<const OptionalOperand> operands,
+              SharedReference* results) {
+  std::vector<OptionalOperand> exact{operands.begin(), operands.end()};
+  std::vector<std::size_t> inexact;
+  for (const auto [position, operand] : ranges::views::enumerate(exact))
+    if (operand && operand->reference && is_exact_integer(executor, *operand->reference))
+      operand->type = {operand->reference->model.is_output_named ? operand->type.type : DataType::int32};
+    else if (operand && operand->reference)
+      inexact.push_back(position);
+
+  std::vector<ResultSink> sinks;
+  for (std::size_t number = 0; number < step.results; ++number) {
+    const bool has_more_to_come = !inexact.empty() || (number == 0 && step.apply_epilogue != nullptr);
+    sinks.emplace_back(scratch_space(executor), has_more_to_come ? Wanted::draft : Wanted::result, !inexact.empty());
+  }
+  step.compute({executor, exact, step.options, sinks});
+  if (!inexact.empty())
+    ChainedStep{executor, step, std::move(exact)}.carry(inexact, sinks);
+  if (step.apply_epilogue != nullptr)
+    for (const DynamicReference* form = sinks[0].made().get(); form != nullptr; form = form->other_form.get())
+      step.apply_epilogue(step.epilogue_context, form->writer(false), form->shape());
+  for (const auto [number, sink] : ranges::views::enumerate(sinks))
+    results[number] = sink.made();
+}
+
+} // namespace weft::detail

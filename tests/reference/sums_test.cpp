@@ -1,0 +1,54 @@
+#include "catch.hpp"
+
+#include <cmath>
+#include <cstdint>
+#include <tuple>
+#include <vector>
+import tests.support;
+import weft;
+
+using tests::to_vector;
+using weft::Extent;
+
+namespace {
+
+auto counting() {
+  weft::Tensor<float, 3> values{Extent{2, 3, 2}};
+  weft::tensor_foreach(values.shape(), [view = values.view()](const Extent<3>& at) { view[at] = view.layout()(at); });
+  return values;
+}
+
+} // namespace
+
+TEST_CASE("sums and means take any axes", "[reference]") {
+  const auto values = counting();
+  CHECK(to_vector(weft::reference_sum(values, Extent{0, -1}).values) == std::vector<double>{14, 22, 30});
+  CHECK(to_vector(weft::reference_mean(values, Extent{1}).values) == std::vector<double>{2, 3, 8, 9});
+  CHECK(to_vector(weft::reference_sum(values).values) == std::vector<double>{66});
+  CHECK(to_vector(weft::reference_mean(values).values) == std::vector{5.5});
+  CHECK_REFUSED("axis 2 twice", weft::reference_sum(values, Extent{2, -1}));
+}
+
+TEST_CASE("the mean of a cross-entropy leaves out the ignored targets", "[reference]") {
+  weft::Tensor<float, 2> logits{Extent{3, 4}};
+  weft::fill_tensor(logits, 1);
+  const auto targets = tests::on_device<int>({0, -100, 3});
+  const auto loss = [&](weft::Reduction reduction) {
+    return to_vector(weft::reference_cross_entropy(logits, targets, {.reduction = reduction}).values).at(0) /
+           std::log(4.0);
+  };
+  CHECK(std::abs(loss(weft::Reduction::sum) - 2) < 1e-12);
+  CHECK(std::abs(loss(weft::Reduction::mean) - 1) < 1e-12);
+}
+
+TEST_CASE("c counts in a GEMM unless beta says otherwise", "[reference]") {
+  const auto two = weft::Computed{Extent{1, 1}, [](const auto&) { return 2.F; }};
+  CHECK(to_vector(weft::reference_gemm(two, two, two).values) == std::vector<double>{6});
+  CHECK(to_vector(weft::reference_gemm(two, two, two, {.beta = 0}).values) == std::vector<double>{4});
+}
+
+TEST_CASE("attention gives the logarithm of its denominators", "[reference]") {
+  const auto zeros = weft::Computed{Extent{1, 1, 2, 4}, [](const auto&) { return 0.F; }};
+  const auto [output, log_sum_exp] = weft::reference_attention_with_log_sum_exp(zeros, zeros, zeros);
+  CHECK(std::abs(to_vector(log_sum_exp.values).at(1) - std::log(2.0)) < 1e-12);
+}
