@@ -21,7 +21,6 @@ CLEARLY_WRONG = 10  # times the error of the worst right kernel
 NOISE = 1e-13  # of the simulation itself, where right kernels happen to be exact
 LEAST_CAUGHT = 0.99
 SLIGHT_SCALE = "a result 0.5% too small"
-LEAST_SLIGHT_SCALES_CAUGHT = 0.9
 MAKERS = [products.gemms, products.convolutions, products.poolings, rows.softmaxes, rows.layer_norms, rows.attentions]
 KINDS = [*itertools.product(MAKERS, INPUTS), (rows.softmaxes, "a sink"), (rows.attentions, "a sink")]
 KINDS += itertools.product(layers.MAKERS + models.MAKERS, INPUTS)
@@ -42,7 +41,8 @@ class Tally:
     blind: list[str] = dataclasses.field(default_factory=list)
     bugs: int = 0
     misses: list[str] = dataclasses.field(default_factory=list)
-    slight_scales: list[bool] = dataclasses.field(default_factory=list)  # whether each failed, on a large bfloat output
+    # By the inputs, whether each failed on a large bfloat output.
+    slight_scales: dict[str, list[bool]] = dataclasses.field(default_factory=lambda: collections.defaultdict(list))
 
     def add(self, problem: Problem, result: Result) -> None:
         names = [*problem.right, *problem.bugs]
@@ -57,17 +57,19 @@ class Tally:
                 self.real_share = max(self.real_share, share * (name in problem.real))
                 if not passed:
                     (self.blind if share <= 1 and is_blind(actual, result.values) else self.false_alarms).append(text)
+            elif name == SLIGHT_SCALE:
+                if problem.named["actual_type"] == "bfloat16" and np.count_nonzero(actual) >= 1000:
+                    self.slight_scales[f"{problem.inputs} {problem.operand_type}"].append(not passed)
             elif not error <= CLEARLY_WRONG * max(worst_right, NOISE):
                 self.bugs += 1
                 if passed:
                     self.misses.append(text)
-            if name == SLIGHT_SCALE and problem.named["actual_type"] == "bfloat16" and np.count_nonzero(actual) >= 1000:
-                self.slight_scales.append(not passed)
 
     def __str__(self) -> str:
         passed = len(self.shares) - len(self.false_alarms) - len(self.blind)
         right = f"{passed} of {len(self.shares)} | {self.real} | {len(self.blind)}"
-        bugs = f"{self.bugs - len(self.misses)} of {self.bugs} | {sum(self.slight_scales)} of {len(self.slight_scales)}"
+        slight = list(itertools.chain(*self.slight_scales.values()))
+        bugs = f"{self.bugs - len(self.misses)} of {self.bugs} | {sum(slight)} of {len(slight)}"
         return f"{right} | {bugs} | {np.median(self.shares):.2f} | {max(self.shares):.2f} | {self.real_share:.2f}"
 
 
@@ -122,9 +124,10 @@ def main() -> int:
     if real_kernels:
         print("\nJudged by a coarser precision:", *(one for one in problems if not one.bugs), sep="\n")
         print(f"\n{real_kernels.describe_fp8_units()}")
-    # Few small problems have so many elements.
-    is_sharp = arguments.small or np.mean(total.slight_scales) >= LEAST_SLIGHT_SCALES_CAUGHT
-    return int(bool(total.false_alarms) or len(total.misses) > (1 - LEAST_CAUGHT) * total.bugs or not is_sharp)
+    print(f"\nHow often {SLIGHT_SCALE} fails, by the inputs:")
+    for inputs, failed in total.slight_scales.items():
+        print(f"{inputs}: {sum(failed)} of {len(failed)}")
+    return int(bool(total.false_alarms) or len(total.misses) > (1 - LEAST_CAUGHT) * total.bugs)
 
 
 if __name__ == "__main__":

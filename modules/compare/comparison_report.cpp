@@ -279,10 +279,10 @@ std::string sharpness_text(const ComparisonCore& core) {
 std::string precision_text(const ComparisonCore& core) {
   if (!are_small_and_everywhere(core.statistics))
     return "";
-  const std::string text = core.hint != Hint::none ? hint_text(core)
-                           : core.evidence.is_scaled_alike
-                               ? "all values are scaled alike: they are " + scale_text(core.evidence) + "\n"
-                               : "";
+  std::string text = core.hint != Hint::none ? hint_text(core)
+                     : core.evidence.is_scaled_alike
+                         ? "all values are scaled alike: they are " + scale_text(core.evidence) + "\n"
+                         : "";
 
   const Evidence& evidence = core.evidence;
   if (core.hint == Hint::none && evidence.is_scaled_alike &&

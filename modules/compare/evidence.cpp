@@ -108,7 +108,11 @@ void find_lost_stretch(const Judging& judging, const ErrorStatistics& all, Evide
   constexpr Index least_elements = 8;
   const double usual = __builtin_sqrt(all.expected_squares / static_cast<double>(all.compared));
   const Tolerance lost{.absolute = usual / 4 + evidence.granted, .relative = lost_share, .matching_nans = true};
-  if (all.mismatches > 0 || all.largest_expected <= evidence.noise || !(all.largest_absolute_error > lost.absolute))
+  if (all.mismatches > 0 || all.largest_expected <= evidence.noise || !(all.largest_absolute_error > lost.absolute) ||
+      all.largest_relative_error <= lost_share)
+    return;
+  // Near zero, one step of an 8-bit float is half the value too.
+  if (all.compared - all.ulp_histogram[0] - all.ulp_histogram[1] < least_elements)
     return;
   ComparedViews views = judging.views;
   std::optional<detail::DynamicTensor> zero;

@@ -7,7 +7,7 @@ namespace {
 
 /// Returns an operand's values where the host can read them, packed.
 detail::DynamicTensor on_the_host(detail::DynamicExecutor executor, const detail::DynamicOperand& operand) {
-  const detail::DynamicTensor values = detail::packed_doubles(executor, operand);
+  detail::DynamicTensor values = detail::packed_doubles(executor, operand);
   if (executor.is_cpu())
     return values;
   const detail::DynamicTensor copy{values.view(), detail::result_space(executor)};

@@ -162,6 +162,7 @@ RunComparison compare_runs(nb::handle object, const nb::callable& run, int runs)
 
 nb::object mismatch_of(const DynamicComparison& comparison, const auto& listed) {
   std::vector<Index> shape;
+  shape.reserve(comparison.axes_.size());
   for (const auto& axis : comparison.axes_)
     shape.push_back(axis.length);
   std::vector<Index> index(shape.size());

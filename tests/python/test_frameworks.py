@@ -36,7 +36,7 @@ def test_assert_close_agrees_with_pytorch(random):
         expected = torch.tensor(random.normal(0, 10, random.integers(0, 4, random.integers(0, 4))), device=device)
         if dtype.is_floating_point and expected.numel() and random.random() < 0.3:
             expected.view(-1)[0] = random.choice([np.nan, np.inf, 0])
-        actual = (expected * (1 + random.choice([0, 0, 1e-9, 1e-4, 0.2]))).to(dtype)
+        actual = (expected * (1 + random.choice([0, 0, 1e-9, 1e-4, 0.04, 0.2]))).to(dtype)
         expected = expected.to(dtype)
         if random.random() < 0.3:
             changes = [lambda x: x.cpu(), lambda x: x[None], lambda x: x.to(torch.complex128), lambda x: x.conj()]
@@ -45,7 +45,7 @@ def test_assert_close_agrees_with_pytorch(random):
             ]
             actual = random.choice(changes)(actual)
         options = {name: random.random() < 0.5 for name in ["equal_nan", "check_device", "check_dtype", "check_stride"]}
-        options |= random.choice([{}, {}, {}, {"rtol": 0, "atol": 0}, {"rtol": 0.5, "atol": 1e-3}, {"rtol": 1}])
+        options |= random.choice([{}, {}, {}, {"rtol": 0, "atol": 0}, {"rtol": 0.06, "atol": 1e-3}, {"rtol": 1}])
         outcomes.append(outcome(torch.testing.assert_close, actual, expected, **options))
         assert outcome(weft.assert_close, actual, expected, **options) == outcomes[-1], (actual, expected, options)
     assert min(outcomes.count(kind) for kind in [None, AssertionError, ValueError]) > 100

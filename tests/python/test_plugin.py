@@ -131,7 +131,9 @@ def test_every_way_to_fail_is_saved_with_its_seed(pytester, way):
 def test_the_workers_of_xdist_share_a_seed(pytester):
     pytest.importorskip("xdist")
     source = "def test(weft_seed): assert weft.compare(ones, twos)"
-    output = run(pytester, source, "-n", "2", "--dist", "each", "--weft-save-failures", "saved").stdout.str()
+    output = run(
+        pytester, source, "-p", "no:benchmark", "-n", "2", "--dist", "each", "--weft-save-failures", "saved"
+    ).stdout.str()
     seeds = re.findall(r"replay with --weft-seed (\d+)", output)
     assert len(seeds) == 2 and len(set(seeds)) == 1 and output.count("saved as") == 2
 

@@ -64,7 +64,8 @@ def test_a_comparison_tells_where(put):
     assert result._repr_svg_().startswith("<svg") and "<query>" not in result.picture
 
     assert weft.compare(put(actual), expected, weft.Mask(np.arange(4) != 2))
-    assert weft.compare(put(actual), expected, weft.Bounds(np.float32([0, 0, 2, 0])))
+    with pytest.warns(weft.InconclusiveWarning):
+        assert weft.compare(put(actual), expected, weft.Bounds(np.float32([0, 0, 2, 0])))
     assert weft.compare(put(actual), expected, weft.WholeTensor(mismatch_share=0.05))
     assert not weft.compare(put(actual), expected, weft.NoWorseThan(expected + 0.5))
     assert not weft.compare(put(0 * expected), 0 * -expected, weft.Bitwise())

@@ -41,7 +41,15 @@ void reduce(DynamicExecutor executor, const char* operation, const DynamicOperan
   const OffsetTable steps{executor, summed.lengths, summed.strides};
   const Lines lines{detail::element_count(kept.lengths), detail::element_count(summed.lengths),
                     !x.shape.empty() && !is_summed.back() && x.shape.back() > 1};
-  const ResultWriter write = result.open(kept.lengths, {options.precision, {x.type}, hardware_for_sums(x)});
+  ErrorModel model{options.precision, {x.type}, hardware_for_sums(x)};
+  Index longest_axis = 0;
+  for (const Index length : summed.lengths)
+    longest_axis = std::max(longest_axis, length);
+  // A kernel for so long a sum takes a row at a time, or shares it among the threads of at least one block.
+  constexpr Index least_threads = 256;
+  if (model.block == 0 && lines.length > static_cast<Index>(ErrorModel::longest_chain))
+    model.block = std::min<double>(std::max(longest_axis, lines.length / least_threads), +ErrorModel::longest_chain);
+  const ResultWriter write = result.open(kept.lengths, model);
   const Scratch<BoundedSum> sums = bounded_sums<Passes::two>(
       executor, lines, write.model,
       [from = stored.input(), start_of = starts.offsets(), step = steps.offsets()](Index line) {
