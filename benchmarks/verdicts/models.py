@@ -49,7 +49,7 @@ def losses(inputs: str, small: bool) -> Iterator[Problem]:
     shape = (1, 16, 512) if small else (1, 128, 32000)
     for precision in TYPES:
         named = {"operand_type": precision, "actual_type": "float32", "output_type": "float32"}
-        x, teacher = draw(inputs, precision, *shape, mean=100), draw("Gaussian", precision, *shape)
+        x, teacher = draw(inputs, precision, *shape, mean=100), 2 * draw("Gaussian", precision, *shape)
         targets = np.where(random.uniform(0, 1, shape[:2]) < 0.1, -100, random.integers(0, shape[2], shape[:2]))
         each = single(numpy_references.cross_entropy(x, targets))[None]
         mean = functools.partial(lambda terms, count, add: add(terms) / count, each, (targets >= 0).sum())
@@ -60,7 +60,8 @@ def losses(inputs: str, small: bool) -> Iterator[Problem]:
         log_p, log_q = (single(numpy_references.log_softmax(side)) for side in (teacher, x))
         terms = single(np.exp(log_p) * (log_p - log_q))
         total = functools.partial(lambda rows, add: add(add(rows)), terms)
-        bugs = with_wrong_sums(total) | {"the two sides swapped": (np.exp(log_q) * (log_q - log_p)).sum((1, 2))}
+        # Swapping the two sides would be no test: between independent normal logits the divergence is symmetric.
+        bugs = with_wrong_sums(total) | {"weighted by the student": (np.exp(log_q) * (log_p - log_q)).sum((1, 2))}
         yield Problem("divergence", precision, inputs, {"x": x, "teacher": teacher}, named, in_each_order(total), bugs)
 
 

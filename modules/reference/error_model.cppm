@@ -168,6 +168,12 @@ struct ErrorModel {
 
   [[nodiscard]] bool may_use_matrix_units() const { return hardware == Hardware::matrix_units; }
 
+  /// Returns the share of an error that averages out, if it comes from rounding to the input type. That is known only
+  /// for bfloat, where no other error is near it, and nothing underflows.
+  [[nodiscard]] WEFT_INLINE double scattered_share(double agreement) const {
+    return input == 0x1p-8 && !truncates_input && accumulator <= 0x1p-24 ? 1 - agreement : 0;
+  }
+
   /// Returns the model for terms that the kernel computes itself, and so does not round to its input type.
   [[nodiscard]] WEFT_INLINE ErrorModel for_own_terms() const {
     ErrorModel model = *this;

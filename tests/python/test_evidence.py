@@ -204,3 +204,10 @@ def merged_with_itself():
 def test_what_cannot_be_judged_is_refused(cause, call):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+def test_half_a_percent_fails_on_the_gradients_of_queries_and_values(normal):
+    dq, _, dv = weft.reference_attention_gradients(*(normal(1, 2, 96, 32, dtype=BFLOAT) for _ in range(4)))
+    for expected in dq, dv:
+        assert weft.compare(values(expected).astype(BFLOAT), expected)
+        assert not weft.compare((0.995 * values(expected)).astype(BFLOAT), expected)

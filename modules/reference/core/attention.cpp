@@ -74,13 +74,6 @@ struct Weights {
   double count = 0;
   double repeated =
       0; ///< The sum of those that round as their neighbour does, in this row, the one before, or the head before.
-
-  /// Returns how far the rounding errors of all rows may agree, as those of equal weights do: from 0 to 1. Weights on
-  /// `n` levels repeat once in `n`, and their errors average to one over its root. Even unequal ones are biased by
-  /// `unit^2`.
-  [[nodiscard]] WEFT_INLINE double agreement(double unit) const {
-    return std::min(1.5 * __builtin_sqrt(repeated / total) + 2 * unit, 1.0);
-  }
 };
 
 Scratch<Weights> find_weights(const AttentionPlan& plan, const Piece& piece, const ScorePlanes& planes,
@@ -127,6 +120,13 @@ struct TotalErrors {
 
 WEFT_INLINE double scattered_unit_of(const ErrorModel& model) { return model.truncates_input ? 0 : model.input; }
 
+/// Returns how far the roundings of all rows may agree, from 0 to 1, if a share of the weights equal their neighbours.
+/// Weights on `n` levels do so once in `n`, and their errors average to one over its root. Even unequal ones are biased
+/// by `unit^2`.
+WEFT_INLINE double agreement_of(double repeated_share, double unit) {
+  return std::min(1.5 * __builtin_sqrt(repeated_share) + 2 * unit, 1.0);
+}
+
 /// What a kernel's arithmetic does to the weights of one row.
 struct RowModel {
   WEFT_INLINE RowModel(const ErrorModel& model, const Weights& sums, double largest_score)
@@ -144,13 +144,14 @@ struct RowModel {
 
   [[nodiscard]] WEFT_INLINE RowTotal total(const ErrorModel& model, const TotalErrors& errors) const {
     if (weights.count == 0)
-      return {0, 0, {}, {hidden}};
+      return {0, 0, {}, {hidden}, 1};
     const double per_total = 1 / weights.total;
     const double drift = errors.drift * per_total * chain / weights.count;
     const double one_sum = ErrorModel::sum_confidence * __builtin_sqrt(chain);
+    const double agreement = agreement_of(weights.repeated * per_total, model.input);
     const double independent = __builtin_sqrt(errors.squares) * per_total;
-    const double scattered = scattered_unit_of(model) * (1 - weights.agreement(model.input) +
-                                                         ErrorModel::operand_confidence * independent / weight_error);
+    const double scattered =
+        scattered_unit_of(model) * (1 - agreement + ErrorModel::operand_confidence * independent / weight_error);
     const ErrorBound relative{independent + (errors.scores + errors.underflow) * per_total + model.input +
                                   2 * model.accumulator * one_sum + drift +
                                   std::max(drift, ErrorModel::equal_terms_drift * chain * unit_drift),
@@ -159,7 +160,8 @@ struct RowModel {
     return {per_total,
             scatter,
             relative,
-            {largest + logarithm, errors.scores * per_total + drift, one_sum + 2 * size(largest) + 6 * logarithm + 8}};
+            {largest + logarithm, errors.scores * per_total + drift, one_sum + 2 * size(largest) + 6 * logarithm + 8},
+            agreement};
   }
 
   Weights weights;

@@ -16,6 +16,7 @@ namespace {
 struct RunningSum {
   SumOfProducts terms;
   Carried carried;
+  double agreement = 0;
 };
 
 /// The gradient of the keys or the values of a batch.
@@ -26,21 +27,27 @@ public:
     each_number(executor, batch.keys_of(0).count * features, [to = sums_.data()](Index at) { to[at] = {}; });
   }
 
-  /// Adds the product of a matrix like the scores, transposed, with the piece's rows.
-  void add(const Piece& piece, const Matrix& factors, const Gathered& rows) const {
+  /// Adds the product of a matrix like the scores, transposed, with the piece's rows. Without `totals`, the factors'
+  /// errors may all agree.
+  void add(const Piece& piece, const Matrix& factors, const Gathered& rows, const RowTotal* totals = nullptr) const {
     const Products products{executor_,
                             factors.transposed(),
                             row_matrix(rows, piece, features_).transposed(),
                             {piece.slices.count(), piece.keys.count(), features_, piece.rows()}};
     each_cell(executor_, piece.keys_of(features_),
-              [piece, all = batch_.keys, features = features_, part = products.view(), to = sums_.data()](Index line) {
+              [piece, totals, all = batch_.keys, features = features_, part = products.view(),
+               to = sums_.data()](Index line) {
                 const Piece::Line key = piece.key(line);
-                return [&, start = part.start(key.slice, key.row),
+                // Whether weights repeat is a trait of the inputs, which any row shows.
+                const double agreement =
+                    totals != nullptr ? totals[key.slice * piece.rows() + key.row % piece.rows()].agreement : 1;
+                return [&, agreement, start = part.start(key.slice, key.row),
                         sums = to + (key.slice * all.count() + key.position - all.begin) * features](Index feature) {
                   const RunningSum before = sums[feature];
                   const Carried more = part.carried[start + feature];
                   sums[feature] = {before.terms + part[start + feature],
-                                   {before.carried.bias + more.bias, before.carried.squares + more.squares}};
+                                   {before.carried.bias + more.bias, before.carried.squares + more.squares},
+                                   std::max(before.agreement, agreement)};
                 };
               });
   }
@@ -51,9 +58,12 @@ public:
                 const Piece::Line key = batch.key(line);
                 return [&, exists = key.exists(), sums = from + line * features,
                         place = key.among(value_shape[1], value_shape[2]) * features](Index feature) {
-                  if (const RunningSum sum = sums[feature]; exists)
-                    write(place + feature, sum.terms.sum,
-                          write.model.of(sum.terms) + ErrorBound{sum.carried.total(batch.rows())});
+                  const RunningSum sum = sums[feature];
+                  const ErrorBound carried =
+                      sum.carried.total(batch.rows()) *
+                      ErrorBound{.total = 1, .scattered = write.model.scattered_share(sum.agreement)};
+                  if (exists)
+                    write(place + feature, sum.terms.sum, write.model.of(sum.terms) + carried);
                 };
               });
   }
@@ -146,8 +156,10 @@ void detail::attention_gradients(DynamicExecutor executor, const DynamicOperand&
   const Index value_features = v.shape[3];
   check_shape(operation, "the output's gradient", dy, {q.shape[0], q.shape[1], q.shape[2], value_features});
   const Gatherer upstream{executor, dy};
+  ErrorModel model = plan.model;
+  model.scatters_between_rows = true;
   const auto open_as_zeros = [&](ResultSink& result, const DynamicOperand& operand) {
-    const ResultWriter write = result.open(operand.shape, plan.model);
+    const ResultWriter write = result.open(operand.shape, model);
     fill_result(executor, write, element_count(operand.shape), 0);
     return write;
   };
@@ -172,19 +184,24 @@ void detail::attention_gradients(DynamicExecutor executor, const DynamicOperand&
       find_factors(plan, piece, attended.view(), planes, sum_outputs(plan, piece, attended.view(), gradient).data());
 
       const Matrix factors = InexactPlanes{planes}.matrix();
-      of_values.add(piece, InexactPlanes{attended.view().planes.cells}.matrix(), gradient);
+      of_values.add(piece, InexactPlanes{attended.view().planes.cells}.matrix(), gradient, attended.view().totals);
+      // The error of one query's centre shifts the gradients of all keys alike.
       of_keys.add(piece, factors, attended.queries());
       const Products of_queries{executor,
                                 factors,
                                 keys.part(keys.keys, piece, features).transposed(),
                                 {piece.slices.count(), piece.rows(), features, piece.keys.count()}};
       each_cell(executor, piece.rows_of(features),
-                [piece, write = write_queries, sums = of_queries.view(), whole = plan.query_shape](Index line) {
+                [piece, write = write_queries, sums = of_queries.view(), totals = attended.view().totals,
+                 whole = plan.query_shape](Index line) {
                   const Piece::Line query = piece.query(line);
                   return [&, exists = query.exists(), start = sums.start(query.slice, query.row),
-                          place = query.among(whole[1], whole[2]) * whole[3]](Index feature) {
+                          place = query.among(whole[1], whole[2]) * whole[3],
+                          share = write.model.scattered_share(totals[line].agreement)](Index feature) {
+                    Inexact sum = sums.inexact(start + feature, write.model);
+                    sum.scattered += share * sums.carried_error(start + feature);
                     if (exists)
-                      store(write, place + feature, sums.inexact(start + feature, write.model));
+                      store(write, place + feature, sum);
                   };
                 });
     }

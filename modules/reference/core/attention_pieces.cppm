@@ -165,6 +165,7 @@ struct RowTotal {
   double scatter;   ///< The independent roundings of a term of its sums.
   ErrorBound relative;
   Inexact logarithm;
+  double agreement; ///< Of the roundings of its weights.
 };
 
 /// The three planes of a product, once each of its cells holds what is known of one query and one key.

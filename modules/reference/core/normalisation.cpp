@@ -285,18 +285,14 @@ void differentiate(DynamicExecutor executor, const char* operation, const Normal
         to[2 * row] = 1 / static_cast<double>(length) * total_of(sums.projected, length, model);
         to[2 * row + 1] = 1 / static_cast<double>(length) * total_of(sums.plain, length, model);
       });
-  ErrorModel model = norm.model;
-  model.scatters_between_rows = grid.rounds();
   each_cell(executor, norm.lines,
             [=, gamma = weights.view(), of_line = moments.data(), mean_of = means.data(),
-             write = dx.open(x.shape, model)](Index row) {
+             write = dx.open(x.shape, norm.model)](Index row) {
               return [&, start = row * length, own = of_line[row], projection = mean_of[2 * row],
-                      mean = mean_of[2 * row + 1], first = gradient[row * length].value * gamma[0].value](Index at) {
-                Inexact weighted = kept(gradient[start + at] * gamma[at]);
-                if (weighted.value == first) // equal products round alike
-                  weighted.scattered = 0;
+                      mean = mean_of[2 * row + 1]](Index at) {
                 store(write, start + at,
-                      own.per_deviation * (weighted - mean - own.normalised(input[start + at]) * projection));
+                      own.per_deviation * (kept(gradient[start + at] * gamma[at]) - mean -
+                                           own.normalised(input[start + at]) * projection));
               };
             });
 }

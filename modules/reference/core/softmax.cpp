@@ -135,8 +135,7 @@ void subtract_share_of_sum(DynamicExecutor executor, const char* operation, bool
                            const DynamicOperand& y, const SoftmaxOptions& options, ResultSink& result) {
   check_shape(operation, "the output's gradient", dy, y.shape);
   const AxisLines lines{y.shape, detail::axis_position(operation, options.axis, y.shape.size())};
-  ErrorModel model{options.precision, {dy.type, y.type}, Hardware::plain_arithmetic};
-  model.scatters_between_rows = true; // unequal results have unequal products
+  const ErrorModel model{options.precision, {dy.type, y.type}, Hardware::plain_arithmetic};
   const ResultWriter write = result.open(y.shape, model);
   const Stored gradient{executor, dy, options.precision};
   const Stored output{executor, y, options.precision};
