@@ -55,6 +55,10 @@ std::optional<std::string> first_unknown(std::string_view list, bool (*can_name)
 
 } // namespace
 
+const std::vector<Catch::TestCaseHandle>& all_cases() {
+  return Catch::getRegistryHub().getTestCaseRegistry().getAllTests();
+}
+
 const TestPlatform& this_platform() {
   static const TestPlatform platform = TestPlatform::current();
   return platform;
@@ -83,9 +87,7 @@ TaggedCase::TaggedCase(std::size_t case_number) : number{case_number} {
   }
 }
 
-const Catch::TestCaseInfo& TaggedCase::info() const {
-  return Catch::getRegistryHub().getTestCaseRegistry().getAllTests().at(number).getTestCaseInfo();
-}
+const Catch::TestCaseInfo& TaggedCase::info() const { return all_cases().at(number).getTestCaseInfo(); }
 
 std::vector<Category> TaggedCase::categories() const {
   if (ranges::find(tagged, Category::known_bug) != tagged.end() ||

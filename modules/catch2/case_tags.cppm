@@ -4,11 +4,15 @@ import weft;
 
 extern "C++" {
 namespace Catch {
+class TestCaseHandle;
 struct TestCaseInfo;
-}
+} // namespace Catch
 }
 
 namespace weft {
+
+/// In the order of declaration, in which a case's number is its identity.
+const std::vector<Catch::TestCaseHandle>& all_cases();
 
 /// The first call wakes the GPU.
 const TestPlatform& this_platform();

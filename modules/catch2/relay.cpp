@@ -15,6 +15,7 @@ module;
 #include <cstdio>
 module weft.catch2;
 import weft.prelude.standard;
+import :case_tags;
 import :events;
 import :memory_watch;
 import :relay;
@@ -206,7 +207,7 @@ void run_cases(const Catch::Config& config, const LocalRun& run) {
       if (last_case != nullptr)
         send_finished();
       run.before_case(number);
-      last_case = &Catch::getRegistryHub().getTestCaseRegistry().getAllTests().at(number);
+      last_case = &all_cases().at(number);
       context.runTest(*last_case);
     }
   } // the context holds the generators, which may own memory

@@ -2,8 +2,6 @@ module;
 #include <catch2/benchmark/detail/catch_benchmark_stats.hpp>
 #include <catch2/catch_config.hpp>
 #include <catch2/catch_test_case_info.hpp>
-#include <catch2/interfaces/catch_interfaces_registry_hub.hpp>
-#include <catch2/interfaces/catch_interfaces_testcase.hpp>
 #include <catch2/internal/catch_context.hpp>
 #include <catch2/reporters/catch_reporter_multi.hpp>
 
@@ -11,6 +9,7 @@ module;
 module weft.catch2;
 import weft.prelude.standard;
 import :case_output;
+import :case_tags;
 import :events;
 import :report;
 import :reporters;
@@ -34,9 +33,7 @@ struct Allowance {
   }
 };
 
-const Catch::TestCaseInfo& info_of(std::size_t number) {
-  return Catch::getRegistryHub().getTestCaseRegistry().getAllTests().at(number).getTestCaseInfo();
-}
+const Catch::TestCaseInfo& info_of(std::size_t number) { return all_cases().at(number).getTestCaseInfo(); }
 
 Catch::BenchmarkInfo next_benchmark(EventReader& event) {
   return {event.text(),           event.next<double>(), event.next<int>(),   event.next<unsigned>(),

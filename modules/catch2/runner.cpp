@@ -3,8 +3,6 @@ module;
 #include <catch2/catch_session.hpp>
 #include <catch2/catch_test_case_info.hpp>
 #include <catch2/catch_test_macros.hpp>
-#include <catch2/interfaces/catch_interfaces_registry_hub.hpp>
-#include <catch2/interfaces/catch_interfaces_testcase.hpp>
 #include <catch2/internal/catch_test_case_registry_impl.hpp>
 
 #include <cstdlib>
@@ -45,11 +43,6 @@ struct Options {
 Options& options() {
   static Options parsed;
   return parsed;
-}
-
-/// In the order of declaration, in which a case's number is its identity.
-const std::vector<Catch::TestCaseHandle>& all_cases() {
-  return Catch::getRegistryHub().getTestCaseRegistry().getAllTests();
 }
 
 std::optional<std::string> skip_reason(const TaggedCase& one) {

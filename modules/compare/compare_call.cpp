@@ -133,7 +133,7 @@ public:
     const Comparer comparer{judging_.executor, judging_.views, judging_.rule, judging_.shard, judging_.types.passes};
     comparer.measure(core);
     const ErrorStatistics& all = core.statistics;
-    if (core.whole && (core.whole->limits.relative_norm_error || core.whole->limits.cosine))
+    if (limits_the_norm(core))
       for (const double size : {all.largest_expected, all.largest_absolute_error})
         check(size == 0 || (size > 1e-150 && size < 1e145),
               "compare: the norms of a WholeTensor are for values and errors from 1e-150 to 1e145, and not {}", size);

@@ -151,6 +151,9 @@ struct ComparisonCore {
 [[nodiscard]] bool is_conclusive(const ComparisonCore& core);
 [[nodiscard]] double least_failing_scale(const ComparisonCore& core);
 
+/// A named limit on the norm or the angle says itself how large the errors may be.
+[[nodiscard]] bool limits_the_norm(const ComparisonCore& core);
+
 struct ComparisonParts {
   ComparisonParts(const ComparisonCore& whole, std::span<const AxisCounts> along);
 

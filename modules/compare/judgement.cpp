@@ -50,11 +50,6 @@ enum class Objection : std::uint8_t {
 
 double common_scale(const Evidence& evidence) { return evidence.values > 0 ? evidence.scale.sum / evidence.values : 0; }
 
-/// A named limit on the norm or the angle says itself how large the errors may be.
-bool limits_the_norm(const ComparisonCore& core) {
-  return core.whole && (core.whole->limits.relative_norm_error || core.whole->limits.cosine);
-}
-
 /// The sample may have missed the few values of a sparse tensor, which the norms do not.
 bool has_large_errors(const ComparisonCore& core) {
   const Evidence& evidence = core.evidence;
@@ -145,6 +140,10 @@ bool passes_its_criteria(const ComparisonCore& core) {
 }
 
 } // namespace
+
+bool limits_the_norm(const ComparisonCore& core) {
+  return core.whole && (core.whole->limits.relative_norm_error || core.whole->limits.cosine);
+}
 
 bool is_passed(const ComparisonCore& core) {
   return passes_its_criteria(core) && objection_to(core) == Objection::none;

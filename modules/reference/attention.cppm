@@ -67,8 +67,7 @@ export namespace weft {
 /// Returns `softmax(scale * q * k^T + bias) * v`. Each operand is indexed as (sequence, head, position, feature), and
 /// the bias as (sequence, head, query, key), where an axis of length 1 repeats. Neighbouring heads of `q` share a head
 /// of `k` and `v`. A bias of `bool` is a mask: false hides a key, as minus infinity does.
-/// One of
-/// another integer type is refused, since it may be meant as either. A query that sees no key gives 0.
+/// One of another integer type is refused, since it may be meant as either. A query that sees no key gives 0.
 template <ReferenceOperand Q, ReferenceOperand K, ReferenceOperand V, ReferenceOperand Bias,
           class Epilogue = NoEpilogue>
 [[nodiscard]] auto reference_attention(const Q& q, const K& k, const V& v, const Bias& bias,

@@ -131,8 +131,8 @@ struct ErrorModel {
   // most 3/8 of its final value.
   static constexpr double equal_terms_drift = 0.4;    ///< Of the sum: half a last place, when equal terms round alike.
   static constexpr double truncated_sum_drift = 0.75; ///< Of the sum: a whole last place.
-  static constexpr double truncated_stray_drift =
-      1.05;                                         ///< The same of a random walk, which averages 0.53 of its scale.
+  /// The same of a random walk, which averages 0.53 of its scale.
+  static constexpr double truncated_stray_drift = 1.05;
   static constexpr double matrix_unit_drift = 0.25; ///< Of the partial sums: a last place for every eight terms.
   /// Unless a `block` is named, a kernel adds at most so many terms in a row. More could lose over 0.3% in `float`.
   static constexpr double longest_chain = 1 << 17;

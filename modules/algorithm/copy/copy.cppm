@@ -83,12 +83,11 @@ void copy_tensor(const E& executor, const Source& source, Destination&& destinat
       detail::prepare(executor, source, destination);
     else
       detail::declare(executor, source, destination);
-    detail::DynamicExecutor const stream = executor;
     if constexpr (std::same_as<From, To> ||
                   (detail::CoreNumber<From> && detail::CoreNumber<To> && !detail::Saturating<To>))
-      detail::copy_view(stream, detail::dynamic_view(from), detail::dynamic_view(to));
+      detail::copy_view(executor, detail::dynamic_view(from), detail::dynamic_view(to));
     else
-      copy_view_with(stream, detail::dynamic_view(from), detail::dynamic_view(to),
+      copy_view_with(executor, detail::dynamic_view(from), detail::dynamic_view(to),
                      Transformer<std::identity, To, From>{}.template body<detail::PlatformOf<E>>());
   }
 }

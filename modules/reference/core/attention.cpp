@@ -72,8 +72,8 @@ Scratch<Largest> find_scores(const AttentionPlan& plan, const Piece& piece, cons
 struct Weights {
   double total = 0;
   double count = 0;
-  double repeated =
-      0; ///< The sum of those that round as their neighbour does, in this row, the one before, or the head before.
+  /// The sum of those that round as their neighbour does, in this row, the one before, or the head before.
+  double repeated = 0;
 };
 
 Scratch<Weights> find_weights(const AttentionPlan& plan, const Piece& piece, const ScorePlanes& planes,
