@@ -15,6 +15,9 @@ dependencies:
   - range-v3=0.12
   - dlpack=1
   - nlohmann_json=3 # for safetensors files and timings
+  - cli11 # for the weft command
+  - lz4-c # for fat binaries
+  - zstd
   - rocm-device-libs # for the amd preset on a machine without ROCm
   # The Python package.
   - libboost-headers>=1.87 # for PFR
@@ -24,7 +27,6 @@ dependencies:
   - python>=3.12
   - scikit-build-core>=1.0
   # Tests, benchmarks and examples only.
-  - cli11
   - doxygen
   - gtest
   - mdspan=0.6

@@ -17,6 +17,7 @@ dependencies:
   - cli11
   - gtest
   - libboost-headers
+  - lz4-c
   - magic_enum
   - mdspan=0.6
   - mimalloc
@@ -27,3 +28,4 @@ dependencies:
   - pytest
   - python>=3.12
   - ruff
+  - zstd

@@ -32,7 +32,11 @@ if(WEFT_PLATFORM STREQUAL "nvidia")
   target_compile_definitions(weft_platform INTERFACE WEFT_PLATFORM_NVIDIA)
   target_include_directories(weft_platform SYSTEM INTERFACE "$<$<COMPILE_LANGUAGE:CUDA>:${spellings}>")
   target_compile_options(weft_platform INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:-idirafter${spellings}>")
-  target_link_libraries(weft_platform INTERFACE CUDA::cudart_static)
+  if(CMAKE_CUDA_RUNTIME_LIBRARY STREQUAL "Shared") # `weft run` can then stand in for it
+    target_link_libraries(weft_platform INTERFACE CUDA::cudart)
+  else()
+    target_link_libraries(weft_platform INTERFACE CUDA::cudart_static)
+  endif()
 elseif(WEFT_PLATFORM STREQUAL "amd")
   cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH compiler_folder)
   find_path(WEFT_HIP_ROOT include/hip/hip_runtime.h HINTS ENV ROCM_PATH PATHS /opt/rocm /usr

@@ -16,9 +16,9 @@ endif()
 
 # Its sources share their headers, which would take longer to parse for each than all of them take to compile.
 add_executable(weft_emulate EXCLUDE_FROM_ALL
-  compile/accesses.cpp compile/alignments.cpp compile/builtins.cpp compile/control_flow.cpp compile/device_code.cpp compile/host_code.cpp
-  compile/ir.cpp compile/main.cpp compile/source_text.cpp compile/suspensions.cpp compile/threads.cpp
-  compile/undefined_values.cpp)
+  coroutines/compile/accesses.cpp coroutines/compile/alignments.cpp coroutines/compile/builtins.cpp coroutines/compile/control_flow.cpp coroutines/compile/device_code.cpp coroutines/compile/host_code.cpp
+  coroutines/compile/ir.cpp coroutines/compile/main.cpp coroutines/compile/source_text.cpp coroutines/compile/suspensions.cpp coroutines/compile/threads.cpp
+  coroutines/compile/undefined_values.cpp)
 set_target_properties(weft_emulate PROPERTIES CXX_SCAN_FOR_MODULES OFF UNITY_BUILD_BATCH_SIZE 0)
 if(NOT WEFT_LINT_ONLY)
   set_property(TARGET weft_emulate PROPERTY UNITY_BUILD ON)
@@ -31,11 +31,11 @@ target_link_options(weft_emulate PRIVATE -fno-sanitize=all)
 
 _weft_add_module(emulator
   INTERFACES
-    emulator.cppm
-    check/checker.cppm check/hand_overs.cppm check/ordering.cppm check/quarantine.cppm check/races.cppm check/regions.cppm check/shadow.cppm
-    host/errors.cppm host/kernels.cppm
-    run/block_run.cppm run/launch.cppm run/waves.cppm
+    coroutines/emulator.cppm
+    coroutines/check/checker.cppm coroutines/check/hand_overs.cppm coroutines/check/ordering.cppm coroutines/check/quarantine.cppm coroutines/check/races.cppm coroutines/check/regions.cppm coroutines/check/shadow.cppm
+    coroutines/host/errors.cppm coroutines/host/kernels.cppm
+    coroutines/run/block_run.cppm coroutines/run/launch.cppm coroutines/run/waves.cppm
   SOURCES
-    host/calls.cpp host/launches.cpp host/memory.cpp host/observer.cpp
-    run/block_run.cpp run/device_library.cpp run/grid.cpp
+    coroutines/host/calls.cpp coroutines/host/launches.cpp coroutines/host/memory.cpp coroutines/host/observer.cpp
+    coroutines/run/block_run.cpp coroutines/run/device_library.cpp coroutines/run/grid.cpp
   IMPORTS numeric runtime)

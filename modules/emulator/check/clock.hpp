@@ -1,0 +1,45 @@
+// A vector clock over the threads of a launch.
+//
+// A launch has millions of threads, and under one lock each comes to know of all before it. So a clock is a persistent
+// trie by block, and clocks share what they have in common. A join visits only the nodes in which two clocks differ, and
+// remembers its results, which keeps a chain of locks or a barrier of the whole grid near linear time.
+#pragma once
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace weft::machine {
+
+/// Each block counts its own time, which advances whenever one of its threads synchronises.
+using Time = std::uint32_t;
+
+/// Whatever makes accesses in a block: a thread, all the threads of a wave, or the copies that an mbarrier awaits.
+using Agent = std::uint16_t;
+inline constexpr Agent first_wave_agent = 1024, first_asynchronous_agent = 2048;
+
+/// Which accesses of one block are known: those made before these times.
+struct BlockTimes {
+  Time all_threads = 0;
+  std::vector<std::pair<Agent, Time>> agents = {}; ///< In order, and none that `all_threads` implies.
+
+  [[nodiscard]] Time of(Agent agent) const;
+  bool operator==(const BlockTimes&) const = default;
+};
+
+class Clock {
+public:
+  Clock() = default;
+  Clock(std::uint32_t block, BlockTimes times);
+
+  [[nodiscard]] explicit operator bool() const { return root_ != nullptr; }
+  /// Returns null if nothing is known of that block.
+  [[nodiscard]] const BlockTimes* find(std::uint32_t block) const;
+  void join(const Clock& other);
+
+  struct Node;
+
+private:
+  std::shared_ptr<const Node> root_;
+};
+
+} // namespace weft::machine

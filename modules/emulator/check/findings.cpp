@@ -1,0 +1,139 @@
+#include "check/findings.hpp"
+
+#include "host/variables.hpp"
+#include "ptx/module.hpp"
+
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <format>
+#include <fstream>
+#include <mutex>
+#include <set>
+
+namespace weft::machine {
+namespace {
+
+constexpr int most_findings = 50;
+constexpr std::size_t most_callers = 6, longest_name = 200;
+
+struct SiteParts {
+  const Function* function;
+  const Instruction* instruction;
+  Site caller;
+};
+
+struct Registry {
+  std::recursive_mutex mutex;
+  std::vector<SiteParts> sites{1};
+  std::unordered_map<const Instruction*, std::map<Site, Site>> by_instruction;
+  std::set<std::tuple<std::string_view, Site, Site>> told_sites;
+  std::set<std::string> told_lines;
+};
+
+Registry& registry() {
+  static auto* const one = new Registry; // kernels run from static destructors too
+  return *one;
+}
+
+struct Line {
+  std::string text;
+  bool is_library;
+};
+
+/// From the innermost outwards.
+std::vector<Line> lines_of(Site site) {
+  std::vector<Line> lines;
+  for (; site != 0; site = registry().sites[site].caller) {
+    const auto& [function, instruction, caller] = registry().sites[site];
+    const auto& files = function->module->text().files;
+    if (instruction->location == nullptr && instruction->line != 0)
+      lines.push_back({std::format("line {} of the PTX (-lineinfo would give the source's)", instruction->line), false});
+    for (const Location* at = instruction->location; at != nullptr; at = at->inlined_at) {
+      std::string_view path = files.contains(at->file) ? std::string_view{files.at(at->file)} : "?";
+      const bool is_library = path.starts_with("/usr/") || path.find("-linux/include/") != std::string_view::npos ||
+                              path.find("/include/c++/") != std::string_view::npos;
+      if (is_library)
+        path.remove_prefix(path.rfind('/') + 1);
+      lines.push_back({std::format("{}:{}", path, at->line), is_library});
+    }
+  }
+  return lines;
+}
+
+/// Where all lines are a library's, the innermost stands for the user's.
+std::size_t users_line(const std::vector<Line>& lines) {
+  const auto own = std::ranges::find(lines, false, &Line::is_library);
+  return own != lines.end() ? own - lines.begin() : 0;
+}
+
+std::string key_of(Site site) {
+  const std::vector<Line> lines = lines_of(site);
+  return lines.empty() ? "" : lines[users_line(lines)].text;
+}
+
+} // namespace
+
+Site site_of(const Function& function, const Instruction& instruction, Site caller) {
+  Registry& all = registry();
+  const std::scoped_lock lock{all.mutex};
+  Site& site = all.by_instruction[&instruction][caller];
+  if (site == 0) {
+    site = static_cast<Site>(all.sites.size());
+    all.sites.push_back({&function, &instruction, caller});
+  }
+  return site;
+}
+
+const Instruction& instruction_at(Site site) {
+  const std::scoped_lock lock{registry().mutex};
+  return *registry().sites[site].instruction;
+}
+
+std::string describe(Site site) {
+  const std::scoped_lock lock{registry().mutex};
+  const std::vector<Line> lines = lines_of(site);
+  if (lines.empty())
+    return "the function's end";
+  const std::size_t own = users_line(lines);
+  std::string text = lines[own].text;
+  if (own > 0)
+    text += std::format(" (in {})", lines[0].text);
+  for (std::size_t at = own + 1; at < lines.size(); ++at)
+    if (at - own < most_callers || at + 1 == lines.size())
+      text += std::format("\n    from {}", lines[at].text);
+  return text;
+}
+
+std::string source_name(std::string_view symbol) {
+  std::string name{symbol};
+  const std::unique_ptr<char, decltype(&std::free)> plain{
+      symbol.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr) : nullptr, std::free};
+  if (plain)
+    name = plain.get();
+  if (const std::size_t last = name.rfind("::"); symbol.starts_with("_ZZ") && last != std::string::npos)
+    name.erase(0, last + 2);
+  return name.size() > longest_name ? name.substr(0, longest_name) + "..." : name;
+}
+
+void tell(std::string_view kind, Site site, Site other, const std::function<std::string()>& text, std::string_view subject) {
+  Registry& all = registry();
+  const std::scoped_lock lock{all.mutex};
+  if (subject.empty() && !all.told_sites.emplace(kind, site, other).second)
+    return;
+  const std::string first = key_of(site);
+  const std::string second = key_of(other);
+  const std::string key = std::format("{}\n{}\n{}\n{}", kind, std::min(first, second), std::max(first, second), subject);
+  if (all.told_lines.size() > most_findings || !all.told_lines.insert(key).second)
+    return;
+
+  const std::string finding = all.told_lines.size() > most_findings
+                                  ? std::format("weft: findings after the first {} are not shown\n", most_findings)
+                                  : std::format("weft: {}{}\n", kind, text());
+  std::fputs(finding.c_str(), stderr);
+  if (const char* const path = std::getenv(findings_file_variable))
+    std::ofstream{path, std::ios::app} << finding;
+}
+
+} // namespace weft::machine

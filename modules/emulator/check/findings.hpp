@@ -1,0 +1,34 @@
+// What is checked, and how a finding is told: at once, and once in a process for each pair of source lines.
+#pragma once
+#include "ptx/code.hpp"
+
+#include <functional>
+
+namespace weft::machine {
+
+struct Checks {
+  bool races = true, barriers = true, masks = true, uninitialised = true, bounds = true, alignment = true;
+  bool strict = false;
+
+  [[nodiscard]] bool tracks_values() const { return uninitialised || masks; }
+  [[nodiscard]] bool any() const { return races || barriers || tracks_values(); }
+};
+
+/// An instruction with the calls that led to it. 0 is none.
+using Site = std::uint32_t;
+
+[[nodiscard]] Site site_of(const Function& function, const Instruction& instruction, Site caller);
+[[nodiscard]] const Instruction& instruction_at(Site site);
+
+/// Returns the user's line, with the library's line inside it and the lines of its callers.
+[[nodiscard]] std::string describe(Site site);
+
+/// Returns a symbol as the source spells it. That of a function's own variable is only its last part.
+[[nodiscard]] std::string source_name(std::string_view symbol);
+
+/// Prints `kind` and then `text()`, unless this process has told that kind for those lines before.
+/// `subject` tells apart findings that have no lines.
+void tell(std::string_view kind, Site site, Site other, const std::function<std::string()>& text,
+          std::string_view subject = {});
+
+} // namespace weft::machine

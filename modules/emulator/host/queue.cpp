@@ -1,0 +1,152 @@
+#include "host/queue.hpp"
+
+#include <algorithm>
+#include <thread>
+
+namespace weft::machine {
+namespace {
+
+thread_local const StreamClock* host_function_clock = nullptr;
+
+cudaError_t error_of(Fault fault) {
+  switch (fault) {
+  case Fault::none: return cudaSuccess;
+  case Fault::illegal_address: return cudaErrorIllegalAddress;
+  case Fault::misaligned_address: return cudaErrorMisalignedAddress;
+  case Fault::illegal_instruction: return cudaErrorIllegalInstruction;
+  case Fault::assertion: return cudaErrorAssert;
+  default: return cudaErrorLaunchFailure;
+  }
+}
+
+} // namespace
+
+void Queue::submit(Task task, int device, const std::shared_ptr<Timeline>& timeline, StreamClock& clock) {
+  clock.join(acknowledged_);
+  clock.include({timeline, timeline->queued});
+  auto work = std::make_shared<const Work>(task.name, timeline, ++timeline->queued);
+  pending_.push_back({std::move(task), device, std::move(work), clock});
+  clock.include({timeline, timeline->queued});
+  all_queued_.include({timeline, timeline->queued});
+  attempt(std::prev(pending_.end()));
+}
+
+void Queue::attempt(Position pending) {
+  if (!pending->after.is_done())
+    return;
+  Task& task = pending->task;
+  if (task.host_function)
+    return start_host_function(pending);
+  if (faults_[pending->device] > Fault::finding)
+    return finish(pending, {}, Fault::none);
+  if (!task.kernel) {
+    std::vector<Touch> touches;
+    const bool has_finding = task.run && task.run(touches);
+    return finish(pending, touches, has_finding ? Fault::finding : Fault::none);
+  }
+  if (!pending->launch) {
+    pending->launch = std::make_unique<Launch>(*task.kernel);
+    pending->launch->start_nanoseconds = std::chrono::nanoseconds{std::chrono::system_clock::now().time_since_epoch()}.count();
+  }
+  if (pending->launch->advance())
+    finish(pending, pending->launch->take_touches(), pending->launch->fault());
+  else
+    carry_on_in_background();
+}
+
+void Queue::start_host_function(Position pending) {
+  if (std::exchange(pending->is_started, true))
+    return;
+  ++running_host_functions_;
+  const Fault fault = faults_[pending->device];
+  std::thread{[this, pending, status = error_of(fault > Fault::finding ? fault : Fault::none)] {
+    host_function_clock = &pending->after;
+    pending->task.host_function(status);
+    host_function_clock = nullptr;
+    const std::scoped_lock lock{mutex_};
+    --running_host_functions_;
+    finish(pending, {}, Fault::none);
+    attempt_all();
+  }}.detach();
+}
+
+void Queue::finish(Position pending, std::span<const Touch> touches, Fault fault) {
+  const bool has_releases = pending->task.kernel && pending->task.kernel->kernel->traits.releases;
+  if (checks_.races && !touches.empty() && races.add(pending->work, pending->after, touches, has_releases))
+    fault = std::max(fault, Fault::finding);
+  if (races.guards_any())
+    guard_host_accesses();
+  if (Fault& known = faults_[pending->device]; known <= Fault::finding)
+    known = std::max(known, fault);
+  pending->work->timeline->done = pending->work->number;
+  pending_.erase(pending);
+  progress_.notify_all();
+}
+
+void Queue::attempt_all() {
+  for (auto next = pending_.begin(); next != pending_.end();)
+    attempt(next++);
+}
+
+/// A kernel that is not seen to repeat itself may be at work, and other threads need only a moment with the lock.
+std::chrono::microseconds Queue::pause_between_attempts() const {
+  const bool is_busy = std::ranges::any_of(pending_, [](const Pending& one) { return one.launch && !one.launch->is_stationary(); });
+  return std::chrono::microseconds{is_busy ? 20 : 500};
+}
+
+void Queue::carry_on_in_background() {
+  if (std::exchange(has_background_thread_, true))
+    return;
+  std::thread{[this] {
+    std::unique_lock lock{mutex_};
+    while (std::ranges::any_of(pending_, [](const Pending& one) { return one.launch != nullptr; })) {
+      progress_.wait_for(lock, pause_between_attempts());
+      attempt_all();
+    }
+    has_background_thread_ = false;
+  }}.detach();
+}
+
+void Queue::wait_for(const StreamClock& clock) {
+  const StreamClock awaited = clock; // its owner may go while the lock is free
+  std::unique_lock lock{mutex_, std::adopt_lock};
+  while (!awaited.is_done()) {
+    const auto waits = [](const Pending& one) { return one.launch != nullptr; };
+    const auto first = std::ranges::find_if(pending_, waits);
+    if (first != pending_.end() && running_host_functions_ == 0 &&
+        std::ranges::all_of(pending_, [&](const Pending& one) { return !waits(one) || one.launch->has_waited_too_long(); })) {
+      first->launch->end_as_deadlock();
+      finish(first, {}, first->launch->fault());
+      attempt_all();
+    } else {
+      progress_.wait_for(lock, std::chrono::milliseconds{50});
+    }
+  }
+  lock.release();
+  acknowledge(awaited);
+}
+
+void Queue::acknowledge(const StreamClock& clock) {
+  acknowledged_.join(clock);
+  races.settle(acknowledged_, pending_.empty());
+  all_queued_.join({});
+  if (all_queued_.entries().empty())
+    races.forget_all();
+}
+
+void Queue::withdraw(const Allocation& allocation) {
+  for (const Pending& pending : pending_)
+    if (pending.launch)
+      pending.launch->withdraw(allocation);
+}
+
+cudaError_t Queue::take_error(int device) {
+  Fault& fault = faults_[device];
+  return error_of(fault == Fault::finding ? std::exchange(fault, Fault::none) : fault);
+}
+
+const StreamClock& Queue::known_to_this_thread() const { return is_in_host_function() ? *host_function_clock : acknowledged_; }
+
+bool Queue::is_in_host_function() { return host_function_clock != nullptr; }
+
+} // namespace weft::machine

@@ -1,0 +1,114 @@
+#include "host/runtime.hpp"
+
+#include <weft/check_switches.hpp>
+
+#include <charconv>
+#include <cstdio>
+#include <format>
+
+namespace weft::machine {
+namespace {
+
+constexpr int most_devices = 16;
+
+[[noreturn]] void stop(std::string_view problem) {
+  std::fputs(std::format("weft: {}\n", problem).c_str(), stderr);
+  std::_Exit(2);
+}
+
+cudaError_t call(const std::function<void(Runtime&)>& body) {
+  cudaError_t code = cudaSuccess;
+  try {
+    require(!Queue::is_in_host_function(), cudaErrorNotPermitted);
+    Runtime& runtime = Runtime::instance();
+    const std::scoped_lock lock{runtime.mutex};
+    Queue::holds_lock = true;
+    body(runtime);
+  } catch (const ApiError& error) {
+    code = error.code;
+  } catch (const std::bad_alloc&) {
+    code = cudaErrorMemoryAllocation;
+  } catch (const std::exception& error) {
+    stop(error.what());
+  }
+  Queue::holds_lock = false;
+  if (code != cudaSuccess && code != cudaErrorNotReady)
+    Runtime::last_error = code;
+  return code;
+}
+
+} // namespace
+
+Settings Settings::from_environment() {
+  Settings settings;
+  if (const char* const value = std::getenv("WEFT_EMULATED_DEVICES"); value != nullptr && *value != '\0') {
+    const std::string_view text = value;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), settings.devices);
+    if (error != std::errc{} || end != text.end() || settings.devices < 0 || settings.devices > most_devices)
+      stop(std::format("WEFT_EMULATED_DEVICES is \"{}\", which is not a whole number from 0 to {}", text, most_devices));
+  }
+  if (const std::string problem = detail::read_check_switches(settings.checks); !problem.empty())
+    stop(problem);
+  return settings;
+}
+
+Runtime& Runtime::instance() {
+  static auto* const runtime = new Runtime; // static destructors make calls too
+  return *runtime;
+}
+
+DeviceState& Runtime::device_at(int index) {
+  require(settings.devices > 0, cudaErrorNoDevice);
+  require(index >= 0 && index < settings.devices, cudaErrorInvalidDevice);
+  return devices_[index];
+}
+
+Allocation& Runtime::allocate(MemoryKind kind, std::size_t bytes, std::string name, int on_device) {
+  const std::uint64_t room = DeviceState::memory_bytes - std::min(memory.bytes_in_use(on_device, kind), DeviceState::memory_bytes);
+  Allocation* const allocation = bytes <= room ? memory.allocate(kind, bytes, on_device, std::move(name)) : nullptr;
+  require(allocation != nullptr, cudaErrorMemoryAllocation);
+  guard_host_accesses();
+  return *allocation;
+}
+
+void Runtime::free(Allocation& allocation) {
+  queue.races.forget(allocation.address, allocation.bytes);
+  queue.withdraw(allocation);
+  memory.free(allocation);
+}
+
+Allocation& Runtime::allocation_at(const void* pointer) {
+  Allocation* const allocation = memory.find(address_of(pointer));
+  require(allocation != nullptr && allocation->address == address_of(pointer) && !allocation->is_variable);
+  return *allocation;
+}
+
+void Runtime::wait_for(const StreamClock& clock, int on_device) {
+  queue.wait_for(clock);
+  const cudaError_t error = queue.take_error(on_device);
+  if (queue.is_spoilt(on_device))
+    device_at(on_device).sticky_error = error;
+  require(error == cudaSuccess, error);
+}
+
+void refuse(std::string_view what) {
+  tell("unknown to weft", 0, 0, [&] { return std::format(": {}", what); }, what);
+  throw ApiError{cudaErrorNotSupported};
+}
+
+cudaError_t api(const std::function<void(Runtime&)>& body) {
+  return call([&](Runtime& runtime) {
+    require(runtime.device().sticky_error == cudaSuccess, runtime.device().sticky_error);
+    body(runtime);
+  });
+}
+
+cudaError_t api_on_any_device(const std::function<void(Runtime&)>& body) { return call(body); }
+
+/// A kernel that never ran, unnoticed, would leave its test to pass on old values.
+[[gnu::destructor]] static void report_unnoticed_launch() {
+  if (Runtime::unnoticed_launch != nullptr)
+    tell("failed launch", 0, 0, [] { return *Runtime::unnoticed_launch; }, "unnoticed");
+}
+
+} // namespace weft::machine

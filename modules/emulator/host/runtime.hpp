@@ -1,0 +1,87 @@
+// All that a process has on its devices.
+#pragma once
+#include "host/modules.hpp"
+#include "host/streams.hpp"
+
+namespace weft::machine {
+
+struct Settings {
+  int devices = 2;
+  Checks checks;
+
+  /// Reads `WEFT_EMULATED_DEVICES` and `WEFT_EMULATED_CHECKS`. A mistake in them ends the process.
+  static Settings from_environment();
+};
+
+struct DeviceState {
+  static constexpr std::uint64_t memory_bytes = 16ULL << 30;
+
+  cudaError_t sticky_error = cudaSuccess;
+  std::uint32_t peers = 0; ///< As bits.
+  unsigned flags = 0;
+  std::map<cudaLimit, std::size_t> limits = {{cudaLimitStackSize, 1024}, {cudaLimitPrintfFifoSize, 8650752}, {cudaLimitMallocHeapSize, 8 << 20},
+                                             {cudaLimitMaxL2FetchGranularity, 64}, {cudaLimitPersistingL2CacheSize, 0}};
+  cudaMemPool_t default_pool = nullptr, pool = nullptr;
+};
+
+struct MemoryPool {
+  int device = 0;
+  bool is_open_to_peers = false;
+  std::map<cudaMemPoolAttr, std::uint64_t> attributes = {};
+};
+
+/// The elements of a CUDA array lie row after row.
+struct Array {
+  std::uint64_t address;
+  cudaChannelFormatDesc format;
+  cudaExtent extent;
+  unsigned flags;
+
+  [[nodiscard]] std::size_t element_bytes() const { return (format.x + format.y + format.z + format.w) / 8; }
+  [[nodiscard]] std::size_t pitch() const { return extent.width * element_bytes(); }
+};
+
+class Runtime {
+public:
+  static Runtime& instance();
+
+  DeviceState& device_at(int index);
+  DeviceState& device() { return device_at(current_device); }
+  Stream& stream(cudaStream_t handle) { return streams.at(handle, current_device); }
+
+  Allocation& allocate(MemoryKind kind, std::size_t bytes, std::string name, int on_device = current_device);
+  void free(Allocation& allocation);
+  /// Returns the allocation that starts there.
+  Allocation& allocation_at(const void* pointer);
+
+  /// Waits, and throws how the work of that device has failed.
+  void wait_for(const StreamClock& clock, int on_device);
+  void synchronize(Stream& own) { wait_for(streams.work_of(own), own.device); }
+  void synchronize_device(int index) { wait_for(streams.work_of_device(index), index); }
+
+  static inline thread_local int current_device = 0;
+  static inline thread_local cudaError_t last_error = cudaSuccess;
+
+  std::mutex mutex;
+  const Settings settings = Settings::from_environment();
+  GlobalMemory memory{settings.checks.tracks_values()};
+  Queue queue{mutex, memory, settings.checks};
+  Streams streams{queue};
+  Modules modules;
+  Textures textures;
+  Handles<MemoryPool, cudaMemPool_t, cudaErrorInvalidValue> pools;
+  Handles<Array, cudaArray_t> arrays;
+  std::uint64_t launches = 0;
+  /// A launch with `<<<>>>` that has failed, until the program asks for the last error.
+  static inline std::string* unnoticed_launch = nullptr;
+
+private:
+  Runtime() = default;
+
+  std::vector<DeviceState> devices_{static_cast<std::size_t>(settings.devices)};
+};
+
+[[nodiscard]] inline std::uint64_t address_of(const void* pointer) { return reinterpret_cast<std::uint64_t>(pointer); }
+[[nodiscard]] inline void* pointer_to(std::uint64_t address) { return reinterpret_cast<void*>(address); }
+
+} // namespace weft::machine

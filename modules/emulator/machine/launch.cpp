@@ -1,0 +1,176 @@
+#include "machine/launch.hpp"
+
+#include "machine/core.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <format>
+#include <future>
+
+namespace weft::machine {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A trial whose threads keep waiting for this many rounds needs the host or another stream, and is given up.
+constexpr std::size_t most_idle_rounds_of_a_trial = 32;
+constexpr std::uint64_t least_threads_for_a_core = 2048, reversed_window = 64;
+
+std::atomic<int> unfinished_launches = 0;
+
+std::uint64_t usable_cores() {
+  cpu_set_t set;
+  return sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : 1;
+}
+
+std::string name_position(const Triple& index, const Triple& lengths) {
+  if (lengths[2] > 1)
+    return std::format("({}, {}, {})", index[0], index[1], index[2]);
+  return lengths[1] > 1 ? std::format("({}, {})", index[0], index[1]) : std::to_string(index[0]);
+}
+
+} // namespace
+
+int Card::resident_blocks(std::uint32_t threads, std::uint64_t shared_bytes) {
+  const std::uint64_t by_threads = threads_per_multiprocessor / round_up(threads, wave_lanes);
+  const std::uint64_t by_shared = shared_per_multiprocessor / round_up(shared_bytes + first_shared_address, 128);
+  return static_cast<int>(std::min<std::uint64_t>({blocks_per_multiprocessor, by_threads, by_shared}));
+}
+
+Launch::Launch(LaunchRequest request) : LaunchRequest{std::move(request)} { ++unfinished_launches; }
+Launch::~Launch() { --unfinished_launches; }
+
+std::uint64_t Launch::resident_clusters() const {
+  return Card::multiprocessors * Card::resident_blocks(threads(), shared_end() - first_shared_address) / volume(cluster);
+}
+
+std::optional<std::uint32_t> Launch::take_cluster(Schedule schedule) {
+  const std::uint64_t count = volume(grid) / volume(cluster);
+  const std::uint64_t turn = clusters_taken_++;
+  if (turn >= count)
+    return std::nullopt;
+  if (schedule != Schedule::reversed)
+    return turn;
+  // The card starts blocks in order, and programs rely on it. So only those that it would hold together change places.
+  const std::uint64_t window = std::clamp<std::uint64_t>(resident_clusters() / 2, 1, reversed_window);
+  const std::uint64_t last_window = std::max<std::uint64_t>(count / window, 1) - 1;
+  const std::uint64_t first = std::min(turn / window, last_window) * window;
+  const std::uint64_t end = turn / window >= last_window ? count : first + window;
+  return end - 1 - (turn - first);
+}
+
+Triple Launch::block_index(std::uint32_t block_number) const {
+  const Triple outer = position_of(block_number / volume(cluster), quotient(grid, cluster));
+  const Triple inner = position_of(block_number % volume(cluster), cluster);
+  return {outer[0] * cluster[0] + inner[0], outer[1] * cluster[1] + inner[1], outer[2] * cluster[2] + inner[2]};
+}
+
+std::string Launch::name_author(const Author& author, int lane) const {
+  const std::string block_name = name_position(block_index(author.block), grid);
+  if (author.agent >= first_asynchronous_agent)
+    return std::format("an asynchronous copy of block {}", block_name);
+  const Triple thread = position_of((author.agent - first_wave_agent) * wave_lanes + lane, block);
+  return std::format("thread {} of block {}", name_position(thread, block), block_name);
+}
+
+std::string Launch::name() const { return source_name(kernel->entry->text->name); }
+
+void Launch::note_fault(Fault fault) {
+  if (fault_ <= Fault::finding)
+    fault_ = fault;
+}
+
+void Launch::start(Schedule schedule) {
+  const std::uint64_t worthwhile = std::min(volume(grid) * threads() / least_threads_for_a_core, volume(grid) / volume(cluster));
+  const std::uint64_t count = checks.any() || worthwhile < 2 ? 1 : std::min({worthwhile, usable_cores(), resident_clusters()});
+  cores_.clear();
+  for (std::uint64_t index = 0; index < count; ++index)
+    cores_.push_back(std::make_unique<Core>(*this, schedule, (resident_clusters() + index) / count));
+  clusters_taken_ = 0;
+  changes_seen_ = ~std::uint64_t{0};
+}
+
+/// Returns whether the kernel has ended. If not, it notes for how long nothing has changed.
+bool Launch::run_cores() {
+  std::vector<std::future<bool>> others;
+  for (const std::unique_ptr<Core>& core : std::span{cores_}.subspan(1))
+    others.push_back(std::async(std::launch::async, &Core::run, core.get()));
+  bool has_ended = cores_[0]->run();
+  for (std::future<bool>& other : others)
+    has_ended &= other.get();
+  if (has_ended || has_stopped() || cores_[0]->has_failed())
+    return true;
+
+  std::uint64_t changes = 0;
+  std::uint64_t state = 0;
+  for (const std::unique_ptr<Core>& core : cores_) {
+    changes += core->changes;
+    state += core->hash_of_state();
+  }
+  if (std::exchange(changes_seen_, changes) != changes) {
+    states_seen_.clear();
+    waiting_since_ = std::chrono::steady_clock::now();
+  }
+  is_stationary_ = !states_seen_.insert(state).second;
+  return false;
+}
+
+void Launch::try_schedule(Schedule schedule) {
+  start(schedule);
+  while (!run_cores())
+    if (is_stationary_ || states_seen_.size() > most_idle_rounds_of_a_trial) {
+      if (is_stationary_ && !cores_[0]->polls_host())
+        cores_[0]->report_deadlock();
+      break;
+    }
+}
+
+bool Launch::advance() {
+  if (cores_.empty()) {
+    const bool order_matters = kernel->traits.observes || kernel->traits.sees_divergence;
+    if (checks.races && order_matters && volume(grid) * threads() > 1)
+      for (const Schedule schedule : {Schedule::reversed, Schedule::interleaved})
+        try_schedule(schedule);
+    start(Schedule::natural);
+  }
+  if (!run_cores()) {
+    if (is_stationary_) // it waits for something outside, in any order
+      std::erase_if(trial_findings, [](const auto& finding) { return std::get<0>(finding.first) == "deadlock"; });
+    return false;
+  }
+  finish();
+  return true;
+}
+
+bool Launch::has_waited_too_long() const {
+  // A loop that counts its turns may be a long search, and the host may be slow to raise a flag.
+  const bool is_surely_stuck = is_stationary_ && std::ranges::none_of(cores_, &Core::polls_host);
+  return std::chrono::steady_clock::now() - waiting_since_ > (is_surely_stuck ? 2s : 60s);
+}
+
+void Launch::end_as_deadlock() {
+  for (const std::unique_ptr<Core>& core : cores_)
+    core->report_deadlock();
+  note_fault(Fault::launch_failure);
+  finish();
+}
+
+void Launch::withdraw(const Allocation& allocation) {
+  for (const std::unique_ptr<Core>& core : cores_)
+    core->pages.shut(allocation);
+}
+
+void Launch::finish() {
+  for (const auto& [key, text] : trial_findings) {
+    note_fault(Fault::finding);
+    tell(std::get<0>(key), std::get<1>(key), std::get<2>(key), [&] { return text; });
+  }
+  for (const std::unique_ptr<Core>& core : cores_)
+    core->pages.close(core->history, touches_, unfinished_launches == 1);
+  cores_.clear();
+  for (Allocation* const allocation : freed_by_kernel)
+    memory->free(*allocation);
+}
+
+} // namespace weft::machine

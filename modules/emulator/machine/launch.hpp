@@ -1,0 +1,111 @@
+// One launch of a kernel, as the host's side sees it.
+#pragma once
+#include "check/races.hpp"
+#include "machine/memory.hpp"
+#include "machine/texture.hpp"
+#include "ptx/module.hpp"
+
+#include <atomic>
+#include <chrono>
+#include <mutex>
+#include <unordered_set>
+
+namespace weft::machine {
+
+class Core;
+
+/// The machine is an H100 SXM.
+struct Card {
+  static constexpr int multiprocessors = 132, kilohertz = 1'980'000;
+  static constexpr int blocks_per_multiprocessor = 32, threads_per_multiprocessor = 2048, threads_per_block = 1024;
+  static constexpr int shared_per_multiprocessor = 228 << 10, shared_per_block = 48 << 10, most_shared_per_block = 227 << 10;
+
+  /// PTX does not say how many registers a kernel takes, so this is the most that any assembler could reach.
+  [[nodiscard]] static int resident_blocks(std::uint32_t threads, std::uint64_t shared_bytes);
+};
+
+/// How a launch ended. From `launch_failure` on, the card would stop the kernel, and fail all later calls.
+enum class Fault : std::uint8_t { none, finding, launch_failure, illegal_address, misaligned_address, illegal_instruction, assertion };
+
+[[nodiscard]] constexpr std::uint64_t volume(const Triple& lengths) { return std::uint64_t{lengths[0]} * lengths[1] * lengths[2]; }
+
+struct LaunchRequest {
+  const Kernel* kernel = nullptr;
+  Triple grid{1, 1, 1}, block{1, 1, 1}, cluster{1, 1, 1};
+  bool has_explicit_cluster = false;
+  std::uint32_t dynamic_shared_bytes = 0;
+  std::vector<std::byte> parameters;
+
+  GlobalMemory* memory = nullptr;
+  const std::unordered_map<const Variable*, std::uint64_t>* variables = nullptr; ///< Their addresses on this device.
+  const Textures* textures = nullptr;
+  int device = 0;
+  std::uint32_t peers = 0; ///< As bits: the devices whose memory it may touch.
+  std::uint64_t heap_bytes = 0, grid_barrier = 0, number = 0;
+  std::uint64_t start_nanoseconds = 0;
+  Checks checks;
+};
+
+/// The order in which threads run. A checked kernel whose result may depend on it is tried in the first two, on copies
+/// of what it writes. Only the last counts.
+enum class Schedule : std::uint8_t {
+  reversed,    ///< Later blocks, waves and lanes go first.
+  interleaved, ///< A few blocks take turns at each atomic, and lanes that have parted stay apart.
+  natural
+};
+
+class Launch : public LaunchRequest {
+public:
+  explicit Launch(LaunchRequest request);
+  Launch(const Launch&) = delete;
+  Launch& operator=(const Launch&) = delete;
+  ~Launch();
+
+  /// Runs until the kernel ends, which it returns, or all its threads wait for something that they cannot bring about.
+  bool advance();
+  /// For a launch that waits: whether its state repeats, and whether it has waited for longer than a right one would.
+  [[nodiscard]] bool is_stationary() const { return is_stationary_; }
+  [[nodiscard]] bool has_waited_too_long() const;
+  void end_as_deadlock();
+  void withdraw(const Allocation& allocation);
+
+  /// For a launch that has ended.
+  [[nodiscard]] Fault fault() const { return fault_; }
+  [[nodiscard]] std::vector<Touch> take_touches() { return std::move(touches_); }
+
+  // The rest is for its cores.
+  [[nodiscard]] std::uint32_t threads() const { return static_cast<std::uint32_t>(volume(block)); }
+  [[nodiscard]] std::uint32_t shared_end() const { return kernel->dynamic_shared_address + dynamic_shared_bytes; }
+  [[nodiscard]] std::uint64_t resident_clusters() const;
+  /// Returns the number of the next cluster to start, if any is left.
+  std::optional<std::uint32_t> take_cluster(Schedule schedule);
+  [[nodiscard]] Triple block_index(std::uint32_t block_number) const;
+  [[nodiscard]] std::string name_author(const Author& author, int lane) const;
+  [[nodiscard]] std::string name() const;
+  void note_fault(Fault fault);
+  [[nodiscard]] bool has_stopped() const { return fault_ > Fault::finding; }
+
+  /// Held for whatever the cores share, such as the memory's tables.
+  std::mutex mutex;
+  /// They are told last, so that only what needs another schedule is said to.
+  std::map<std::tuple<std::string_view, Site, Site>, std::string> trial_findings;
+  std::unordered_set<Allocation*> freed_by_kernel; ///< They go when it ends, since its pages point to them.
+
+private:
+  void start(Schedule schedule);
+  bool run_cores();
+  void try_schedule(Schedule schedule);
+  void finish();
+
+  std::vector<std::unique_ptr<Core>> cores_;
+  std::atomic<std::uint64_t> clusters_taken_ = 0;
+  std::atomic<Fault> fault_ = Fault::none;
+  std::vector<Touch> touches_;
+
+  std::uint64_t changes_seen_ = 0;
+  std::unordered_set<std::uint64_t> states_seen_; ///< Since the last change of memory.
+  bool is_stationary_ = false;
+  std::chrono::steady_clock::time_point waiting_since_;
+};
+
+} // namespace weft::machine

@@ -1,0 +1,245 @@
+#include "machine/memory.hpp"
+
+#include "ptx/code.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+#include <format>
+#include <utility>
+
+namespace weft::machine {
+namespace {
+
+constexpr std::uint64_t reserved_bytes = 1ULL << 42;
+constexpr std::uint64_t least_gap = 1 << 18, widest_gap = 1 << 30;
+constexpr std::size_t remembered_frees = 1 << 16;
+constexpr std::byte all_undefined{0xff};
+
+/// The host's writes cannot be seen, so memory that it can reach starts with this in each word: as a float, a NaN.
+constexpr std::uint32_t unwritten_pattern = 0xffd5ffa5;
+
+bool is_zero(const std::byte* first, std::uint64_t length) {
+  return length == 0 || (first[0] == std::byte{} && std::memcmp(first, first + 1, length - 1) == 0);
+}
+
+std::uint64_t mapped_bytes(const Allocation& allocation) { return round_up(allocation.bytes + 8, page_bytes); }
+
+void* as_pointer(std::uint64_t address) { return reinterpret_cast<void*>(address); }
+
+} // namespace
+
+std::string Allocation::describe(std::uint64_t byte_address) const {
+  const auto offset = static_cast<std::int64_t>(byte_address - address);
+  return is_variable ? std::format("byte {} of {}, which has {}", offset, name, bytes)
+                     : std::format("byte {} of {} from {}", offset, bytes, name);
+}
+
+std::uint64_t Allocation::length_of_page(std::uint64_t offset) const {
+  return std::min<std::uint64_t>(page_bytes, bytes - offset / page_bytes * page_bytes);
+}
+
+std::byte* Allocation::spell_out(std::uint64_t offset) {
+  Page& page = pages_[offset / page_bytes];
+  if (!page.undefined) {
+    const std::uint64_t length = round_up(length_of_page(offset), 32); // a vector's unused end is read too
+    page.undefined = std::make_unique_for_overwrite<std::byte[]>(length);
+    std::fill_n(page.undefined.get(), length, std::exchange(page.is_defined, false) ? std::byte{} : all_undefined);
+  }
+  return page.undefined.get();
+}
+
+bool Allocation::holds_pattern(std::uint64_t word) const {
+  return word < mapped_bytes(*this) / 4 && std::memcmp(data + 4 * word, &unwritten_pattern, 4) == 0;
+}
+
+std::byte* Allocation::undefined_page(std::uint64_t offset) {
+  if (pages_.empty() || pages_[offset / page_bytes].is_defined)
+    return nullptr;
+  std::byte* const bits = spell_out(offset);
+  if (!is_host_visible())
+    return bits;
+  // One word alone might hold the pattern by chance.
+  const std::uint64_t first_word = offset / page_bytes * page_bytes / 4;
+  for (std::uint64_t word = first_word; word < first_word + round_up(length_of_page(offset), 4) / 4; ++word)
+    if (!holds_pattern(word) || !(holds_pattern(word - 1) || holds_pattern(word + 1)))
+      std::memset(bits + 4 * (word - first_word), 0, 4);
+  return bits;
+}
+
+void Allocation::settle_page(std::uint64_t offset) {
+  if (pages_.empty())
+    return;
+  if (Page& page = pages_[offset / page_bytes]; page.undefined && is_zero(page.undefined.get(), length_of_page(offset)))
+    page = {nullptr, true};
+}
+
+template <class Visit>
+void Allocation::for_each_piece(std::uint64_t offset, std::uint64_t length, Visit visit) {
+  for (std::uint64_t done = 0, piece = 0; done < length && !pages_.empty(); done += piece) {
+    piece = std::min(length - done, page_bytes - (offset + done) % page_bytes);
+    visit(offset + done, piece, done);
+  }
+}
+
+void Allocation::define(std::uint64_t offset, std::uint64_t length) {
+  for_each_piece(offset, length, [&](std::uint64_t at, std::uint64_t piece, std::uint64_t) {
+    if (Page& page = pages_[at / page_bytes]; !page.is_defined && piece < length_of_page(at))
+      std::memset(spell_out(at) + at % page_bytes, 0, piece);
+    else if (page.undefined) // a launch that waits may still point to it
+      std::memset(page.undefined.get(), 0, piece);
+    else
+      page.is_defined = true;
+  });
+}
+
+bool Allocation::read_undefined(std::uint64_t offset, std::uint64_t length, std::byte* bits) {
+  bool has_any = false;
+  if (bits != nullptr)
+    std::memset(bits, 0, length);
+  for_each_piece(offset, length, [&](std::uint64_t at, std::uint64_t piece, std::uint64_t done) {
+    const std::byte* const page = undefined_page(at);
+    if (page == nullptr || is_zero(page + at % page_bytes, piece))
+      return;
+    has_any = true;
+    if (bits != nullptr)
+      std::memcpy(bits + done, page + at % page_bytes, piece);
+  });
+  return has_any;
+}
+
+void Allocation::write_undefined(std::uint64_t offset, std::span<const std::byte> bits) {
+  for_each_piece(offset, bits.size(), [&](std::uint64_t at, std::uint64_t piece, std::uint64_t done) {
+    std::memcpy(spell_out(at) + at % page_bytes, &bits[done], piece);
+  });
+}
+
+GlobalMemory::GlobalMemory(bool tracks_undefined) : tracks_undefined_{tracks_undefined} {
+  void* const range = mmap(nullptr, reserved_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (range == MAP_FAILED)
+    throw std::runtime_error{"4 TiB of addresses cannot be reserved. Is there a limit on virtual memory?"};
+  next_address_ = first_address_ = reinterpret_cast<std::uint64_t>(range);
+}
+
+std::uint64_t GlobalMemory::reserve(std::uint64_t bytes) {
+  const std::uint64_t gap = round_up(std::clamp(bytes, least_gap, widest_gap), page_bytes);
+  const std::uint64_t span = round_up(bytes, page_bytes) + 2 * gap;
+  for (int laps = 0; laps < 2;) {
+    if (next_address_ + span > first_address_ + reserved_bytes) {
+      next_address_ = first_address_;
+      ++laps;
+    }
+    const auto above = allocations_.lower_bound(next_address_ + span);
+    const Allocation* const below = above != allocations_.begin() ? &std::prev(above)->second : nullptr;
+    if (below == nullptr || below->address + below->bytes <= next_address_)
+      return std::exchange(next_address_, next_address_ + span) + gap;
+    next_address_ = round_up(below->address + below->bytes, page_bytes) + least_gap;
+  }
+  return 0;
+}
+
+Allocation* GlobalMemory::allocate(MemoryKind kind, std::uint64_t bytes, int device, std::string name) {
+  Allocation allocation;
+  allocation.kind = kind;
+  allocation.bytes = bytes;
+  allocation.device = device;
+  allocation.name = std::move(name);
+  if (bytes > reserved_bytes / 4 || (allocation.address = reserve(bytes)) == 0)
+    return nullptr;
+
+  if (const std::uint64_t length = mapped_bytes(allocation); allocation.is_host_visible()) {
+    void* const own = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (own == MAP_FAILED)
+      return nullptr;
+    if (mremap(own, 0, length, MREMAP_MAYMOVE | MREMAP_FIXED, as_pointer(allocation.address)) == MAP_FAILED) {
+      munmap(own, length);
+      return nullptr;
+    }
+    if (tracks_undefined_)
+      std::fill_n(static_cast<std::uint32_t*>(own), length / 4, unwritten_pattern);
+    allocation.data = static_cast<std::byte*>(own);
+  } else if ((allocation.data = static_cast<std::byte*>(std::calloc(round_up(bytes + 1, 32), 1))) == nullptr) {
+    return nullptr;
+  }
+  if (tracks_undefined_)
+    allocation.pages_.resize(round_up(bytes, page_bytes) / page_bytes);
+  bytes_in_use_[{device, kind}] += bytes;
+  return &(allocations_[allocation.address] = std::move(allocation));
+}
+
+Allocation* GlobalMemory::adopt(void* first, std::uint64_t bytes, int device) {
+  const auto address = reinterpret_cast<std::uint64_t>(first);
+  const auto next = allocations_.lower_bound(address);
+  if (find(address) != nullptr || (next != allocations_.end() && next->first < address + bytes))
+    return nullptr;
+  Allocation& allocation = allocations_[address];
+  allocation.address = address;
+  allocation.bytes = bytes;
+  allocation.data = static_cast<std::byte*>(first);
+  allocation.kind = MemoryKind::registered;
+  allocation.device = device;
+  allocation.name = "cudaHostRegister";
+  return &allocation;
+}
+
+void GlobalMemory::free(Allocation& allocation) {
+  if (allocation.kind == MemoryKind::registered) {
+    allocations_.erase(allocation.address);
+    return;
+  }
+  if (allocation.is_host_visible()) {
+    munmap(allocation.data, mapped_bytes(allocation));
+    mmap(as_pointer(allocation.address), mapped_bytes(allocation), PROT_NONE,
+         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+  } else {
+    std::free(allocation.data);
+  }
+  allocation.data = nullptr;
+  allocation.pages_ = std::vector<Allocation::Page>{};
+  bytes_in_use_[{allocation.device, allocation.kind}] -= allocation.bytes;
+  freed_.push_back(allocation.address);
+  if (freed_.size() > remembered_frees) {
+    allocations_.erase(freed_.front());
+    freed_.pop_front();
+  }
+}
+
+Allocation* GlobalMemory::find(std::uint64_t address) {
+  const auto above = allocations_.upper_bound(address);
+  if (above == allocations_.begin())
+    return nullptr;
+  Allocation& below = std::prev(above)->second;
+  return below.data != nullptr && below.contains(address) ? &below : nullptr;
+}
+
+const Allocation* GlobalMemory::nearest(std::uint64_t address) const {
+  const auto above = allocations_.upper_bound(address);
+  const Allocation* best = nullptr;
+  std::uint64_t least_distance = is_reserved(address) ? widest_gap : page_bytes;
+  if (above != allocations_.end() && above->first - address < least_distance) {
+    best = &above->second;
+    least_distance = above->first - address;
+  }
+  if (const Allocation* const below = above != allocations_.begin() ? &std::prev(above)->second : nullptr)
+    if (address - below->address < below->bytes + least_distance)
+      best = below;
+  return best;
+}
+
+bool GlobalMemory::is_reserved(std::uint64_t address) const { return address - first_address_ < reserved_bytes; }
+
+std::vector<Allocation*> GlobalMemory::live_on(int device) {
+  std::vector<Allocation*> live;
+  for (auto& [address, allocation] : allocations_)
+    if (allocation.data != nullptr && allocation.device == device)
+      live.push_back(&allocation);
+  return live;
+}
+
+std::uint64_t GlobalMemory::bytes_in_use(int device, MemoryKind kind) const {
+  const auto found = bytes_in_use_.find({device, kind});
+  return found != bytes_in_use_.end() ? found->second : 0;
+}
+
+} // namespace weft::machine

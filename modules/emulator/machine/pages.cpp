@@ -1,0 +1,70 @@
+#include "machine/pages.hpp"
+
+#include "machine/launch.hpp"
+
+#include <algorithm>
+
+namespace weft::machine {
+
+Page* Pages::open(std::uint64_t address) {
+  if (const auto above = pages_.upper_bound(address); above != pages_.begin())
+    if (Page& below = std::prev(above)->second; address - below.address < below.bytes)
+      return &below;
+
+  const std::scoped_lock lock{launch_.mutex};
+  Allocation* const allocation = launch_.memory->find(address);
+  if (allocation == nullptr || is_shut(*allocation))
+    return nullptr;
+  if (!allocation->is_host_visible() && !allocation->is_open_to_peers && (launch_.peers >> allocation->device & 1) == 0)
+    return nullptr;
+
+  const std::uint64_t page_start = address / page_bytes * page_bytes;
+  const std::uint64_t first = std::max(page_start, allocation->address);
+  Page& page = pages_[first];
+  page.address = first;
+  page.bytes = static_cast<std::uint32_t>(std::min(page_start + page_bytes, allocation->address + allocation->bytes) - first);
+  page.allocation = allocation;
+  page.data = allocation->data + page.offset();
+  page.undefined = allocation->undefined_page(page.offset());
+  page.shadow = Shadow{page.bytes};
+  if (first % 16 != 0) // registered memory starts anywhere, and cells are counted from there
+    page.shadow.narrow_cells_to(first & -first);
+  return &page;
+}
+
+bool Pages::open_for_writing(Page& page) const {
+  if (page.allocation->kind == MemoryKind::constant)
+    return false;
+  if (is_trial_) {
+    const std::uint64_t room = round_up(page.bytes, 32);
+    page.trial_copy = std::make_unique<std::byte[]>(page.undefined != nullptr ? 2 * room : room);
+    page.data = std::copy_n(page.data, page.bytes, page.trial_copy.get()) - page.bytes;
+    if (page.undefined != nullptr)
+      page.undefined = std::copy_n(page.undefined, page.bytes, page.data + room) - page.bytes;
+  }
+  return page.may_write = true;
+}
+
+void Pages::open_for_undefined(Page& page) const {
+  if (page.undefined != nullptr || is_trial_ || page.allocation->is_host_visible())
+    return;
+  page.allocation->write_undefined(page.offset(), std::array<std::byte, 1>{});
+  page.undefined = page.allocation->undefined_page(page.offset());
+}
+
+void Pages::shut(const Allocation& allocation) {
+  shut_.insert(allocation.address);
+  for (auto at = pages_.lower_bound(allocation.address); at != pages_.end() && at->second.allocation == &allocation; ++at)
+    at->second.bytes = 0;
+}
+
+void Pages::close(const History& history, std::vector<Touch>& touches, bool is_alone) {
+  for (auto& [address, page] : pages_)
+    if (page.bytes != 0) {
+      history.add_touches(page.shadow, address, page.bytes, touches);
+      if (is_alone)
+        page.allocation->settle_page(page.offset());
+    }
+}
+
+} // namespace weft::machine

@@ -1,0 +1,28 @@
+// The passes over a decoded function, in the order in which they run.
+#pragma once
+#include "ptx/code.hpp"
+
+namespace weft::machine {
+
+/// Calls `visit` with each register that an instruction reads.
+template <class AnyInstruction, class Visit>
+void for_each_read(AnyInstruction& instruction, Visit visit) {
+  if (instruction.is_guarded)
+    visit(instruction.guard);
+  for (auto& input : instruction.inputs)
+    visit(input);
+}
+
+/// Returns, by instruction, whether a basic block starts there.
+[[nodiscard]] std::vector<bool> block_starts(const Function& function);
+
+/// Fuses a multiplication into the additions that use it, as the assembler does.
+void fuse_multiply_adds(Function& function);
+
+/// Fills in what `MemoryAccess` leaves to the analysis.
+void classify_accesses(Function& function);
+
+/// Gives each register a slot, which it shares with those that are never live with it.
+void assign_slots(Function& function, const std::vector<bool>& is_temporary);
+
+} // namespace weft::machine

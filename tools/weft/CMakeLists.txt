@@ -1,0 +1,30 @@
+# The weft command. It builds alone too, without the library's modules, and `cmake/workflow` builds it so.
+cmake_minimum_required(VERSION 3.25...4.3)
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  project(weft LANGUAGES CXX)
+  set(CMAKE_CXX_STANDARD 20)
+  set(CMAKE_CXX_EXTENSIONS OFF)
+endif()
+
+find_package(CLI11 QUIET)
+find_package(nlohmann_json 3.9 REQUIRED)
+find_package(Iconv REQUIRED)
+if(NOT CLI11_FOUND)
+  message(STATUS "weft: CLI11 was not found, so there is no weft command")
+  return()
+endif()
+include(../../modules/emulator/machine.cmake)
+
+add_executable(weft_command compare.cpp main.cpp program.cpp run.cpp)
+target_link_libraries(weft_command PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json Iconv::Iconv)
+target_include_directories(weft_command PRIVATE ../../modules/emulator)
+target_compile_definitions(weft_command PRIVATE WEFT_DEFAULT_NVCC="$<IF:$<BOOL:${WEFT_NVCC}>,${WEFT_NVCC},nvcc>")
+set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin CXX_SCAN_FOR_MODULES OFF
+                      INSTALL_RPATH_USE_LINK_PATH ON)
+target_compile_options(weft_command PRIVATE -O0) # it only starts programs
+target_link_options(weft_command PRIVATE -static-libstdc++)
+install(TARGETS weft_command COMPONENT command)
+if(TARGET weft_cuda)
+  add_dependencies(weft_command weft_cuda)
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft DESTINATION lib USE_SOURCE_PERMISSIONS COMPONENT command)
+endif()
