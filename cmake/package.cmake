@@ -7,7 +7,6 @@ install(DIRECTORY modules docs examples DESTINATION share/weft)
 install(FILES LICENSE README.md DESTINATION share/weft)
 install(FILES cmake/architectures.cmake cmake/offload_launcher.cmake cmake/platform.cmake cmake/requirements.cmake
               cmake/targets.cmake cmake/weft-config.cmake ${PROJECT_BINARY_DIR}/weft-config-version.cmake DESTINATION share/weft/cmake)
-install(FILES tools/compare_timings.py DESTINATION share/weft/tools)
 
 set(CPACK_GENERATOR TGZ)
 set(CPACK_PACKAGE_FILE_NAME weft-${PROJECT_VERSION})

@@ -49,6 +49,7 @@ if(WEFT_PLATFORM STREQUAL "nvidia")
 endif()
 
 add_subdirectory(emulator)
+add_subdirectory(machine)
 
 weft_add_program(process_life runtime/process_life.cpp)
 weft_add_program_test("static objects with work pending exit cleanly" process_life)
@@ -117,7 +118,7 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release")
 endif()
 
 weft_add_program_test("two runs of timings are compared with their noise"
-  Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/benchmarks/test_compare_timings.py)
+  Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/benchmarks/test_compare_timings.py $<TARGET_FILE:weft_command>)
 weft_add_program_test("two first runs share one toolchain" Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/toolchain/test_provisioning.py)
 weft_add_program_test("the manual quotes compiled code" Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/docs/test_manual.py)
 

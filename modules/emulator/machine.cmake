@@ -25,7 +25,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_compile_options(weft_machine PUBLIC -march=x86-64-v3)
 endif()
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Sanitize")
-  target_compile_options(weft_machine PUBLIC -O2)
+  target_compile_options(weft_machine PUBLIC -O3)
 endif()
 
 set(with_streams copies graphs launches memory streams)
@@ -62,7 +62,7 @@ target_link_libraries(weft_unknown_calls PRIVATE weft_machine)
 target_include_directories(weft_unknown_calls PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 # One library has all four names, so that they share one machine. Its C++ library must not meet the program's.
-add_library(weft_cuda SHARED EXCLUDE_FROM_ALL $<TARGET_OBJECTS:weft_cuda_calls> $<TARGET_OBJECTS:weft_cuda_calls_per_thread>
+add_library(weft_cuda SHARED $<TARGET_OBJECTS:weft_cuda_calls> $<TARGET_OBJECTS:weft_cuda_calls_per_thread>
             $<TARGET_OBJECTS:weft_unknown_calls>)
 target_link_libraries(weft_cuda PRIVATE weft_machine)
 target_link_options(weft_cuda PRIVATE -static-libstdc++ "LINKER:--version-script=${here}/host/versions.map" LINKER:-z,nodelete LINKER:-z,defs)

@@ -1,13 +1,12 @@
 """Two runs are compared with their noise, and a file that is not a run is refused."""
 
 import json
-import os
 import pathlib
 import subprocess
 import sys
 import tempfile
 
-SCRIPT = pathlib.Path(__file__).resolve().parents[2] / "tools/compare_timings.py"
+COMMAND = [sys.argv[1], "compare"]
 
 
 def run_of(microseconds, spread=0.001, **more):
@@ -20,7 +19,7 @@ with tempfile.TemporaryDirectory() as folder:
         paths = [pathlib.Path(folder, name) for name in ("old.json", "new.json")]
         for path, contents in zip(paths, (old, new), strict=True):
             path.write_text(contents, encoding)
-        run = subprocess.run([sys.executable, SCRIPT, *paths, *options], capture_output=True, text=True, check=False)
+        run = subprocess.run([*COMMAND, *paths, *options], capture_output=True, text=True, check=False)
         assert run.returncode == status and text in run.stdout + run.stderr, run
 
     expect(1, "+5.0%  SLOWER", run_of(100), run_of(105))
@@ -54,8 +53,9 @@ with tempfile.TemporaryDirectory() as folder:
     for text in ("", "[]", "{}", "[1]", '[{"name": "k"}]', run_of(1)[:-3]):
         expect(2, "new.json cannot be read", run_of(1), text)
     expect(2, "row 1 has no name", run_of(1), run_of(1, name=None))
-    for spread in (float("nan"), float("inf"), -1, "n/a", None):
-        expect(2, f"the row 'k' has {spread!r} as its spread", run_of(1), run_of(100, spread))
+    for spread in (-1, "n/a", None):
+        expect(2, f'the row "k" has {json.dumps(spread)} as its spread', run_of(1), run_of(100, spread))
+    for spread in (float("nan"), float("inf")):
+        expect(2, "new.json cannot be read", run_of(1), run_of(100, spread))
 
-    os.environ["PYTHONIOENCODING"] = "ascii"
-    expect(0, "10 \\xb5s", run_of(1, name="10 µs"), run_of(1, name="10 µs"))
+    expect(0, "10 µs", run_of(1, name="10 µs"), run_of(1, name="10 µs"))

@@ -1,4 +1,4 @@
-"""`cmake/workflow run` on whole programs: its exit status, its messages, and the lines of its compile errors."""
+"""`cmake/workflow run` on whole HIP programs: its exit status, its messages, and the lines of its compile errors."""
 
 import os
 import pathlib
@@ -15,10 +15,10 @@ __global__ void kernel(int* data) {
 }
 int main(int argc, char** argv) {
   int* data;
-  cudaMalloc(&data, 4);
+  hipMalloc(&data, 4);
   kernel<<<1, atoi(argv[1])>>>(data);
   if (argc > 2)
-    cudaDeviceSynchronize();
+    hipDeviceSynchronize();
   return atoi(argv[1]) == 3 ? 7 : 0;
 }
 """
@@ -66,22 +66,22 @@ with tempfile.TemporaryDirectory() as folder:
         older.replace(pathlib.Path(folder, name))
 
     move_older_file_to("status.h", "constexpr int status = 10;")
-    expect(run("replaced.cu", ADDS_TO_HEADER % 1), 11)
-    move_older_file_to("replaced.cu", ADDS_TO_HEADER % 2)
-    expect(run("replaced.cu", None), 12)
+    expect(run("replaced.hip", ADDS_TO_HEADER % 1), 11)
+    move_older_file_to("replaced.hip", ADDS_TO_HEADER % 2)
+    expect(run("replaced.hip", None), 12)
     move_older_file_to("status.h", "constexpr int status = 20;")
-    expect(run("replaced.cu", None), 22)
+    expect(run("replaced.hip", None), 22)
 
-    expect(run("a program.cu", RACY, "1"), 0, "thread 0")
+    expect(run("a program.hip", RACY, "1"), 0, "thread 0")
     for waits in ([], ["and ignores the error"]):
-        expect(run("a program.cu", RACY, "2", *waits), 1, "race in global memory", "a program.cu:3", "thread 1\n")
-    expect(run("a program.cu", RACY, "3", WEFT_EMULATED_CHECKS="-Races, strict"), 7)
-    expect(run("a program.cu", RACY, "1", WEFT_EMULATED_WAVE="64"), 1, "failed assertion: warpSize == 32", "cu:4")
+        expect(run("a program.hip", RACY, "2", *waits), 1, "race in global memory", "a program.hip:3", "thread 1\n")
+    expect(run("a program.hip", RACY, "3", WEFT_EMULATED_CHECKS="-Races, strict"), 7)
+    expect(run("a program.hip", RACY, "1", WEFT_EMULATED_WAVE="64"), 1, "failed assertion: warpSize == 32", "hip:4")
 
-    expect(run("a program.cu", RACY, "2048"), 1, "kernel(int*) was not launched")
+    expect(run("a program.hip", RACY, "2048"), 1, "kernel(int*) was not launched")
 
-    reasons = ["cu:2: error: weft cannot emulate a barrier", "cu:4: error: weft cannot emulate inline assembly"]
-    reasons += ["cu:5: error: weft cannot emulate a kernel's call of 'elsewhere(int*)'", "cu:6: error: weft cannot"]
-    expect(run("unsupported.cu", UNSUPPORTED), 1, *reasons)
+    reasons = ["hip:2: error: weft cannot emulate a barrier", "hip:4: error: weft cannot emulate inline assembly"]
+    reasons += ["hip:5: error: weft cannot emulate a kernel's call of 'elsewhere(int*)'", "hip:6: error: weft cannot"]
+    expect(run("unsupported.hip", UNSUPPORTED), 1, *reasons)
     expect(run("mistyped.hip", MISTYPED), 1, "mistyped.hip:5:", "no matching function", "mistyped.hip:6:")
-    expect(run("library.cu", "#include <cub/cub.cuh>\n"), 1, "library.cu:1:")
+    expect(run("library.hip", "#include <cub/cub.cuh>\n"), 1, "library.hip:1:")

@@ -23,8 +23,26 @@ set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft RUNTIME_OUTPUT_DI
                       INSTALL_RPATH_USE_LINK_PATH ON)
 target_compile_options(weft_command PRIVATE -O0) # it only starts programs
 target_link_options(weft_command PRIVATE -static-libstdc++)
-install(TARGETS weft_command COMPONENT command)
+install(TARGETS weft_command OPTIONAL)
 if(TARGET weft_cuda)
-  add_dependencies(weft_command weft_cuda)
-  install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft DESTINATION lib USE_SOURCE_PERMISSIONS COMPONENT command)
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft DESTINATION lib USE_SOURCE_PERMISSIONS)
 endif()
+
+# A sanitizer's runtime cannot be put into a program that was built without it.
+if(CMAKE_BUILD_TYPE STREQUAL "Sanitize")
+  set_property(DIRECTORY PROPERTY EXCLUDE_FROM_ALL ON)
+endif()
+
+# Builds `program` from the sources that follow, as `weft run` would. Any that starts with a minus is a flag.
+function(weft_add_nvcc_program program)
+  cmake_path(GET WEFT_NVCC PARENT_PATH nvcc_folder)
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/${program})
+  file(GLOB headers ${CMAKE_CURRENT_SOURCE_DIR}/*.hpp)
+  set(sources ${ARGN})
+  list(FILTER sources EXCLUDE REGEX "^-")
+  add_custom_command(OUTPUT ${output} DEPENDS ${sources} ${headers} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -E env --modify PATH=path_list_prepend:${nvcc_folder} -- ${WEFT_NVCC} ${ARGN} -o ${output} -std=c++20 -O2
+            -gencode=arch=compute_90a,code=compute_90a -lineinfo -cudart shared -L$<TARGET_FILE_DIR:weft_cuda> -Xlinker --allow-shlib-undefined)
+  add_custom_target(${program}_program ALL DEPENDS ${output})
+  add_dependencies(${program}_program weft_cuda)
+endfunction()

@@ -22,6 +22,7 @@ struct SiteParts {
   const Function* function;
   const Instruction* instruction;
   Site caller;
+  std::optional<bool> is_within_algorithms = {};
 };
 
 struct Registry {
@@ -39,14 +40,15 @@ Registry& registry() {
 
 struct Line {
   std::string text;
-  bool is_library;
+  bool is_library = false, is_algorithm = false;
 };
 
 /// From the innermost outwards.
 std::vector<Line> lines_of(Site site) {
   std::vector<Line> lines;
   for (; site != 0; site = registry().sites[site].caller) {
-    const auto& [function, instruction, caller] = registry().sites[site];
+    const Function* const function = registry().sites[site].function;
+    const Instruction* const instruction = registry().sites[site].instruction;
     const auto& files = function->module->text().files;
     if (instruction->location == nullptr && instruction->line != 0)
       lines.push_back({std::format("line {} of the PTX (-lineinfo would give the source's)", instruction->line), false});
@@ -54,9 +56,10 @@ std::vector<Line> lines_of(Site site) {
       std::string_view path = files.contains(at->file) ? std::string_view{files.at(at->file)} : "?";
       const bool is_library = path.starts_with("/usr/") || path.find("-linux/include/") != std::string_view::npos ||
                               path.find("/include/c++/") != std::string_view::npos;
+      const bool is_algorithm = path.find("/cub/") != std::string_view::npos || path.find("/thrust/") != std::string_view::npos;
       if (is_library)
         path.remove_prefix(path.rfind('/') + 1);
-      lines.push_back({std::format("{}:{}", path, at->line), is_library});
+      lines.push_back({std::format("{}:{}", path, at->line), is_library, is_algorithm});
     }
   }
   return lines;
@@ -104,6 +107,17 @@ std::string describe(Site site) {
     if (at - own < most_callers || at + 1 == lines.size())
       text += std::format("\n    from {}", lines[at].text);
   return text;
+}
+
+bool is_within_algorithms(Site site) {
+  const std::scoped_lock lock{registry().mutex};
+  SiteParts& parts = registry().sites[site];
+  if (!parts.is_within_algorithms) {
+    const std::string_view function = parts.function->text->name;
+    parts.is_within_algorithms = function.starts_with("_ZN3cub") || function.starts_with("_ZN6thrust") ||
+                              std::ranges::any_of(lines_of(site), &Line::is_algorithm);
+  }
+  return *parts.is_within_algorithms;
 }
 
 std::string source_name(std::string_view symbol) {

@@ -23,6 +23,9 @@ using Site = std::uint32_t;
 /// Returns the user's line, with the library's line inside it and the lines of its callers.
 [[nodiscard]] std::string describe(Site site);
 
+/// Whether the instruction is in CUB or Thrust, or in something that those call.
+[[nodiscard]] bool is_within_algorithms(Site site);
+
 /// Returns a symbol as the source spells it. That of a function's own variable is only its last part.
 [[nodiscard]] std::string source_name(std::string_view symbol);
 

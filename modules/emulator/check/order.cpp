@@ -69,17 +69,19 @@ Fenced as_of_now(Wave& wave, Clock acquired, Time now) {
   return {std::move(acquired), now, wave.block->order.last_barrier, wave.order.last_sync};
 }
 
-Clock released_at(const Releases& releases, std::uint64_t address) {
+Released released_at(const Releases& releases, std::uint64_t address) {
   const auto found = releases.find(address);
-  return found != releases.end() ? found->second : Clock{};
+  return found != releases.end() ? found->second : Released{};
 }
 
 /// An update continues the sequence of releases that it reads from, and a store starts another.
-void publish(Releases& releases, std::uint64_t address, const Clock& clock, bool is_update) {
+void publish(Releases& releases, std::uint64_t address, const Released& released, bool is_update) {
   if (!is_update)
     releases.erase(address);
-  if (clock)
-    releases[address].join(clock);
+  if (released.all || released.finished_reads) {
+    releases[address].all.join(released.all);
+    releases[address].finished_reads.join(released.finished_reads);
+  }
 }
 
 } // namespace
@@ -89,6 +91,7 @@ void Knowledge::join(const Knowledge& other) {
   observed.join(other.observed);
   observed_in_block.join(other.observed_in_block);
   fenced.join(other.fenced);
+  finished_reads.join(other.finished_reads);
   fenced_for_block.join(other.fenced_for_block);
 }
 
@@ -115,6 +118,8 @@ LaneMask Viewpoint::unordered(const Author& author, LaneMask lanes) {
   };
   const auto consult_all = [&](const Knowledge& known) {
     consult(known.acquired);
+    if (judges_reads)
+      consult(known.finished_reads);
     if (trusts_observation) {
       consult(known.observed);
       consult(known.observed_in_block);
@@ -204,12 +209,13 @@ void order_by_access(Wave& wave, int lane, const Instruction& instruction, std::
     of_device = nullptr;
 
   if (!instruction.outputs.empty()) { // a reduction reads nothing that its thread could see
-    const Clock near = released_at(of_block, address);
-    const Clock far = of_device != nullptr ? released_at(*of_device, address) : Clock{};
-    if (near || far) {
+    const Clock near = released_at(of_block, address).all;
+    const auto [far, finished_reads] = of_device != nullptr ? released_at(*of_device, address) : Released{};
+    if (near || far || finished_reads) {
       Knowledge& known = to_extend(wave, lane);
       (access.acquires() ? known.acquired : known.observed_in_block).join(near);
       (access.acquires() ? known.acquired : known.observed).join(far);
+      known.finished_reads.join(finished_reads);
     }
   }
   if (instruction.effect == Effect::load)
@@ -227,10 +233,14 @@ void order_by_access(Wave& wave, int lane, const Instruction& instruction, std::
     far.join(was_for_device ? own : covered_by_fences(wave, lane_bit(lane), &LaneOrder::for_device));
   }
   const bool is_update = instruction.effect == Effect::atomic;
-  publish(of_block, address, near, is_update);
+  publish(of_block, address, {near, {}}, is_update);
   if (of_device != nullptr) {
-    publish(*of_device, address, far, is_update);
-    wave.block->order.has_released_to_device |= static_cast<bool>(far);
+    BlockOrder& order = wave.block->order;
+    Clock finished_reads;
+    if (!is_update && (order.last_barrier != 0 || known.finished_reads))
+      (finished_reads = known.finished_reads).join({wave.block->number, {order.last_barrier}});
+    publish(*of_device, address, {far, finished_reads}, is_update);
+    order.has_released_to_device |= far || finished_reads;
   }
 }
 

@@ -17,6 +17,8 @@ struct Knowledge {
   Clock observed, observed_in_block;
   /// What other threads had fenced before they synchronised with this one. Its own strong writes release that too.
   Clock fenced = {}, fenced_for_block = {};
+  /// The reads that blocks had finished, by a barrier, before a strong store that has been seen. No fence is needed for that.
+  Clock finished_reads = {};
 
   void join(const Knowledge& other);
 };
@@ -41,8 +43,11 @@ struct WaveOrder {
   bool lanes_differ = false; ///< Whether one knows more than the wave.
 };
 
-/// By address: what a read of the value that is there may acquire.
-using Releases = std::unordered_map<std::uint64_t, Clock>;
+/// What a read of the value at an address may acquire.
+struct Released {
+  Clock all, finished_reads;
+};
+using Releases = std::unordered_map<std::uint64_t, Released>;
 
 struct BlockOrder {
   Knowledge known;
@@ -63,6 +68,7 @@ struct Viewpoint {
   const Wave& wave;
   int lane;
   bool trusts_observation = false; ///< The access cannot hit a stale line of the cache.
+  bool judges_reads = false;
   bool is_particular = false;      ///< Set when an answer might differ if all lanes were shifted alike.
 
   /// Returns those of the author's lanes whose access does not happen before this lane's next.

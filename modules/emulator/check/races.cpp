@@ -9,6 +9,7 @@
 // Where people rely on more than the model promises, and the card gives it, these are quiet:
 //   - Stores of one value, if the code shows that it does not depend on which of the threads stores it.
 //   - A plain look at a word, before an atomic that settles the matter.
+//   - A write over what another block read before a barrier, after seeing a strong store that it made later.
 //   - Threads that fence and then synchronise with the one that raises the flag.
 //   - A strong or uncached access after a relaxed read of the flag, with no fence. It cannot hit a stale line.
 // Where the model finds no race, but the result depends on timing, these are reported:
@@ -30,6 +31,7 @@
 #include <algorithm>
 #include <cstring>
 #include <format>
+#include <numeric>
 
 namespace weft::machine {
 namespace {
@@ -86,6 +88,35 @@ void for_each_cell(const Shadow& shadow, const Access& access, int lane, Visit v
       visit(first + index);
 }
 
+/// The cells of an access whose lanes are consecutive, and each touch the next cell. Most are so.
+struct DenseCells {
+  std::uint32_t first = 0, count = 0;
+  int lane = 0; ///< That of the first.
+
+  DenseCells(const Shadow& shadow, const Access& access) : lane{first_lane(access.lanes)} {
+    const std::uint32_t* const offsets = access.offsets;
+    const std::uint32_t bytes = access.bytes;
+    const std::uint32_t start = offsets[lane] - lane * bytes;
+    if (bytes == 1U << shadow.cell_shift() && access.only_lane < 0 && ((access.lanes + lane_bit(lane)) & access.lanes) == 0 &&
+        (access.lanes & lanes_where([=](int other) { return offsets[other] != start + other * bytes; })) == 0) {
+      first = offsets[lane] >> shadow.cell_shift();
+      count = std::popcount(access.lanes);
+    }
+  }
+
+  /// Whether all their lists are empty, or all are alike, each seen from its own lane.
+  [[nodiscard]] bool are_alike(const Stamp* plane, Stamp first_live) const {
+    const Stamp* const stamps = plane + first;
+    Stamp latest = 0;
+    Stamp differences = 0;
+    for (std::uint32_t index = 0; index < count; ++index) {
+      latest = std::max(latest, stamps[index]);
+      differences |= seen_from(static_cast<int>(index), stamps[index]) ^ stamps[0];
+    }
+    return count != 0 && (latest < first_live || differences == 0);
+  }
+};
+
 void fit_cells(Shadow& shadow, const Access& access) {
   const std::uint32_t edges = access.unused_bytes ^ access.unused_bytes << 1;
   std::uint32_t multiples = access.bytes;
@@ -124,10 +155,12 @@ Stamp History::older_than(Stamp stamp) const { return seen_from(-static_cast<int
 class History::Checking {
 public:
   Checking(const History& history, Wave& wave, const Shadow& shadow, const Access& access)
-      : history_{history}, wave_{wave}, shadow_{shadow}, access_{access}, memory_{access.instruction->memory} {}
+      : history_{history}, wave_{wave}, shadow_{shadow}, access_{access}, memory_{access.instruction->memory}, dense_{shadow, access} {}
 
   void against(AccessKind kind) {
     const Stamp* const plane = shadow_.plane(kind);
+    if (dense_.are_alike(plane, history_.first_number_ * wave_lanes) && (!history_.is_live(plane[dense_.first]) || is_fine_for_all(kind, dense_.first, dense_.lane)))
+      return;
     Stamp known_fine = 0;
     for (const int index : LanesOf{access_.lanes})
       for_each_cell(shadow_, access_, index, [&, lane = access_.lane_of(index)](std::uint32_t cell) {
@@ -138,6 +171,8 @@ public:
 
   /// The lanes of one store race with each other too.
   void among_lanes() {
+    if (dense_.count != 0)
+      return;
     const std::uint32_t* const offsets = access_.offsets;
     std::uint32_t next = 0;
     bool ascends = true;
@@ -161,7 +196,7 @@ private:
 
   /// Judges one list. Returns whether it is fine, and would be for any other lane that saw it alike.
   bool is_fine_for_all(AccessKind kind, std::uint32_t cell, int lane) {
-    Viewpoint view{wave_, lane, memory_.order != MemoryOrder::weak || memory_.skips_first_cache};
+    Viewpoint view{wave_, lane, memory_.order != MemoryOrder::weak || memory_.skips_first_cache, kind == read};
     const bool is_distant_only = !contains(conflicts_of(access_.kind), kind);
     // Plain writes are in one list only if their values are equal, so any of them serves a read.
     const bool one_suffices = kind == write && !contains(writes, access_.kind);
@@ -242,6 +277,7 @@ private:
   const Shadow& shadow_;
   const Access& access_;
   const MemoryAccess& memory_;
+  DenseCells dense_;
 };
 
 class History::Inserting {
@@ -264,6 +300,16 @@ public:
       last_key_ = view.is_particular ? Key{} : key;
     }
     return last_number_ != 0 ? last_number_ * wave_lanes + lane : old;
+  }
+
+  /// Stamps cells whose lists are alike. Returns false if each lane must be asked after all.
+  bool stamp_alike(Stamp* plane, const DenseCells cells) {
+    const Stamp first = stamp_over(plane[cells.first], cells.lane, lane_bit(cells.lane));
+    if (last_key_ == Key{})
+      return false;
+    if (last_number_ != 0)
+      std::iota(plane + cells.first, plane + cells.first + cells.count, first);
+    return true;
   }
 
 private:
@@ -332,9 +378,12 @@ private:
 };
 
 void History::check(Wave& wave, Shadow& shadow, const Access& access) {
+  const unsigned kinds = shadow.kinds() & (conflicts_of(access.kind) | distant_conflicts_of(access.kind));
+  if (kinds == 0 && access.kind != write)
+    return;
   fit_cells(shadow, access);
   Checking checking{*this, wave, shadow, access};
-  for (const int kind : LanesOf{shadow.kinds() & (conflicts_of(access.kind) | distant_conflicts_of(access.kind))})
+  for (const int kind : LanesOf{kinds})
     checking.against(AccessKind(kind));
   if (access.kind == write && access.values != nullptr)
     checking.among_lanes();
@@ -349,12 +398,17 @@ void History::insert(Wave& wave, Shadow& shadow, const Access& access) {
   const unsigned superseded = access.kind == write                        ? ~set_of(write)
                               : sees_writes && access.kind == strong_write ? strong_writes & ~block_scoped
                                                                            : 0;
-  for (const int kind : LanesOf{shadow.kinds() & superseded})
-    for (Stamp* const other = shadow.plane(AccessKind(kind)); const int lane : LanesOf{access.lanes})
+  const DenseCells dense{shadow, access};
+  for (const int kind : LanesOf{shadow.kinds() & superseded}) {
+    Stamp* const other = shadow.plane(AccessKind(kind));
+    std::fill_n(other + dense.first, dense.count, 0);
+    for (const int lane : LanesOf{dense.count == 0 ? access.lanes : 0})
       for_each_cell(shadow, access, lane, [&](std::uint32_t cell) { other[cell] = 0; });
+  }
 
   Inserting inserting{*this, wave, access};
-  for (LaneMask rest = access.lanes; rest != 0;) {
+  const bool is_done = dense.are_alike(plane, first_number_ * wave_lanes) && inserting.stamp_alike(plane, dense);
+  for (LaneMask rest = is_done ? 0 : access.lanes; rest != 0;) {
     const int lane = first_lane(rest);
     LaneMask neighbours = 0; // of one address
     do
@@ -389,8 +443,7 @@ void History::add_touches(const Shadow& shadow, std::uint64_t address, std::uint
     const Stamp* const plane = shadow.plane(AccessKind(kind));
     const std::size_t first_touch = touches.size();
     for (std::uint32_t cell = 0, end = 0; cell < shadow.cells(); cell = end) {
-      for (end = cell + 1; end < shadow.cells() && plane[end] / wave_lanes == plane[cell] / wave_lanes;)
-        ++end;
+      end = std::find_if(plane + cell, plane + shadow.cells(), [own = plane[cell]](Stamp other) { return (own ^ other) >= wave_lanes; }) - plane;
       if (!is_live(plane[cell]))
         continue;
       const Touch touch{address + (cell << shift), std::min(end << shift, bytes) - (cell << shift),

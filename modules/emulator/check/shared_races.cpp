@@ -12,29 +12,25 @@ constexpr std::size_t most_reads_put_aside = 4096;
 } // namespace
 
 void SharedRaces::note(Wave& wave, History& history, const Access& access) {
-  Range range;
-  for (int lane = 0; lane < wave_lanes; ++lane)
-    range.include({access.offsets[lane], access.offsets[lane]});
-  range.end += access.bytes;
-
-  const bool is_plain_read = access.kind == AccessKind::read;
-  if (!is_plain_read && range.overlaps(read_))
+  const Range range = Range::of(access.offsets, access.bytes);
+  if (access.kind == AccessKind::read && !access.author)
+    return note_read(wave, history, access, range);
+  if (range.overlaps(read_) && access.kind != AccessKind::read)
     insert_reads(history, range);
-  if (!is_plain_read || range.overlaps(written_))
-    history.check(wave, shadow_, access);
-
-  // Within a call, the site would be lost with the frame.
-  if (is_plain_read && !access.author && wave.frame->caller == nullptr) {
-    if (reads_.size() == most_reads_put_aside)
-      insert_reads(history, read_);
-    reads_.push_back({*reinterpret_cast<const PerLane<std::uint32_t>*>(access.offsets), range, &wave, access.instruction,
-                      wave.block->order.now, access.lanes, access.bytes, access.unused_bytes});
-    read_.include(range);
-    return;
-  }
+  history.check(wave, shadow_, access);
   history.insert(wave, shadow_, access);
-  if (!is_plain_read)
+  if (access.kind != AccessKind::read)
     written_.include(range);
+}
+
+void SharedRaces::note_read(Wave& wave, History& history, const Access& access, const Range& range) {
+  if (range.overlaps(written_))
+    history.check(wave, shadow_, access);
+  if (reads_.size() == most_reads_put_aside)
+    insert_reads(history, read_);
+  reads_.emplace_back(*reinterpret_cast<const PerLane<std::uint32_t>*>(access.offsets), range, &wave, access.instruction, wave.site(*access.instruction),
+                      wave.block->order.now, access.lanes, access.bytes, access.unused_bytes);
+  read_.include(range);
 }
 
 void SharedRaces::insert_reads(History& history, const Range& range) {
@@ -53,7 +49,7 @@ void SharedRaces::insert_reads(History& history, const Range& range) {
                     .bytes = read.bytes,
                     .unused_bytes = read.unused_bytes,
                     .author = Author{wave.block->number, read.time, wave.agent()},
-                    .site = site_of(*wave.launch().kernel->entry, *read.instruction, 0)});
+                    .site = read.site});
     return true;
   });
   read_ = remaining;

@@ -11,7 +11,7 @@
 namespace weft::machine {
 namespace {
 
-constexpr int open_to_host = PROT_READ | PROT_WRITE;
+constexpr int open_to_host = PROT_READ | PROT_WRITE, most_faults_on_a_page = 64;
 
 std::string describe_deed(const Work& work, bool writes, Site site) {
   return std::format("{}, on {}, {} it{}", work.name, work.timeline->name, writes ? "writes" : "reads", site != 0 ? " at " + describe(site) : "");
@@ -42,7 +42,7 @@ bool StreamClock::is_done() const {
   return std::ranges::all_of(entries_, [](const Entry& entry) { return entry.second <= entry.first->done; });
 }
 
-bool StreamRaces::add(const std::shared_ptr<const Work>& work, const StreamClock& clock, std::span<const Touch> touches, bool has_releases) {
+void StreamRaces::add(const std::shared_ptr<const Work>& work, const StreamClock& clock, std::span<const Touch> touches, bool has_releases) {
   std::map<std::tuple<std::uint64_t, bool, bool>, std::vector<Run>> by_page;
   for (const Touch& touch : touches)
     for (std::uint64_t at = touch.address, end = touch.address + touch.bytes, next = 0; at < end; at = next) {
@@ -92,7 +92,6 @@ bool StreamRaces::add(const std::shared_ptr<const Work>& work, const StreamClock
   for (const Conflict& conflict : conflicts)
     if (told.emplace(conflict.earlier.work.get(), conflict.earlier.runs[0].site, conflict.later.runs[0].site).second)
       report(conflict);
-  return !conflicts.empty();
 }
 
 void StreamRaces::report(const Conflict& conflict) const {
@@ -140,10 +139,18 @@ void StreamRaces::forget_all() {
   if (!marks_.empty())
     marks_ = decltype(marks_){};
   flag_clocks_.clear();
+  faults_.clear();
 }
 
 void StreamRaces::forget(std::uint64_t address, std::uint64_t bytes) {
   protection_.erase(protection_.lower_bound(address), protection_.lower_bound(address + bytes));
+}
+
+void StreamRaces::guard_again(const StreamClock& waited) {
+  for (const std::uint64_t page : std::exchange(opened_, {}))
+    if (memory_.find(page) != nullptr)
+      protect(page, waited);
+  apply_protection();
 }
 
 bool StreamRaces::guards(std::uint64_t address) const { return protection_.contains(address / page_bytes * page_bytes); }
@@ -164,6 +171,8 @@ StreamClock StreamRaces::note_host_access(std::uint64_t address, bool writes, co
                          describe_deed(*mark.work, mark.writes, run->site), writes ? "writes" : "reads");
     }, mark.work->name);
   }
+  if (++faults_[page] < most_faults_on_a_page)
+    opened_.push_back(page);
   wanted_protection_[page] = open_to_host;
   apply_protection();
   return signalled;

@@ -42,17 +42,19 @@ class StreamRaces {
 public:
   explicit StreamRaces(GlobalMemory& memory) : memory_{memory} {}
 
-  /// Compares work that has run with all that its clock does not cover. Returns whether it found a race.
-  bool add(const std::shared_ptr<const Work>& work, const StreamClock& clock, std::span<const Touch> touches, bool has_releases);
+  /// Compares work that has run with all that its clock does not cover.
+  void add(const std::shared_ptr<const Work>& work, const StreamClock& clock, std::span<const Touch> touches, bool has_releases);
 
   /// The host has waited for this much. With `is_idle`, no work is queued, so that can be forgotten.
   void settle(const StreamClock& waited, bool is_idle);
   void forget_all();
   void forget(std::uint64_t address, std::uint64_t bytes);
 
-  /// A thread of the host has faulted on a page that was protected. The page is open afterwards. If the
+  /// A thread of the host has faulted on a page that was protected. The page is open until `guard_again`. If the
   /// host reads a kernel's flag, this returns what that kernel came after, with the kernel itself.
   StreamClock note_host_access(std::uint64_t address, bool writes, const StreamClock& waited);
+  /// A page on which the host keeps faulting is left open, since each fault takes microseconds.
+  void guard_again(const StreamClock& waited);
   [[nodiscard]] bool guards_any() const { return !protection_.empty(); }
   [[nodiscard]] bool guards(std::uint64_t address) const;
 
@@ -80,6 +82,8 @@ private:
   GlobalMemory& memory_;
   std::unordered_map<std::uint64_t, std::vector<Mark>> marks_; ///< By page.
   std::map<std::uint64_t, int> protection_, wanted_protection_; ///< Of the pages that the host may not freely use.
+  std::unordered_map<std::uint64_t, int> faults_; ///< By page.
+  std::vector<std::uint64_t> opened_;
   std::unordered_map<const Work*, StreamClock> flag_clocks_;
 };
 

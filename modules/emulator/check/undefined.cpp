@@ -168,6 +168,17 @@ void report_undefined(Wave& wave, const Instruction& instruction, int lane, cons
   });
 }
 
+/// CUB and Thrust compare the unset items of a partial tile, and then drop the outcome. The program's data still counts.
+void report_if_branch_is_undefined(Wave& wave, const Instruction& instruction, LaneMask lanes) {
+  const LaneMask spoilt = wave.frame->undefined.lanes(instruction.guard) & lanes;
+  if (spoilt == 0)
+    return;
+  const Origin& origin = wave.frame->undefined.origin(instruction.guard);
+  const bool is_librarys_own = origin.site == 0 || (!origin.is_in_global_memory() && is_within_algorithms(origin.site));
+  if (!is_librarys_own || !is_within_algorithms(wave.site(instruction)))
+    report_undefined(wave, instruction, first_lane(spoilt), origin, "branches on it");
+}
+
 void report_if_undefined(Wave& wave, const Instruction& instruction, const Register& name, LaneMask lanes, std::string_view use) {
   const UndefinedRegisters& undefined = wave.frame->undefined;
   if (const LaneMask spoilt = undefined.lanes(name) & lanes; spoilt != 0)

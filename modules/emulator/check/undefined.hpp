@@ -2,6 +2,7 @@
 // as a condition, an address or an argument of the device library, or in a result that reaches global memory.
 #pragma once
 #include "check/findings.hpp"
+#include "machine/memory.hpp"
 
 namespace weft::machine {
 
@@ -12,6 +13,8 @@ struct Origin {
   bool is_computed = false; ///< It has been through more than copies.
   Site site = 0;
   std::uint64_t address = 0; ///< The generic one of unwritten memory.
+
+  [[nodiscard]] bool is_in_global_memory() const { return cause == Cause::unwritten_memory && address < shared_window; }
 };
 
 /// The undefined bits of a frame's registers. As long as there are none, instructions run without a look at it.
@@ -47,6 +50,7 @@ void execute_with_undefined(Wave& wave, const Instruction& instruction, LaneMask
 
 /// `use` completes "thread 3 ...", as "branches on it" does.
 void report_undefined(Wave& wave, const Instruction& instruction, int lane, const Origin& origin, std::string_view use);
+void report_if_branch_is_undefined(Wave& wave, const Instruction& instruction, LaneMask lanes);
 void report_if_undefined(Wave& wave, const Instruction& instruction, const Register& name, LaneMask lanes, std::string_view use);
 
 } // namespace weft::machine

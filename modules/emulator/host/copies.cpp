@@ -7,8 +7,9 @@
 namespace weft::machine {
 namespace {
 
-/// An undefined stretch of less than this may be a structure's padding, if it is shorter than a word or it recurs.
-constexpr std::size_t widest_padding = 16;
+/// An undefined stretch of less than this may be a structure's padding, if it is shorter than a word, or it recurs, or
+/// the copy is small enough to be one structure.
+constexpr std::size_t widest_padding = 16, largest_lone_structure = 64;
 
 bool is_empty(const cudaExtent& extent) { return extent.width == 0 || extent.height == 0 || extent.depth == 0; }
 
@@ -40,7 +41,8 @@ std::optional<std::size_t> first_unwritten(std::span<const std::byte> bits) {
     if (end - first >= 4)
       short_stretches.push_back(first);
   }
-  return short_stretches.size() == 1 ? std::optional{short_stretches[0]} : std::nullopt;
+  const bool is_one_structure = bits.size() <= largest_lone_structure && std::ranges::count(bits, std::byte{0xff}) < std::ssize(bits);
+  return short_stretches.size() == 1 && !is_one_structure ? std::optional{short_stretches[0]} : std::nullopt;
 }
 
 class Copier {
@@ -48,11 +50,10 @@ public:
   Copier(Runtime& runtime, const Copy& copy, const std::string& name)
       : runtime_{runtime}, copy_{copy}, name_{name}, to_{runtime.memory.find(copy.to.address)}, from_{runtime.memory.find(copy.from.address)} {}
 
-  bool run(std::vector<Touch>& touches) {
+  void run(std::vector<Touch>& touches) {
     if (reports_freed(runtime_, copy_.to.address, name_) || reports_freed(runtime_, copy_.from.address, name_))
-      return true;
+      return;
     for_each_row(copy_.extent, [&](auto address_in) { copy_row(address_in(copy_.to), address_in(copy_.from), touches); });
-    return has_finding_;
   }
 
 private:
@@ -89,7 +90,6 @@ private:
     const std::optional<std::size_t> first = first_unwritten(undefined);
     if (!first || !runtime_.settings.checks.uninitialised || from_->kind >= MemoryKind::pinned)
       return;
-    has_finding_ = true;
     tell("uninitialised read", 0, 0, [&] {
       return std::format(": {}\n  nothing has written it, and {} copies it to the host", from_->describe(from + *first), name_);
     }, std::format("{} {}", name_, from_->bytes));
@@ -99,7 +99,6 @@ private:
   const Copy& copy_;
   const std::string& name_;
   Allocation *to_, *from_;
-  bool has_finding_ = false;
 };
 
 Strided side_of(Runtime& runtime, cudaArray_t handle, const cudaPitchedPtr& pointer, const cudaPos& position) {
@@ -136,7 +135,7 @@ Task copy_task(Runtime& runtime, const Copy& copy, std::string name) {
     return {name};
   check_side(runtime, copy.to, copy.extent, copy.kind == cudaMemcpyHostToDevice || copy.kind == cudaMemcpyDeviceToDevice);
   check_side(runtime, copy.from, copy.extent, copy.kind == cudaMemcpyDeviceToHost || copy.kind == cudaMemcpyDeviceToDevice);
-  return {name, [&runtime, copy, name](std::vector<Touch>& touches) { return Copier{runtime, copy, name}.run(touches); }};
+  return {name, [&runtime, copy, name](std::vector<Touch>& touches) { Copier{runtime, copy, name}.run(touches); }};
 }
 
 Task fill_task(Runtime& runtime, const Strided& to, const cudaExtent& extent, std::uint32_t value, std::uint32_t element_bytes, std::string name) {
@@ -145,11 +144,9 @@ Task fill_task(Runtime& runtime, const Strided& to, const cudaExtent& extent, st
   require(std::has_single_bit(element_bytes) && element_bytes <= 4 && to.address % element_bytes == 0);
   check_side(runtime, to, extent, true);
   return {name, [=, &runtime](std::vector<Touch>& touches) {
-            if (reports_freed(runtime, to.address, name))
-              return true;
             Allocation* const allocation = runtime.memory.find(to.address);
-            if (allocation == nullptr) // it was registered, and is no more
-              return false;
+            if (reports_freed(runtime, to.address, name) || allocation == nullptr)
+              return;
             for_each_row(extent, [&](auto address_in) {
               const std::uint64_t offset = address_in(to) - allocation->address;
               if (element_bytes == 1)
@@ -159,7 +156,6 @@ Task fill_task(Runtime& runtime, const Strided& to, const cudaExtent& extent, st
               allocation->define(offset, extent.width);
               touches.push_back({address_in(to), extent.width, true});
             });
-            return false;
           }};
 }
 
@@ -183,7 +179,7 @@ void submit_copy(Runtime& runtime, cudaStream_t handle, const Copy& copy, std::s
         staged->insert(staged->end(), row, row + copy.extent.width);
       });
       const Strided dense{address_of(staged->data()), copy.extent.width, copy.extent.width * copy.extent.height};
-      task.run = [staged, run = copy_task(runtime, {copy.to, dense, copy.extent}, name).run](std::vector<Touch>& touches) { return run(touches); };
+      task.run = [staged, run = copy_task(runtime, {copy.to, dense, copy.extent}, name).run](std::vector<Touch>& touches) { run(touches); };
     }
     return runtime.streams.submit(stream, std::move(task));
   }

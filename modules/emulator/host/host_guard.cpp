@@ -12,7 +12,8 @@
 namespace weft::machine {
 namespace {
 
-struct sigaction previous_action;
+struct sigaction previous_action, previous_trap_action;
+thread_local bool is_stepping = false;
 
 bool is_write(const void* context) {
 #ifdef __x86_64__
@@ -22,13 +23,51 @@ bool is_write(const void* context) {
 #endif
 }
 
+/// Sets whether the thread stops after its next instruction.
+void set_stepping([[maybe_unused]] void* context, [[maybe_unused]] bool steps) {
+#ifdef __x86_64__
+  constexpr greg_t trap_flag = 0x100;
+  greg_t& flags = static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_EFL];
+  flags = steps ? flags | trap_flag : flags & ~trap_flag;
+#endif
+}
+
+std::unique_lock<std::mutex> lock_unless_held(Runtime& runtime) {
+  return Queue::holds_lock ? std::unique_lock<std::mutex>{} : std::unique_lock{runtime.mutex};
+}
+
+/// The access has been made, and its page is guarded again for the next.
+void on_step(int signal, siginfo_t* /*information*/, void* context) {
+  if (!std::exchange(is_stepping, false)) {
+    sigaction(signal, &previous_trap_action, nullptr);
+    raise(signal);
+    return;
+  }
+  set_stepping(context, false);
+  Runtime& runtime = Runtime::instance();
+  const auto lock = lock_unless_held(runtime);
+  runtime.queue.races.guard_again(runtime.queue.acknowledged());
+}
+
+void install(int signal, void (*handler)(int, siginfo_t*, void*), struct sigaction& previous) {
+  struct sigaction own{};
+  own.sa_sigaction = handler;
+  own.sa_flags = SA_SIGINFO;
+  struct sigaction replaced{};
+  if (sigaction(signal, &own, &replaced) == 0 && replaced.sa_sigaction != handler)
+    previous = replaced;
+}
+
 /// Returns whether the access may now be made again.
-bool handle(Runtime& runtime, std::uint64_t address, bool writes) {
-  std::unique_lock lock{runtime.mutex, std::defer_lock};
-  if (!Queue::holds_lock)
-    lock.lock();
+bool handle(Runtime& runtime, std::uint64_t address, void* context) {
+  const auto lock = lock_unless_held(runtime);
+  const bool writes = is_write(context);
   if (runtime.queue.races.guards(address)) {
-    runtime.queue.acknowledge(runtime.queue.races.note_host_access(address, writes, runtime.queue.known_to_this_thread()));
+    const StreamClock signalled = runtime.queue.races.note_host_access(address, writes, runtime.queue.acknowledged());
+    if (!signalled.entries().empty())
+      runtime.queue.acknowledge(signalled);
+    install(SIGTRAP, on_step, previous_trap_action);
+    set_stepping(context, is_stepping = true);
     return true;
   }
   const Allocation* const allocation = runtime.memory.nearest(address);
@@ -44,7 +83,7 @@ bool handle(Runtime& runtime, std::uint64_t address, bool writes) {
 void on_fault(int signal, siginfo_t* information, void* context) {
   Runtime& runtime = Runtime::instance();
   const std::uint64_t address = address_of(information->si_addr);
-  if (runtime.memory.is_reserved(address) && handle(runtime, address, is_write(context)))
+  if (runtime.memory.is_reserved(address) && handle(runtime, address, context))
     return;
   // The access is made again, and faults into whatever the program had set.
   sigaction(signal, &previous_action, nullptr);
@@ -55,13 +94,6 @@ void on_fault(int signal, siginfo_t* information, void* context) {
 
 } // namespace
 
-void guard_host_accesses() {
-  struct sigaction own{};
-  own.sa_sigaction = on_fault;
-  own.sa_flags = SA_SIGINFO;
-  struct sigaction replaced{};
-  if (sigaction(SIGSEGV, &own, &replaced) == 0 && replaced.sa_sigaction != on_fault)
-    previous_action = replaced;
-}
+void guard_host_accesses() { install(SIGSEGV, on_fault, previous_action); }
 
 } // namespace weft::machine

@@ -6,7 +6,7 @@
 namespace weft::machine {
 namespace {
 
-thread_local const StreamClock* host_function_clock = nullptr;
+thread_local bool is_host_function_thread = false;
 
 cudaError_t error_of(Fault fault) {
   switch (fault) {
@@ -37,12 +37,13 @@ void Queue::attempt(Position pending) {
   Task& task = pending->task;
   if (task.host_function)
     return start_host_function(pending);
-  if (faults_[pending->device] > Fault::finding)
+  if (faults_[pending->device] != Fault::none)
     return finish(pending, {}, Fault::none);
   if (!task.kernel) {
     std::vector<Touch> touches;
-    const bool has_finding = task.run && task.run(touches);
-    return finish(pending, touches, has_finding ? Fault::finding : Fault::none);
+    if (task.run)
+      task.run(touches);
+    return finish(pending, touches, Fault::none);
   }
   if (!pending->launch) {
     pending->launch = std::make_unique<Launch>(*task.kernel);
@@ -58,11 +59,10 @@ void Queue::start_host_function(Position pending) {
   if (std::exchange(pending->is_started, true))
     return;
   ++running_host_functions_;
-  const Fault fault = faults_[pending->device];
-  std::thread{[this, pending, status = error_of(fault > Fault::finding ? fault : Fault::none)] {
-    host_function_clock = &pending->after;
+  acknowledge(pending->after); // it may tell any thread of the host
+  std::thread{[this, pending, status = error_on(pending->device)] {
+    is_host_function_thread = true;
     pending->task.host_function(status);
-    host_function_clock = nullptr;
     const std::scoped_lock lock{mutex_};
     --running_host_functions_;
     finish(pending, {}, Fault::none);
@@ -72,12 +72,12 @@ void Queue::start_host_function(Position pending) {
 
 void Queue::finish(Position pending, std::span<const Touch> touches, Fault fault) {
   const bool has_releases = pending->task.kernel && pending->task.kernel->kernel->traits.releases;
-  if (checks_.races && !touches.empty() && races.add(pending->work, pending->after, touches, has_releases))
-    fault = std::max(fault, Fault::finding);
+  if (checks_.races && !touches.empty())
+    races.add(pending->work, pending->after, touches, has_releases);
   if (races.guards_any())
     guard_host_accesses();
-  if (Fault& known = faults_[pending->device]; known <= Fault::finding)
-    known = std::max(known, fault);
+  if (Fault& known = faults_[pending->device]; known == Fault::none)
+    known = fault;
   pending->work->timeline->done = pending->work->number;
   pending_.erase(pending);
   progress_.notify_all();
@@ -140,13 +140,8 @@ void Queue::withdraw(const Allocation& allocation) {
       pending.launch->withdraw(allocation);
 }
 
-cudaError_t Queue::take_error(int device) {
-  Fault& fault = faults_[device];
-  return error_of(fault == Fault::finding ? std::exchange(fault, Fault::none) : fault);
-}
+cudaError_t Queue::error_on(int device) { return error_of(faults_[device]); }
 
-const StreamClock& Queue::known_to_this_thread() const { return is_in_host_function() ? *host_function_clock : acknowledged_; }
-
-bool Queue::is_in_host_function() { return host_function_clock != nullptr; }
+bool Queue::is_in_host_function() { return is_host_function_thread; }
 
 } // namespace weft::machine

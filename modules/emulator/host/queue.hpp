@@ -16,8 +16,8 @@ namespace weft::machine {
 /// What a stream or a graph's node does. At most one of the three is set.
 struct Task {
   std::string name;
-  /// Adds the ranges that it touches, and returns whether it has made a finding.
-  std::function<bool(std::vector<Touch>&)> run = {};
+  /// Adds the ranges that it touches.
+  std::function<void(std::vector<Touch>&)> run = {};
   std::shared_ptr<const LaunchRequest> kernel = {};
   std::function<void(cudaError_t)> host_function = {};
 };
@@ -38,13 +38,11 @@ public:
 
   [[nodiscard]] bool is_idle() const { return pending_.empty(); }
 
-  /// Returns how the device's work has failed. A mere finding is returned only once.
-  cudaError_t take_error(int device);
-  [[nodiscard]] bool is_spoilt(int device) { return faults_[device] > Fault::finding; }
+  /// Returns how the device's work has failed.
+  cudaError_t error_on(int device);
   void clear_error(int device) { faults_.erase(device); }
 
-  /// Returns what this thread may take as done: more, if it runs a stream's host function.
-  [[nodiscard]] const StreamClock& known_to_this_thread() const;
+  [[nodiscard]] const StreamClock& acknowledged() const { return acknowledged_; }
   [[nodiscard]] static bool is_in_host_function();
 
   /// Takes memory that is about to be freed from the kernels that wait.

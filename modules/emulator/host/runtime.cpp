@@ -85,9 +85,7 @@ Allocation& Runtime::allocation_at(const void* pointer) {
 
 void Runtime::wait_for(const StreamClock& clock, int on_device) {
   queue.wait_for(clock);
-  const cudaError_t error = queue.take_error(on_device);
-  if (queue.is_spoilt(on_device))
-    device_at(on_device).sticky_error = error;
+  const cudaError_t error = device_at(on_device).sticky_error = queue.error_on(on_device);
   require(error == cudaSuccess, error);
 }
 

@@ -166,7 +166,6 @@ void Streams::record(Stream& stream, Event& event) {
   event.reached = std::make_shared<Event::Instant>();
   submit(stream, {"an event", [reached = event.reached](std::vector<Touch>&) {
                     *reached = std::chrono::steady_clock::now();
-                    return false;
                   }});
   event.clock = stream.clock;
 }

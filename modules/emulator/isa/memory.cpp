@@ -19,6 +19,54 @@ void load(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   load_registers(wave, instruction, instruction.outputs, bytes, is_signed(instruction.modes.type), targets, lanes);
 }
 
+template <class T>
+bool has_undefined(const std::byte* undefined, const PerLane<uint32_t>& offsets, uint32_t bytes, const Range& range) {
+  constexpr uint32_t short_range = 512; // is sooner read whole than lane by lane
+  T any = 0;
+  if (range.end - range.first <= short_range) {
+    for (uint32_t offset = range.first; offset < range.end; offset += sizeof(T))
+      any |= read_at<T>(undefined + offset);
+    if (std::exchange(any, 0) == 0)
+      return false;
+  }
+  for (uint32_t part = 0; part < bytes; part += sizeof(T))
+    for (const uint32_t offset : offsets)
+      any |= read_at<T>(undefined + offset + part);
+  return any != 0;
+}
+
+/// Most accesses of most kernels are these. It leaves to `load` whatever is amiss or undefined.
+template <class T>
+void load_from_shared(Wave& wave, const Instruction& instruction, LaneMask lanes) {
+  Block& block = *wave.block;
+  const auto bytes = static_cast<uint32_t>(sizeof(T) * instruction.outputs.size());
+  const uint32_t* const bases = wave.values<uint32_t>(instruction.in[0]);
+  const uint32_t shift = static_cast<uint32_t>(instruction.memory.offset) - (block.rank << Block::rank_shift);
+  PerLane<uint32_t> offsets;
+  uint32_t all_bits = 0;
+  for (int lane = 0; lane < wave_lanes; ++lane)
+    offsets[lane] = bases[lane] + shift;
+  if (lanes != all_lanes)
+    for (const uint32_t any = offsets[first_lane(lanes)]; const int lane : LanesOf{~lanes})
+      offsets[lane] = any;
+  for (const uint32_t offset : offsets)
+    all_bits |= offset;
+  const Range range = Range::of(offsets.data(), bytes);
+  const Range allowed = wave.launch().shared_range(*wave.frame->function, instruction.memory.variable);
+  if ((all_bits & (~0U << Block::rank_shift | (bytes - 1))) != 0 || range.first < allowed.first || range.end > allowed.end ||
+      instruction.memory.unused_elements != 0 || instruction.memory.kind_in_shared != AccessKind::read ||
+      (!block.shared_undefined.empty() && has_undefined<T>(block.shared_undefined.data(), offsets, bytes, range))) [[unlikely]]
+    return load(wave, instruction, lanes);
+
+  if (wave.checks().races)
+    block.races.note_read(wave, block.cluster->history,
+                          {&instruction, AccessKind::read, lanes, offsets.data(), bytes, 0, shared_window + (block.rank << Block::rank_shift)}, range);
+  for (const std::byte* first = block.shared.data(); const Register& output : instruction.outputs) {
+    gather<T>(wave, output.slot, lanes, [&, first](int lane) { return first + offsets[lane]; });
+    first += sizeof(T);
+  }
+}
+
 /// A kernel's parameter at a known place is the same for all lanes. `target` has that place.
 void load_parameter(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const uint32_t bytes = instruction.modes.immediate;
@@ -227,7 +275,9 @@ Instruction& emit_access(Decoder& decoder, Effect effect, const MemoryAccess& ac
   std::vector inputs{address};
   if (!loads)
     std::ranges::copy(std::exchange(values, {}), std::back_inserter(inputs));
-  Instruction& instruction = decoder.emit(loads ? load : store, std::move(values), inputs, loads ? Spread::used : Spread::moved);
+  const bool is_from_shared = loads && access.space == Space::shared && access.order == MemoryOrder::weak && !access.has_wide_address;
+  const Handler loader = !is_from_shared || bytes_of(type) < 4 ? load : bytes_of(type) == 4 ? load_from_shared<uint32_t> : load_from_shared<uint64_t>;
+  Instruction& instruction = decoder.emit(loads ? loader : store, std::move(values), inputs, loads ? Spread::used : Spread::moved);
   instruction.effect = effect;
   instruction.memory = access;
   instruction.modes = element_modes(type);

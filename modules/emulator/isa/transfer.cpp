@@ -1,16 +1,7 @@
 #include "isa/transfer.hpp"
 
-#include "isa/lanewise.hpp"
-
 namespace weft::machine {
 namespace {
-
-template <class T>
-T read_at(const std::byte* address) {
-  T value;
-  std::memcpy(&value, address, sizeof value);
-  return value;
-}
 
 template <class T>
 void load_as(Wave& wave, const Instruction& instruction, std::span<const Register> registers, const Targets& targets, LaneMask lanes) {
@@ -18,7 +9,7 @@ void load_as(Wave& wave, const Instruction& instruction, std::span<const Registe
     if ((instruction.memory.unused_elements >> index & 1) != 0)
       continue;
     const std::size_t offset = index * sizeof(T);
-    write_lanes<T>(wave, registers[index].slot, lanes, [&](int lane) { return read_at<T>(targets.data[lane] + offset); });
+    gather<T>(wave, registers[index].slot, lanes, [&](int lane) { return targets.data[lane] + offset; });
 
     T any = 0;
     if (targets.tracked == all_lanes)
@@ -56,8 +47,7 @@ void scatter(Wave& wave, const Targets& targets, const std::byte* values) {
 /// A result that reaches global memory is used. But a structure's padding is copied with it, and a kernel may copy a
 /// buffer of which only a part is written: those bits stay undefined there.
 bool is_use(const Origin& origin, bool is_whole_access) {
-  const bool is_from_global = origin.cause == Origin::Cause::unwritten_memory && origin.address < shared_window;
-  return origin.is_computed || origin.cause >= Origin::Cause::inactive_lane || (is_whole_access && !is_from_global);
+  return origin.is_computed || origin.cause >= Origin::Cause::inactive_lane || (is_whole_access && !origin.is_in_global_memory());
 }
 
 void store_undefined(Wave& wave, const Instruction& instruction, std::span<const Register> registers, uint32_t bytes, const Targets& targets, int lane) {

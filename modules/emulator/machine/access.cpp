@@ -19,7 +19,7 @@ public:
 
   void locate(LaneMask lanes) {
     targets_.lanes = targets_.tracked = 0;
-    if (request_.space != Space::shared || lanes != all_lanes)
+    if (lanes != all_lanes)
       targets_.data.fill(zeros);
     check_alignment(lanes);
     if (request_.space == Space::generic) {
@@ -52,8 +52,13 @@ private:
   }
 
   void check_alignment(LaneMask& lanes) {
+    std::uint64_t all_bits = 0;
+    for (const std::uint64_t address : addresses_)
+      all_bits |= address;
+    if ((all_bits & (request_.bytes - 1)) == 0) [[likely]]
+      return;
     const LaneMask misaligned = lanes & lanes_where([&](int lane) { return (addresses_[lane] & (request_.bytes - 1)) != 0; });
-    if (misaligned == 0) [[likely]]
+    if (misaligned == 0)
       return;
     const int lane = first_lane(misaligned);
     const std::uint64_t window = request_.space == Space::shared ? shared_window : request_.space == Space::local ? local_window : 0;
@@ -79,15 +84,10 @@ private:
 
   void in_shared(LaneMask lanes) {
     constexpr std::uint32_t offset_mask = (1U << Block::rank_shift) - 1;
-    const Launch& launch = wave_.launch();
-    std::uint32_t first = first_shared_address;
-    std::uint32_t end = launch.shared_end();
+    if (lanes == 0)
+      return;
     const Function::Use* const use = variable_in(Space::shared);
-    if (use != nullptr) {
-      first = launch.kernel->shared_addresses.at(use->variable);
-      end = use->variable->is_external ? end : first + static_cast<std::uint32_t>(use->variable->bytes);
-    }
-
+    const auto [first, end] = wave_.launch().shared_range(*wave_.frame->function, use != nullptr ? access_.variable : -1);
     std::deque<Block>& blocks = wave_.block->cluster->blocks;
     while (lanes != 0) {
       const auto leader = static_cast<std::uint32_t>(addresses_[first_lane(lanes)]);
@@ -113,25 +113,30 @@ private:
     }
   }
 
+  void aim(LaneMask lanes, const Offsets& offsets, std::uint64_t address, std::byte* data, std::byte* undefined) {
+    const auto point = [&, own = offsets]<class T>(PerLane<T>& targets, T base) {
+      if (lanes == all_lanes)
+        for (int lane = 0; lane < wave_lanes; ++lane)
+          targets[lane] = base + own[lane];
+      else
+        for (const int lane : LanesOf{lanes})
+          targets[lane] = base + own[lane];
+    };
+    point(targets_.data, data);
+    point(targets_.generic, address);
+    targets_.lanes |= lanes;
+    if (undefined != nullptr) {
+      point(targets_.undefined, undefined);
+      targets_.tracked |= lanes;
+    }
+  }
+
   void in_block(Block& block, LaneMask lanes, Offsets& offsets) {
     const std::uint64_t address = shared_window + (block.rank << Block::rank_shift);
-    const auto aim = [&](int lane) {
-      targets_.data[lane] = block.shared.data() + offsets[lane];
-      targets_.undefined[lane] = block.shared_undefined.data() + offsets[lane];
-      targets_.generic[lane] = address + offsets[lane];
-    };
-    if (lanes == all_lanes) {
-      for (int lane = 0; lane < wave_lanes; ++lane)
-        aim(lane);
-    } else {
-      for (const int lane : LanesOf{lanes})
-        aim(lane);
-      const std::uint32_t any = offsets[first_lane(lanes)];
-      for (int lane = 0; lane < wave_lanes; ++lane)
-        offsets[lane] = has_lane(lanes, lane) ? offsets[lane] : any;
-    }
-    targets_.lanes |= lanes;
-    targets_.tracked |= block.shared_undefined.empty() ? 0 : lanes;
+    if (lanes != all_lanes)
+      for (const std::uint32_t any = offsets[first_lane(lanes)]; const int lane : LanesOf{~lanes})
+        offsets[lane] = any;
+    aim(lanes, offsets, address, block.shared.data(), block.shared_undefined.empty() ? nullptr : block.shared_undefined.data());
     if (checks_.races)
       block.races.note(wave_, block.cluster->history, access_to(access_.kind_in_shared, lanes, offsets, address, block.shared.data()));
   }
@@ -192,28 +197,16 @@ private:
 
   void in_page(Page& page, LaneMask lanes) {
     Offsets offsets;
-    const auto aim = [&](int lane) {
-      offsets[lane] = static_cast<std::uint32_t>(addresses_[lane] - page.address);
-      targets_.data[lane] = page.data + offsets[lane];
-      targets_.generic[lane] = addresses_[lane];
-    };
-    if (lanes == all_lanes)
-      for (int lane = 0; lane < wave_lanes; ++lane)
-        aim(lane);
-    else
-      for (const int lane : LanesOf{lanes})
-        aim(lane);
-    targets_.lanes |= lanes;
+    const std::uint64_t* const addresses = addresses_.data();
+    const std::uint64_t first = page.address;
+    for (int lane = 0; lane < wave_lanes; ++lane)
+      offsets[lane] = static_cast<std::uint32_t>(addresses[lane] - first);
+    aim(lanes, offsets, page.address, page.data, page.undefined);
     targets_.is_host_visible |= page.allocation->is_host_visible();
-    if (page.undefined != nullptr) {
-      targets_.tracked |= lanes;
-      for (const int lane : LanesOf{lanes})
-        targets_.undefined[lane] = page.undefined + offsets[lane];
-      // The host may have written it while the kernel waited.
-      if (page.allocation->is_host_visible() && request_.effect != Effect::store && page.trial_copy == nullptr &&
-          page.undefined[offsets[first_lane(lanes)]] != std::byte{})
-        page.allocation->undefined_page(page.offset());
-    }
+    // The host may have written it while the kernel waited.
+    if (page.undefined != nullptr && page.allocation->is_host_visible() && request_.effect != Effect::store && page.trial_copy == nullptr &&
+        page.undefined[offsets[first_lane(lanes)]] != std::byte{} && wave_.launch().kernel->traits.observes)
+      page.allocation->undefined_page(page.offset());
     if (checks_.races && page.allocation->kind != MemoryKind::constant) {
       const Access access = access_to(access_.kind, lanes, offsets, page.address, page.data);
       wave_.core().history.check(wave_, page.shadow, access);
@@ -225,6 +218,7 @@ private:
     Launch& launch = wave_.launch();
     const std::uint64_t address = addresses_[lane];
     std::unique_lock lock{launch.mutex};
+    targets_.data[lane] = zeros;
     const Allocation* const near = launch.memory->nearest(address);
     const std::string subject = describe_address(wave_, address);
     if (near == nullptr)
@@ -249,11 +243,12 @@ private:
 
   void after_strong_access() {
     Core& core = wave_.core();
+    const Traits& traits = wave_.launch().kernel->traits;
     LaneMask global = 0;
     in_atomic_order(wave_, targets_.lanes, [&](int lane) {
       const std::uint64_t address = targets_.generic[lane];
       global |= address < shared_window ? lane_bit(lane) : 0;
-      if (!checks_.races || !wave_.launch().kernel->traits.releases || address >= local_window)
+      if (!checks_.races || !(traits.releases || (traits.signals && traits.observes)) || address >= local_window)
         return;
       Block& owner = address < shared_window ? *wave_.block : wave_.block->cluster->blocks[address % window_bytes >> Block::rank_shift];
       order_by_access(wave_, lane, request_.instruction, address, owner.order.releases, address < shared_window ? &core.releases : nullptr);

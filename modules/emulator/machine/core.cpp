@@ -52,7 +52,6 @@ Core::~Core() {
 void Core::report(std::string_view kind, Site site, Site other, const std::function<std::string()>& text) const {
   const auto whole = [&] { return std::format("{}\n  in the kernel {}", text(), launch.name()); };
   if (!is_trial()) {
-    launch.note_fault(Fault::finding);
     tell(kind, site, other, whole);
   } else if (const auto [finding, is_new] = launch.trial_findings.try_emplace({kind, site, other}); is_new) {
     finding->second = whole() + (schedule == Schedule::reversed ? ", when later threads run first" : ", when threads take turns");

@@ -38,8 +38,21 @@ int Card::resident_blocks(std::uint32_t threads, std::uint64_t shared_bytes) {
   return static_cast<int>(std::min<std::uint64_t>({blocks_per_multiprocessor, by_threads, by_shared}));
 }
 
-Launch::Launch(LaunchRequest request) : LaunchRequest{std::move(request)} { ++unfinished_launches; }
+Launch::Launch(LaunchRequest request) : LaunchRequest{std::move(request)} {
+  ++unfinished_launches;
+  for (int variable = -1; variable < std::ssize(kernel->entry->variables); ++variable)
+    shared_ranges_.push_back(find_shared_range(*kernel->entry, variable));
+}
+
 Launch::~Launch() { --unfinished_launches; }
+
+Range Launch::find_shared_range(const Function& function, int variable) const {
+  if (variable < 0 || function.variables[variable].space != Space::shared)
+    return {first_shared_address, shared_end()};
+  const Variable& own = *function.variables[variable].variable;
+  const std::uint32_t first = kernel->shared_addresses.at(&own);
+  return {first, own.is_external ? shared_end() : first + static_cast<std::uint32_t>(own.bytes)};
+}
 
 std::uint64_t Launch::resident_clusters() const {
   return Card::multiprocessors * Card::resident_blocks(threads(), shared_end() - first_shared_address) / volume(cluster);
@@ -77,7 +90,7 @@ std::string Launch::name_author(const Author& author, int lane) const {
 std::string Launch::name() const { return source_name(kernel->entry->text->name); }
 
 void Launch::note_fault(Fault fault) {
-  if (fault_ <= Fault::finding)
+  if (!has_stopped())
     fault_ = fault;
 }
 
@@ -162,10 +175,8 @@ void Launch::withdraw(const Allocation& allocation) {
 }
 
 void Launch::finish() {
-  for (const auto& [key, text] : trial_findings) {
-    note_fault(Fault::finding);
+  for (const auto& [key, text] : trial_findings)
     tell(std::get<0>(key), std::get<1>(key), std::get<2>(key), [&] { return text; });
-  }
   for (const std::unique_ptr<Core>& core : cores_)
     core->pages.close(core->history, touches_, unfinished_launches == 1);
   cores_.clear();

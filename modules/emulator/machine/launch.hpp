@@ -1,6 +1,6 @@
 // One launch of a kernel, as the host's side sees it.
 #pragma once
-#include "check/races.hpp"
+#include "check/shared_races.hpp"
 #include "machine/memory.hpp"
 #include "machine/texture.hpp"
 #include "ptx/module.hpp"
@@ -24,8 +24,8 @@ struct Card {
   [[nodiscard]] static int resident_blocks(std::uint32_t threads, std::uint64_t shared_bytes);
 };
 
-/// How a launch ended. From `launch_failure` on, the card would stop the kernel, and fail all later calls.
-enum class Fault : std::uint8_t { none, finding, launch_failure, illegal_address, misaligned_address, illegal_instruction, assertion };
+/// How a launch ended. After a fault the card fails all later calls. Any other finding leaves the program to go on.
+enum class Fault : std::uint8_t { none, launch_failure, illegal_address, misaligned_address, illegal_instruction, assertion };
 
 [[nodiscard]] constexpr std::uint64_t volume(const Triple& lengths) { return std::uint64_t{lengths[0]} * lengths[1] * lengths[2]; }
 
@@ -76,6 +76,10 @@ public:
   // The rest is for its cores.
   [[nodiscard]] std::uint32_t threads() const { return static_cast<std::uint32_t>(volume(block)); }
   [[nodiscard]] std::uint32_t shared_end() const { return kernel->dynamic_shared_address + dynamic_shared_bytes; }
+  /// Returns the addresses of one of a function's variables, or all of shared memory for anything else.
+  [[nodiscard]] Range shared_range(const Function& function, int variable) const {
+    return &function == kernel->entry ? shared_ranges_[variable + 1] : find_shared_range(function, variable);
+  }
   [[nodiscard]] std::uint64_t resident_clusters() const;
   /// Returns the number of the next cluster to start, if any is left.
   std::optional<std::uint32_t> take_cluster(Schedule schedule);
@@ -83,7 +87,7 @@ public:
   [[nodiscard]] std::string name_author(const Author& author, int lane) const;
   [[nodiscard]] std::string name() const;
   void note_fault(Fault fault);
-  [[nodiscard]] bool has_stopped() const { return fault_ > Fault::finding; }
+  [[nodiscard]] bool has_stopped() const { return fault_ != Fault::none; }
 
   /// Held for whatever the cores share, such as the memory's tables.
   std::mutex mutex;
@@ -92,11 +96,13 @@ public:
   std::unordered_set<Allocation*> freed_by_kernel; ///< They go when it ends, since its pages point to them.
 
 private:
+  [[nodiscard]] Range find_shared_range(const Function& function, int variable) const;
   void start(Schedule schedule);
   bool run_cores();
   void try_schedule(Schedule schedule);
   void finish();
 
+  std::vector<Range> shared_ranges_;
   std::vector<std::unique_ptr<Core>> cores_;
   std::atomic<std::uint64_t> clusters_taken_ = 0;
   std::atomic<Fault> fault_ = Fault::none;

@@ -73,7 +73,7 @@ private:
       LaneMask lanes = present;
       if (instruction.is_guarded) {
         if (undefined.any()) [[unlikely]]
-          report_if_undefined(wave_, instruction, instruction.guard, lanes, "branches on it");
+          report_if_branch_is_undefined(wave_, instruction, lanes);
         if ((lanes &= wave_.predicate(instruction.guard.slot) ^ instruction.guard_flip) == 0)
           continue;
       }

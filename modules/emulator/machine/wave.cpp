@@ -186,7 +186,11 @@ void LocalMemory::open(LaneMask lanes, std::uint32_t first, std::uint32_t end) {
     std::memset(undefined(lane) + first, 0xff, end - first);
 }
 
-Site Wave::site(const Instruction& instruction) const { return site_of(*frame->function, instruction, call_site_of(*frame)); }
+Site Wave::site(const Instruction& instruction) const {
+  if (frame->caller != nullptr || !checks().any())
+    return site_of(*frame->function, instruction, call_site_of(*frame));
+  return instruction.kernel_site != 0 ? instruction.kernel_site : instruction.kernel_site = site_of(*frame->function, instruction, 0);
+}
 
 std::string Wave::name(int lane) const { return launch().name_author({block->number, 0, agent()}, lane); }
 

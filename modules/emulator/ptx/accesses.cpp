@@ -240,6 +240,7 @@ private:
     const bool is_private = access.space == Space::local || access.space == Space::parameter;
     const bool is_strong = access.order != MemoryOrder::weak && kind != AccessKind::volatile_read && !is_private;
     function_.traits.observes |= is_strong && access.is_result_used;
+    function_.traits.signals |= is_strong && instruction.effect == Effect::store && access.space != Space::shared;
     function_.traits.releases |= access.releases();
     if (is_strong && instruction.flow == Flow::next)
       instruction.flow = Flow::may_yield;

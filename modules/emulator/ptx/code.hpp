@@ -133,6 +133,7 @@ struct Instruction {
   std::string_view text;            ///< The callee of a call, or why an instruction cannot run.
   int line = 0;                     ///< In the PTX.
   const Location* location = nullptr;
+  mutable std::uint32_t kernel_site = 0; ///< What the checker calls it in a kernel's own frame, once it has asked.
 };
 
 /// The enumerators are the names of PTX's special registers, but for the first three.
@@ -159,11 +160,13 @@ struct Preset {
 struct Traits {
   bool observes = false;        ///< It reads what other threads write as it runs, so their order may matter.
   bool releases = false;        ///< Something other than the block's barrier may order its waves.
+  bool signals = false;         ///< It makes strong stores.
   bool sees_divergence = false; ///< It asks which lanes are active.
 
   Traits& operator|=(const Traits& other) {
     observes |= other.observes;
     releases |= other.releases;
+    signals |= other.signals;
     sees_divergence |= other.sees_divergence;
     return *this;
   }

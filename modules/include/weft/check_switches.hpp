@@ -17,7 +17,7 @@ std::string read_check_switches(Checks& checks) {
   const char* const value = std::getenv("WEFT_EMULATED_CHECKS");
   std::string list = value != nullptr ? value : "";
   for (char& letter : list)
-    letter = letter == ',' || letter == ';' ? ' ' : static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    letter = letter == ',' || letter == ':' ? ' ' : static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   std::istringstream words{list};
   for (std::string word; words >> word;) {
     bool is_known = false;

@@ -74,14 +74,13 @@ public:
   GemmRun(Runtime& runtime, const Gemm& gemm, const std::string& name, std::vector<Touch>& touches)
       : runtime_{runtime}, gemm_{gemm}, name_{name}, touches_{touches} {}
 
-  bool run() try {
+  void run() try {
     for (batch_ = 0; batch_ < gemm_.batches; ++batch_)
       run_batch();
     if (gemm_.largest)
       write(*gemm_.largest, {1, 1, {largest_}});
-    return has_finding_;
   } catch (const Abandoned&) {
-    return true;
+    return;
   }
 
 private:
@@ -243,7 +242,7 @@ void submit_gemm(Runtime& runtime, cudaStream_t stream, const Gemm& gemm, const 
   for (const MatrixView& view : {gemm.a, gemm.b, gemm.c, gemm.d, gemm.bias.value_or(gemm.d), gemm.before_activation.value_or(gemm.d)})
     type_of(view.type);
   if (gemm.d.rows > 0 && gemm.d.columns > 0)
-    runtime.streams.submit(runtime.stream(stream), {name, [=, &runtime](std::vector<Touch>& touches) { return GemmRun{runtime, gemm, name, touches}.run(); }});
+    runtime.streams.submit(runtime.stream(stream), {name, [=, &runtime](std::vector<Touch>& touches) { GemmRun{runtime, gemm, name, touches}.run(); }});
 }
 
 } // namespace weft::machine

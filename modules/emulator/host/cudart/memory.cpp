@@ -16,7 +16,7 @@ cudaError_t allocate(void** pointer, MemoryKind kind, std::size_t bytes, const c
   });
 }
 
-/// It first waits for the device. A finding is left for a call whose result the program looks at.
+/// It first waits for the device.
 cudaError_t release(void* pointer, std::initializer_list<MemoryKind> kinds) {
   return api([&](Runtime& runtime) {
     if (pointer == nullptr)
@@ -24,7 +24,7 @@ cudaError_t release(void* pointer, std::initializer_list<MemoryKind> kinds) {
     runtime.streams.forbid_during_capture();
     const Allocation& allocation = runtime.allocation_at(pointer);
     require(std::ranges::find(kinds, allocation.kind) != kinds.end());
-    runtime.queue.wait_for(runtime.streams.queued_on(allocation.device));
+    runtime.wait_for(runtime.streams.queued_on(allocation.device), allocation.device);
     runtime.free(runtime.allocation_at(pointer));
   });
 }
@@ -47,7 +47,6 @@ void allocate_in_order(Runtime& runtime, void** pointer, std::size_t bytes, cuda
   *pointer = pointer_to(allocation.address);
   runtime.streams.submit(stream, {"cudaMallocAsync", [whole = Touch{allocation.address, bytes, true}](std::vector<Touch>& touches) {
                                     touches.push_back(whole);
-                                    return false;
                                   }});
 }
 
@@ -178,8 +177,7 @@ WEFT_API cudaError_t cudaFreeAsync(void* pointer, cudaStream_t handle) {
                                       touches.push_back(whole);
                                       if (Allocation* const live = runtime.memory.find(whole.address); live != nullptr && !keeps)
                                         runtime.free(*live);
-                                      return false;
-                                    }});
+                                      }});
   });
 }
 

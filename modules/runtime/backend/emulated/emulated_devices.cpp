@@ -1,6 +1,7 @@
 // The emulation's settings, and which of its devices is current or may reach another.
+module;
+#include <weft/check_switches.hpp>
 module weft.runtime;
-import weft.prelude.ranges;
 import weft.prelude.standard;
 import :backend;
 
@@ -23,28 +24,10 @@ std::optional<std::uint64_t> number_from_environment(const char* name) {
   return number;
 }
 
-/// Reads a list such as `-races,strict`, or `none`.
-KernelChecks checks_from_environment(const char* name) {
-  constexpr std::pair<std::string_view, bool KernelChecks::*> switches[] = {
-      {"races", &KernelChecks::races},   {"barriers", &KernelChecks::barriers},
-      {"masks", &KernelChecks::masks},   {"uninitialised", &KernelChecks::uninitialised},
-      {"bounds", &KernelChecks::bounds}, {"alignment", &KernelChecks::alignment},
-      {"strict", &KernelChecks::strict}};
-  const char* const value = std::getenv(name);
+KernelChecks checks_from_environment() {
   KernelChecks checks;
-  for (const std::string& word : detail::words_of(value != nullptr ? value : "")) {
-    const bool is_on = !word.starts_with('-');
-    const auto* const found = ranges::find(switches, word.substr(is_on ? 0 : 1), [](auto one) { return one.first; });
-    if (word == "none")
-      checks = KernelChecks::none();
-    else if (found != std::data(switches) + std::size(switches))
-      checks.*found->second = is_on;
-    else
-      check(false,
-            "{} has \"{}\"; it takes none, strict, races, barriers, masks, uninitialised, bounds and alignment, "
-            "each perhaps after a minus",
-            name, word);
-  }
+  const std::string problem = detail::read_check_switches(checks);
+  check(problem.empty(), "{}", problem);
   return checks;
 }
 
@@ -80,7 +63,7 @@ private:
                       options.devices = checked_cast<int>(*count);
                     options.gpu_kernels = detail::environment_switch("WEFT_EMULATED_GPU_KERNELS", false);
                     options.wave = checked_cast<int>(number_from_environment("WEFT_EMULATED_WAVE").value_or(32));
-                    options.checks = checks_from_environment("WEFT_EMULATED_CHECKS");
+                    options.checks = checks_from_environment();
                     options.amd_streams = detail::environment_switch("WEFT_EMULATED_AMD_STREAMS", false);
                     set(options);
                   }).status();

@@ -1,0 +1,43 @@
+// Small programs, each right and with a planted bug, for what the emulator's corpus does not have.
+#pragma once
+#include "expect.hpp"
+
+#include <cuda_runtime.h>
+
+#include <map>
+#include <string>
+
+struct Case {
+  void (*right)();
+  void (*buggy)();
+  const char* finding;
+};
+
+inline std::map<std::string, Case>& cases() {
+  static std::map<std::string, Case> all;
+  return all;
+}
+
+/// For `template <bool Bug> __global__ void name(...)`, with what follows its name in a launch.
+// NOLINTBEGIN(bugprone-macro-parentheses): it is the name of a template
+#define KERNEL(name, finding, grid, block, ...) \
+  const bool name##_added = cases().emplace(#name, Case{[] { name<false><<<grid, block>>>(__VA_ARGS__); }, [] { name<true><<<grid, block>>>(__VA_ARGS__); }, finding}).second
+
+/// For a host function of that form.
+#define PROGRAM(name, finding) const bool name##_added = cases().emplace(#name, Case{name<false>, name<true>, finding}).second
+// NOLINTEND(bugprone-macro-parentheses)
+
+template <class T = int>
+T* unwritten(std::size_t count) {
+  T* memory = nullptr;
+  cudaMalloc(&memory, count * sizeof(T));
+  return memory;
+}
+
+template <class T = int>
+T* zeros(std::size_t count) {
+  T* const memory = unwritten<T>(count);
+  cudaMemset(memory, 0, count * sizeof(T));
+  cudaDeviceSynchronize();
+  return memory;
+}
