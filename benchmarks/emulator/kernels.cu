@@ -1,5 +1,5 @@
-// The kernels that run.py times. `kernels NAME SIZE ROUNDS` prints the least seconds of one, the bytes that it touches, and
-// the process's peak of memory. It needs nothing of weft, so nvcc builds it too.
+// The kernels that run.py times. `kernels NAME SIZE ROUNDS` prints the least seconds of one, the bytes that it touches,
+// and the process's peak of memory. It needs nothing of weft, so nvcc builds it too.
 #include <cuda_runtime.h>
 #include <sys/resource.h>
 
@@ -148,32 +148,74 @@ using Work = std::function<void()>;
 
 template <class T>
 Work neighbours(int count, int threads) {
-  return [=, in = zeros<T>(count + 2), out = zeros<T>(count)] { add_neighbours<<<count / threads, threads>>>(in, out); };
+  return
+      [=, in = zeros<T>(count + 2), out = zeros<T>(count)] { add_neighbours<<<count / threads, threads>>>(in, out); };
 }
 
 Work locks(int blocks, int threads, int lock_count, int count_count) {
-  return [=, own = zeros<int>(lock_count), counts = zeros<int>(count_count)] { count_under_locks<<<blocks, threads>>>(own, lock_count, counts, count_count); };
+  return [=, own = zeros<int>(lock_count), counts = zeros<int>(count_count)] {
+    count_under_locks<<<blocks, threads>>>(own, lock_count, counts, count_count);
+  };
 }
 
 const std::map<std::string, Work (*)(int)> cases = {
-    {"gemm", [](int n) -> Work { return [=, a = zeros<float>(n * n), c = zeros<float>(n * n)] { tiled_gemm<<<dim3(n / tile, n / tile), dim3(tile, tile)>>>(a, a, c, n); }; }},
-    {"sum", [](int n) -> Work { return [=, in = zeros<int>(n), total = zeros<int>(1)] { shuffled_sum<<<n / block_threads, block_threads, 32>>>(in, total); }; }},
-    {"transpose", [](int n) -> Work { return [=, in = zeros<float>(n * n), out = zeros<float>(n * n)] { transpose<<<n * n / block_threads, block_threads>>>(in, out, n); }; }},
-    {"softmax", [](int n) -> Work { return [=, in = zeros<float>(n * 1000), out = zeros<float>(n * 1000)] { softmax<<<n / 4, 128>>>(in, out, 1000); }; }},
+    {"gemm",
+     [](int n) -> Work {
+       return [=, a = zeros<float>(n * n), c = zeros<float>(n * n)] {
+         tiled_gemm<<<dim3(n / tile, n / tile), dim3(tile, tile)>>>(a, a, c, n);
+       };
+     }},
+    {"sum",
+     [](int n) -> Work {
+       return [=, in = zeros<int>(n), total = zeros<int>(1)] {
+         shuffled_sum<<<n / block_threads, block_threads, 32>>>(in, total);
+       };
+     }},
+    {"transpose",
+     [](int n) -> Work {
+       return [=, in = zeros<float>(n * n), out = zeros<float>(n * n)] {
+         transpose<<<n * n / block_threads, block_threads>>>(in, out, n);
+       };
+     }},
+    {"softmax",
+     [](int n) -> Work {
+       return
+           [=, in = zeros<float>(n * 1000), out = zeros<float>(n * 1000)] { softmax<<<n / 4, 128>>>(in, out, 1000); };
+     }},
     {"floats", [](int n) { return neighbours<float>(n, block_threads); }},
     {"shorts", [](int n) { return neighbours<short>(n, block_threads); }},
     {"bytes", [](int n) { return neighbours<char>(n, block_threads); }},
     {"lone_threads", [](int n) { return neighbours<float>(n, 1); }},
-    {"histogram", [](int n) -> Work { return [=, bins = zeros<unsigned>(block_threads)] { histogram<<<n / block_threads, block_threads>>>(bins); }; }},
-    {"last_block", [](int n) -> Work { return [=] { last_block_sums<<<n, 1>>>(zeros<int>(n), zeros<unsigned>(1), zeros<int>(1)); }; }},
+    {"histogram",
+     [](int n) -> Work {
+       return [=, bins = zeros<unsigned>(block_threads)] { histogram<<<n / block_threads, block_threads>>>(bins); };
+     }},
+    {"last_block",
+     [](int n) -> Work {
+       return [=] { last_block_sums<<<n, 1>>>(zeros<int>(n), zeros<unsigned>(1), zeros<int>(1)); };
+     }},
     {"one_lock", [](int n) { return locks(n, 1, 1, n / 4); }},
     {"many_locks", [](int n) { return locks(n / block_threads, block_threads, 1021, 1021); }},
     {"relay", [](int n) -> Work { return [=] { relay<<<n, 1>>>(zeros<int>(n), zeros<int>(n), -1); }; }},
     {"backward_relay", [](int n) -> Work { return [=] { relay<<<n, 1>>>(zeros<int>(n), zeros<int>(n), 1); }; }},
-    {"grid_barrier", [](int n) -> Work { return [=] { smooth_with_grid_barrier<<<n, 64>>>(zeros<float>(n * 128), zeros<unsigned>(1)); }; }},
+    {"grid_barrier",
+     [](int n) -> Work {
+       return [=] { smooth_with_grid_barrier<<<n, 64>>>(zeros<float>(n * 128), zeros<unsigned>(1)); };
+     }},
     {"malloc", [](int n) -> Work { return [=] { allocate<<<n / 100, 100>>>(zeros<int*>(n)); }; }},
-    {"allocations", [](int n) -> Work { return [=] { for (int turn = 0; turn < n; ++turn) neighbours<float>(32, 32)(); }; }},
-    {"launches", [](int n) -> Work { return [=, launch = neighbours<float>(32, 32)] { for (int turn = 0; turn < n; ++turn) launch(); }; }}};
+    {"allocations",
+     [](int n) -> Work {
+       return [=] {
+         for (int turn = 0; turn < n; ++turn)
+           neighbours<float>(32, 32)();
+       };
+     }},
+    {"launches", [](int n) -> Work {
+       return [=, launch = neighbours<float>(32, 32)] {
+         for (int turn = 0; turn < n; ++turn)
+           launch();
+       };
+     }}};
 
 } // namespace
 

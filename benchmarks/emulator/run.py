@@ -32,7 +32,9 @@ class Figures(NamedTuple):
     peak_bytes: float
 
 
-def measure(command: list[pathlib.Path | str], name: str, size: int, rounds: int, checks: str, cores: set[int]) -> Figures:
+def measure(
+    command: list[pathlib.Path | str], name: str, size: int, rounds: int, checks: str, cores: set[int]
+) -> Figures:
     os.sched_setaffinity(0, cores)
     environment = os.environ | {"WEFT_EMULATED_CHECKS": checks}
     output = subprocess.check_output([*command, name, str(size), str(rounds)], env=environment, text=True)
@@ -48,13 +50,17 @@ def main() -> None:
     all_cores = os.sched_getaffinity(0)
     one_core = {min(all_cores)}
 
-    print(f"{'seconds':24} {'machine':>9} {'emulator':>9} {'ratio':>6} {'unchecked':>10} {f'{len(all_cores)} cores':>9}")
+    print(
+        f"{'seconds':24} {'machine':>9} {'emulator':>9} {'ratio':>6} {'unchecked':>10} {f'{len(all_cores)} cores':>9}"
+    )
     for name, size in RACED.items():
         new, old = (measure(command, name, size, 5, "", one_core).seconds for command in (machine, emulator))
         alone, together = (measure(machine, name, size, 5, "none", cores).seconds for cores in (one_core, all_cores))
         print(f"{f'{name} {size}':24} {new:9.3f} {old:9.3f} {new / old:6.2f} {alone:10.3f} {together:9.3f}", flush=True)
 
-    print(f"\n{'at ten times the size':24} {'seconds':>9} {'growth':>7} {'checker MB':>11} {'growth':>7} {'/ touched':>10}")
+    print(
+        f"\n{'at ten times the size':24} {'seconds':>9} {'growth':>7} {'checker MB':>11} {'growth':>7} {'/ touched':>10}"
+    )
     for name, size in GROWN.items():
         small, large = (measure(machine, name, scaled, 1, "", one_core) for scaled in (size, 10 * size))
         before, after = (

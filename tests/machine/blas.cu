@@ -46,22 +46,28 @@ void test_classic() {
   float* const c = drawn<float>(batches * m * n, 3);
   const float two = 2;
   const float zero = 0;
-  EXPECT(cublasSgemm(handle, CUBLAS_OP_T, CUBLAS_OP_N, m, n, k, &two, a, k - 1, b, k, &two, c, m) == CUBLAS_STATUS_INVALID_VALUE);
-  cublasSgemmStridedBatched(handle, CUBLAS_OP_T, CUBLAS_OP_N, m, n, k, &two, a, k, k * m, b, k, k * n, &two, c, m, m * n, batches);
-  expect_elements(c + m * n, [&](int row, int column) { return 2 * product_at(a + k * m, b + k * n, row, column) + 2 * before[m * n + column * m + row]; });
+  EXPECT(cublasSgemm(handle, CUBLAS_OP_T, CUBLAS_OP_N, m, n, k, &two, a, k - 1, b, k, &two, c, m) ==
+         CUBLAS_STATUS_INVALID_VALUE);
+  cublasSgemmStridedBatched(handle, CUBLAS_OP_T, CUBLAS_OP_N, m, n, k, &two, a, k, k * m, b, k, k * n, &two, c, m,
+                            m * n, batches);
+  expect_elements(c + m * n, [&](int row, int column) {
+    return 2 * product_at(a + k * m, b + k * n, row, column) + 2 * before[m * n + column * m + row];
+  });
 
   const float** pointers = nullptr;
   cudaMallocManaged(&pointers, 3 * sizeof(float*));
   std::ranges::copy(std::initializer_list<const float*>{a, b + k * n, c}, pointers);
-  cublasSgemmBatched(handle, CUBLAS_OP_T, CUBLAS_OP_N, m, n, k, &two, pointers, k, pointers + 1, k, &zero, const_cast<float**>(pointers + 2), m, 1);
+  cublasSgemmBatched(handle, CUBLAS_OP_T, CUBLAS_OP_N, m, n, k, &two, pointers, k, pointers + 1, k, &zero,
+                     const_cast<float**>(pointers + 2), m, 1);
   expect_elements(c, [&](int row, int column) { return 2 * product_at(a, b + k * n, row, column); });
 
   const auto* const narrow_a = drawn<signed char>(k * m, 4);
   const auto* const narrow_b = drawn<signed char>(k * n, 5);
   const int factors[] = {1, 0};
-  cublasGemmEx(handle, CUBLAS_OP_T, CUBLAS_OP_N, m, n, k, &factors[0], narrow_a, CUDA_R_8I, k, narrow_b, CUDA_R_8I, k, &factors[1], c, CUDA_R_32I, m,
-               CUBLAS_COMPUTE_32I, CUBLAS_GEMM_DEFAULT);
-  expect_elements(reinterpret_cast<int*>(c), [&](int row, int column) { return product_at(narrow_a, narrow_b, row, column); });
+  cublasGemmEx(handle, CUBLAS_OP_T, CUBLAS_OP_N, m, n, k, &factors[0], narrow_a, CUDA_R_8I, k, narrow_b, CUDA_R_8I, k,
+               &factors[1], c, CUDA_R_32I, m, CUBLAS_COMPUTE_32I, CUBLAS_GEMM_DEFAULT);
+  expect_elements(reinterpret_cast<int*>(c),
+                  [&](int row, int column) { return product_at(narrow_a, narrow_b, row, column); });
   cublasDestroy(handle);
 }
 
@@ -80,15 +86,18 @@ void test_lt() {
   cublasLtMatrixLayoutInit(&layouts[1], CUDA_R_16BF, k, n, k);
   cublasLtMatrixLayoutInit(&layouts[2], CUDA_R_16BF, m, n, m);
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    EXPECT(cublasLtMatmulDescSetAttribute(product, attribute, static_cast<const void*>(&value), sizeof value) == CUBLAS_STATUS_SUCCESS);
+    EXPECT(cublasLtMatmulDescSetAttribute(product, attribute, static_cast<const void*>(&value), sizeof value) ==
+           CUBLAS_STATUS_SUCCESS);
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
   set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_RELU_BIAS);
   set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
   const float factors[] = {1, 0};
-  EXPECT(cublasLtMatmul(handle, product, &factors[0], a, &layouts[0], b, &layouts[1], &factors[1], d, &layouts[2], d, &layouts[2], nullptr, nullptr, 0, nullptr) ==
-         CUBLAS_STATUS_SUCCESS);
-  expect_elements(d, [&](int row, int column) { return std::max(product_at(a, b, row, column) + static_cast<float>(bias[row]), 0.0F); });
+  EXPECT(cublasLtMatmul(handle, product, &factors[0], a, &layouts[0], b, &layouts[1], &factors[1], d, &layouts[2], d,
+                        &layouts[2], nullptr, nullptr, 0, nullptr) == CUBLAS_STATUS_SUCCESS);
+  expect_elements(d, [&](int row, int column) {
+    return std::max(product_at(a, b, row, column) + static_cast<float>(bias[row]), 0.0F);
+  });
 }
 
 } // namespace

@@ -20,11 +20,15 @@ inline std::map<std::string, Case>& cases() {
 
 /// For `template <bool Bug> __global__ void name(...)`, with what follows its name in a launch.
 // NOLINTBEGIN(bugprone-macro-parentheses): it is the name of a template
-#define KERNEL(name, finding, grid, block, ...) \
-  const bool name##_added = cases().emplace(#name, Case{[] { name<false><<<grid, block>>>(__VA_ARGS__); }, [] { name<true><<<grid, block>>>(__VA_ARGS__); }, finding}).second
+#define KERNEL(name, finding, grid, block, ...)                                                                        \
+  const bool name##_added = cases()                                                                                    \
+                                .emplace(#name, Case{[] { name<false><<<grid, block>>>(__VA_ARGS__); },                \
+                                                     [] { name<true><<<grid, block>>>(__VA_ARGS__); }, finding})       \
+                                .second
 
 /// For a host function of that form.
-#define PROGRAM(name, finding) const bool name##_added = cases().emplace(#name, Case{name<false>, name<true>, finding}).second
+#define PROGRAM(name, finding)                                                                                         \
+  const bool name##_added = cases().emplace(#name, Case{name<false>, name<true>, finding}).second
 // NOLINTEND(bugprone-macro-parentheses)
 
 template <class T = int>

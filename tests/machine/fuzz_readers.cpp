@@ -5,7 +5,8 @@
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace weft::machine;
   try {
-    Module module{size > 0 && data[0] == 0x50 ? ptx_of(std::as_bytes(std::span{data, size})) : std::string{data, data + size}};
+    Module module{size > 0 && data[0] == 0x50 ? ptx_of(std::as_bytes(std::span{data, size}))
+                                              : std::string{data, data + size}};
     for (const auto& [name, function] : module.text().functions)
       if (function.is_kernel)
         module.kernel(name);

@@ -84,7 +84,8 @@ __global__ void __cluster_dims__(4) pass_round_a_cluster() {
 __global__ void sample(cudaTextureObject_t texture, cudaSurfaceObject_t surface) {
   const float places[][2] = {{0.125F, 0.25F}, {0.25F, 0.25F}, {0.3F, 0.6F}, {1.125F, 7.0F}};
   results[threadIdx.x] = static_cast<int>(1024 * tex2D<float>(texture, places[threadIdx.x][0], places[threadIdx.x][1]));
-  results[4 + threadIdx.x] = static_cast<int>(surf2Dread<float>(surface, static_cast<int>(threadIdx.x) * 8, 1, cudaBoundaryModeZero));
+  results[4 + threadIdx.x] =
+      static_cast<int>(surf2Dread<float>(surface, static_cast<int>(threadIdx.x) * 8, 1, cudaBoundaryModeZero));
 }
 
 void test_textures() {
@@ -92,7 +93,8 @@ void test_textures() {
   const cudaChannelFormatDesc format = cudaCreateChannelDesc<float>();
   cudaResourceDesc resource{};
   cudaMallocArray(&resource.res.array.array, &format, 4, 2, cudaArraySurfaceLoadStore);
-  cudaMemcpy2DToArray(resource.res.array.array, 0, 0, texels, sizeof texels[0], sizeof texels[0], 2, cudaMemcpyHostToDevice);
+  cudaMemcpy2DToArray(resource.res.array.array, 0, 0, texels, sizeof texels[0], sizeof texels[0], 2,
+                      cudaMemcpyHostToDevice);
   cudaTextureDesc options{};
   options.addressMode[1] = cudaAddressModeClamp;
   options.filterMode = cudaFilterModeLinear;

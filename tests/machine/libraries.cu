@@ -63,8 +63,10 @@ void test_thrust(const std::vector<int>& values) {
   thrust::device_vector<int> output(values.size());
   std::vector<int> expected(values.size());
   EXPECT(thrust::reduce(input.begin(), input.end()) == std::reduce(values.begin(), values.end()));
-  EXPECT(thrust::max_element(input.begin(), input.end()) - input.begin() == std::max_element(values.begin(), values.end()) - values.begin());
-  EXPECT(thrust::find(input.begin(), input.end(), 7) - input.begin() == std::find(values.begin(), values.end(), 7) - values.begin());
+  EXPECT(thrust::max_element(input.begin(), input.end()) - input.begin() ==
+         std::max_element(values.begin(), values.end()) - values.begin());
+  EXPECT(thrust::find(input.begin(), input.end(), 7) - input.begin() ==
+         std::find(values.begin(), values.end(), 7) - values.begin());
 
   thrust::transform(input.begin(), input.end(), input.begin(), output.begin(), cuda::std::multiplies<>{});
   std::transform(values.begin(), values.end(), values.begin(), expected.begin(), std::multiplies{});
@@ -117,23 +119,38 @@ void test_cub(const std::vector<int>& values) {
   thrust::device_vector<int> input{values};
   thrust::device_vector<int> output(count), other(count), bins(100), selected(1);
 
-  with_scratch([&](void* scratch, std::size_t& bytes) { return cub::DeviceHistogram::HistogramEven(scratch, bytes, raw(input), raw(bins), 101, 0, 1000, count); });
+  with_scratch([&](void* scratch, std::size_t& bytes) {
+    return cub::DeviceHistogram::HistogramEven(scratch, bytes, raw(input), raw(bins), 101, 0, 1000, count);
+  });
   EXPECT(bins[3] == std::count_if(values.begin(), values.end(), [](int value) { return value / 10 == 3; }));
 
-  with_scratch([&](void* scratch, std::size_t& bytes) { return cub::DeviceSelect::If(scratch, bytes, raw(input), raw(output), raw(selected), count, IsOdd{}); });
+  with_scratch([&](void* scratch, std::size_t& bytes) {
+    return cub::DeviceSelect::If(scratch, bytes, raw(input), raw(output), raw(selected), count, IsOdd{});
+  });
   EXPECT(selected[0] == std::count_if(values.begin(), values.end(), IsOdd{}));
 
-  with_scratch([&](void* scratch, std::size_t& bytes) { return cub::DeviceRadixSort::SortPairsDescending(scratch, bytes, raw(input), raw(output), raw(input), raw(other), count); });
+  with_scratch([&](void* scratch, std::size_t& bytes) {
+    return cub::DeviceRadixSort::SortPairsDescending(scratch, bytes, raw(input), raw(output), raw(input), raw(other),
+                                                     count);
+  });
   EXPECT(output == other && thrust::is_sorted(output.rbegin(), output.rend()));
 
-  with_scratch([&](void* scratch, std::size_t& bytes) { return cub::DeviceRunLengthEncode::Encode(scratch, bytes, raw(output), raw(other), raw(input), raw(selected), count); });
+  with_scratch([&](void* scratch, std::size_t& bytes) {
+    return cub::DeviceRunLengthEncode::Encode(scratch, bytes, raw(output), raw(other), raw(input), raw(selected),
+                                              count);
+  });
   EXPECT(thrust::reduce(input.begin(), input.begin() + selected[0]) == count);
 
   input = values;
   thrust::device_vector<int> offsets{std::vector{0, count / 100, count / 7, count / 7, count}};
-  with_scratch([&](void* scratch, std::size_t& bytes) { return cub::DeviceSegmentedSort::SortKeys(scratch, bytes, raw(input), raw(output), count, 4, raw(offsets), raw(offsets) + 1); });
+  with_scratch([&](void* scratch, std::size_t& bytes) {
+    return cub::DeviceSegmentedSort::SortKeys(scratch, bytes, raw(input), raw(output), count, 4, raw(offsets),
+                                              raw(offsets) + 1);
+  });
   EXPECT(thrust::is_sorted(output.begin() + count / 7, output.end()));
-  with_scratch([&](void* scratch, std::size_t& bytes) { return cub::DeviceSegmentedReduce::Sum(scratch, bytes, raw(input), raw(bins), 4, raw(offsets), raw(offsets) + 1); });
+  with_scratch([&](void* scratch, std::size_t& bytes) {
+    return cub::DeviceSegmentedReduce::Sum(scratch, bytes, raw(input), raw(bins), 4, raw(offsets), raw(offsets) + 1);
+  });
   EXPECT(bins[3] == std::reduce(values.begin() + count / 7, values.end()));
 }
 

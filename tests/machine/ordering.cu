@@ -108,6 +108,17 @@ __global__ void equal_by_luck(const int* in, int* out) {
 }
 KERNEL(equal_by_luck, global_race, 4, 64, zeros(64), zeros(257));
 
+/// The last tile is moved back to fit, so two blocks store its first elements.
+template <bool Bug>
+__global__ void tiles_overlap(int* out, unsigned count) {
+  const unsigned at = min(blockIdx.x * 32, count - 32) + threadIdx.x;
+  if (blockIdx.x == 0)
+    out[at] = static_cast<int>(at * at);
+  else
+    __stcs(&out[at], static_cast<int>(at * (Bug ? threadIdx.x + 7 : at)));
+}
+KERNEL(tiles_overlap, global_race, 2, 32, zeros(50), 50);
+
 template <bool Bug>
 __global__ void peek_before_an_atomic(int* best, int* out) {
   const int own = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);

@@ -57,7 +57,8 @@ void test_launches() {
   EXPECT_ERROR(cudaErrorInvalidValue, cudaPeekAtLastError());
   add<<<1, 1, 49 << 10>>>(total, 1);
   EXPECT_ERROR(cudaErrorInvalidValue, cudaPeekAtLastError());
-  EXPECT_ERROR(cudaErrorInvalidValue, cudaFuncSetAttribute(add, cudaFuncAttributeMaxDynamicSharedMemorySize, 228 << 10));
+  EXPECT_ERROR(cudaErrorInvalidValue,
+               cudaFuncSetAttribute(add, cudaFuncAttributeMaxDynamicSharedMemorySize, 228 << 10));
   EXPECT_SUCCESS(cudaFuncSetAttribute(add, cudaFuncAttributeMaxDynamicSharedMemorySize, 100 << 10));
   int blocks = 0;
   int threads = 0;
@@ -88,7 +89,8 @@ void test_streams() {
   cudaLaunchHostFunc(held, [](void*) { is_open.wait(false); }, nullptr);
   cudaEventRecord(timed, held);
   cudaEventRecord(untimed, held);
-  EXPECT(cudaStreamQuery(held) == cudaErrorNotReady && cudaEventQuery(timed) == cudaErrorNotReady && cudaGetLastError() == cudaSuccess);
+  EXPECT(cudaStreamQuery(held) == cudaErrorNotReady && cudaEventQuery(timed) == cudaErrorNotReady &&
+         cudaGetLastError() == cudaSuccess);
   EXPECT_SUCCESS(cudaStreamQuery(cudaStreamPerThread));
 #ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
   EXPECT_SUCCESS(cudaStreamSynchronize(nullptr));

@@ -37,7 +37,9 @@ def uniform(count, *parts):
 
 def integer_arithmetic():
     yield from uniform(2, ["add", "sub", "mul.lo", "mul.hi", "min", "max"], INTEGERS)
-    yield from uniform(2, ["add.sat.s32", "sub.sat.s32", "min.relu.s32", "max.relu.s32", "min.relu.s16x2", "max.relu.s16x2"])
+    yield from uniform(
+        2, ["add.sat.s32", "sub.sat.s32", "min.relu.s32", "max.relu.s32", "min.relu.s16x2", "max.relu.s16x2"]
+    )
     yield from uniform(2, ["add", "min", "max"], ["u16x2", "s16x2"])
     yield from uniform(2, "mul24", ["lo", "hi"], ["u32", "s32"])
     yield from uniform(3, "mad24", ["lo", "hi"], ["u32", "s32"])
@@ -116,9 +118,14 @@ def floating_arithmetic():
     for t in ["f32", "f64", *NARROW]:
         r = letter(t)
         product = f"mul.{t} %{r}7, %{r}0, %{r}1;"
-        for sums in ["add.T %R4, %R7, %R2", "sub.T %R4, %R7, %R2", "sub.T %R4, %R2, %R7",
-                     "add.T %R4, %R7, %R2; add.T %R5, %R3, %R7", "mul.T %R6, %R2, %R3; add.T %R4, %R7, %R6",
-                     "mul.T %R6, %R2, %R3; sub.T %R4, %R6, %R7"]:
+        for sums in [
+            "add.T %R4, %R7, %R2",
+            "sub.T %R4, %R7, %R2",
+            "sub.T %R4, %R2, %R7",
+            "add.T %R4, %R7, %R2; add.T %R5, %R3, %R7",
+            "mul.T %R6, %R2, %R3; add.T %R4, %R7, %R6",
+            "mul.T %R6, %R2, %R3; sub.T %R4, %R6, %R7",
+        ]:
             yield f"{product} {sums.replace('T', t).replace('R', r)}; mov.b{dict(h=16, r=32, d=64)[r]} %{r}6, 0; mov.b{dict(h=16, r=32, d=64)[r]} %{r}7, 0"
         yield f"{product} add.{t} %{r}4, %{r}7, %{r}2"
 
@@ -126,13 +133,27 @@ def floating_arithmetic():
 def comparisons():
     ordered = ["eq", "ne", "lt", "le", "gt", "ge"]
     floating = [*ordered, "equ", "neu", "ltu", "leu", "gtu", "geu", "num", "nan"]
-    for opcode in [*spell("setp", ordered, INTEGERS), *spell("setp", ["lo", "ls", "hi", "hs"], "u32"),
-                   *spell("setp", floating, ["f32", "ftz.f32", "f64", "f16", "bf16"])]:
+    for opcode in [
+        *spell("setp", ordered, INTEGERS),
+        *spell("setp", ["lo", "ls", "hi", "hs"], "u32"),
+        *spell("setp", floating, ["f32", "ftz.f32", "f64", "f16", "bf16"]),
+    ]:
         yield line(opcode, "pred", *[opcode.split(".")[-1]] * 2)
     for opcode in spell("setp", ["lt", "geu"], ["and", "or", "xor"], ["f32", "f16x2", "bf16x2"]):
         yield f"{opcode} %p4|%p5, %r0, %r1, !%p0"
-    for types in ["u32.s32", "f32.u64", "s32.f32", "f32.f64", "f16.f16", "u16.f16", "u32.bf16", "f16x2.f16x2", "u32.f16x2",
-                  "bf16x2.bf16x2", "bf16.f32"]:
+    for types in [
+        "u32.s32",
+        "f32.u64",
+        "s32.f32",
+        "f32.f64",
+        "f16.f16",
+        "u16.f16",
+        "u32.bf16",
+        "f16x2.f16x2",
+        "u32.f16x2",
+        "bf16x2.bf16x2",
+        "bf16.f32",
+    ]:
         result, source = types.split(".")
         yield line(f"set.le.{types}", result, source, source)
     for t in ["b16", "b32", "f64"]:
@@ -149,15 +170,37 @@ def conversions():
     integers = ["u8", "s8", *INTEGERS]
     integral = [rounding + "i" for rounding in ROUNDINGS]
     yield from convert(integers, integers)
-    yield from convert("sat", ["u8.s8", "s8.u16", "u16.s32", "s16.s64", "u32.s32", "s32.u32", "s32.u64", "u64.s16", "s64.u64"])
+    yield from convert(
+        "sat", ["u8.s8", "s8.u16", "u16.s32", "s16.s64", "u32.s32", "s32.u32", "s32.u64", "u64.s16", "s64.u64"]
+    )
     yield from convert(ROUNDINGS, ["f16", "f32", "f64"], integers)
     yield from convert(ROUNDINGS, "bf16", INTEGERS)
     yield from convert(integral, integers, ["f16", "f32", "f64"])
     yield from convert(integral, INTEGERS, "bf16")
-    yield from convert(integral, ["f16.f16", "bf16.bf16", "f32.f32", "ftz.f32.f32", "sat.f32.f32", "f64.f64", "ftz.s32.f32"])
-    yield from convert(ROUNDINGS, ["f16.f32", "bf16.f32", "f16.f64", "bf16.f64", "f32.f64", "ftz.f32.f64", "ftz.f16.f32", "sat.f16.f32"])
-    yield from convert(["f32.f16", "f32.bf16", "f64.f16", "f64.bf16", "f64.f32", "ftz.f64.f32", "sat.f32.f32", "ftz.f32.f32",
-                        "sat.f64.f64", "rn.bf16.f16", "rn.f16.bf16", "rna.tf32.f32", "rna.satfinite.tf32.f32"])
+    yield from convert(
+        integral, ["f16.f16", "bf16.bf16", "f32.f32", "ftz.f32.f32", "sat.f32.f32", "f64.f64", "ftz.s32.f32"]
+    )
+    yield from convert(
+        ROUNDINGS,
+        ["f16.f32", "bf16.f32", "f16.f64", "bf16.f64", "f32.f64", "ftz.f32.f64", "ftz.f16.f32", "sat.f16.f32"],
+    )
+    yield from convert(
+        [
+            "f32.f16",
+            "f32.bf16",
+            "f64.f16",
+            "f64.bf16",
+            "f64.f32",
+            "ftz.f64.f32",
+            "sat.f32.f32",
+            "ftz.f32.f32",
+            "sat.f64.f64",
+            "rn.bf16.f16",
+            "rn.f16.bf16",
+            "rna.tf32.f32",
+            "rna.satfinite.tf32.f32",
+        ]
+    )
     yield from convert(["rn", "rz"], ["", "relu"], ["", "satfinite"], NARROW, "f32")
     yield from convert(["rn", "rz"], ["", "relu"], "tf32.f32")
     yield from convert("rn.satfinite", ["", "relu"], ["e4m3x2", "e5m2x2"], ["f32", "f16x2"])
@@ -172,7 +215,10 @@ def waves():
     yield from (f"vote.sync.{mode}.pred %p4, !%p0, -1" for mode in ["all", "any", "uni"])
     yield "vote.sync.ballot.b32 %r4, %p0, -1; elect.sync %r5|%p4, -1; activemask.b32 %r6"
     yield "and.b32 %r0, %r0, 3; match.any.sync.b32 %r4, %r0, -1; match.all.sync.b64 %r5|%p4, %d1, -1"
-    for opcode in [*spell("redux.sync", ["add", "min", "max"], ["u32", "s32"]), *spell("redux.sync", ["and", "or", "xor"], "b32")]:
+    for opcode in [
+        *spell("redux.sync", ["add", "min", "max"], ["u32", "s32"]),
+        *spell("redux.sync", ["and", "or", "xor"], "b32"),
+    ]:
         yield f"{opcode} %r4, %r0, -1"
     yield "bar.red.popc.u32 %r4, 0, %p0; bar.red.and.pred %p4, 1, %p0; barrier.red.or.pred %p5, 2, 128, !%p1"
     yield "mov.u32 %r4, %lanemask_le; mov.u32 %r5, %lanemask_gt; mov.u32 %r6, %laneid; mov.u32 %r7, %nctaid.x"
@@ -180,9 +226,15 @@ def waves():
 
 def memory():
     """`%global` and `%shared` point to 16 bytes of the thread's own."""
-    operations = [*spell("add", ["u32", "s32", "u64", "f32", "f64"]), *spell("add.noftz", NARROW), "inc.u32", "dec.u32",
-                  *spell(["min", "max"], INTEGERS[2:]), *spell(["and", "or", "xor", "exch"], ["b32", "b64"]),
-                  *spell("cas", ["b16", "b32", "b64"])]
+    operations = [
+        *spell("add", ["u32", "s32", "u64", "f32", "f64"]),
+        *spell("add.noftz", NARROW),
+        "inc.u32",
+        "dec.u32",
+        *spell(["min", "max"], INTEGERS[2:]),
+        *spell(["and", "or", "xor", "exch"], ["b32", "b64"]),
+        *spell("cas", ["b16", "b32", "b64"]),
+    ]
     for space, operation in itertools.product(["global", "shared"], operations):
         r = letter(operation.split(".")[-1])
         t = {"h": "b16", "r": "b32", "d": "b64"}[r]
@@ -190,8 +242,10 @@ def memory():
         yield f"st.{space}.{t} [%{space}], %{r}0; atom.{space}.{operation} %{r}4, [%{space}], {operands}; ld.{space}.{t} %{r}5, [%{space}]"
     for operation in ["add.v2.f32", "min.noftz.v2.f16x2", "max.noftz.v2.bf16x2"]:
         yield f"st.global.v2.b32 [%global], {{%r0, %r1}}; red.global.{operation} [%global], {{%r2, %r3}}; ld.global.v2.b32 {{%r4, %r5}}, [%global]"
-    yield ("{ .reg .b128 a, b; mov.b128 a, {%d0, %d1}; mov.b128 b, {%d2, %d3}; st.global.b128 [%global], a;"
-           " atom.global.cas.b128 a, [%global], a, b; mov.b128 {%d4, %d5}, a; ld.global.v2.b64 {%d6, %d7}, [%global]; }")
+    yield (
+        "{ .reg .b128 a, b; mov.b128 a, {%d0, %d1}; mov.b128 b, {%d2, %d3}; st.global.b128 [%global], a;"
+        " atom.global.cas.b128 a, [%global], a, b; mov.b128 {%d4, %d5}, a; ld.global.v2.b64 {%d6, %d7}, [%global]; }"
+    )
     for t in ["u8", "s8", "u16", "s16", "s32"]:
         yield f"st.shared.v2.b64 [%shared], {{%d0, %d1}}; ld.shared.{t} %d4, [%shared+4]; ld.shared.v2.{t} {{%r4, %r5}}, [%shared+8]"
 
@@ -233,5 +287,7 @@ def exact():
 def approximate():
     yield from uniform(1, ["rcp", "sqrt", "rsqrt", "ex2", "lg2", "sin", "cos"], "approx", ["", "ftz"], "f32")
     yield from uniform(1, "tanh.approx", ["f32", "f16", "bf16"])
-    yield from uniform(1, ["ex2.approx.f16", "ex2.approx.ftz.bf16", "rcp.approx.ftz.f64", "rsqrt.approx.ftz.f64", "rsqrt.approx.f64"])
+    yield from uniform(
+        1, ["ex2.approx.f16", "ex2.approx.ftz.bf16", "rcp.approx.ftz.f64", "rsqrt.approx.ftz.f64", "rsqrt.approx.f64"]
+    )
     yield from uniform(2, "div", ["approx", "full"], "f32")

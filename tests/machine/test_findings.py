@@ -16,7 +16,9 @@ COMPILED_AWAY = {"barrier_on_both_sides", "tail_skips_a_barrier", "full_mask_for
 
 def run(*arguments, checks=""):
     environment = os.environ | {"WEFT_EMULATED_CHECKS": checks}
-    return subprocess.run([sys.argv[1], "run", *arguments], capture_output=True, text=True, check=False, env=environment)
+    return subprocess.run(
+        [sys.argv[1], "run", *arguments], capture_output=True, text=True, check=False, env=environment
+    )
 
 
 def listing(program, checks=""):

@@ -29,6 +29,11 @@ with tempfile.TemporaryDirectory() as name:
     (folder / "k.cu").write_text("__global__ void k(int* p) { atomicAdd(p, *p); }")
     environment = os.environ | {"PATH": f"{pathlib.Path(NVCC).parent}:{os.environ['PATH']}"}
     for mode in ("none", "speed", "size"):
-        flags = ["-fatbin", "-gencode=arch=compute_90,code=compute_90", f"--compress-mode={mode}", "-Xfatbin=-compress-all"]
+        flags = [
+            "-fatbin",
+            "-gencode=arch=compute_90,code=compute_90",
+            f"--compress-mode={mode}",
+            "-Xfatbin=-compress-all",
+        ]
         subprocess.run([NVCC, *flags, "k.cu", "-o", f"{mode}.fatbin"], cwd=folder, env=environment, check=True)
     subprocess.run([FUZZER, "-seed=1", "-runs=10000", "-timeout=10", *OPTIONS, folder], check=True)

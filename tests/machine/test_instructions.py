@@ -21,11 +21,17 @@ FORMATS = {"f16": (5, 10), "bf16": (8, 7), "f32": (8, 23), "tf32": (8, 23), "f64
 
 def kernel(spelling):
     """A thread has four inputs and, after them, four outputs of 64 bits, two predicates and 16 bytes to work in."""
-    loads = "".join(f"ld.global.b{bits} %{r}{at}, [%own+{8 * at}]; mov.b{bits} %{r}{4 + at}, 0;\n" for r, bits in WIDTHS.items() for at in range(4))
+    loads = "".join(
+        f"ld.global.b{bits} %{r}{at}, [%own+{8 * at}]; mov.b{bits} %{r}{4 + at}, 0;\n"
+        for r, bits in WIDTHS.items()
+        for at in range(4)
+    )
     flags = "".join(f"and.b32 %t, %r{at}, 16; setp.ne.b32 %p{at}, %t, 0; mov.pred %p{4 + at}, 0;\n" for at in range(4))
     stores = "".join(
         f"cvt.u64.u32 %x, %r{at}; xor.b64 %d{at}, %d{at}, %x; cvt.u64.u16 %x, %h{at}; xor.b64 %d{at}, %d{at}, %x;"
-        f" st.global.b64 [%own+{8 * at}], %d{at}; selp.b64 %x, 1, 0, %p{at}; st.global.b32 [%own+{48 + 4 * at}], %x;\n" for at in range(4, 8))
+        f" st.global.b64 [%own+{8 * at}], %d{at}; selp.b64 %x, 1, 0, %p{at}; st.global.b32 [%own+{48 + 4 * at}], %x;\n"
+        for at in range(4, 8)
+    )
     return f""".version 8.5
 .target sm_90a
 .address_size 64
@@ -49,7 +55,11 @@ def drawn_floats(bits, choice, exponent_bits, fraction_bits, are_tame):
     bias, top = 2 ** (exponent_bits - 1) - 1, 2**exponent_bits - 1
     kind = np.where(are_tame, 0, choice % 8)
     spread = (choice >> 8).astype(np.int64)
-    exponents = np.select([kind < 4, kind == 4, kind == 5, kind == 6], [bias - 4 + spread % 9, bias - 28 + spread % 95, spread % 3 * top // 2 * (spread % 5 > 0), spread % 4], spread % (top + 1))
+    exponents = np.select(
+        [kind < 4, kind == 4, kind == 5, kind == 6],
+        [bias - 4 + spread % 9, bias - 28 + spread % 95, spread % 3 * top // 2 * (spread % 5 > 0), spread % 4],
+        spread % (top + 1),
+    )
     fractions = bits % 2**fraction_bits
     dropped = (choice >> 40) % (fraction_bits + 1) * ((choice >> 50) % 2)
     fractions = np.where((kind == 5) & ((choice >> 52) % 2 == 0), 0, fractions >> dropped << dropped).astype(np.uint64)
@@ -58,12 +68,23 @@ def drawn_floats(bits, choice, exponent_bits, fraction_bits, are_tame):
 
 def drawn_operands(spelling):
     bits, choice, other, other_choice = random_bits(spelling, 16 * COUNT).reshape(4, COUNT, 4)
-    types = re.findall(r"\.(b?f16|tf32|f32|f64|[usb]\d+|e\dm\d)(?:x2)?\b", spelling.split(" ")[0] if spelling.startswith(("cvt", "set", "slct")) else spelling)
-    floats = [name for name in (types[-1:] if spelling.startswith(("cvt", "set", "slct")) else types) if name in FORMATS]
+    types = re.findall(
+        r"\.(b?f16|tf32|f32|f64|[usb]\d+|e\dm\d)(?:x2)?\b",
+        spelling.split(" ")[0] if spelling.startswith(("cvt", "set", "slct")) else spelling,
+    )
+    floats = [
+        name for name in (types[-1:] if spelling.startswith(("cvt", "set", "slct")) else types) if name in FORMATS
+    ]
     is_product = spelling.startswith("mma")
     if not floats:
-        edges = np.left_shift(np.uint64(1), np.array([0, 7, 8, 15, 16, 31, 32, 63], np.uint64)[bits % 8]) - (bits >> 8) % 2
-        return np.select([choice % 8 < 2, choice % 8 == 2, choice % 8 == 3, choice % 8 == 4], [bits % 70, 0 - bits % 70, edges, bits >> (choice >> 8) % 64], bits)
+        edges = (
+            np.left_shift(np.uint64(1), np.array([0, 7, 8, 15, 16, 31, 32, 63], np.uint64)[bits % 8]) - (bits >> 8) % 2
+        )
+        return np.select(
+            [choice % 8 < 2, choice % 8 == 2, choice % 8 == 3, choice % 8 == 4],
+            [bits % 70, 0 - bits % 70, edges, bits >> (choice >> 8) % 64],
+            bits,
+        )
     exponent_bits, fraction_bits = FORMATS[floats[1 if is_product else 0]]
     # One wild value spoils a whole row of a product.
     are_tame = is_product & (np.arange(COUNT)[:, None] < COUNT * 3 // 4)
@@ -78,8 +99,14 @@ def results_of(spelling, operands):
     data = np.zeros((COUNT, 12), np.uint64)
     data[:, :4] = operands
     results = driver.run(kernel(spelling), "test", BLOCKS, THREADS, data)[0][:, 4:10]
-    if "f64" in spelling and not spelling.startswith(("cvt.rni.s", "set")):  # which NaN a double's is depends on the assembler's choices
-        results[:, :4][np.isnan(results[:, :4].view(np.float64)) & (results[:, :4] >> 32 != 0) & (re.match(r"cvt\.\w+\.[su]", spelling) is None)] = 0x7FF8 << 48
+    if "f64" in spelling and not spelling.startswith(
+        ("cvt.rni.s", "set")
+    ):  # which NaN a double's is depends on the assembler's choices
+        results[:, :4][
+            np.isnan(results[:, :4].view(np.float64))
+            & (results[:, :4] >> 32 != 0)
+            & (re.match(r"cvt\.\w+\.[su]", spelling) is None)
+        ] = 0x7FF8 << 48
     return results
 
 
@@ -95,20 +122,30 @@ def as_float64(bits, type_name):
     if type_name == "f64":
         return bits.view(np.float64)
     words = bits.astype(np.uint32)
-    return (words.astype(np.uint16).view(np.float16) if type_name == "f16" else (words << (16 if type_name == "bf16" else 0)).view(np.float32)).astype(np.float64)
+    return (
+        words.astype(np.uint16).view(np.float16)
+        if type_name == "f16"
+        else (words << (16 if type_name == "bf16" else 0)).view(np.float32)
+    ).astype(np.float64)
 
 
 def distance_from_card(spelling, ours, cards):
     """In units of the last place; or absolute, for the functions whose error the manual gives so, and over their range."""
     type_name = spelling.split(" ")[0].split(".")[-1]
-    x, ours, cards = (as_float64(np.ascontiguousarray(bits), type_name) for bits in (drawn_operands(spelling)[: len(cards), 0], ours[: len(cards), 0], cards))
+    x, ours, cards = (
+        as_float64(np.ascontiguousarray(bits), type_name)
+        for bits in (drawn_operands(spelling)[: len(cards), 0], ours[: len(cards), 0], cards)
+    )
     assert (np.isnan(ours) == np.isnan(cards)).all() or spelling.startswith(("sin", "cos")), spelling
     difference = np.where((ours == cards) | np.isnan(cards), 0, np.abs(ours - cards))
     if spelling.startswith(("sin", "cos")):
         return (difference / 2**-23)[np.abs(x) <= np.pi].max()
     exponent_bits, fraction_bits = FORMATS[type_name]
     least = 1 if spelling.startswith("lg2") else 2.0 ** (2 - 2 ** (exponent_bits - 1))
-    unit = np.exp2(np.floor(np.log2(np.maximum(np.abs(np.nan_to_num(cards)), least))) - (20 if "ftz.f64" in spelling else fraction_bits))
+    unit = np.exp2(
+        np.floor(np.log2(np.maximum(np.abs(np.nan_to_num(cards)), least)))
+        - (20 if "ftz.f64" in spelling else fraction_bits)
+    )
     return (difference / unit).max()
 
 
@@ -122,7 +159,9 @@ def main():
     approximations = {one: results_of(one, drawn_operands(one)) for one in spellings.approximate()}
     if record:
         (record / "instruction_digests.txt").write_text("".join(f"{name} {value}\n" for name, value in digests.items()))
-        np.savez_compressed(record / "approximations.npz", **{key(one): results[:, 0] for one, results in approximations.items()})
+        np.savez_compressed(
+            record / "approximations.npz", **{key(one): results[:, 0] for one, results in approximations.items()}
+        )
         return
 
     recorded = dict(row.split() for row in (HERE / "instruction_digests.txt").read_text().splitlines())

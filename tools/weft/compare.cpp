@@ -46,8 +46,9 @@ std::string as_utf8(std::string bytes) {
 double number(const nlohmann::json& entry, const char* key) {
   const nlohmann::json value = entry.value(key, nlohmann::json{});
   if (!value.is_number() || value.get<double>() < 0)
-    throw std::runtime_error{std::format("the row {} has {} as its {}, which must be a number from 0 up", entry["name"].dump(),
-                                         value.is_structured() ? value.type_name() : value.dump(), key)};
+    throw std::runtime_error{std::format("the row {} has {} as its {}, which must be a number from 0 up",
+                                         entry["name"].dump(), value.is_structured() ? value.type_name() : value.dump(),
+                                         key)};
   return value;
 }
 
@@ -63,7 +64,8 @@ Run read(const std::filesystem::path& path) try {
     if (!entry.contains("name") || !entry["name"].is_string())
       throw std::runtime_error{std::format("row {} has no name", run.rows.size() + 1)};
     if (entry.contains("version") && number(entry, "version") > newest_version)
-      throw std::runtime_error{std::format("it has version {}, and this weft reads up to {}", entry["version"].dump(), newest_version)};
+      throw std::runtime_error{
+          std::format("it has version {}, and this weft reads up to {}", entry["version"].dump(), newest_version)};
     const double median = number(entry, "median_seconds");
     const double spread = number(entry, "spread");
     const double repeats = number(entry, "repeats");
@@ -99,7 +101,8 @@ int compare(const std::filesystem::path& old_path, const std::filesystem::path& 
   const Run before = read(old_path);
   const Run after = read(new_path);
   std::vector<std::string> names = before.names;
-  std::ranges::copy_if(after.names, std::back_inserter(names), [&](const std::string& name) { return !before.rows.contains(name); });
+  std::ranges::copy_if(after.names, std::back_inserter(names),
+                       [&](const std::string& name) { return !before.rows.contains(name); });
   const std::size_t width = std::ranges::max(names, {}, &std::string::size).size();
 
   int regressed = 0;
@@ -112,15 +115,18 @@ int compare(const std::filesystem::path& old_path, const std::filesystem::path& 
       const Row& old_row = before.rows.at(name);
       const Row& new_row = after.rows.at(name);
       word = verdict(old_row, new_row, limits);
-      figures = std::format("{:12.2f} {:12.2f} {:+7.1f}%", 1e6 * old_row.median, 1e6 * new_row.median, 100 * (new_row.median / old_row.median - 1));
+      figures = std::format("{:12.2f} {:12.2f} {:+7.1f}%", 1e6 * old_row.median, 1e6 * new_row.median,
+                            100 * (new_row.median / old_row.median - 1));
     }
     std::cout << std::format("{:{}} {:35} {}\n", name, width, figures, word);
     (word == "NOISY" ? noisy : regressed) += std::isupper(word[0]) != 0 ? 1 : 0;
   }
   std::cout << std::format("{} of {} rows regressed\n", regressed, before.rows.size());
   if (noisy > 0)
-    std::cout << std::format("The runs are too noisy to tell for {} of {} rows: a slowdown of over {:g}% could hide there. Measure again on an "
-                             "idle machine, or with more repeats.\n", noisy, before.rows.size(), limits.hidden_percent);
+    std::cout << std::format("The runs are too noisy to tell for {} of {} rows: a slowdown of over {:g}% could hide "
+                             "there. Measure again on an "
+                             "idle machine, or with more repeats.\n",
+                             noisy, before.rows.size(), limits.hidden_percent);
   return regressed + noisy > 0 ? 1 : 0;
 }
 

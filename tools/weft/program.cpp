@@ -13,7 +13,8 @@ namespace {
 
 class ElfFile {
 public:
-  explicit ElfFile(const std::filesystem::path& path) : file_{path, std::ios::binary}, size_{std::filesystem::file_size(path)} {
+  explicit ElfFile(const std::filesystem::path& path)
+      : file_{path, std::ios::binary}, size_{std::filesystem::file_size(path)} {
     const std::vector<Elf64_Ehdr> header = read<Elf64_Ehdr>(0, sizeof(Elf64_Ehdr));
     if (header.empty() || std::memcmp(header[0].e_ident, ELFMAG, SELFMAG) != 0)
       return; // a script, whose children may be CUDA programs
@@ -22,7 +23,8 @@ public:
   }
 
   [[nodiscard]] bool has_section(std::string_view name) {
-    return std::ranges::any_of(sections_, [&](const Elf64_Shdr& section) { return string_at(section_names_, section.sh_name) == name; });
+    return std::ranges::any_of(
+        sections_, [&](const Elf64_Shdr& section) { return string_at(section_names_, section.sh_name) == name; });
   }
 
   [[nodiscard]] std::vector<std::string> needed_libraries() {
@@ -41,7 +43,8 @@ private:
   std::vector<T> read(std::uint64_t offset, std::uint64_t bytes) {
     std::vector<T> values(offset <= size_ && bytes <= size_ - offset ? bytes / sizeof(T) : 0);
     file_.clear();
-    file_.seekg(static_cast<std::streamoff>(offset)).read(reinterpret_cast<char*>(values.data()), static_cast<std::streamsize>(values.size() * sizeof(T)));
+    file_.seekg(static_cast<std::streamoff>(offset))
+        .read(reinterpret_cast<char*>(values.data()), static_cast<std::streamsize>(values.size() * sizeof(T)));
     return values;
   }
 
@@ -64,12 +67,17 @@ private:
 void check_linking(const std::filesystem::path& program) {
   ElfFile file{program};
   const std::vector<std::string> needed = file.needed_libraries();
-  const auto runtime = std::ranges::find_if(needed, [](const std::string& name) { return name.starts_with("libcudart.so"); });
+  const auto runtime =
+      std::ranges::find_if(needed, [](const std::string& name) { return name.starts_with("libcudart.so"); });
   if (runtime != needed.end() && *runtime != "libcudart.so.13")
-    throw std::runtime_error{std::format("{} needs {}, and weft stands in for CUDA 13. Build it with that nvcc, or give weft the source.", program.string(), *runtime)};
+    throw std::runtime_error{
+        std::format("{} needs {}, and weft stands in for CUDA 13. Build it with that nvcc, or give weft the source.",
+                    program.string(), *runtime)};
   if (runtime == needed.end() && file.has_section(".nv_fatbin"))
-    throw std::runtime_error{std::format("{} has the CUDA runtime linked in, so weft cannot stand in for it. Add -cudart shared to nvcc's flags, or "
-                                         "-DCMAKE_CUDA_RUNTIME_LIBRARY=Shared to CMake's.", program.string())};
+    throw std::runtime_error{std::format(
+        "{} has the CUDA runtime linked in, so weft cannot stand in for it. Add -cudart shared to nvcc's flags, or "
+        "-DCMAKE_CUDA_RUNTIME_LIBRARY=Shared to CMake's.",
+        program.string())};
 }
 
 } // namespace weft::command

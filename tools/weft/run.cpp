@@ -56,7 +56,8 @@ int spawn_and_wait(std::vector<std::string> command) {
   }
   if (!WIFSIGNALED(status))
     return WEXITSTATUS(status);
-  std::cerr << std::format("weft: {} was ended by a signal: {}\n", fs::path{command[0]}.filename().string(), strsignal(WTERMSIG(status)));
+  std::cerr << std::format("weft: {} was ended by a signal: {}\n", fs::path{command[0]}.filename().string(),
+                           strsignal(WTERMSIG(status)));
   return 128 + WTERMSIG(status);
 }
 
@@ -81,14 +82,28 @@ int build(const fs::path& source, const fs::path& program, const fs::path& libra
   if (nvcc.has_parent_path())
     prepend_to("PATH", nvcc.parent_path()); // its own GCC lies there
 
-  std::vector<std::string> command{nvcc, source, "-o", program, "-cudart", "shared", "-L", libraries, "-lcuda", "-lcublas", "-lcublasLt",
-"-Xlinker", "--allow-shlib-undefined"}; // what that library needs is not its concern
+  std::vector<std::string> command{nvcc,
+                                   source,
+                                   "-o",
+                                   program,
+                                   "-cudart",
+                                   "shared",
+                                   "-L",
+                                   libraries,
+                                   "-lcuda",
+                                   "-lcublas",
+                                   "-lcublasLt",
+                                   "-Xlinker",
+                                   "--allow-shlib-undefined"}; // what that library needs is not its concern
   const std::vector<std::string> flags = user_flags();
   const auto add_unless_given = [&](std::initializer_list<std::string_view> starts, const char* flag) {
-    if (std::ranges::find_first_of(flags, starts, [](const std::string& own, std::string_view start) { return own.starts_with(start); }) == flags.end())
+    if (std::ranges::find_first_of(flags, starts, [](const std::string& own, std::string_view start) {
+          return own.starts_with(start);
+        }) == flags.end())
       command.emplace_back(flag);
   };
-  add_unless_given({"-arch", "-gencode", "--gpu-architecture", "--generate-code"}, "-gencode=arch=compute_90a,code=compute_90a");
+  add_unless_given({"-arch", "-gencode", "--gpu-architecture", "--generate-code"},
+                   "-gencode=arch=compute_90a,code=compute_90a");
   add_unless_given({"-G", "--device-debug", "-lineinfo", "--generate-line-info"}, "-lineinfo");
   add_unless_given({"-O", "--optimize"}, "-O2");
   add_unless_given({"-std", "--std"}, "-std=c++17");
@@ -101,7 +116,8 @@ int build(const fs::path& source, const fs::path& program, const fs::path& libra
 int run(const fs::path& given, const std::vector<std::string>& arguments) {
   const fs::path libraries = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/weft";
   if (!fs::exists(libraries / "libcudart.so.13"))
-    throw std::runtime_error{"this weft was built without CUDA's headers, so it cannot run programs. `cmake/workflow run` installs them."};
+    throw std::runtime_error{
+        "this weft was built without CUDA's headers, so it cannot run programs. `cmake/workflow run` installs them."};
 #ifdef __x86_64__
   if (!__builtin_cpu_supports("x86-64-v3"))
     throw std::runtime_error{"the machine needs a processor with AVX2 and FMA"};

@@ -39,7 +39,8 @@ Link join_leaves(const Link& left, const Link& right) {
   both.agents.resize(a.agents.size() + b.agents.size());
   std::ranges::merge(a.agents, b.agents, both.agents.begin());
   // Of two times of an agent, the later comes second.
-  const auto kept = std::unique(both.agents.rbegin(), both.agents.rend(), [](auto x, auto y) { return x.first == y.first; });
+  const auto kept =
+      std::unique(both.agents.rbegin(), both.agents.rend(), [](auto x, auto y) { return x.first == y.first; });
   both.agents.erase(both.agents.begin(), kept.base());
   drop_implied(both);
   if (both == a || both == b)

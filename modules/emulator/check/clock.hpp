@@ -1,8 +1,8 @@
 // A vector clock over the threads of a launch.
 //
 // A launch has millions of threads, and under one lock each comes to know of all before it. So a clock is a persistent
-// trie by block, and clocks share what they have in common. A join visits only the nodes in which two clocks differ, and
-// remembers its results, which keeps a chain of locks or a barrier of the whole grid near linear time.
+// trie by block, and clocks share what they have in common. A join visits only the nodes in which two clocks differ,
+// and remembers its results, which keeps a chain of locks or a barrier of the whole grid near linear time.
 #pragma once
 #include <cstdint>
 #include <memory>

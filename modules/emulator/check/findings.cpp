@@ -51,12 +51,14 @@ std::vector<Line> lines_of(Site site) {
     const Instruction* const instruction = registry().sites[site].instruction;
     const auto& files = function->module->text().files;
     if (instruction->location == nullptr && instruction->line != 0)
-      lines.push_back({std::format("line {} of the PTX (-lineinfo would give the source's)", instruction->line), false});
+      lines.push_back(
+          {std::format("line {} of the PTX (-lineinfo would give the source's)", instruction->line), false});
     for (const Location* at = instruction->location; at != nullptr; at = at->inlined_at) {
       std::string_view path = files.contains(at->file) ? std::string_view{files.at(at->file)} : "?";
       const bool is_library = path.starts_with("/usr/") || path.find("-linux/include/") != std::string_view::npos ||
                               path.find("/include/c++/") != std::string_view::npos;
-      const bool is_algorithm = path.find("/cub/") != std::string_view::npos || path.find("/thrust/") != std::string_view::npos;
+      const bool is_algorithm =
+          path.find("/cub/") != std::string_view::npos || path.find("/thrust/") != std::string_view::npos;
       if (is_library)
         path.remove_prefix(path.rfind('/') + 1);
       lines.push_back({std::format("{}:{}", path, at->line), is_library, is_algorithm});
@@ -115,7 +117,7 @@ bool is_within_algorithms(Site site) {
   if (!parts.is_within_algorithms) {
     const std::string_view function = parts.function->text->name;
     parts.is_within_algorithms = function.starts_with("_ZN3cub") || function.starts_with("_ZN6thrust") ||
-                              std::ranges::any_of(lines_of(site), &Line::is_algorithm);
+                                 std::ranges::any_of(lines_of(site), &Line::is_algorithm);
   }
   return *parts.is_within_algorithms;
 }
@@ -131,14 +133,16 @@ std::string source_name(std::string_view symbol) {
   return name.size() > longest_name ? name.substr(0, longest_name) + "..." : name;
 }
 
-void tell(std::string_view kind, Site site, Site other, const std::function<std::string()>& text, std::string_view subject) {
+void tell(std::string_view kind, Site site, Site other, const std::function<std::string()>& text,
+          std::string_view subject) {
   Registry& all = registry();
   const std::scoped_lock lock{all.mutex};
   if (subject.empty() && !all.told_sites.emplace(kind, site, other).second)
     return;
   const std::string first = key_of(site);
   const std::string second = key_of(other);
-  const std::string key = std::format("{}\n{}\n{}\n{}", kind, std::min(first, second), std::max(first, second), subject);
+  const std::string key =
+      std::format("{}\n{}\n{}\n{}", kind, std::min(first, second), std::max(first, second), subject);
   if (all.told_lines.size() > most_findings || !all.told_lines.insert(key).second)
     return;
 

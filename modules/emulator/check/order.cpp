@@ -60,7 +60,11 @@ Clock covered_by_fences(Wave& wave, LaneMask lanes, Fenced LaneOrder::* scope) {
 void pass_on_fences(Wave& wave, LaneMask lanes) {
   if (const LaneMask fenced = wave.order.newly_fenced & lanes; fenced != 0) {
     wave.order.newly_fenced &= ~fenced;
-    const Knowledge covered{{}, {}, {}, covered_by_fences(wave, fenced, &LaneOrder::for_device), covered_by_fences(wave, fenced, &LaneOrder::for_block)};
+    const Knowledge covered{{},
+                            {},
+                            {},
+                            covered_by_fences(wave, fenced, &LaneOrder::for_device),
+                            covered_by_fences(wave, fenced, &LaneOrder::for_block)};
     acquire(wave, lanes & wave.alive, covered);
   }
 }

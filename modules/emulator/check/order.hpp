@@ -17,7 +17,8 @@ struct Knowledge {
   Clock observed, observed_in_block;
   /// What other threads had fenced before they synchronised with this one. Its own strong writes release that too.
   Clock fenced = {}, fenced_for_block = {};
-  /// The reads that blocks had finished, by a barrier, before a strong store that has been seen. No fence is needed for that.
+  /// The reads that blocks had finished, by a barrier, before a strong store that has been seen. No fence is needed for
+  /// that.
   Clock finished_reads = {};
 
   void join(const Knowledge& other);
@@ -69,7 +70,7 @@ struct Viewpoint {
   int lane;
   bool trusts_observation = false; ///< The access cannot hit a stale line of the cache.
   bool judges_reads = false;
-  bool is_particular = false;      ///< Set when an answer might differ if all lanes were shifted alike.
+  bool is_particular = false; ///< Set when an answer might differ if all lanes were shifted alike.
 
   /// Returns those of the author's lanes whose access does not happen before this lane's next.
   [[nodiscard]] LaneMask unordered(const Author& author, LaneMask lanes);

@@ -7,7 +7,8 @@
 // fence. A strong write also precedes whatever follows a read that has seen it.
 //
 // Where people rely on more than the model promises, and the card gives it, these are quiet:
-//   - Stores of one value, if the code shows that it does not depend on which of the threads stores it.
+//   - Stores of equal values, unless that may be luck: the value depends on which of the threads stores it, and is the
+//     same wherever those two instructions meet.
 //   - A plain look at a word, before an atomic that settles the matter.
 //   - A write over what another block read before a barrier, after seeing a strong store that it made later.
 //   - Threads that fence and then synchronise with the one that raises the flag.
@@ -22,8 +23,8 @@
 // without a release, which nothing can follow; or if two waves are there, and only the block's barrier orders waves.
 //
 // The limits: a race is found whichever access comes first, but not on a path that none of the schedules takes. A
-// compare-and-swap that fails releases as if it had written. `fence.sc` orders no more than `fence.acq_rel`. The scope of
-// a cluster is taken for the device's.
+// compare-and-swap that fails releases as if it had written. `fence.sc` orders no more than `fence.acq_rel`. The scope
+// of a cluster is taken for the device's.
 #include "check/races.hpp"
 
 #include "machine/core.hpp"
@@ -97,7 +98,8 @@ struct DenseCells {
     const std::uint32_t* const offsets = access.offsets;
     const std::uint32_t bytes = access.bytes;
     const std::uint32_t start = offsets[lane] - lane * bytes;
-    if (bytes == 1U << shadow.cell_shift() && access.only_lane < 0 && ((access.lanes + lane_bit(lane)) & access.lanes) == 0 &&
+    if (bytes == 1U << shadow.cell_shift() && access.only_lane < 0 &&
+        ((access.lanes + lane_bit(lane)) & access.lanes) == 0 &&
         (access.lanes & lanes_where([=](int other) { return offsets[other] != start + other * bytes; })) == 0) {
       first = offsets[lane] >> shadow.cell_shift();
       count = std::popcount(access.lanes);
@@ -150,21 +152,26 @@ void Shadow::narrow_cells_to(std::uint32_t bytes) {
   }
 }
 
-Stamp History::older_than(Stamp stamp) const { return seen_from(-static_cast<int>(stamp % wave_lanes), record_of(stamp).older); }
+Stamp History::older_than(Stamp stamp) const {
+  return seen_from(-static_cast<int>(stamp % wave_lanes), record_of(stamp).older);
+}
 
 class History::Checking {
 public:
   Checking(const History& history, Wave& wave, const Shadow& shadow, const Access& access)
-      : history_{history}, wave_{wave}, shadow_{shadow}, access_{access}, memory_{access.instruction->memory}, dense_{shadow, access} {}
+      : history_{history}, wave_{wave}, shadow_{shadow}, access_{access}, memory_{access.instruction->memory},
+        dense_{shadow, access} {}
 
   void against(AccessKind kind) {
     const Stamp* const plane = shadow_.plane(kind);
-    if (dense_.are_alike(plane, history_.first_number_ * wave_lanes) && (!history_.is_live(plane[dense_.first]) || is_fine_for_all(kind, dense_.first, dense_.lane)))
+    if (dense_.are_alike(plane, history_.first_number_ * wave_lanes) &&
+        (!history_.is_live(plane[dense_.first]) || is_fine_for_all(kind, dense_.first, dense_.lane)))
       return;
     Stamp known_fine = 0;
     for (const int index : LanesOf{access_.lanes})
       for_each_cell(shadow_, access_, index, [&, lane = access_.lane_of(index)](std::uint32_t cell) {
-        if (history_.is_live(plane[cell]) && seen_from(lane, plane[cell]) != known_fine && is_fine_for_all(kind, cell, lane))
+        if (history_.is_live(plane[cell]) && seen_from(lane, plane[cell]) != known_fine &&
+            is_fine_for_all(kind, cell, lane))
           known_fine = seen_from(lane, plane[cell]);
       });
   }
@@ -186,11 +193,25 @@ public:
       rest &= ~same;
       for (const int lane : LanesOf{same & (same - 1)})
         if (wave_.checks().strict || std::memcmp(value_of(lane), value_of(first), access_.bytes) != 0)
-          report("race", offsets[lane], lane, write, {wave_.block->number, 0, wave_.agent()}, first, site());
+          report(race_name(), offsets[lane], lane, {write, {wave_.block->number, 0, wave_.agent()}, first, site()});
     }
   }
 
 private:
+  struct Earlier {
+    AccessKind kind;
+    Author author;
+    int lane;
+    Site site;
+  };
+
+  [[nodiscard]] Earlier earlier(AccessKind kind, Stamp stamp) const {
+    return {kind, history_.record_of(stamp).author(), static_cast<int>(stamp % wave_lanes),
+            history_.record_of(stamp).site};
+  }
+  [[nodiscard]] std::string_view race_name() const {
+    return access_.address < shared_window ? "race in global memory" : "race in shared memory";
+  }
   [[nodiscard]] Site site() const { return access_.site != 0 ? access_.site : wave_.site(*access_.instruction); }
   [[nodiscard]] const std::byte* value_of(int lane) const { return access_.values + std::size_t{access_.bytes} * lane; }
 
@@ -206,7 +227,8 @@ private:
     for (Stamp stamp = head; history_.is_live(stamp); stamp = history_.older_than(stamp)) {
       const Author author = history_.record_of(stamp).author();
       const LaneMask lanes = history_.lanes_of(stamp);
-      const LaneMask unordered = is_distant_only && author.block == wave_.block->number ? 0 : view.unordered(author, lanes);
+      const LaneMask unordered =
+          is_distant_only && author.block == wave_.block->number ? 0 : view.unordered(author, lanes);
       if (one_suffices && unordered != lanes) {
         racing = 0;
         break;
@@ -215,6 +237,8 @@ private:
         continue;
       if (contains(strong_writes, kind) && !is_distant_only && is_observed(stamp, cell, lane))
         return false;
+      if (kind != access_.kind && stores_same_constant(stamp))
+        continue;
       if (racing == 0)
         racing = stamp - stamp % wave_lanes + first_lane(unordered);
       if (!one_suffices || ++steps == longest_search)
@@ -222,10 +246,12 @@ private:
     }
 
     const std::uint32_t offset = cell << shadow_.cell_shift();
-    if (racing != 0 && !(kind == write && repeats_value(racing, offset, lane)))
-      report("race", offset, lane, kind, racing);
+    if (racing != 0 && kind == write && leaves_value(offset, lane))
+      judge_equal_stores(racing, offset, lane);
+    else if (racing != 0)
+      report(race_name(), offset, lane, earlier(kind, racing));
     else if (memory_.is_non_coherent && access_.kind == read && access_.address < shared_window)
-      report("stale read", offset, lane, kind, head);
+      report("stale read through the read-only cache", offset, lane, earlier(kind, head));
     return racing == 0 && !view.is_particular;
   }
 
@@ -234,42 +260,62 @@ private:
     Viewpoint view{wave_, lane};
     for (const int kind : LanesOf{shadow_.kinds() & observers})
       for (Stamp stamp = shadow_.plane(AccessKind(kind))[cell]; stamp > written; stamp = history_.older_than(stamp))
-        if (const LaneMask lanes = history_.lanes_of(stamp); view.unordered(history_.record_of(stamp).author(), lanes) != lanes)
+        if (const LaneMask lanes = history_.lanes_of(stamp);
+            view.unordered(history_.record_of(stamp).author(), lanes) != lanes)
           return true;
     return false;
   }
 
-  /// Whether a store leaves the value as it is, and not by the luck of the test's input.
-  [[nodiscard]] bool repeats_value(Stamp earlier, std::uint32_t offset, int lane) const {
-    if (access_.values == nullptr || wave_.checks().strict ||
-        std::memcmp(value_of(lane) + (offset - access_.offsets[lane]), access_.memory + offset, 1U << shadow_.cell_shift()) != 0)
-      return false;
-    const Record& record = history_.record_of(earlier);
-    const MemoryAccess& other = instruction_at(record.site).memory;
-    const Variation differences = (record.block != wave_.block->number ? by_block : 0) |
-                                  (record.agent != wave_.agent() ? by_wave : 0) |
-                                  (static_cast<int>(earlier % wave_lanes) != lane ? by_lane : 0);
+  /// One thread raises a flag with a plain store, and another with an exchange.
+  [[nodiscard]] bool stores_same_constant(Stamp stamp) const {
+    return memory_.stored_constant && !wave_.checks().strict &&
+           instruction_at(history_.record_of(stamp).site).memory.stored_constant == memory_.stored_constant;
+  }
+
+  [[nodiscard]] std::string_view stored_bytes(std::uint32_t offset, int lane) const {
+    return {reinterpret_cast<const char*>(value_of(lane)) + (offset - access_.offsets[lane]),
+            std::size_t{1} << shadow_.cell_shift()};
+  }
+
+  [[nodiscard]] bool leaves_value(std::uint32_t offset, int lane) const {
+    return access_.values != nullptr && !wave_.checks().strict &&
+           stored_bytes(offset, lane) == std::string_view{reinterpret_cast<const char*>(access_.memory) + offset,
+                                                          std::size_t{1} << shadow_.cell_shift()};
+  }
+
+  void judge_equal_stores(Stamp stamp, std::uint32_t offset, int lane) {
+    const Earlier other = earlier(write, stamp);
+    const MemoryAccess& other_memory = instruction_at(other.site).memory;
+    const Variation differences = (other.author.block != wave_.block->number ? by_block : 0) |
+                                  (other.author.agent != wave_.agent() ? by_wave : 0) |
+                                  (other.lane != lane ? by_lane : 0);
     // If one instruction's address varies as its value does, both come from one index, which two threads share.
-    const Variation explained = &other == &memory_ ? memory_.address_varies : 0;
-    return ((memory_.value_varies | other.value_varies) & differences & ~explained) == 0;
+    const Variation explained = &other_memory == &memory_ ? memory_.address_varies : 0;
+    if (((memory_.value_varies | other_memory.value_varies) & differences & ~explained) == 0)
+      return;
+    // Tiles that overlap at an edge agree on many values, which luck does not explain.
+    const auto [entry, is_first] = wave_.launch().equal_stores.try_emplace(
+        {race_name(), std::min(site(), other.site), std::max(site(), other.site)});
+    if (is_first)
+      entry->second = {
+          std::string{stored_bytes(offset, lane)},
+          std::format("{}\n  their values are equal, but this input cannot show that they must be\n  in the kernel {}",
+                      describe_pair(offset, lane, other), wave_.launch().name())};
+    else if (entry->second.value != stored_bytes(offset, lane))
+      entry->second.finding.clear();
   }
 
-  void report(std::string_view what, std::uint32_t offset, int lane, AccessKind kind, Stamp stamp) {
-    const Record& record = history_.record_of(stamp);
-    report(what, offset, lane, kind, record.author(), static_cast<int>(stamp % wave_lanes), record.site);
+  [[nodiscard]] std::string describe_pair(std::uint32_t offset, int lane, const Earlier& other) const {
+    const bool is_in_flight = other.author.time == not_yet || other.author.agent >= first_asynchronous_agent;
+    return std::format(": {}\n  {} {}{} at {}\n  {} {} at {}", describe_address(wave_, access_.address + offset),
+                       wave_.launch().name_author(other.author, other.lane),
+                       verb_of(instruction_at(other.site), other.kind),
+                       is_in_flight ? ", with no wait for that to end," : "", describe(other.site), wave_.name(lane),
+                       verb_of(*access_.instruction, access_.kind), describe(site()));
   }
 
-  void report(std::string_view what, std::uint32_t offset, int lane, AccessKind other_kind, const Author& other,
-              int other_lane, Site other_site) {
-    const bool is_in_flight = other.time == not_yet || other.agent >= first_asynchronous_agent;
-    const std::string_view kind = what != "race"                    ? "stale read through the read-only cache"
-                                  : access_.address < shared_window ? "race in global memory"
-                                                                    : "race in shared memory";
-    wave_.report(kind, site(), other_site, [&] {
-      return std::format(": {}\n  {} {} {}at {}\n  {} {} at {}", describe_address(wave_, access_.address + offset),
-                         wave_.launch().name_author(other, other_lane), verb_of(instruction_at(other_site), other_kind), is_in_flight ? "with no wait for that to end, " : "",
-                         describe(other_site), wave_.name(lane), verb_of(*access_.instruction, access_.kind), describe(site()));
-    });
+  void report(std::string_view kind, std::uint32_t offset, int lane, const Earlier& other) {
+    wave_.report(kind, site(), other.site, [&] { return describe_pair(offset, lane, other); });
   }
 
   const History& history_;
@@ -296,7 +342,8 @@ public:
     const Key key{history_.is_live(old) ? seen_from(lane, old) : 0, std::rotr(lanes, lane)};
     if (key != last_key_) {
       Viewpoint view{wave_, lane};
-      last_number_ = history_.is_live(old) && is_covered(old, lanes) ? 0 : number_of({without_ordered(old, view), key.second});
+      last_number_ =
+          history_.is_live(old) && is_covered(old, lanes) ? 0 : number_of({without_ordered(old, view), key.second});
       last_key_ = view.is_particular ? Key{} : key;
     }
     return last_number_ != 0 ? last_number_ * wave_lanes + lane : old;
@@ -327,7 +374,8 @@ private:
     const Time since = std::max(order.last_barrier, wave_.order.last_tick);
     for (Stamp stamp = head; lanes != 0 && history_.is_live(stamp); stamp = history_.older_than(stamp)) {
       const Record& record = history_.record_of(stamp);
-      if (record.block != author_.block || record.agent != author_.agent || record.time < since || record.time > order.now)
+      if (record.block != author_.block || record.agent != author_.agent || record.time < since ||
+          record.time > order.now)
         break;
       lanes &= ~history_.lanes_of(stamp);
     }
@@ -338,9 +386,10 @@ private:
     for (; history_.is_live(stamp); stamp = history_.older_than(stamp)) {
       const Record& record = history_.record_of(stamp);
       // A read that was put aside is older than what its wave has learnt since, so only its own thread's give way.
-      const bool precedes = access_.site != 0 ? record.block == author_.block && record.agent == author_.agent &&
-                                                    record.time <= author_.time && history_.lanes_of(stamp) == lane_bit(view.lane)
-                                              : view.unordered(record.author(), history_.lanes_of(stamp)) == 0;
+      const bool precedes = access_.site != 0
+                                ? record.block == author_.block && record.agent == author_.agent &&
+                                      record.time <= author_.time && history_.lanes_of(stamp) == lane_bit(view.lane)
+                                : view.unordered(record.author(), history_.lanes_of(stamp)) == 0;
       if (!precedes)
         return seen_from(view.lane, stamp);
     }
@@ -361,7 +410,8 @@ private:
                                older->time >= wave_.block->order.last_barrier &&
                                (older->agent != author_.agent || older->has_two_waves);
     made_[made_count_++ % made_.size()] = {key, history_.next_number()};
-    history_.records_.push_back({site_, author_.block, author_.time, key.second, key.first, author_.agent, has_two_waves});
+    history_.records_.push_back(
+        {site_, author_.block, author_.time, key.second, key.first, author_.agent, has_two_waves});
     return history_.next_number() - 1;
   }
 
@@ -395,7 +445,7 @@ void History::insert(Wave& wave, Shadow& shadow, const Access& access) {
 
   // A plain write comes after all the others, or has been reported. An update that is used has seen the strong writes.
   const bool sees_writes = access.instruction->effect == Effect::atomic && access.instruction->memory.is_result_used;
-  const unsigned superseded = access.kind == write                        ? ~set_of(write)
+  const unsigned superseded = access.kind == write                         ? ~set_of(write)
                               : sees_writes && access.kind == strong_write ? strong_writes & ~block_scoped
                                                                            : 0;
   const DenseCells dense{shadow, access};
@@ -414,7 +464,10 @@ void History::insert(Wave& wave, Shadow& shadow, const Access& access) {
     do
       neighbours |= rest & -rest;
     while ((rest &= rest - 1) != 0 && access.offsets[first_lane(rest)] == access.offsets[lane]);
-    for_each_cell(shadow, access, lane, [&](std::uint32_t cell) { plane[cell] = inserting.stamp_over(plane[cell], access.lane_of(lane), access.only_lane >= 0 ? lane_bit(access.only_lane) : neighbours); });
+    for_each_cell(shadow, access, lane, [&](std::uint32_t cell) {
+      plane[cell] = inserting.stamp_over(plane[cell], access.lane_of(lane),
+                                         access.only_lane >= 0 ? lane_bit(access.only_lane) : neighbours);
+    });
   }
 
   if (sees_writes && access.kind == block_write) {
@@ -433,22 +486,26 @@ bool History::forget() {
 
 void History::set_author(std::uint32_t first, std::uint32_t end, const Author& author) {
   for (std::uint32_t number = std::max(first, first_number_); number < end; ++number)
-    if (Record& record = records_[number - first_number_]; record.time == not_yet) // reads that were put aside lie between
+    if (Record& record = records_[number - first_number_];
+        record.time == not_yet) // reads that were put aside lie between
       std::tie(record.block, record.time, record.agent) = std::tie(author.block, author.time, author.agent);
 }
 
-void History::add_touches(const Shadow& shadow, std::uint64_t address, std::uint32_t bytes, std::vector<Touch>& touches) const {
+void History::add_touches(const Shadow& shadow, std::uint64_t address, std::uint32_t bytes,
+                          std::vector<Touch>& touches) const {
   const int shift = shadow.cell_shift();
   for (const int kind : LanesOf{shadow.kinds()}) {
     const Stamp* const plane = shadow.plane(AccessKind(kind));
     const std::size_t first_touch = touches.size();
     for (std::uint32_t cell = 0, end = 0; cell < shadow.cells(); cell = end) {
-      end = std::find_if(plane + cell, plane + shadow.cells(), [own = plane[cell]](Stamp other) { return (own ^ other) >= wave_lanes; }) - plane;
+      end = std::find_if(plane + cell, plane + shadow.cells(),
+                         [own = plane[cell]](Stamp other) { return (own ^ other) >= wave_lanes; }) -
+            plane;
       if (!is_live(plane[cell]))
         continue;
       const Touch touch{address + (cell << shift), std::min(end << shift, bytes) - (cell << shift),
-                        contains(writes, AccessKind(kind)), !contains(set_of(read, write) | block_scoped, AccessKind(kind)),
-                        record_of(plane[cell]).site};
+                        contains(writes, AccessKind(kind)),
+                        !contains(set_of(read, write) | block_scoped, AccessKind(kind)), record_of(plane[cell]).site};
       if (touches.size() > first_touch && touches.back().site == touch.site &&
           touches.back().address + touches.back().bytes == touch.address)
         touches.back().bytes += touch.bytes;

@@ -37,13 +37,13 @@ struct Access {
   LaneMask lanes;
   const std::uint32_t* offsets; ///< By lane.
   std::uint32_t bytes;
-  std::uint32_t unused_bytes = 0;     ///< As bits.
-  std::uint64_t address = 0;          ///< The generic one of offset 0.
-  const std::byte* memory = nullptr;  ///< Likewise.
-  const std::byte* values = nullptr;  ///< What a store is about to write, lane after lane.
-  std::optional<Author> author = {};  ///< If it is not the wave, now.
-  int only_lane = -1;                 ///< If one lane makes all the accesses, and `lanes` only counts them.
-  Site site = 0;                      ///< If it is not the wave's present one.
+  std::uint32_t unused_bytes = 0;    ///< As bits.
+  std::uint64_t address = 0;         ///< The generic one of offset 0.
+  const std::byte* memory = nullptr; ///< Likewise.
+  const std::byte* values = nullptr; ///< What a store is about to write, lane after lane.
+  std::optional<Author> author = {}; ///< If it is not the wave, now.
+  int only_lane = -1;                ///< If one lane makes all the accesses, and `lanes` only counts them.
+  Site site = 0;                     ///< If it is not the wave's present one.
 
   [[nodiscard]] int lane_of(int index) const { return only_lane >= 0 ? only_lane : index; }
 };
@@ -66,7 +66,9 @@ public:
   bool forget();
 
   /// Records are numbered in order, so that the asynchronous ones among them can be given their author later.
-  [[nodiscard]] std::uint32_t next_number() const { return first_number_ + static_cast<std::uint32_t>(records_.size()); }
+  [[nodiscard]] std::uint32_t next_number() const {
+    return first_number_ + static_cast<std::uint32_t>(records_.size());
+  }
   void set_author(std::uint32_t first, std::uint32_t end, const Author& author);
 
   void add_touches(const Shadow& shadow, std::uint64_t address, std::uint32_t bytes, std::vector<Touch>& touches) const;

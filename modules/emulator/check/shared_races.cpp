@@ -28,8 +28,9 @@ void SharedRaces::note_read(Wave& wave, History& history, const Access& access, 
     history.check(wave, shadow_, access);
   if (reads_.size() == most_reads_put_aside)
     insert_reads(history, read_);
-  reads_.emplace_back(*reinterpret_cast<const PerLane<std::uint32_t>*>(access.offsets), range, &wave, access.instruction, wave.site(*access.instruction),
-                      wave.block->order.now, access.lanes, access.bytes, access.unused_bytes);
+  reads_.emplace_back(*reinterpret_cast<const PerLane<std::uint32_t>*>(access.offsets), range, &wave,
+                      access.instruction, wave.site(*access.instruction), wave.block->order.now, access.lanes,
+                      access.bytes, access.unused_bytes);
   read_.include(range);
 }
 

@@ -14,7 +14,8 @@ namespace {
 constexpr int open_to_host = PROT_READ | PROT_WRITE, most_faults_on_a_page = 64;
 
 std::string describe_deed(const Work& work, bool writes, Site site) {
-  return std::format("{}, on {}, {} it{}", work.name, work.timeline->name, writes ? "writes" : "reads", site != 0 ? " at " + describe(site) : "");
+  return std::format("{}, on {}, {} it{}", work.name, work.timeline->name, writes ? "writes" : "reads",
+                     site != 0 ? " at " + describe(site) : "");
 }
 
 } // namespace
@@ -34,21 +35,24 @@ void StreamClock::join(const StreamClock& other) {
 }
 
 bool StreamClock::covers(const Timeline& timeline, std::uint64_t number) const {
-  return number <= timeline.forgotten ||
-         std::ranges::any_of(entries_, [&](const Entry& entry) { return entry.first.get() == &timeline && number <= entry.second; });
+  return number <= timeline.forgotten || std::ranges::any_of(entries_, [&](const Entry& entry) {
+           return entry.first.get() == &timeline && number <= entry.second;
+         });
 }
 
 bool StreamClock::is_done() const {
   return std::ranges::all_of(entries_, [](const Entry& entry) { return entry.second <= entry.first->done; });
 }
 
-void StreamRaces::add(const std::shared_ptr<const Work>& work, const StreamClock& clock, std::span<const Touch> touches, bool has_releases) {
+void StreamRaces::add(const std::shared_ptr<const Work>& work, const StreamClock& clock, std::span<const Touch> touches,
+                      bool has_releases) {
   std::map<std::tuple<std::uint64_t, bool, bool>, std::vector<Run>> by_page;
   for (const Touch& touch : touches)
     for (std::uint64_t at = touch.address, end = touch.address + touch.bytes, next = 0; at < end; at = next) {
       const std::uint64_t page = at / page_bytes * page_bytes;
       next = std::min(end, page + page_bytes);
-      by_page[{page, touch.writes, touch.is_strong}].push_back({static_cast<std::uint16_t>(at - page), static_cast<std::uint16_t>(next - page), touch.site});
+      by_page[{page, touch.writes, touch.is_strong}].push_back(
+          {static_cast<std::uint16_t>(at - page), static_cast<std::uint16_t>(next - page), touch.site});
     }
 
   std::vector<Conflict> conflicts;
@@ -63,13 +67,16 @@ void StreamRaces::add(const std::shared_ptr<const Work>& work, const StreamClock
         return is_repeated || mark.work->number <= mark.work->timeline->forgotten;
       }
       const bool may_conflict = mark.work != work && (writes || mark.writes);
-      for (auto own = runs.cbegin(), other = mark.runs.cbegin(); may_conflict && own != runs.cend() && other != mark.runs.cend();) {
+      for (auto own = runs.cbegin(), other = mark.runs.cbegin();
+           may_conflict && own != runs.cend() && other != mark.runs.cend();) {
         if (own->end <= other->first || other->end <= own->first) {
           ++(own->end <= other->first ? own : other);
           continue;
         }
         if (!is_strong || !mark.is_strong)
-          conflicts.push_back({page + std::max(own->first, other->first), {mark.work, mark.writes, false, false, {*other}}, {work, writes, false, false, {*own}}});
+          conflicts.push_back({page + std::max(own->first, other->first),
+                               {mark.work, mark.writes, false, false, {*other}},
+                               {work, writes, false, false, {*own}}});
         else if (has_releases && mark.has_releases)
           signalled_by.insert(mark.work.get());
         break;
@@ -78,7 +85,8 @@ void StreamRaces::add(const std::shared_ptr<const Work>& work, const StreamClock
     });
     marks.push_back({work, writes, is_strong, has_releases, std::move(runs)});
 
-    if (const Allocation* const allocation = memory_.find(page); allocation != nullptr && allocation->is_host_visible() && allocation->kind != MemoryKind::registered) {
+    if (const Allocation* const allocation = memory_.find(page);
+        allocation != nullptr && allocation->is_host_visible() && allocation->kind != MemoryKind::registered) {
       const int present = protection_.contains(page) ? protection_[page] : open_to_host;
       wanted_protection_.try_emplace(page, present).first->second &= writes ? PROT_NONE : PROT_READ;
       if (is_strong && writes)
@@ -87,7 +95,8 @@ void StreamRaces::add(const std::shared_ptr<const Work>& work, const StreamClock
   }
   apply_protection();
 
-  std::erase_if(conflicts, [&](const Conflict& conflict) { return signalled_by.contains(conflict.earlier.work.get()); });
+  std::erase_if(conflicts,
+                [&](const Conflict& conflict) { return signalled_by.contains(conflict.earlier.work.get()); });
   std::set<std::tuple<const Work*, Site, Site>> told;
   for (const Conflict& conflict : conflicts)
     if (told.emplace(conflict.earlier.work.get(), conflict.earlier.runs[0].site, conflict.later.runs[0].site).second)
@@ -97,10 +106,15 @@ void StreamRaces::add(const std::shared_ptr<const Work>& work, const StreamClock
 void StreamRaces::report(const Conflict& conflict) const {
   const auto& [address, earlier, later] = conflict;
   const Allocation* const allocation = memory_.nearest(address);
-  tell("race in global memory", earlier.runs[0].site, later.runs[0].site, [&] {
-    return std::format(": {}\n  {}\n  {}\n  and nothing orders the two streams", allocation != nullptr ? allocation->describe(address) : "freed memory",
-                       describe_deed(*earlier.work, earlier.writes, earlier.runs[0].site), describe_deed(*later.work, later.writes, later.runs[0].site));
-  }, std::min(earlier.work->name, later.work->name) + std::max(earlier.work->name, later.work->name));
+  tell(
+      "race in global memory", earlier.runs[0].site, later.runs[0].site,
+      [&] {
+        return std::format(": {}\n  {}\n  {}\n  and nothing orders the two streams",
+                           allocation != nullptr ? allocation->describe(address) : "freed memory",
+                           describe_deed(*earlier.work, earlier.writes, earlier.runs[0].site),
+                           describe_deed(*later.work, later.writes, later.runs[0].site));
+      },
+      std::min(earlier.work->name, later.work->name) + std::max(earlier.work->name, later.work->name));
 }
 
 void StreamRaces::protect(std::uint64_t page, const StreamClock& waited) {
@@ -115,8 +129,10 @@ void StreamRaces::apply_protection() {
   for (auto first = wanted_protection_.begin(), end = first; first != wanted_protection_.end(); first = end) {
     std::uint64_t bytes = 0;
     bool is_changed = false;
-    for (; end != wanted_protection_.end() && end->first == first->first + bytes && end->second == first->second; ++end, bytes += page_bytes) {
-      is_changed |= std::exchange(protection_.try_emplace(end->first, open_to_host).first->second, end->second) != end->second;
+    for (; end != wanted_protection_.end() && end->first == first->first + bytes && end->second == first->second;
+         ++end, bytes += page_bytes) {
+      is_changed |=
+          std::exchange(protection_.try_emplace(end->first, open_to_host).first->second, end->second) != end->second;
       if (end->second == open_to_host)
         protection_.erase(end->first);
     }
@@ -153,23 +169,30 @@ void StreamRaces::guard_again(const StreamClock& waited) {
   apply_protection();
 }
 
-bool StreamRaces::guards(std::uint64_t address) const { return protection_.contains(address / page_bytes * page_bytes); }
+bool StreamRaces::guards(std::uint64_t address) const {
+  return protection_.contains(address / page_bytes * page_bytes);
+}
 
 StreamClock StreamRaces::note_host_access(std::uint64_t address, bool writes, const StreamClock& waited) {
   const std::uint64_t page = address / page_bytes * page_bytes;
   StreamClock signalled;
   for (const Mark& mark : marks_[page]) {
-    const auto run = std::ranges::find_if(mark.runs, [&](const Run& one) { return address - page >= one.first && address - page < one.end; });
+    const auto run = std::ranges::find_if(
+        mark.runs, [&](const Run& one) { return address - page >= one.first && address - page < one.end; });
     if (run == mark.runs.end() || mark.work->precedes(waited) || !(writes || mark.writes))
       continue;
     if (mark.is_strong) {
       signalled.join(flag_clocks_[mark.work.get()]);
       continue;
     }
-    tell("race with the host", run->site, 0, [&] {
-      return std::format(": {}\n  {}\n  the host {} it, and has not waited for that", memory_.find(page)->describe(address),
-                         describe_deed(*mark.work, mark.writes, run->site), writes ? "writes" : "reads");
-    }, mark.work->name);
+    tell(
+        "race with the host", run->site, 0,
+        [&] {
+          return std::format(": {}\n  {}\n  the host {} it, and has not waited for that",
+                             memory_.find(page)->describe(address), describe_deed(*mark.work, mark.writes, run->site),
+                             writes ? "writes" : "reads");
+        },
+        mark.work->name);
   }
   if (++faults_[page] < most_faults_on_a_page)
     opened_.push_back(page);

@@ -1,7 +1,8 @@
 // Races between the work of streams and graphs, and between that and the host.
 //
-// Each piece of work has a vector clock over the streams, and leaves the ranges that it touched. Those are kept, by page,
-// until the host has waited for the work, since all that it queues later comes after. The host's threads count as one.
+// Each piece of work has a vector clock over the streams, and leaves the ranges that it touched. Those are kept, by
+// page, until the host has waited for the work, since all that it queues later comes after. The host's threads count as
+// one.
 #pragma once
 #include "check/races.hpp"
 
@@ -43,7 +44,8 @@ public:
   explicit StreamRaces(GlobalMemory& memory) : memory_{memory} {}
 
   /// Compares work that has run with all that its clock does not cover.
-  void add(const std::shared_ptr<const Work>& work, const StreamClock& clock, std::span<const Touch> touches, bool has_releases);
+  void add(const std::shared_ptr<const Work>& work, const StreamClock& clock, std::span<const Touch> touches,
+           bool has_releases);
 
   /// The host has waited for this much. With `is_idle`, no work is queued, so that can be forgotten.
   void settle(const StreamClock& waited, bool is_idle);
@@ -80,9 +82,9 @@ private:
   void apply_protection();
 
   GlobalMemory& memory_;
-  std::unordered_map<std::uint64_t, std::vector<Mark>> marks_; ///< By page.
+  std::unordered_map<std::uint64_t, std::vector<Mark>> marks_;  ///< By page.
   std::map<std::uint64_t, int> protection_, wanted_protection_; ///< Of the pages that the host may not freely use.
-  std::unordered_map<std::uint64_t, int> faults_; ///< By page.
+  std::unordered_map<std::uint64_t, int> faults_;               ///< By page.
   std::vector<std::uint64_t> opened_;
   std::unordered_map<const Work*, StreamClock> flag_clocks_;
 };

@@ -139,7 +139,8 @@ void execute_with_undefined(Wave& wave, const Instruction& instruction, LaneMask
     return probe(wave, instruction, lanes, origin);
 
   if (spoilt != 0 && instruction.spread == Spread::used) {
-    report_undefined(wave, instruction, first_lane(spoilt), origin, instruction.effect == Effect::load ? "uses it in an address" : "uses it");
+    report_undefined(wave, instruction, first_lane(spoilt), origin,
+                     instruction.effect == Effect::load ? "uses it in an address" : "uses it");
     spoilt = 0;
   }
   origin.is_computed = true;
@@ -150,7 +151,8 @@ void execute_with_undefined(Wave& wave, const Instruction& instruction, LaneMask
   instruction.execute(wave, instruction, lanes);
 }
 
-void report_undefined(Wave& wave, const Instruction& instruction, int lane, const Origin& origin, std::string_view use) {
+void report_undefined(Wave& wave, const Instruction& instruction, int lane, const Origin& origin,
+                      std::string_view use) {
   using enum Origin::Cause;
   if (!(origin.cause == inactive_lane ? wave.checks().masks : wave.checks().uninitialised))
     return;
@@ -159,16 +161,18 @@ void report_undefined(Wave& wave, const Instruction& instruction, int lane, cons
                                                                    : "uninitialised read";
   const Site site = wave.site(instruction);
   wave.report(kind, origin.site != 0 ? origin.site : site, 0, [&] {
-    const std::string source =
-        origin.cause == unwritten_memory
-            ? std::format(": {}\n  nothing has written it, and it is read at {}", describe_address(wave, origin.address), describe(origin.site))
-        : origin.cause == unwritten_register ? ": a variable that was never set"
-                                             : std::format("\n  an undefined value is made at {}", describe(origin.site));
+    const std::string source = origin.cause == unwritten_memory
+                                   ? std::format(": {}\n  nothing has written it, and it is read at {}",
+                                                 describe_address(wave, origin.address), describe(origin.site))
+                               : origin.cause == unwritten_register
+                                   ? ": a variable that was never set"
+                                   : std::format("\n  an undefined value is made at {}", describe(origin.site));
     return std::format("{}\n  {} {} at {}", source, wave.name(lane), use, describe(site));
   });
 }
 
-/// CUB and Thrust compare the unset items of a partial tile, and then drop the outcome. The program's data still counts.
+/// CUB and Thrust compare the unset items of a partial tile, and then drop the outcome. The program's data still
+/// counts.
 void report_if_branch_is_undefined(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const LaneMask spoilt = wave.frame->undefined.lanes(instruction.guard) & lanes;
   if (spoilt == 0)
@@ -179,7 +183,8 @@ void report_if_branch_is_undefined(Wave& wave, const Instruction& instruction, L
     report_undefined(wave, instruction, first_lane(spoilt), origin, "branches on it");
 }
 
-void report_if_undefined(Wave& wave, const Instruction& instruction, const Register& name, LaneMask lanes, std::string_view use) {
+void report_if_undefined(Wave& wave, const Instruction& instruction, const Register& name, LaneMask lanes,
+                         std::string_view use) {
   const UndefinedRegisters& undefined = wave.frame->undefined;
   if (const LaneMask spoilt = undefined.lanes(name) & lanes; spoilt != 0)
     report_undefined(wave, instruction, first_lane(spoilt), undefined.origin(name), use);

@@ -51,6 +51,7 @@ void execute_with_undefined(Wave& wave, const Instruction& instruction, LaneMask
 /// `use` completes "thread 3 ...", as "branches on it" does.
 void report_undefined(Wave& wave, const Instruction& instruction, int lane, const Origin& origin, std::string_view use);
 void report_if_branch_is_undefined(Wave& wave, const Instruction& instruction, LaneMask lanes);
-void report_if_undefined(Wave& wave, const Instruction& instruction, const Register& name, LaneMask lanes, std::string_view use);
+void report_if_undefined(Wave& wave, const Instruction& instruction, const Register& name, LaneMask lanes,
+                         std::string_view use);
 
 } // namespace weft::machine

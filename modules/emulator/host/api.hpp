@@ -5,8 +5,8 @@
 #include <functional>
 #include <string_view>
 
-/// Weak, since the sources with streams are compiled a second time, under which the headers give some of their functions
-/// other names. The functions that fail by name are weak too, and are linked last.
+/// Weak, since the sources with streams are compiled a second time, under which the headers give some of their
+/// functions other names. The functions that fail by name are weak too, and are linked last.
 #define WEFT_API extern "C" __attribute__((weak, visibility("default")))
 
 namespace weft::machine {

@@ -16,10 +16,12 @@ bool is_empty(const cudaExtent& extent) { return extent.width == 0 || extent.hei
 /// Returns the allocation, or null for pageable memory.
 Allocation* check_side(Runtime& runtime, const Strided& side, const cudaExtent& extent, bool must_be_known) {
   require(extent.height == 1 || extent.width <= side.pitch, cudaErrorInvalidPitchValue);
-  const auto span = static_cast<unsigned __int128>(extent.depth - 1) * side.slice_pitch + static_cast<unsigned __int128>(extent.height - 1) * side.pitch + extent.width;
+  const auto span = static_cast<unsigned __int128>(extent.depth - 1) * side.slice_pitch +
+                    static_cast<unsigned __int128>(extent.height - 1) * side.pitch + extent.width;
   Allocation* const allocation = runtime.memory.find(side.address);
   require(span < shared_window && side.address != 0);
-  require(allocation != nullptr ? allocation->contains(side.address, span) : !must_be_known && !runtime.memory.is_reserved(side.address));
+  require(allocation != nullptr ? allocation->contains(side.address, span)
+                                : !must_be_known && !runtime.memory.is_reserved(side.address));
   return allocation;
 }
 
@@ -41,24 +43,28 @@ std::optional<std::size_t> first_unwritten(std::span<const std::byte> bits) {
     if (end - first >= 4)
       short_stretches.push_back(first);
   }
-  const bool is_one_structure = bits.size() <= largest_lone_structure && std::ranges::count(bits, std::byte{0xff}) < std::ssize(bits);
+  const bool is_one_structure =
+      bits.size() <= largest_lone_structure && std::ranges::count(bits, std::byte{0xff}) < std::ssize(bits);
   return short_stretches.size() == 1 && !is_one_structure ? std::optional{short_stretches[0]} : std::nullopt;
 }
 
 class Copier {
 public:
   Copier(Runtime& runtime, const Copy& copy, const std::string& name)
-      : runtime_{runtime}, copy_{copy}, name_{name}, to_{runtime.memory.find(copy.to.address)}, from_{runtime.memory.find(copy.from.address)} {}
+      : runtime_{runtime}, copy_{copy}, name_{name}, to_{runtime.memory.find(copy.to.address)},
+        from_{runtime.memory.find(copy.from.address)} {}
 
   void run(std::vector<Touch>& touches) {
     if (reports_freed(runtime_, copy_.to.address, name_) || reports_freed(runtime_, copy_.from.address, name_))
       return;
-    for_each_row(copy_.extent, [&](auto address_in) { copy_row(address_in(copy_.to), address_in(copy_.from), touches); });
+    for_each_row(copy_.extent,
+                 [&](auto address_in) { copy_row(address_in(copy_.to), address_in(copy_.from), touches); });
   }
 
 private:
   static std::byte* data_at(const Allocation* allocation, std::uint64_t address) {
-    return allocation != nullptr ? allocation->data + (address - allocation->address) : static_cast<std::byte*>(pointer_to(address));
+    return allocation != nullptr ? allocation->data + (address - allocation->address)
+                                 : static_cast<std::byte*>(pointer_to(address));
   }
 
   void copy_row(std::uint64_t to, std::uint64_t from, std::vector<Touch>& touches) {
@@ -90,9 +96,13 @@ private:
     const std::optional<std::size_t> first = first_unwritten(undefined);
     if (!first || !runtime_.settings.checks.uninitialised || from_->kind >= MemoryKind::pinned)
       return;
-    tell("uninitialised read", 0, 0, [&] {
-      return std::format(": {}\n  nothing has written it, and {} copies it to the host", from_->describe(from + *first), name_);
-    }, std::format("{} {}", name_, from_->bytes));
+    tell(
+        "uninitialised read", 0, 0,
+        [&] {
+          return std::format(": {}\n  nothing has written it, and {} copies it to the host",
+                             from_->describe(from + *first), name_);
+        },
+        std::format("{} {}", name_, from_->bytes));
   }
 
   Runtime& runtime_;
@@ -106,7 +116,8 @@ Strided side_of(Runtime& runtime, cudaArray_t handle, const cudaPitchedPtr& poin
   Strided side{address_of(pointer.ptr) + position.x, pointer.pitch, pointer.pitch * pointer.ysize};
   if (handle != nullptr) {
     const Array& array = runtime.arrays.at(handle);
-    side = {array.address + position.x * array.element_bytes(), array.pitch(), array.pitch() * std::max<std::size_t>(array.extent.height, 1)};
+    side = {array.address + position.x * array.element_bytes(), array.pitch(),
+            array.pitch() * std::max<std::size_t>(array.extent.height, 1)};
   }
   side.address += position.y * side.pitch + position.z * side.slice_pitch;
   return side;
@@ -123,9 +134,11 @@ bool reports_freed(Runtime& runtime, std::uint64_t address, const std::string& n
 
 Copy copy_of(Runtime& runtime, const cudaMemcpy3DParms& parameters) {
   Copy copy{side_of(runtime, parameters.dstArray, parameters.dstPtr, parameters.dstPos),
-            side_of(runtime, parameters.srcArray, parameters.srcPtr, parameters.srcPos), parameters.extent, parameters.kind};
+            side_of(runtime, parameters.srcArray, parameters.srcPtr, parameters.srcPos), parameters.extent,
+            parameters.kind};
   if (parameters.dstArray != nullptr || parameters.srcArray != nullptr)
-    copy.extent.width *= runtime.arrays.at(parameters.dstArray != nullptr ? parameters.dstArray : parameters.srcArray).element_bytes();
+    copy.extent.width *=
+        runtime.arrays.at(parameters.dstArray != nullptr ? parameters.dstArray : parameters.srcArray).element_bytes();
   return copy;
 }
 
@@ -133,12 +146,15 @@ Task copy_task(Runtime& runtime, const Copy& copy, std::string name) {
   require(static_cast<unsigned>(copy.kind) <= cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection);
   if (is_empty(copy.extent))
     return {name};
-  check_side(runtime, copy.to, copy.extent, copy.kind == cudaMemcpyHostToDevice || copy.kind == cudaMemcpyDeviceToDevice);
-  check_side(runtime, copy.from, copy.extent, copy.kind == cudaMemcpyDeviceToHost || copy.kind == cudaMemcpyDeviceToDevice);
+  check_side(runtime, copy.to, copy.extent,
+             copy.kind == cudaMemcpyHostToDevice || copy.kind == cudaMemcpyDeviceToDevice);
+  check_side(runtime, copy.from, copy.extent,
+             copy.kind == cudaMemcpyDeviceToHost || copy.kind == cudaMemcpyDeviceToDevice);
   return {name, [&runtime, copy, name](std::vector<Touch>& touches) { Copier{runtime, copy, name}.run(touches); }};
 }
 
-Task fill_task(Runtime& runtime, const Strided& to, const cudaExtent& extent, std::uint32_t value, std::uint32_t element_bytes, std::string name) {
+Task fill_task(Runtime& runtime, const Strided& to, const cudaExtent& extent, std::uint32_t value,
+               std::uint32_t element_bytes, std::string name) {
   if (is_empty(extent))
     return {name};
   require(std::has_single_bit(element_bytes) && element_bytes <= 4 && to.address % element_bytes == 0);
@@ -179,7 +195,8 @@ void submit_copy(Runtime& runtime, cudaStream_t handle, const Copy& copy, std::s
         staged->insert(staged->end(), row, row + copy.extent.width);
       });
       const Strided dense{address_of(staged->data()), copy.extent.width, copy.extent.width * copy.extent.height};
-      task.run = [staged, run = copy_task(runtime, {copy.to, dense, copy.extent}, name).run](std::vector<Touch>& touches) { run(touches); };
+      task.run = [staged, run = copy_task(runtime, {copy.to, dense, copy.extent}, name).run](
+                     std::vector<Touch>& touches) { run(touches); };
     }
     return runtime.streams.submit(stream, std::move(task));
   }

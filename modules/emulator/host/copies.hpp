@@ -16,7 +16,8 @@ struct Copy {
   cudaMemcpyKind kind = cudaMemcpyDefault;
 };
 
-[[nodiscard]] inline Copy linear_copy(const void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind = cudaMemcpyDefault) {
+[[nodiscard]] inline Copy linear_copy(const void* to, const void* from, std::size_t bytes,
+                                      cudaMemcpyKind kind = cudaMemcpyDefault) {
   return {{address_of(to), bytes}, {address_of(from), bytes}, {bytes, 1, 1}, kind};
 }
 [[nodiscard]] Copy copy_of(Runtime& runtime, const cudaMemcpy3DParms& parameters);
@@ -26,7 +27,8 @@ bool reports_freed(Runtime& runtime, std::uint64_t address, const std::string& n
 
 /// These check their arguments. `name` is the call's, for findings.
 [[nodiscard]] Task copy_task(Runtime& runtime, const Copy& copy, std::string name);
-[[nodiscard]] Task fill_task(Runtime& runtime, const Strided& to, const cudaExtent& extent, std::uint32_t value, std::uint32_t element_bytes, std::string name);
+[[nodiscard]] Task fill_task(Runtime& runtime, const Strided& to, const cudaExtent& extent, std::uint32_t value,
+                             std::uint32_t element_bytes, std::string name);
 
 /// Queues a copy, and waits as far as CUDA promises to: for a call that is not asynchronous, or with pageable memory.
 void submit_copy(Runtime& runtime, cudaStream_t stream, const Copy& copy, std::string name);

@@ -11,7 +11,9 @@ template <class Object, class Handle, cudaError_t Invalid = cudaErrorInvalidReso
 class Handles {
 public:
   /// No number is given twice. The small ones have meanings of their own.
-  Handle add(Object object = {}) { return reinterpret_cast<Handle>(objects_.emplace(next_ += 16, std::move(object)).first->first); }
+  Handle add(Object object = {}) {
+    return reinterpret_cast<Handle>(objects_.emplace(next_ += 16, std::move(object)).first->first);
+  }
 
   Object& at(Handle handle) {
     const auto found = objects_.find(reinterpret_cast<std::uintptr_t>(handle));

@@ -1,7 +1,7 @@
 // Turns the host's faults on the machine's memory into findings.
 //
-// The fault comes from the program's own access, at a point where it could as well have called the runtime, so the handler
-// may do what a call does.
+// The fault comes from the program's own access, at a point where it could as well have called the runtime, so the
+// handler may do what a call does.
 #include "host/runtime.hpp"
 
 #include <csignal>
@@ -75,8 +75,16 @@ bool handle(Runtime& runtime, std::uint64_t address, void* context) {
     return false;
   if (allocation->is_host_visible() && allocation->data != nullptr && allocation->contains(address))
     return true; // another thread has opened the page
-  const std::string_view kind = !allocation->is_host_visible() ? "host access to device memory" : allocation->data == nullptr ? "use after free" : "out of bounds";
-  tell(kind, 0, 0, [&] { return std::format(": {}\n  the host {} it through a pointer", allocation->describe(address), writes ? "writes" : "reads"); }, "host");
+  const std::string_view kind = !allocation->is_host_visible() ? "host access to device memory"
+                                : allocation->data == nullptr  ? "use after free"
+                                                               : "out of bounds";
+  tell(
+      kind, 0, 0,
+      [&] {
+        return std::format(": {}\n  the host {} it through a pointer", allocation->describe(address),
+                           writes ? "writes" : "reads");
+      },
+      "host");
   return false;
 }
 

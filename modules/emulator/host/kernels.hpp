@@ -13,8 +13,8 @@ struct Configuration {
 };
 
 /// `arguments` points to each one. If it is null, `packed` has them all, as they lie in the kernel's parameters.
-[[nodiscard]] Task kernel_task(Runtime& runtime, const void* function, const Configuration& configuration, void** arguments,
-                               std::span<const std::byte> packed = {});
+[[nodiscard]] Task kernel_task(Runtime& runtime, const void* function, const Configuration& configuration,
+                               void** arguments, std::span<const std::byte> packed = {});
 void launch_kernel(Runtime& runtime, const void* function, const Configuration& configuration, void** arguments,
                    std::span<const std::byte> packed = {});
 

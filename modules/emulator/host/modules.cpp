@@ -13,19 +13,23 @@ namespace {
   throw ApiError{code};
 }
 
-void initialise(Allocation& allocation, const Variable& variable, const ModuleText& text, const VariableAddresses& addresses) {
+void initialise(Allocation& allocation, const Variable& variable, const ModuleText& text,
+                const VariableAddresses& addresses) {
   allocation.define(0, allocation.bytes);
   if (allocation.is_host_visible())
     std::memset(allocation.data, 0, allocation.bytes);
   std::ranges::copy(variable.initial, allocation.data);
   for (const Relocation& relocation : variable.relocations) {
     std::uint64_t address = relocation.addend;
-    if (const auto target = text.variables.find(relocation.name); target != text.variables.end() && addresses.contains(&target->second))
+    if (const auto target = text.variables.find(relocation.name);
+        target != text.variables.end() && addresses.contains(&target->second))
       address += addresses.at(&target->second);
     else if (const auto function = text.functions.find(relocation.name); function != text.functions.end())
       address += Module::address_of(function->second);
     else
-      refuse_code(CodeError{std::format("{} points to {}, which its module does not define", variable.name, relocation.name)}, cudaErrorInvalidPtx);
+      refuse_code(
+          CodeError{std::format("{} points to {}, which its module does not define", variable.name, relocation.name)},
+          cudaErrorInvalidPtx);
     address >>= 8 * relocation.first_byte;
     std::memcpy(allocation.data + relocation.offset, &address, relocation.bytes);
   }
@@ -73,9 +77,12 @@ const VariableAddresses& LoadedModule::variables(GlobalMemory& memory, int devic
   VariableAddresses addresses = managed_;
   std::vector<std::pair<const Variable*, Allocation*>> fresh;
   for (const auto& [name, variable] : text.variables) {
-    if ((variable.space != Space::global && variable.space != Space::constant) || variable.is_external || addresses.contains(&variable))
+    if ((variable.space != Space::global && variable.space != Space::constant) || variable.is_external ||
+        addresses.contains(&variable))
       continue;
-    const MemoryKind kind = variable.is_managed ? MemoryKind::managed : variable.space == Space::constant ? MemoryKind::constant : MemoryKind::device;
+    const MemoryKind kind = variable.is_managed                 ? MemoryKind::managed
+                            : variable.space == Space::constant ? MemoryKind::constant
+                                                                : MemoryKind::device;
     Allocation* const allocation = memory.allocate(kind, variable.bytes, device, source_name(name));
     require(allocation != nullptr, cudaErrorMemoryAllocation);
     allocation->is_variable = true;
@@ -98,7 +105,9 @@ Allocation& LoadedModule::variable(GlobalMemory& memory, int device, std::string
 
 int KernelEntry::dynamic_shared_limit(int device) const {
   const auto found = most_dynamic_shared_bytes.find(device);
-  return found != most_dynamic_shared_bytes.end() ? found->second : std::max(Card::shared_per_block - static_cast<int>(kernel().static_shared_bytes), 0);
+  return found != most_dynamic_shared_bytes.end()
+             ? found->second
+             : std::max(Card::shared_per_block - static_cast<int>(kernel().static_shared_bytes), 0);
 }
 
 int KernelEntry::most_threads() const {

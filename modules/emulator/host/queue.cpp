@@ -47,7 +47,8 @@ void Queue::attempt(Position pending) {
   }
   if (!pending->launch) {
     pending->launch = std::make_unique<Launch>(*task.kernel);
-    pending->launch->start_nanoseconds = std::chrono::nanoseconds{std::chrono::system_clock::now().time_since_epoch()}.count();
+    pending->launch->start_nanoseconds =
+        std::chrono::nanoseconds{std::chrono::system_clock::now().time_since_epoch()}.count();
   }
   if (pending->launch->advance())
     finish(pending, pending->launch->take_touches(), pending->launch->fault());
@@ -90,7 +91,8 @@ void Queue::attempt_all() {
 
 /// A kernel that is not seen to repeat itself may be at work, and other threads need only a moment with the lock.
 std::chrono::microseconds Queue::pause_between_attempts() const {
-  const bool is_busy = std::ranges::any_of(pending_, [](const Pending& one) { return one.launch && !one.launch->is_stationary(); });
+  const bool is_busy =
+      std::ranges::any_of(pending_, [](const Pending& one) { return one.launch && !one.launch->is_stationary(); });
   return std::chrono::microseconds{is_busy ? 20 : 500};
 }
 
@@ -114,7 +116,8 @@ void Queue::wait_for(const StreamClock& clock) {
     const auto waits = [](const Pending& one) { return one.launch != nullptr; };
     const auto first = std::ranges::find_if(pending_, waits);
     if (first != pending_.end() && running_host_functions_ == 0 &&
-        std::ranges::all_of(pending_, [&](const Pending& one) { return !waits(one) || one.launch->has_waited_too_long(); })) {
+        std::ranges::all_of(pending_,
+                            [&](const Pending& one) { return !waits(one) || one.launch->has_waited_too_long(); })) {
       first->launch->end_as_deadlock();
       finish(first, {}, first->launch->fault());
       attempt_all();

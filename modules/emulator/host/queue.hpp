@@ -1,8 +1,8 @@
 // Runs the work of all streams.
 //
-// Work runs on the thread that queues it, at once, unless it must wait: for a host function, or behind a kernel that polls
-// for the host or another stream. Only then does a thread of the queue's own carry on. So a run is the same each time. A
-// missing wait does not show in the values then, and is found by happens-before instead.
+// Work runs on the thread that queues it, at once, unless it must wait: for a host function, or behind a kernel that
+// polls for the host or another stream. Only then does a thread of the queue's own carry on. So a run is the same each
+// time. A missing wait does not show in the values then, and is found by happens-before instead.
 #pragma once
 #include "check/stream_races.hpp"
 #include "host/api.hpp"
@@ -27,7 +27,8 @@ void guard_host_accesses();
 
 class Queue {
 public:
-  Queue(std::mutex& mutex, GlobalMemory& memory, const Checks& checks) : races{memory}, mutex_{mutex}, checks_{checks} {}
+  Queue(std::mutex& mutex, GlobalMemory& memory, const Checks& checks)
+      : races{memory}, mutex_{mutex}, checks_{checks} {}
 
   /// The task comes after `clock`, which then includes it.
   void submit(Task task, int device, const std::shared_ptr<Timeline>& timeline, StreamClock& clock);

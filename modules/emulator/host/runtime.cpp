@@ -2,6 +2,8 @@
 
 #include <weft/check_switches.hpp>
 
+#include <pthread.h>
+
 #include <charconv>
 #include <cstdio>
 #include <format>
@@ -16,10 +18,13 @@ constexpr int most_devices = 16;
   std::_Exit(2);
 }
 
+/// A child has none of the threads, and shares its pinned memory with its parent. CUDA refuses it too.
+bool is_started = false, is_forked_child = false;
+
 cudaError_t call(const std::function<void(Runtime&)>& body) {
   cudaError_t code = cudaSuccess;
   try {
-    require(!Queue::is_in_host_function(), cudaErrorNotPermitted);
+    require(!is_forked_child, cudaErrorInitializationError);
     Runtime& runtime = Runtime::instance();
     const std::scoped_lock lock{runtime.mutex};
     Queue::holds_lock = true;
@@ -45,7 +50,8 @@ Settings Settings::from_environment() {
     const std::string_view text = value;
     const auto [end, error] = std::from_chars(text.begin(), text.end(), settings.devices);
     if (error != std::errc{} || end != text.end() || settings.devices < 0 || settings.devices > most_devices)
-      stop(std::format("WEFT_EMULATED_DEVICES is \"{}\", which is not a whole number from 0 to {}", text, most_devices));
+      stop(
+          std::format("WEFT_EMULATED_DEVICES is \"{}\", which is not a whole number from 0 to {}", text, most_devices));
   }
   if (const std::string problem = detail::read_check_switches(settings.checks); !problem.empty())
     stop(problem);
@@ -53,7 +59,10 @@ Settings Settings::from_environment() {
 }
 
 Runtime& Runtime::instance() {
-  static auto* const runtime = new Runtime; // static destructors make calls too
+  static auto* const runtime = [] {
+    pthread_atfork(nullptr, nullptr, [] { is_forked_child = is_started; });
+    return new Runtime; // static destructors make calls too
+  }();
   return *runtime;
 }
 
@@ -64,7 +73,8 @@ DeviceState& Runtime::device_at(int index) {
 }
 
 Allocation& Runtime::allocate(MemoryKind kind, std::size_t bytes, std::string name, int on_device) {
-  const std::uint64_t room = DeviceState::memory_bytes - std::min(memory.bytes_in_use(on_device, kind), DeviceState::memory_bytes);
+  const std::uint64_t room =
+      DeviceState::memory_bytes - std::min(memory.bytes_in_use(on_device, kind), DeviceState::memory_bytes);
   Allocation* const allocation = bytes <= room ? memory.allocate(kind, bytes, on_device, std::move(name)) : nullptr;
   require(allocation != nullptr, cudaErrorMemoryAllocation);
   guard_host_accesses();
@@ -96,6 +106,8 @@ void refuse(std::string_view what) {
 
 cudaError_t api(const std::function<void(Runtime&)>& body) {
   return call([&](Runtime& runtime) {
+    is_started = true;
+    require(!Queue::is_in_host_function(), cudaErrorNotPermitted);
     require(runtime.device().sticky_error == cudaSuccess, runtime.device().sticky_error);
     body(runtime);
   });

@@ -19,8 +19,11 @@ struct DeviceState {
   cudaError_t sticky_error = cudaSuccess;
   std::uint32_t peers = 0; ///< As bits.
   unsigned flags = 0;
-  std::map<cudaLimit, std::size_t> limits = {{cudaLimitStackSize, 1024}, {cudaLimitPrintfFifoSize, 8650752}, {cudaLimitMallocHeapSize, 8 << 20},
-                                             {cudaLimitMaxL2FetchGranularity, 64}, {cudaLimitPersistingL2CacheSize, 0}};
+  std::map<cudaLimit, std::size_t> limits = {{cudaLimitStackSize, 1024},
+                                             {cudaLimitPrintfFifoSize, 8650752},
+                                             {cudaLimitMallocHeapSize, 8 << 20},
+                                             {cudaLimitMaxL2FetchGranularity, 64},
+                                             {cudaLimitPersistingL2CacheSize, 0}};
   cudaMemPool_t default_pool = nullptr, pool = nullptr;
 };
 

@@ -55,7 +55,8 @@ Streams::Device& Streams::device_at(int device) {
   const auto [entry, is_new] = devices_.try_emplace(device);
   if (is_new) {
     entry->second.legacy.device = device;
-    entry->second.legacy.timeline->name = device == 0 ? "the default stream" : std::format("the default stream of device {}", device);
+    entry->second.legacy.timeline->name =
+        device == 0 ? "the default stream" : std::format("the default stream of device {}", device);
   }
   return entry->second;
 }
@@ -67,7 +68,8 @@ cudaStream_t Streams::create(int device, unsigned flags, int priority) {
 }
 
 void Streams::destroy(cudaStream_t handle) {
-  if (const CapturePoint& point = streams_.at(handle).captured; point && point.capture->origin == &streams_.at(handle)) {
+  if (const CapturePoint& point = streams_.at(handle).captured;
+      point && point.capture->origin == &streams_.at(handle)) {
     point.capture->has_ended = true;
     captures_.erase(point.capture);
   }
@@ -164,9 +166,8 @@ void Streams::record(Stream& stream, Event& event) {
   if ((event.captured = stream.captured))
     return;
   event.reached = std::make_shared<Event::Instant>();
-  submit(stream, {"an event", [reached = event.reached](std::vector<Touch>&) {
-                    *reached = std::chrono::steady_clock::now();
-                  }});
+  submit(stream,
+         {"an event", [reached = event.reached](std::vector<Touch>&) { *reached = std::chrono::steady_clock::now(); }});
   event.clock = stream.clock;
 }
 
@@ -208,8 +209,10 @@ StreamClock Streams::work_of_device(int device) {
 void Streams::forbid_during_capture() {
   for (const auto& [capture, thread] : captures_) {
     const bool is_own = thread == std::this_thread::get_id();
-    const bool are_both_global = capture->mode == cudaStreamCaptureModeGlobal && capture_mode == cudaStreamCaptureModeGlobal;
-    if (are_both_global || (is_own && capture->mode != cudaStreamCaptureModeRelaxed && capture_mode != cudaStreamCaptureModeRelaxed))
+    const bool are_both_global =
+        capture->mode == cudaStreamCaptureModeGlobal && capture_mode == cudaStreamCaptureModeGlobal;
+    if (are_both_global ||
+        (is_own && capture->mode != cudaStreamCaptureModeRelaxed && capture_mode != cudaStreamCaptureModeRelaxed))
       spoil(*capture, cudaErrorStreamCaptureUnsupported);
   }
 }

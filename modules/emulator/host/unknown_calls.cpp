@@ -13,6 +13,6 @@ int fail_by_name(std::string_view name) {
 
 } // namespace
 
-#define WEFT_CALL(name) \
+#define WEFT_CALL(name)                                                                                                \
   extern "C" __attribute__((weak, visibility("default"))) int name() { return fail_by_name(#name); }
 #include "calls.inc"

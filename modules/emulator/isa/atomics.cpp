@@ -14,7 +14,8 @@ uint32_t narrow_update(Operation operation, uint32_t old, uint32_t operand) {
   const float b = Narrow::widen(operand);
   if (operation == Operation::add)
     return Narrow::round(a + b);
-  const bool takes_a = b != b || (a == b ? std::signbit(a) == (operation == Operation::min) : a == a && (a < b) == (operation == Operation::min));
+  const bool takes_a = b != b || (a == b ? std::signbit(a) == (operation == Operation::min)
+                                         : a == a && (a < b) == (operation == Operation::min));
   return Narrow::round(takes_a ? a : b);
 }
 
@@ -25,13 +26,15 @@ uint64_t floating_update(Operation operation, Type type, uint64_t old, uint64_t 
   const auto b = static_cast<uint32_t>(operand);
   if (type == Type::f32) {
     const auto adjust = [&](float value) { return is_global ? flushed(value) : value; };
-    return std::bit_cast<uint32_t>(canonical(adjust(adjust(std::bit_cast<float>(a)) + adjust(std::bit_cast<float>(b)))));
+    return std::bit_cast<uint32_t>(
+        canonical(adjust(adjust(std::bit_cast<float>(a)) + adjust(std::bit_cast<float>(b)))));
   }
   const auto update = type == Type::f16 || type == Type::f16x2 ? narrow_update<Half> : narrow_update<Bfloat>;
   return update(operation, a, b) | update(operation, a >> 16, b >> 16) << 16;
 }
 
-uint64_t integer_update(Operation operation, bool is_signed, int bits, uint64_t old, uint64_t operand, uint64_t replacement) {
+uint64_t integer_update(Operation operation, bool is_signed, int bits, uint64_t old, uint64_t operand,
+                        uint64_t replacement) {
   operand = extended(operand, bits, false);
   const bool is_less = is_signed ? extended(old, bits, true) < extended(operand, bits, true) : old < operand;
   switch (operation) {
@@ -62,7 +65,8 @@ std::pair<uint64_t, uint64_t> exchange(std::byte* data, bool is_contended, Updat
 }
 
 /// An exchange only moves what was there. Anything else uses it.
-void settle_undefined(Wave& wave, const Instruction& instruction, const Targets& targets, int lane, uint32_t offset, uint32_t bytes) {
+void settle_undefined(Wave& wave, const Instruction& instruction, const Targets& targets, int lane, uint32_t offset,
+                      uint32_t bytes) {
   uint64_t bits = 0;
   std::memcpy(&bits, targets.undefined[lane] + offset, bytes);
   if (bits == 0)
@@ -77,7 +81,9 @@ void settle_undefined(Wave& wave, const Instruction& instruction, const Targets&
 
 void update_128_bits(Wave& wave, const Instruction& instruction, const Targets& targets, int lane) {
   using Words = std::array<uint64_t, 2>;
-  const auto operand = [&](std::size_t first) { return Words{wave.get(instruction.inputs[first], lane), wave.get(instruction.inputs[first + 1], lane)}; };
+  const auto operand = [&](std::size_t first) {
+    return Words{wave.get(instruction.inputs[first], lane), wave.get(instruction.inputs[first + 1], lane)};
+  };
   const std::scoped_lock lock{wave.launch().mutex};
   Words old;
   std::memcpy(old.data(), targets.data[lane], sizeof old);
@@ -96,13 +102,15 @@ void execute(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const uint32_t bytes = bytes_of(type);
   const uint32_t count = instruction.modes.immediate;
   Targets targets;
-  locate(wave, {instruction, instruction.memory.space, bytes * count, Effect::atomic}, addresses_of(wave, instruction), lanes, targets);
+  locate(wave, {instruction, instruction.memory.space, bytes * count, Effect::atomic}, addresses_of(wave, instruction),
+         lanes, targets);
   in_atomic_order(wave, targets.lanes, [&](int lane) {
     if (type == Type::b128)
       return update_128_bits(wave, instruction, targets, lane);
     for (uint32_t index = 0; index < count; ++index) {
-      const uint64_t old = update_atomically(wave, instruction, type, targets, lane, index * bytes, wave.get(instruction.inputs[1 + index], lane),
-                                             wave.get(instruction.inputs.back(), lane));
+      const uint64_t old =
+          update_atomically(wave, instruction, type, targets, lane, index * bytes,
+                            wave.get(instruction.inputs[1 + index], lane), wave.get(instruction.inputs.back(), lane));
       if (!instruction.outputs.empty())
         wave.set(instruction.outputs[index], lane, old);
     }
@@ -112,7 +120,9 @@ void execute(Wave& wave, const Instruction& instruction, LaneMask lanes) {
 void decode_atomic(Decoder& decoder) {
   if (decoder.has("async"))
     return decode_asynchronous_store(decoder);
-  MemoryAccess access{.space = take_space(decoder), .order = take_order(decoder).value_or(MemoryOrder::relaxed), .scope = take_scope(decoder).value_or(MemoryScope::device)};
+  MemoryAccess access{.space = take_space(decoder),
+                      .order = take_order(decoder).value_or(MemoryOrder::relaxed),
+                      .scope = take_scope(decoder).value_or(MemoryScope::device)};
   const Type type = take_atomic_operation(decoder, access);
   const uint32_t count = take_vector_length(decoder);
   const std::size_t registers = type == Type::b128 ? 2 : count;
@@ -121,7 +131,8 @@ void decode_atomic(Decoder& decoder) {
   const std::size_t operands = access.operation == Operation::cas ? 2 : 1;
   for (std::size_t index = 0; index < operands; ++index)
     std::ranges::copy(decoder.inputs(type), std::back_inserter(inputs));
-  Decoder::require(inputs.size() == 1 + operands * registers && (outputs.empty() || outputs.size() == registers) && count * bytes_of(type) <= 16,
+  Decoder::require(inputs.size() == 1 + operands * registers && (outputs.empty() || outputs.size() == registers) &&
+                       count * bytes_of(type) <= 16,
                    "a list has the wrong length");
   if (take_cache_hints(decoder))
     decoder.operand();
@@ -145,15 +156,17 @@ Type take_atomic_operation(Decoder& decoder, MemoryAccess& access) {
   Decoder::require(!is_narrow);
   if (*operation == Operation::add)
     return decoder.take_type({u32, s32, u64, s64, f32, f64});
-  return *operation >= Operation::exch ? decoder.take_type({b16, b32, b64, b128}) : decoder.take_type({b32, u32, s32, b64, u64, s64});
+  return *operation >= Operation::exch ? decoder.take_type({b16, b32, b64, b128})
+                                       : decoder.take_type({b32, u32, s32, b64, u64, s64});
 }
 
-uint64_t update_atomically(Wave& wave, const Instruction& instruction, Type type, const Targets& targets, int lane, uint32_t offset,
-                           uint64_t operand, uint64_t replacement) {
+uint64_t update_atomically(Wave& wave, const Instruction& instruction, Type type, const Targets& targets, int lane,
+                           uint32_t offset, uint64_t operand, uint64_t replacement) {
   const int bits = bits_of(type);
   const bool is_global = targets.generic[lane] < shared_window;
   const auto update = [&, operation = instruction.memory.operation](uint64_t old) {
-    return is_floating(type) ? floating_update(operation, type, old, operand, is_global) : integer_update(operation, is_signed(type), bits, old, operand, replacement);
+    return is_floating(type) ? floating_update(operation, type, old, operand, is_global)
+                             : integer_update(operation, is_signed(type), bits, old, operand, replacement);
   };
   if (has_lane(targets.tracked, lane))
     settle_undefined(wave, instruction, targets, lane, offset, bits / 8);

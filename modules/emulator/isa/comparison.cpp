@@ -24,13 +24,16 @@ void compare(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const Modes modes = instruction.modes;
   const ValueSource<T> left{wave, instruction.in[0]};
   const ValueSource<T> right{wave, instruction.in[1]};
-  const auto where = [&](auto holds) { return lanes_where([&](int lane) { return holds(Read{}(modes, left[lane]), Read{}(modes, right[lane])); }); };
+  const auto where = [&](auto holds) {
+    return lanes_where([&](int lane) { return holds(Read{}(modes, left[lane]), Read{}(modes, right[lane])); });
+  };
   const LaneMask lower = where(std::less{});
   const LaneMask same = where(std::equal_to{});
   const LaneMask higher = std::is_integral_v<decltype(Read{}(modes, T{}))> ? ~(lower | same) : where(std::greater{});
   const auto counts = [&](uint8_t outcome, LaneMask those) { return (modes.operation & outcome) != 0 ? those : 0; };
   write_predicate(wave, instruction.out, lanes,
-                  counts(less, lower) | counts(equal, same) | counts(greater, higher) | counts(unordered, ~(lower | same | higher)));
+                  counts(less, lower) | counts(equal, same) | counts(greater, higher) |
+                      counts(unordered, ~(lower | same | higher)));
 }
 
 template <class Narrow>
@@ -42,9 +45,13 @@ Handler comparer(Type type) {
   using AsItIs = decltype([](const Modes&, auto value) { return value; });
   switch (type) {
   case Type::f64: return compare<double, AsItIs>;
-  case Type::f32: return compare<float, decltype([](const Modes& modes, float value) { return modes.flushes ? flushed(value) : value; })>;
-  case Type::f16: case Type::f16x2: return compare<uint32_t, ReadNarrow<Half>>;
-  case Type::bf16: case Type::bf16x2: return compare<uint32_t, ReadNarrow<Bfloat>>;
+  case Type::f32:
+    return compare<float,
+                   decltype([](const Modes& modes, float value) { return modes.flushes ? flushed(value) : value; })>;
+  case Type::f16:
+  case Type::f16x2: return compare<uint32_t, ReadNarrow<Half>>;
+  case Type::bf16:
+  case Type::bf16x2: return compare<uint32_t, ReadNarrow<Bfloat>>;
   default: return with_integer(type, []<class T>(T) -> Handler { return compare<T, AsItIs>; });
   }
 }
@@ -53,7 +60,9 @@ Handler comparer(Type type) {
 class Comparison {
 public:
   Comparison(Decoder& decoder, Type type)
-      : decoder_{decoder}, modes_{.type = type, .flushes = is_floating(type) && decoder.take("ftz"), .operation = take_comparison(decoder, type)},
+      : decoder_{decoder}, modes_{.type = type,
+                                  .flushes = is_floating(type) && decoder.take("ftz"),
+                                  .operation = take_comparison(decoder, type)},
         combination_{decoder.take_any({"and", "or", "xor"})}, operands_{decoder.input(type), decoder.input(type)} {
     if (combination_)
       other_ = decoder.input(Type::pred);
@@ -101,14 +110,16 @@ void decode_set_predicate(Decoder& decoder) {
 }
 
 void decode_set(Decoder& decoder) {
-  const Type type = decoder.take_type({Type::u16, Type::s16, Type::u32, Type::s32, Type::f16, Type::bf16, Type::f16x2, Type::bf16x2, Type::f32});
+  const Type type = decoder.take_type(
+      {Type::u16, Type::s16, Type::u32, Type::s32, Type::f16, Type::bf16, Type::f16x2, Type::bf16x2, Type::f32});
   const Register result = decoder.output(type);
   Comparison comparison{decoder, decoder.take_type()};
   const auto truth = static_cast<uint32_t>(is_floating(type) ? from_double(format_of(type), 1) : ~0U);
   const Register first = comparison.emit(false);
   if (!comparison.is_of_pairs())
     return void(decoder.emit(selector(Width::word), {result}, {decoder.constant(truth), decoder.constant(0), first}));
-  const Handler both = lanewise<uint32_t, uint16_t, bool, bool>([](uint32_t one, bool low, bool high) { return (low ? one : 0) | (high ? one << 16 : 0); });
+  const Handler both = lanewise<uint32_t, uint16_t, bool, bool>(
+      [](uint32_t one, bool low, bool high) { return (low ? one : 0) | (high ? one << 16 : 0); });
   decoder.emit(both, {result}, {decoder.constant(truth), first, comparison.emit(true)});
 }
 
@@ -130,7 +141,9 @@ void decode_select_by_sign(Decoder& decoder) {
 } // namespace
 
 Handler selector(Width width) {
-  return with_width(width, []<class T>(T) { return lanewise<T, T, T, bool>([](T a, T b, bool takes_a) { return takes_a ? a : b; }); });
+  return with_width(width, []<class T>(T) {
+    return lanewise<T, T, T, bool>([](T a, T b, bool takes_a) { return takes_a ? a : b; });
+  });
 }
 
 void add_comparison_opcodes(Opcodes& table) {

@@ -30,7 +30,8 @@ void decode_call(Decoder& decoder) {
     if (decoder.has_operand() && decoder.peek().kind == Operand::Kind::list)
       for (const Operand& item : decoder.operand().items) {
         table.push_back(decoder.variable(item));
-        Decoder::require(decoder.function().variables[table.back()].space == Space::local, "an argument must be a .param variable");
+        Decoder::require(decoder.function().variables[table.back()].space == Space::local,
+                         "an argument must be a .param variable");
       }
   };
   take_variables();
@@ -50,13 +51,16 @@ void decode_call(Decoder& decoder) {
 
 void decode_return(Decoder& decoder) {
   decoder.take("uni");
-  decoder.emit(nullptr, {}, {}).flow = decoder.opcode() == "exit" || decoder.function().text->is_kernel ? Flow::exit : Flow::leave;
+  decoder.emit(nullptr, {}, {}).flow =
+      decoder.opcode() == "exit" || decoder.function().text->is_kernel ? Flow::exit : Flow::leave;
 }
 
 void decode_trap(Decoder& decoder) {
-  decoder.emit([](Wave& wave, const Instruction& instruction, LaneMask lanes) {
-    wave.fail(Fault::launch_failure, "trap", instruction, first_lane(lanes), "stops the kernel");
-  }, {}, {});
+  decoder.emit(
+      [](Wave& wave, const Instruction& instruction, LaneMask lanes) {
+        wave.fail(Fault::launch_failure, "trap", instruction, first_lane(lanes), "stops the kernel");
+      },
+      {}, {});
 }
 
 // A wave's clock is its own, and the same on every run. It moves only when the wave reads it or sleeps.
@@ -66,14 +70,18 @@ template <class T, bool IsInNanoseconds, int Shift = 0>
 void read_clock(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   wave.clock_ticks += ticks_of_a_reading;
   const uint64_t nanoseconds = wave.launch().start_nanoseconds + wave.clock_ticks * 1'000'000 / Card::kilohertz;
-  write_lanes<T>(wave, instruction.out, lanes, [&](int) { return (IsInNanoseconds ? nanoseconds : wave.clock_ticks) >> Shift; });
+  write_lanes<T>(wave, instruction.out, lanes,
+                 [&](int) { return (IsInNanoseconds ? nanoseconds : wave.clock_ticks) >> Shift; });
 }
 
 void sleep(Wave& wave, const Instruction& instruction, LaneMask lanes) {
-  wave.clock_ticks += std::min(wave.get(instruction.inputs[0], first_lane(lanes)), most_nanoseconds_of_sleep) * Card::kilohertz / 1'000'000;
+  wave.clock_ticks += std::min(wave.get(instruction.inputs[0], first_lane(lanes)), most_nanoseconds_of_sleep) *
+                      Card::kilohertz / 1'000'000;
 }
 
-void decode_sleep(Decoder& decoder) { decoder.emit(sleep, {}, {decoder.input(decoder.take_type({Type::u32}))}, Spread::used); }
+void decode_sleep(Decoder& decoder) {
+  decoder.emit(sleep, {}, {decoder.input(decoder.take_type({Type::u32}))}, Spread::used);
+}
 
 /// A kernel starts only when the one before it has ended, and the machine has registers for all.
 void decode_without_effect(Decoder& decoder) {
@@ -94,7 +102,9 @@ void decode_without_effect(Decoder& decoder) {
 
 Handler clock_reader(std::string_view name, Width width) {
   if (width == Width::wide)
-    return name == "clock64" ? read_clock<uint64_t, false> : name == "globaltimer" ? read_clock<uint64_t, true> : nullptr;
+    return name == "clock64"       ? read_clock<uint64_t, false>
+           : name == "globaltimer" ? read_clock<uint64_t, true>
+                                   : nullptr;
   const std::map<std::string_view, Handler> words = {{"clock", read_clock<uint32_t, false>},
                                                      {"clock_hi", read_clock<uint32_t, false, 32>},
                                                      {"globaltimer_lo", read_clock<uint32_t, true>},
@@ -103,8 +113,10 @@ Handler clock_reader(std::string_view name, Width width) {
 }
 
 void fail_by_name(Wave& wave, const Instruction& instruction, LaneMask lanes) {
-  const std::string place = instruction.location != nullptr ? std::format(", on line {} of the PTX,", instruction.line) : "";
-  wave.fail(Fault::illegal_instruction, "unknown to weft", instruction, first_lane(lanes), "reaches it" + place, instruction.text);
+  const std::string place =
+      instruction.location != nullptr ? std::format(", on line {} of the PTX,", instruction.line) : "";
+  wave.fail(Fault::illegal_instruction, "unknown to weft", instruction, first_lane(lanes), "reaches it" + place,
+            instruction.text);
 }
 
 void add_control_opcodes(Opcodes& table) {
@@ -120,9 +132,10 @@ void add_control_opcodes(Opcodes& table) {
 const Opcodes& opcodes() {
   static const Opcodes& all = *[] {
     auto* const table = new Opcodes;
-    for (const auto add : {add_integer_opcodes, add_bit_opcodes, add_comparison_opcodes, add_floating_opcodes, add_conversion_opcodes, add_video_opcodes,
-                           add_memory_opcodes, add_atomic_opcodes, add_wave_opcodes, add_control_opcodes, add_texture_opcodes, add_matrix_opcodes,
-                           add_mbarrier_opcodes, add_copy_opcodes})
+    for (const auto add :
+         {add_integer_opcodes, add_bit_opcodes, add_comparison_opcodes, add_floating_opcodes, add_conversion_opcodes,
+          add_video_opcodes, add_memory_opcodes, add_atomic_opcodes, add_wave_opcodes, add_control_opcodes,
+          add_texture_opcodes, add_matrix_opcodes, add_mbarrier_opcodes, add_copy_opcodes})
       add(*table);
     return table;
   }();

@@ -30,7 +30,8 @@ Exact integer_in(Type type, uint64_t bits) {
 uint64_t to_integer(const Modes& modes, const Unpacked& value) {
   if (value.kind == Unpacked::Kind::nan) { // the card's answer depends on which unit converts
     const bool gives_zero = modes.source_type != Type::f64 && bits_of(modes.type) < 64;
-    return gives_zero ? 0 : extended(uint64_t{1} << (bits_of(modes.type) - 1), bits_of(modes.type), is_signed(modes.type));
+    return gives_zero ? 0
+                      : extended(uint64_t{1} << (bits_of(modes.type) - 1), bits_of(modes.type), is_signed(modes.type));
   }
   const bool is_huge = value.kind == Unpacked::Kind::infinite || value.exponent > 64;
   const Exact magnitude = is_huge ? Exact{1} << 100 : Exact{value.significand} << value.exponent;
@@ -40,7 +41,8 @@ uint64_t to_integer(const Modes& modes, const Unpacked& value) {
 /// A float's or a double's NaN keeps its sign and what fits of its payload, and is made quiet.
 uint64_t converted_nan(Format from, Format to, uint64_t bits) {
   const uint64_t payload = bits << (64 - from.fraction_bits) >> (64 - to.fraction_bits);
-  return ((bits & from.sign_bit()) != 0 ? to.sign_bit() : 0) | to.infinity() | payload | uint64_t{1} << (to.fraction_bits - 1);
+  return ((bits & from.sign_bit()) != 0 ? to.sign_bit() : 0) | to.infinity() | payload |
+         uint64_t{1} << (to.fraction_bits - 1);
 }
 
 uint64_t convert_one(const Modes& modes, uint64_t bits) {
@@ -54,7 +56,8 @@ uint64_t convert_one(const Modes& modes, uint64_t bits) {
   } else {
     const Exact integer = integer_in(from, bits);
     if (!is_floating(to))
-      return modes.saturates ? static_cast<uint64_t>(clamped_to(to, integer)) : extended(integer, bits_of(to), is_signed(to));
+      return modes.saturates ? static_cast<uint64_t>(clamped_to(to, integer))
+                             : extended(integer, bits_of(to), is_signed(to));
     value = {Unpacked::Kind::finite, integer < 0, static_cast<uint64_t>(integer < 0 ? -integer : integer)};
   }
   if ((modes.operation & to_integral) != 0)
@@ -84,7 +87,9 @@ void convert(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const int source_half = instruction.inputs.size() == 2 ? 0 : bits_of(modes.source_type) / 2;
   const bool is_pair = half_of(modes.type) != modes.type;
   for (const int lane : LanesOf{lanes}) {
-    const uint64_t upper = is_pair ? convert_one(modes, wave.get(instruction.inputs[0], lane) >> source_half) << bits_of(modes.type) / 2 : 0;
+    const uint64_t upper = is_pair ? convert_one(modes, wave.get(instruction.inputs[0], lane) >> source_half)
+                                         << bits_of(modes.type) / 2
+                                   : 0;
     wave.set(instruction.outputs[0], lane, upper | convert_one(modes, wave.get(instruction.inputs.back(), lane)));
   }
 }
@@ -94,7 +99,8 @@ Handler between_integers(Type to, Type from) {
     return with_width(width_of(from), []<class From>(From) {
       // `immediate` has the bits that each of the two types lacks of 64.
       return lanewise<To, From>([](const Modes& modes, uint64_t bits) {
-        return extended(extended(bits, 64 - modes.immediate % 64, is_signed(modes.source_type)), 64 - modes.immediate / 64, is_signed(modes.type));
+        return extended(extended(bits, 64 - modes.immediate % 64, is_signed(modes.source_type)),
+                        64 - modes.immediate / 64, is_signed(modes.type));
       });
     });
   });
@@ -102,7 +108,8 @@ Handler between_integers(Type to, Type from) {
 
 template <class Narrow>
 Handler from_floats(bool is_pair) {
-  return is_pair ? lanewise<uint32_t, float, float>([](float a, float b) { return Narrow::round(a) << 16 | Narrow::round(b); })
+  return is_pair ? lanewise<uint32_t, float, float>(
+                       [](float a, float b) { return Narrow::round(a) << 16 | Narrow::round(b); })
                  : lanewise<uint32_t, float>([](float a) { return Narrow::round(a); });
 }
 
@@ -113,9 +120,14 @@ Handler vector_handler(const Modes& modes) {
   if (modes.saturates || modes.flushes || modes.clamps_negatives)
     return nullptr;
   if (!is_floating(to) && !is_floating(from))
-    return bits_of(from) == 32 && bits_of(to) == 64 ? widener(from) : bits_of(from) == 64 && bits_of(to) == 32 ? narrower() : between_integers(to, from);
+    return bits_of(from) == 32 && bits_of(to) == 64   ? widener(from)
+           : bits_of(from) == 64 && bits_of(to) == 32 ? narrower()
+                                                      : between_integers(to, from);
   if (from == Type::f32 && to == Type::s32 && modes.rounding == Rounding::toward_zero)
-    return lanewise<int32_t, float>([](float a) { return a >= 0x1p31F ? std::numeric_limits<int32_t>::max() : static_cast<int32_t>(a != a || a >= 0x1p31F ? 0 : std::max(a, -0x1p31F)); });
+    return lanewise<int32_t, float>([](float a) {
+      return a >= 0x1p31F ? std::numeric_limits<int32_t>::max()
+                          : static_cast<int32_t>(a != a || a >= 0x1p31F ? 0 : std::max(a, -0x1p31F));
+    });
   if (modes.operation != 0 || modes.rounding != Rounding::nearest_even)
     return nullptr;
   if (to == Type::f32)
@@ -134,15 +146,18 @@ Handler vector_handler(const Modes& modes) {
 
 void decode_pack(Decoder& decoder) {
   Decoder::require(decoder.take("sat"));
-  const Type type = decoder.take_type({Type::u16, Type::s16, Type::u8, Type::s8, Type::u4, Type::s4, Type::u2, Type::s2});
+  const Type type =
+      decoder.take_type({Type::u16, Type::s16, Type::u8, Type::s8, Type::u4, Type::s4, Type::u2, Type::s2});
   decoder.take_type({Type::s32});
   const Register result = decoder.output(Type::b32);
-  const std::vector inputs{decoder.input(Type::s32), decoder.input(Type::s32), bits_of(type) == 16 ? decoder.constant(0) : decoder.input(decoder.take_type({Type::b32}))};
-  const Handler handler = lane_by_lane<uint32_t, int32_t, int32_t, uint32_t>([](const Modes& modes, int32_t a, int32_t b, uint64_t above) {
-    const int bits = bits_of(modes.type);
-    const auto field = [&](int32_t value) { return extended(clamped_to(modes.type, value), bits, false); };
-    return (above << bits | field(a)) << bits | field(b);
-  });
+  const std::vector inputs{decoder.input(Type::s32), decoder.input(Type::s32),
+                           bits_of(type) == 16 ? decoder.constant(0) : decoder.input(decoder.take_type({Type::b32}))};
+  const Handler handler =
+      lane_by_lane<uint32_t, int32_t, int32_t, uint32_t>([](const Modes& modes, int32_t a, int32_t b, uint64_t above) {
+        const int bits = bits_of(modes.type);
+        const auto field = [&](int32_t value) { return extended(clamped_to(modes.type, value), bits, false); };
+        return (above << bits | field(a)) << bits | field(b);
+      });
   decoder.emit(handler, {result}, inputs, Spread::by_bit).modes.type = type;
 }
 
@@ -152,11 +167,16 @@ void decode_conversion(Decoder& decoder) {
   Modes modes{.type = decoder.take_type(), .source_type = decoder.take_type()};
   const Type to = modes.type;
   const Type from = modes.source_type;
-  const auto is_number = [](Type type) { return type > Type::b128 && bits_of(type) >= 8 && type != Type::u16x2 && type != Type::s16x2; };
+  const auto is_number = [](Type type) {
+    return type > Type::b128 && bits_of(type) >= 8 && type != Type::u16x2 && type != Type::s16x2;
+  };
   const bool is_pair = half_of(to) != to;
-  Decoder::require(is_number(to) && is_number(from) && from != Type::tf32 && (half_of(from) == from ? !is_pair || from == Type::f32 : is_pair), "its type is unknown there");
+  Decoder::require(is_number(to) && is_number(from) && from != Type::tf32 &&
+                       (half_of(from) == from ? !is_pair || from == Type::f32 : is_pair),
+                   "its type is unknown there");
 
-  if (const std::optional<int> rounding = is_floating(from) ? decoder.take_any({"rni", "rzi", "rmi", "rpi"}) : std::nullopt) {
+  if (const std::optional<int> rounding =
+          is_floating(from) ? decoder.take_any({"rni", "rzi", "rmi", "rpi"}) : std::nullopt) {
     modes.rounding = Rounding(*rounding);
     modes.operation |= to_integral;
   } else if (is_floating(to)) {
@@ -176,7 +196,10 @@ void decode_conversion(Decoder& decoder) {
     inputs.push_back(decoder.input(from));
   const Handler vector = vector_handler(modes);
   const bool moves_bits = !is_floating(to) && !is_floating(from) && !modes.saturates;
-  Instruction& instruction = decoder.emit(vector != nullptr ? vector : convert, {result}, inputs, moves_bits ? Spread::by_bit : is_pair ? Spread::by_element : Spread::whole);
+  Instruction& instruction = decoder.emit(vector != nullptr ? vector : convert, {result}, inputs,
+                                          moves_bits ? Spread::by_bit
+                                          : is_pair  ? Spread::by_element
+                                                     : Spread::whole);
   instruction.modes = modes;
   if (moves_bits && std::min(bits_of(to), bits_of(from)) >= 32)
     instruction.arithmetic = Arithmetic::resize;

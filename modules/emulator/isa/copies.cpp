@@ -31,7 +31,8 @@ struct Load {
       std::memcpy(&values[lane * stride + offset], targets.data[lane], bytes);
     for (const int lane : LanesOf{targets.tracked}) {
       std::memcpy(&undefined[lane * stride + offset], targets.undefined[lane], bytes);
-      has_undefined |= std::any_of(targets.undefined[lane], targets.undefined[lane] + bytes, [](std::byte bits) { return bits != std::byte{}; });
+      has_undefined |= std::any_of(targets.undefined[lane], targets.undefined[lane] + bytes,
+                                   [](std::byte bits) { return bits != std::byte{}; });
     }
   }
 
@@ -50,14 +51,17 @@ void copy_to_shared(Wave& wave, const Instruction& instruction, LaneMask lanes) 
   Addresses sources;
   for (int lane = 0; lane < wave_lanes; ++lane)
     sources[lane] = wave.values<uint64_t>(instruction.in[1])[lane];
-  report_if_undefined(wave, instruction, instruction.inputs[1], lanes & lanes_where([&](int lane) { return read_bytes[lane] != 0; }), "uses it in an address");
+  report_if_undefined(wave, instruction, instruction.inputs[1],
+                      lanes & lanes_where([&](int lane) { return read_bytes[lane] != 0; }), "uses it in an address");
 
   Load load;
   Targets targets;
   const LaneMask whole = lanes & lanes_where([&](int lane) { return read_bytes[lane] >= bytes; });
   locate(wave, {instruction, Space::global, bytes, Effect::load}, sources, whole, targets);
   load.take(targets, bytes, 0, bytes);
-  for (uint32_t offset = 0; const LaneMask partial = lanes & ~whole & lanes_where([&](int lane) { return read_bytes[lane] > offset; }); ++offset) {
+  for (uint32_t offset = 0;
+       const LaneMask partial = lanes & ~whole & lanes_where([&](int lane) { return read_bytes[lane] > offset; });
+       ++offset) {
     locate(wave, {instruction, Space::global, 1, Effect::load}, sources, partial, targets);
     load.take(targets, bytes, offset, 1);
     for (uint64_t& source : sources)
@@ -65,9 +69,15 @@ void copy_to_shared(Wave& wave, const Instruction& instruction, LaneMask lanes) 
   }
 
   wave.copies.add(lanes, recorded_in(wave.block->cluster->history, [&] {
-    locate(wave, {.instruction = instruction, .space = Space::shared, .bytes = bytes, .effect = Effect::store, .values = load.values.data(), .author = pending_author(wave)},
-           addresses_of(wave, instruction), lanes, targets);
-  }));
+                    locate(wave,
+                           {.instruction = instruction,
+                            .space = Space::shared,
+                            .bytes = bytes,
+                            .effect = Effect::store,
+                            .values = load.values.data(),
+                            .author = pending_author(wave)},
+                           addresses_of(wave, instruction), lanes, targets);
+                  }));
   load.give(wave, targets, bytes);
 }
 
@@ -79,7 +89,8 @@ Register whole_address(Decoder& decoder, Space space) {
     base = decoder.compute(widener(Type::u32), Width::wide, {base});
   if (access.offset == 0)
     return base;
-  return decoder.compute(lanewise<uint64_t, uint64_t, uint64_t>(std::plus{}), Width::wide, {base, decoder.constant(access.offset, Width::wide)});
+  return decoder.compute(lanewise<uint64_t, uint64_t, uint64_t>(std::plus{}), Width::wide,
+                         {base, decoder.constant(access.offset, Width::wide)});
 }
 
 void decode_copy_to_shared(Decoder& decoder) {
@@ -93,7 +104,8 @@ void decode_copy_to_shared(Decoder& decoder) {
   if (decoder.operands_left() <= (has_policy ? 1 : 0))
     inputs.push_back(decoder.constant(bytes));
   else if (decoder.declared_type(decoder.peek()) == Type::pred)
-    inputs.push_back(decoder.compute(selector(Width::word), Width::word, {decoder.constant(0), decoder.constant(bytes), decoder.input(Type::pred)}));
+    inputs.push_back(decoder.compute(selector(Width::word), Width::word,
+                                     {decoder.constant(0), decoder.constant(bytes), decoder.input(Type::pred)}));
   else
     inputs.push_back(decoder.input(Type::u32));
   if (has_policy)
@@ -118,19 +130,23 @@ void arrive_after_copies(Wave& wave, const Instruction& instruction, LaneMask la
 /// One lane's copy of many chunks, 32 at a time.
 class BulkCopy {
 public:
-  BulkCopy(Wave& wave, const Instruction& instruction, int lane) : wave_{wave}, instruction_{instruction}, lane_{lane} {}
+  BulkCopy(Wave& wave, const Instruction& instruction, int lane)
+      : wave_{wave}, instruction_{instruction}, lane_{lane} {}
 
   void run() {
     const auto input = [&](std::size_t index) { return wave_.get(instruction_.inputs[index], lane_); };
     const uint64_t bytes = input(2);
     if (bytes % chunk_bytes != 0 || bytes > Card::most_shared_per_block)
-      wave_.fail(Fault::illegal_instruction, "bad bulk copy", instruction_, lane_, std::format("copies {} bytes, which is too many or no multiple of 16,", bytes));
+      wave_.fail(Fault::illegal_instruction, "bad bulk copy", instruction_, lane_,
+                 std::format("copies {} bytes, which is too many or no multiple of 16,", bytes));
     if (instruction_.memory.space == Space::global)
       return to_global(input(0), input(1), bytes);
     if (instruction_.inputs.size() == 4)
       return to_shared(input(0), input(1), bytes, input(3));
     for (const int rank : LanesOf{static_cast<LaneMask>(input(4) & 0xffff)}) {
-      const auto in_block = [&](uint64_t address) { return address % (1U << Block::rank_shift) | rank << Block::rank_shift; };
+      const auto in_block = [&](uint64_t address) {
+        return address % (1U << Block::rank_shift) | rank << Block::rank_shift;
+      };
       to_shared(in_block(input(0)), input(1), bytes, in_block(input(3)));
     }
   }
@@ -146,8 +162,10 @@ private:
 
   void to_global(uint64_t to, uint64_t from, uint64_t bytes) {
     wave_.bulk_writes.add(lane_bit(lane_), recorded_in(wave_.core().history, [&] {
-      wave_.bulk_reads.add(lane_bit(lane_), recorded_in(wave_.block->cluster->history, [&] { move(to, from, bytes, pending_author(wave_), pending_author(wave_)); }));
-    }));
+                            wave_.bulk_reads.add(lane_bit(lane_), recorded_in(wave_.block->cluster->history, [&] {
+                                                   move(to, from, bytes, pending_author(wave_), pending_author(wave_));
+                                                 }));
+                          }));
   }
 
   void move(uint64_t to, uint64_t from, uint64_t bytes, const Author& reader, const Author& writer) {
@@ -158,7 +176,14 @@ private:
         for (int index = 0; index < wave_lanes; ++index)
           addresses[index] = first + done + index * chunk_bytes;
         Targets targets;
-        locate(wave_, {.instruction = instruction_, .space = space, .bytes = chunk_bytes, .effect = effect, .has_undefined_values = has_undefined, .author = author, .only_lane = lane_},
+        locate(wave_,
+               {.instruction = instruction_,
+                .space = space,
+                .bytes = chunk_bytes,
+                .effect = effect,
+                .has_undefined_values = has_undefined,
+                .author = author,
+                .only_lane = lane_},
                addresses, chunks, targets);
         return targets;
       };
@@ -173,7 +198,9 @@ private:
 
   void reduce(const Load& load, const Targets& targets) {
     if (load.has_undefined)
-      report_undefined(wave_, instruction_, lane_, {Origin::Cause::unwritten_memory, false, wave_.site(instruction_), shared_window + wave_.get(instruction_.inputs[1], lane_)},
+      report_undefined(wave_, instruction_, lane_,
+                       {Origin::Cause::unwritten_memory, false, wave_.site(instruction_),
+                        shared_window + wave_.get(instruction_.inputs[1], lane_)},
                        "reduces a range with it");
     const uint32_t bytes = bytes_of(instruction_.modes.type);
     for (const int chunk : LanesOf{targets.lanes})
@@ -195,7 +222,8 @@ void decode_bulk_copy(Decoder& decoder, bool reduces) {
   MemoryAccess access{.space = take_space(decoder)};
   const Space from = take_space(decoder);
   const bool is_to_global = access.space == Space::global;
-  Decoder::require((is_to_global ? from == Space::shared : access.space == Space::shared && (from == Space::shared || from == Space::global)) &&
+  Decoder::require((is_to_global ? from == Space::shared
+                                 : access.space == Space::shared && (from == Space::shared || from == Space::global)) &&
                    decoder.take(is_to_global ? "bulk_group" : "mbarrier::complete_tx::bytes"));
   const Type type = reduces ? take_atomic_operation(decoder, access) : Type::b32;
   Decoder::require(type != Type::b128);
@@ -206,10 +234,12 @@ void decode_bulk_copy(Decoder& decoder, bool reduces) {
     inputs.push_back(decoder.input(Type::u16));
   if (take_cache_hints(decoder))
     decoder.operand();
-  Instruction& instruction = decoder.emit([](Wave& wave, const Instruction& own, LaneMask lanes) {
-    for (const int lane : LanesOf{lanes})
-      BulkCopy{wave, own, lane}.run();
-  }, {}, inputs, Spread::used);
+  Instruction& instruction = decoder.emit(
+      [](Wave& wave, const Instruction& own, LaneMask lanes) {
+        for (const int lane : LanesOf{lanes})
+          BulkCopy{wave, own, lane}.run();
+      },
+      {}, inputs, Spread::used);
   instruction.memory = access;
   instruction.modes = {.type = type, .operation = static_cast<uint8_t>(from), .immediate = reduces ? 1U : 0U};
   instruction.flow = Flow::may_yield;
@@ -234,7 +264,9 @@ void decode_copy(Decoder& decoder) {
   if (decoder.take("commit_group")) {
     decoder.emit(is_bulk ? commit<&Wave::bulk_reads, &Wave::bulk_writes> : commit<&Wave::copies>, {}, {});
   } else if (decoder.take("wait_group")) {
-    const Handler handler = !is_bulk ? await<&Wave::copies> : decoder.take("read") ? await<&Wave::bulk_reads> : await<&Wave::bulk_reads, &Wave::bulk_writes>;
+    const Handler handler = !is_bulk               ? await<&Wave::copies>
+                            : decoder.take("read") ? await<&Wave::bulk_reads>
+                                                   : await<&Wave::bulk_reads, &Wave::bulk_writes>;
     decoder.emit(handler, {}, {}).modes.immediate = static_cast<uint32_t>(decoder.integer());
   } else if (is_bulk) {
     decoder.take("prefetch") ? decode_hint(decoder) : decode_bulk_copy(decoder, decoder.take("reduce"));
@@ -243,7 +275,8 @@ void decode_copy(Decoder& decoder) {
   } else if (decoder.take("mbarrier")) {
     Decoder::require(decoder.take("arrive") && decoder.take("b64"));
     MemoryAccess access{.space = take_space(decoder)};
-    Instruction& instruction = decoder.emit(arrive_after_copies, {}, {decoder.address(decoder.operand(), access)}, Spread::used);
+    Instruction& instruction =
+        decoder.emit(arrive_after_copies, {}, {decoder.address(decoder.operand(), access)}, Spread::used);
     instruction.memory = access;
     instruction.modes.operation = decoder.take("noinc") ? 1 : 0;
   } else {
@@ -261,7 +294,13 @@ void store_to_cluster(Wave& wave, const Instruction& instruction, LaneMask lanes
     MbarrierUse use{wave, instruction, lane, wave.get(instruction.inputs[1], lane)};
     const Effect effect = instruction.modes.immediate == 1 ? Effect::atomic : Effect::store;
     Targets targets;
-    locate(wave, {.instruction = instruction, .space = instruction.memory.space, .bytes = bytes, .effect = effect, .author = use.author()}, addresses, lane_bit(lane), targets);
+    locate(wave,
+           {.instruction = instruction,
+            .space = instruction.memory.space,
+            .bytes = bytes,
+            .effect = effect,
+            .author = use.author()},
+           addresses, lane_bit(lane), targets);
     std::array<std::byte, widest_access + 8> staged;
     for (std::size_t index = 0; index < values.size(); ++index) {
       const uint64_t value = wave.get(values[index], lane);
@@ -286,7 +325,8 @@ void decode_asynchronous_store(Decoder& decoder) {
   const Type type = reduces ? take_atomic_operation(decoder, access) : decoder.take_type();
   const Register address = decoder.address(decoder.operand(), access);
   const std::vector<Register> values = decoder.inputs(type);
-  Decoder::require((bits_of(type) == 32 || bits_of(type) == 64) && values.size() == take_vector_length(decoder) && values.size() * bytes_of(type) <= widest_access);
+  Decoder::require((bits_of(type) == 32 || bits_of(type) == 64) && values.size() == take_vector_length(decoder) &&
+                   values.size() * bytes_of(type) <= widest_access);
   std::vector inputs{address, whole_address(decoder, access.space)};
   inputs.insert(inputs.end(), values.begin(), values.end());
   Instruction& instruction = decoder.emit(store_to_cluster, {}, inputs, Spread::used);

@@ -26,7 +26,8 @@ public:
   template <class T = uint64_t>
   [[nodiscard]] T argument(std::size_t index) const {
     const Function& function = *wave_.frame->function;
-    return read<T>(local_window + wave_.frame->local_base + function.variables[function.text->results.size() + index].offset);
+    return read<T>(local_window + wave_.frame->local_base +
+                   function.variables[function.text->results.size() + index].offset);
   }
 
   [[nodiscard]] std::string string_at(uint64_t address, std::size_t most = longest_string) const {
@@ -78,7 +79,8 @@ private:
 
   template <class T>
   static std::string printed(const std::string& specification, T value) {
-    std::string text(std::clamp(std::snprintf(nullptr, 0, specification.c_str(), value), 0, static_cast<int>(longest_string)), '\0');
+    std::string text(
+        std::clamp(std::snprintf(nullptr, 0, specification.c_str(), value), 0, static_cast<int>(longest_string)), '\0');
     std::snprintf(text.data(), text.size() + 1, specification.c_str(), value);
     return text;
   }
@@ -91,7 +93,9 @@ private:
         specification += std::to_string(std::clamp(take<int>(), -widest_field, widest_field));
       else if (std::string_view{"lzjt"}.find(next) == std::string_view::npos && (next != 'h' || !is_wide))
         specification += next;
-    const auto is_among = [&](std::string_view conversions) { return conversions.find(conversion) != std::string_view::npos; };
+    const auto is_among = [&](std::string_view conversions) {
+      return conversions.find(conversion) != std::string_view::npos;
+    };
     if (is_among("diouxX") && is_wide)
       return printed(specification + "ll" + conversion, take<long long>());
     if (is_among("diouxXc"))
@@ -104,7 +108,8 @@ private:
       return conversion == '%' ? "%" : std::string{start} + conversion;
     const std::size_t dot = specification.find('.');
     const auto address = take<uint64_t>();
-    const std::size_t most = dot != std::string::npos ? std::strtoul(&specification[dot + 1], nullptr, 10) : longest_string;
+    const std::size_t most =
+        dot != std::string::npos ? std::strtoul(&specification[dot + 1], nullptr, 10) : longest_string;
     return printed(specification + conversion, address != 0 ? call_.string_at(address, most).c_str() : "(null)");
   }
 
@@ -125,7 +130,8 @@ void print(Wave& wave, const Instruction& instruction, LaneMask lanes) {
 
 void fail_assertion(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const Call call{wave, instruction, first_lane(lanes)};
-  wave.fail(Fault::assertion, "failed assertion", instruction, first_lane(lanes), "asserts it", call.string_at(call.argument(0)));
+  wave.fail(Fault::assertion, "failed assertion", instruction, first_lane(lanes), "asserts it",
+            call.string_at(call.argument(0)));
 }
 
 void allocate(Wave& wave, const Instruction& instruction, LaneMask lanes) {
@@ -135,9 +141,10 @@ void allocate(Wave& wave, const Instruction& instruction, LaneMask lanes) {
     const uint64_t bytes = call.argument(0);
     const std::scoped_lock lock{launch.mutex};
     const uint64_t in_use = launch.memory->bytes_in_use(launch.device, MemoryKind::heap) - wave.core().freed_heap_bytes;
-    Allocation* const allocation = bytes <= launch.heap_bytes - std::min(in_use, launch.heap_bytes)
-                                       ? launch.memory->allocate(MemoryKind::heap, bytes, launch.device, "a kernel's malloc")
-                                       : nullptr;
+    Allocation* const allocation =
+        bytes <= launch.heap_bytes - std::min(in_use, launch.heap_bytes)
+            ? launch.memory->allocate(MemoryKind::heap, bytes, launch.device, "a kernel's malloc")
+            : nullptr;
     if (allocation != nullptr && wave.core().is_trial())
       wave.core().trial_allocations.push_back(allocation);
     call.give(allocation != nullptr ? allocation->address : 0);
@@ -152,9 +159,10 @@ void deallocate(Wave& wave, const Instruction& instruction, LaneMask lanes) {
     auto* const allocation = const_cast<Allocation*>(launch.memory->nearest(address));
     if (address == 0)
       continue;
-    if (allocation == nullptr || allocation->address != address || allocation->kind != MemoryKind::heap || allocation->data == nullptr ||
-        wave.core().pages.is_shut(*allocation))
-      wave.fail(Fault::illegal_address, "bad free", instruction, lane, "frees it, and it is no live block from a kernel's malloc,", describe_address(wave, address));
+    if (allocation == nullptr || allocation->address != address || allocation->kind != MemoryKind::heap ||
+        allocation->data == nullptr || wave.core().pages.is_shut(*allocation))
+      wave.fail(Fault::illegal_address, "bad free", instruction, lane,
+                "frees it, and it is no live block from a kernel's malloc,", describe_address(wave, address));
     wave.core().pages.shut(*allocation);
     wave.core().freed_heap_bytes += allocation->bytes;
     if (!wave.core().is_trial())
@@ -166,15 +174,18 @@ void deallocate(Wave& wave, const Instruction& instruction, LaneMask lanes) {
 
 Instruction device_library_function(Function& function) {
   using Signature = std::tuple<std::string_view, std::size_t, std::size_t>; // with the counts of results and parameters
-  const std::map<Signature, Handler> library = {
-      {{"vprintf", 1, 2}, print}, {{"__assertfail", 0, 5}, fail_assertion}, {{"malloc", 1, 1}, allocate}, {{"free", 0, 1}, deallocate}};
+  const std::map<Signature, Handler> library = {{{"vprintf", 1, 2}, print},
+                                                {{"__assertfail", 0, 5}, fail_assertion},
+                                                {{"malloc", 1, 1}, allocate},
+                                                {{"free", 0, 1}, deallocate}};
   const FunctionText& text = *function.text;
   const auto found = library.find({text.name, text.results.size(), text.parameters.size()});
   Instruction instruction;
   instruction.execute = found != library.end() ? found->second : fail_by_name;
   instruction.text = function.problems.emplace_back(
-      text.name.find("cuda") != std::string_view::npos ? std::format("{}, which is dynamic parallelism", text.name)
-                                                       : std::format("the function {}, which its module does not define", source_name(text.name)));
+      text.name.find("cuda") != std::string_view::npos
+          ? std::format("{}, which is dynamic parallelism", text.name)
+          : std::format("the function {}, which its module does not define", source_name(text.name)));
   return instruction;
 }
 

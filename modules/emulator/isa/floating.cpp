@@ -12,7 +12,8 @@ bool is_narrow(Type type) { return type >= Type::f16 && type <= Type::bf16x2; }
 template <class T, std::size_t>
 using Same = T;
 
-/// Makes the handler of a function of `Arity` floats or doubles, for any type. `ForNarrow` must round to odd, or be exact.
+/// Makes the handler of a function of `Arity` floats or doubles, for any type. `ForNarrow` must round to odd, or be
+/// exact.
 template <std::size_t Arity, bool IsVector, class Function, class ForNarrow = Function>
 Handler handler_for(const Modes& modes, Function /*function*/, ForNarrow /*for_narrow*/ = {}) {
   const auto make = []<class T, class Wrapped>(T, Wrapped wrapped) {
@@ -30,25 +31,34 @@ Handler handler_for(const Modes& modes, Function /*function*/, ForNarrow /*for_n
     };
     using One = decltype(one);
     if (is_pair(modes.type))
-      return make(uint32_t{}, [](const Modes& own, std::same_as<uint32_t> auto... bits) { return One{}(own, bits...) | One{}(own, bits >> 16 ...) << 16; });
+      return make(uint32_t{}, [](const Modes& own, std::same_as<uint32_t> auto... bits) {
+        return One{}(own, bits...) | One{}(own, bits >> 16 ...) << 16;
+      });
     return make(uint32_t{}, [](const Modes& own, std::same_as<uint32_t> auto... bits) { return One{}(own, bits...); });
   };
   switch (modes.type) {
   case Type::f64: return make(double{}, [](std::same_as<double> auto... values) { return Function{}(values...); });
   case Type::f32:
     if (modes.flushes)
-      return make(float{}, [](std::same_as<float> auto... values) { return flushed(canonical(static_cast<float>(Function{}(flushed(values)...)))); });
-    return make(float{}, [](std::same_as<float> auto... values) { return canonical(static_cast<float>(Function{}(values...))); });
-  case Type::f16: case Type::f16x2: return narrow(Half{});
-  case Type::bf16: case Type::bf16x2: return narrow(Bfloat{});
+      return make(float{}, [](std::same_as<float> auto... values) {
+        return flushed(canonical(static_cast<float>(Function{}(flushed(values)...))));
+      });
+    return make(float{}, [](std::same_as<float> auto... values) {
+      return canonical(static_cast<float>(Function{}(values...)));
+    });
+  case Type::f16:
+  case Type::f16x2: return narrow(Half{});
+  case Type::bf16:
+  case Type::bf16x2: return narrow(Bfloat{});
   default: Decoder::refuse("its type is unknown there");
   }
 }
 
 template <bool NegatesProduct, bool NegatesAddend>
 Handler multiply_add(const Modes& modes) {
-  return handler_for<3, true>(modes, [](auto a, auto b, auto c) { return std::fma(NegatesProduct ? -a : a, b, NegatesAddend ? -c : c); },
-                              [](float a, float b, float c) { return fused_to_odd(NegatesProduct ? -a : a, b, NegatesAddend ? -c : c); });
+  return handler_for<3, true>(
+      modes, [](auto a, auto b, auto c) { return std::fma(NegatesProduct ? -a : a, b, NegatesAddend ? -c : c); },
+      [](float a, float b, float c) { return fused_to_odd(NegatesProduct ? -a : a, b, NegatesAddend ? -c : c); });
 }
 
 void with_rounding(Wave& wave, const Instruction& instruction, LaneMask lanes) {
@@ -74,9 +84,11 @@ Handler extreme_handler(Decoder& decoder, const Modes& modes) {
   const bool keeps_nan = modes.type != Type::f64 && decoder.take("NaN");
   if (modes.type != Type::f64 && decoder.take("xorsign")) {
     Decoder::require(decoder.take("abs"));
-    return keeps_nan ? handler_for<2, false>(modes, extreme<IsMax, true, true>) : handler_for<2, false>(modes, extreme<IsMax, false, true>);
+    return keeps_nan ? handler_for<2, false>(modes, extreme<IsMax, true, true>)
+                     : handler_for<2, false>(modes, extreme<IsMax, false, true>);
   }
-  return keeps_nan ? handler_for<2, true>(modes, extreme<IsMax, true, false>) : handler_for<2, true>(modes, extreme<IsMax, false, false>);
+  return keeps_nan ? handler_for<2, true>(modes, extreme<IsMax, true, false>)
+                   : handler_for<2, true>(modes, extreme<IsMax, false, false>);
 }
 
 /// `rcp.approx.ftz.f64` and its like see and give only the high word.
@@ -93,7 +105,8 @@ template <class Function>
 Handler approximation(const Modes& modes, Function function) {
   if (modes.type == Type::f64 && modes.flushes)
     return on_high_word(function);
-  return handler_for<1, false>(modes, [](double x) { return Function{}(x); }, [](float x) { return static_cast<float>(Function{}(x)); });
+  return handler_for<1, false>(
+      modes, [](double x) { return Function{}(x); }, [](float x) { return static_cast<float>(Function{}(x)); });
 }
 
 Handler approximate_handler(Decoder& decoder, const Modes& modes) {
@@ -109,13 +122,15 @@ Handler approximate_handler(Decoder& decoder, const Modes& modes) {
     return approximation(modes, [](double x) { return std::tanh(x); });
   Decoder::require(modes.type == Type::f32, "its type is unknown there");
   if (opcode == "div") // it multiplies by a reciprocal, which is flushed
-    return handler_for<2, true>(modes, [](auto a, auto b) { return std::abs(b) > 0x1p126F ? a * (0 * std::copysign(1.0F, b)) : a / b; });
+    return handler_for<2, true>(
+        modes, [](auto a, auto b) { return std::abs(b) > 0x1p126F ? a * (0 * std::copysign(1.0F, b)) : a / b; });
   if (opcode == "sqrt")
     return approximation(modes, [](double x) { return std::sqrt(x); });
   if (opcode == "lg2")
     return approximation(modes, [](double x) { return std::log2(x); });
   Decoder::require(opcode == "sin" || opcode == "cos");
-  return opcode == "sin" ? approximation(modes, [](double x) { return std::sin(x); }) : approximation(modes, [](double x) { return std::cos(x); });
+  return opcode == "sin" ? approximation(modes, [](double x) { return std::sin(x); })
+                         : approximation(modes, [](double x) { return std::cos(x); });
 }
 
 Handler exact_handler(Decoder& decoder, const Modes& modes) {
@@ -143,14 +158,18 @@ Handler exact_handler(Decoder& decoder, const Modes& modes) {
   return handler_for<1, true>(modes, [](auto a) { return std::sqrt(a); });
 }
 
-bool is_among(std::string_view opcode, std::initializer_list<std::string_view> opcodes) { return std::ranges::find(opcodes, opcode) != opcodes.end(); }
+bool is_among(std::string_view opcode, std::initializer_list<std::string_view> opcodes) {
+  return std::ranges::find(opcodes, opcode) != opcodes.end();
+}
 
 void decode_only_floating(Decoder& decoder) { decode_floating(decoder, decoder.take_type()); }
 
 void decode_copy_sign(Decoder& decoder) {
   const Type type = decoder.take_type({Type::f32, Type::f64});
   constexpr auto with_sign_of_first = [](auto sign, auto magnitude) { return std::copysign(magnitude, sign); };
-  decoder.emit_plain(type == Type::f32 ? lanewise<float, float, float>(with_sign_of_first) : lanewise<double, double, double>(with_sign_of_first), type, {type, type});
+  decoder.emit_plain(type == Type::f32 ? lanewise<float, float, float>(with_sign_of_first)
+                                       : lanewise<double, double, double>(with_sign_of_first),
+                     type, {type, type});
 }
 
 void decode_test(Decoder& decoder) {
@@ -158,23 +177,33 @@ void decode_test(Decoder& decoder) {
   const int test = decoder.take_one({"finite", "infinite", "number", "notanumber", "normal", "subnormal"});
   constexpr auto holds = [](const Modes& modes, auto x) {
     const bool is_subnormal = std::fpclassify(x) == FP_SUBNORMAL;
-    return std::array{std::isfinite(x), std::isinf(x), !std::isnan(x), std::isnan(x), std::isfinite(x) && !is_subnormal, is_subnormal}[modes.operation];
+    return std::array{std::isfinite(x), std::isinf(x), !std::isnan(x), std::isnan(x), std::isfinite(x) && !is_subnormal,
+                      is_subnormal}[modes.operation];
   };
-  decoder.emit_plain(type == Type::f32 ? lane_by_lane<bool, float>(holds) : lane_by_lane<bool, double>(holds), Type::pred, {type}).modes.operation = test;
+  decoder
+      .emit_plain(type == Type::f32 ? lane_by_lane<bool, float>(holds) : lane_by_lane<bool, double>(holds), Type::pred,
+                  {type})
+      .modes.operation = test;
 }
 
 } // namespace
 
 Handler fused_handler(const Modes& modes, bool negates_product, bool negates_addend) {
-  return negates_product ? multiply_add<true, false>(modes) : negates_addend ? multiply_add<false, true>(modes) : multiply_add<false, false>(modes);
+  return negates_product  ? multiply_add<true, false>(modes)
+         : negates_addend ? multiply_add<false, true>(modes)
+                          : multiply_add<false, false>(modes);
 }
 
 void decode_floating(Decoder& decoder, Type type) {
   const std::string_view opcode = decoder.opcode();
   const bool is_approximate = decoder.take("approx");
   const bool can_round = !is_approximate && is_among(opcode, {"add", "sub", "mul", "fma", "mad", "div", "rcp", "sqrt"});
-  const std::optional<int> rounding = !can_round ? std::nullopt : is_narrow(type) ? decoder.take_any({"rn"}) : decoder.take_any({"rn", "rz", "rm", "rp"});
-  const Modes modes{.type = type, .rounding = Rounding(rounding.value_or(0)), .flushes = (type != Type::f64 || is_approximate) && decoder.take("ftz")};
+  const std::optional<int> rounding = !can_round        ? std::nullopt
+                                      : is_narrow(type) ? decoder.take_any({"rn"})
+                                                        : decoder.take_any({"rn", "rz", "rm", "rp"});
+  const Modes modes{.type = type,
+                    .rounding = Rounding(rounding.value_or(0)),
+                    .flushes = (type != Type::f64 || is_approximate) && decoder.take("ftz")};
   if (opcode == "div" && type == Type::f32)
     decoder.take("full"); // it is within 2 ULPs, and the exact quotient serves
 
@@ -192,7 +221,8 @@ void decode_floating(Decoder& decoder, Type type) {
   for (Register& input : inputs)
     input = decoder.input(type);
   const Spread spread = is_pair(type) ? Spread::by_element : Spread::whole;
-  Instruction& instruction = decoder.emit(modes.rounding == Rounding::nearest_even ? handler : with_rounding, {result}, inputs, spread);
+  Instruction& instruction =
+      decoder.emit(modes.rounding == Rounding::nearest_even ? handler : with_rounding, {result}, inputs, spread);
   instruction.inner = handler;
   instruction.modes = modes;
   if (is_sum_or_product && !rounding && (finish == nullptr || opcode != "mul"))

@@ -41,7 +41,8 @@ struct Unpacked {
 [[nodiscard]] inline double to_double(Format format, std::uint64_t bits) {
   return std::bit_cast<double>(pack(format_of(Type::f64), unpack(format, bits), Rounding::nearest_even));
 }
-[[nodiscard]] inline std::uint64_t from_double(Format format, double value, Rounding rounding = Rounding::nearest_even) {
+[[nodiscard]] inline std::uint64_t from_double(Format format, double value,
+                                               Rounding rounding = Rounding::nearest_even) {
   return pack(format, unpack(format_of(Type::f64), std::bit_cast<std::uint64_t>(value)), rounding);
 }
 
@@ -75,7 +76,9 @@ private:
 
 struct Half {
   static float widen(std::uint32_t bits) { return std::bit_cast<_Float16>(static_cast<std::uint16_t>(bits)); }
-  static std::uint32_t round(float value) { return value != value ? 0x7fff : std::bit_cast<std::uint16_t>(static_cast<_Float16>(value)); }
+  static std::uint32_t round(float value) {
+    return value != value ? 0x7fff : std::bit_cast<std::uint16_t>(static_cast<_Float16>(value));
+  }
   static std::uint32_t flush(std::uint32_t bits) { return (bits & 0x7c00) == 0 ? bits & 0x8000 : bits; }
 };
 

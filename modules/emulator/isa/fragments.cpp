@@ -31,16 +31,21 @@ Shape take_shape(Decoder& decoder) {
   const std::string text{decoder.take_numbered("m").value_or("")};
   int length = 0;
   // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): three digits cannot overflow
-  const bool is_read = std::sscanf(text.c_str(), "%3dn%3dk%3d%n", &shape.m, &shape.n, &shape.k, &length) == 3 && length == std::ssize(text);
-  Decoder::require(is_read && shape.m > 0 && shape.m % 8 == 0 && shape.n > 0 && shape.n % 8 == 0 && shape.k >= 4 && std::has_single_bit<unsigned>(shape.k),
+  const bool is_read = std::sscanf(text.c_str(), "%3dn%3dk%3d%n", &shape.m, &shape.n, &shape.k, &length) == 3 &&
+                       length == std::ssize(text);
+  Decoder::require(is_read && shape.m > 0 && shape.m % 8 == 0 && shape.n > 0 && shape.n % 8 == 0 && shape.k >= 4 &&
+                       std::has_single_bit<unsigned>(shape.k),
                    "its shape is unknown");
   return shape;
 }
 
 Fragment fragment_of(Fragment::Role role, Type type, const Shape& shape) {
-  const Fragment fragment{role, type, role == Fragment::Role::b ? shape.k : shape.m, role == Fragment::Role::a ? shape.k : shape.n};
-  Decoder::require(bits_of(type) <= 64 && (fragment.rows == 8 || fragment.rows % 16 == 0 || role == Fragment::Role::b) &&
-                       (role == Fragment::Role::sums || shape.k % (4 * fragment.elements_in_a_register()) == 0), "its shape is unknown for that type");
+  const Fragment fragment{role, type, role == Fragment::Role::b ? shape.k : shape.m,
+                          role == Fragment::Role::a ? shape.k : shape.n};
+  Decoder::require(bits_of(type) <= 64 &&
+                       (fragment.rows == 8 || fragment.rows % 16 == 0 || role == Fragment::Role::b) &&
+                       (role == Fragment::Role::sums || shape.k % (4 * fragment.elements_in_a_register()) == 0),
+                   "its shape is unknown for that type");
   return fragment;
 }
 
@@ -58,7 +63,9 @@ std::pair<int, int> Fragment::place(int lane, int element) const {
 void Fragment::read(const Wave& wave, std::span<const Register> names, Matrix& matrix) const {
   matrix.reshape(type, rows, columns);
   const uint64_t mask = ~uint64_t{0} >> (64 - bits_of(type));
-  for_each_element(*this, names, [&](const Register& name, int shift, int lane, int index) { matrix.elements[index] = wave.get(name, lane) >> shift & mask; });
+  for_each_element(*this, names, [&](const Register& name, int shift, int lane, int index) {
+    matrix.elements[index] = wave.get(name, lane) >> shift & mask;
+  });
 }
 
 void Fragment::write(Wave& wave, std::span<const Register> names, const Matrix& matrix) const {

@@ -1,7 +1,8 @@
 // Which lane and register of a wave holds which element of a matrix.
 //
-// A fragment is made of tiles of 8 lines, across which four lanes each hold some consecutive elements. The lines are the
-// rows of A and of the sums, and the columns of B. `wmma` promises no layout, but kernels rely on its having `mma`'s.
+// A fragment is made of tiles of 8 lines, across which four lanes each hold some consecutive elements. The lines are
+// the rows of A and of the sums, and the columns of B. `wmma` promises no layout, but kernels rely on its having
+// `mma`'s.
 #pragma once
 #include "isa/matrix_unit.hpp"
 #include "ptx/decoder.hpp"
@@ -23,7 +24,9 @@ struct Fragment {
   int rows, columns;
 
   [[nodiscard]] int elements_in_a_register() const { return std::max(32 / bits_of(type), 1); }
-  [[nodiscard]] std::size_t registers() const { return static_cast<std::size_t>(rows) * columns / wave_lanes / elements_in_a_register(); }
+  [[nodiscard]] std::size_t registers() const {
+    return static_cast<std::size_t>(rows) * columns / wave_lanes / elements_in_a_register();
+  }
   /// Returns the row and the column of a lane's element.
   [[nodiscard]] std::pair<int, int> place(int lane, int element) const;
 

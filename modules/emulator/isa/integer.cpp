@@ -5,9 +5,10 @@ namespace weft::machine {
 namespace {
 
 template <class T>
-using Doubled = std::conditional_t<sizeof(T) == 8, std::conditional_t<std::is_signed_v<T>, __int128, unsigned __int128>,
-                                   std::conditional_t<std::is_signed_v<T>, std::conditional_t<sizeof(T) == 4, int64_t, int32_t>,
-                                                      std::conditional_t<sizeof(T) == 4, uint64_t, uint32_t>>>;
+using Doubled =
+    std::conditional_t<sizeof(T) == 8, std::conditional_t<std::is_signed_v<T>, __int128, unsigned __int128>,
+                       std::conditional_t<std::is_signed_v<T>, std::conditional_t<sizeof(T) == 4, int64_t, int32_t>,
+                                          std::conditional_t<sizeof(T) == 4, uint64_t, uint32_t>>>;
 
 constexpr auto add = [](auto a, auto b) { return a + b; };
 constexpr auto subtract = [](auto a, auto b) { return a - b; };
@@ -31,24 +32,34 @@ Handler on_pairs(Type type, Operation) {
 
 template <class Operation>
 Handler by_width(Type type, Operation operation) {
-  Decoder::require(bits_of(type) >= 16 && bits_of(type) <= 64 && type != Type::u16x2 && type != Type::s16x2, "its type is unknown there");
+  Decoder::require(bits_of(type) >= 16 && bits_of(type) <= 64 && type != Type::u16x2 && type != Type::s16x2,
+                   "its type is unknown there");
   return with_width(width_of(type), [&]<class T>(T) { return lanewise<T, T, T>(operation); });
 }
 
 bool is_pair(Type type) { return type == Type::u16x2 || type == Type::s16x2; }
 
 /// Emits `a + b + carry`, or `a - b - borrow`, with the flag read and written as the opcode says.
-void emit_with_carry(Decoder& decoder, Type type, bool subtracts, const Register& result, const Register& a, const Register& b) {
+void emit_with_carry(Decoder& decoder, Type type, bool subtracts, const Register& result, const Register& a,
+                     const Register& b) {
   const Width width = width_of(type);
   const Register carry_in = decoder.opcode().ends_with('c') ? decoder.carry() : decoder.constant(0);
-  constexpr auto exact = [](const Modes& modes, Exact x, Exact y, uint32_t carry) { return modes.operation != 0 ? x - y - carry : x + y + carry; };
-  const auto emit = [&](Handler handler, const Register& to) { decoder.emit(handler, {to}, {a, b, carry_in}).modes.operation = subtracts ? 1 : 0; };
+  constexpr auto exact = [](const Modes& modes, Exact x, Exact y, uint32_t carry) {
+    return modes.operation != 0 ? x - y - carry : x + y + carry;
+  };
+  const auto emit = [&](Handler handler, const Register& to) {
+    decoder.emit(handler, {to}, {a, b, carry_in}).modes.operation = subtracts ? 1 : 0;
+  };
 
   std::optional<Register> carry_out;
   if (decoder.take("cc"))
-    emit(with_width(width, []<class T>(T) {
-           return lane_by_lane<uint32_t, T, T, uint32_t>([](const Modes& modes, T x, T y, uint32_t carry) { return decltype(exact){}(modes, x, y, carry) >> 8 * sizeof(T) & 1; });
-         }), carry_out.emplace(decoder.temporary(Width::word)));
+    emit(with_width(width,
+                    []<class T>(T) {
+                      return lane_by_lane<uint32_t, T, T, uint32_t>([](const Modes& modes, T x, T y, uint32_t carry) {
+                        return decltype(exact){}(modes, x, y, carry) >> 8 * sizeof(T) & 1;
+                      });
+                    }),
+         carry_out.emplace(decoder.temporary(Width::word)));
   emit(with_width(width, [&]<class T>(T) { return lane_by_lane<T, T, T, uint32_t>(exact); }), result);
   if (carry_out)
     decoder.emit(copier(Width::word), {decoder.carry()}, {*carry_out});
@@ -67,7 +78,8 @@ void decode_sum(Decoder& decoder) {
   }
   Handler handler = nullptr;
   if (type == Type::s32 && decoder.take("sat"))
-    handler = lane_by_lane<int32_t, int32_t, int32_t>([](const Modes& modes, Exact a, Exact b) { return saturated<int32_t>(modes.operation != 0 ? a - b : a + b); });
+    handler = lane_by_lane<int32_t, int32_t, int32_t>(
+        [](const Modes& modes, Exact a, Exact b) { return saturated<int32_t>(modes.operation != 0 ? a - b : a + b); });
   else
     handler = subtracts ? by_width(type, subtract) : is_pair(type) ? on_pairs(type, add) : by_width(type, add);
   Instruction& instruction = decoder.emit_plain(handler, type, {type, type});
@@ -76,7 +88,8 @@ void decode_sum(Decoder& decoder) {
 }
 
 Type doubled(Type type) {
-  Decoder::require(type == Type::u16 || type == Type::s16 || type == Type::u32 || type == Type::s32, "its type is unknown there");
+  Decoder::require(type == Type::u16 || type == Type::s16 || type == Type::u32 || type == Type::s32,
+                   "its type is unknown there");
   return bits_of(type) == 16 ? Type::b32 : Type::b64;
 }
 
@@ -86,7 +99,8 @@ Handler multiplier(Type type, Part half, bool has_24_bits) {
   if (has_24_bits) {
     Decoder::require(bits_of(type) == 32 && half != Part::wide);
     return lane_by_lane<uint32_t, uint32_t, uint32_t>([](const Modes& modes, uint32_t a, uint32_t b) {
-      return extended(a, 24, is_signed(modes.type)) * extended(b, 24, is_signed(modes.type)) >> (Part{modes.operation} == Part::hi ? 16 : 0);
+      return extended(a, 24, is_signed(modes.type)) * extended(b, 24, is_signed(modes.type)) >>
+             (Part{modes.operation} == Part::hi ? 16 : 0);
     });
   }
   if (half == Part::lo)
@@ -112,7 +126,8 @@ void decode_product(Decoder& decoder) {
   const Register a = decoder.input(type);
   const Register b = decoder.input(type);
   const auto emit_product = [&](const Register& to) {
-    decoder.emit(multiply, {to}, {a, b}, Spread::by_element).modes = {.type = result_type, .operation = static_cast<uint8_t>(half)};
+    decoder.emit(multiply, {to}, {a, b}, Spread::by_element).modes = {.type = result_type,
+                                                                      .operation = static_cast<uint8_t>(half)};
     return to;
   };
   if (opcode.starts_with("mul"))
@@ -122,15 +137,17 @@ void decode_product(Decoder& decoder) {
   if (opcode == "madc" || decoder.has("cc"))
     return emit_with_carry(decoder, type, false, result, emit_product(decoder.temporary(width)), c);
   if (opcode == "mad" && half == Part::lo) {
-    const Handler handler = with_width(width, []<class T>(T) { return lanewise<T, T, T, T>([](T x, T y, T z) { return x * y + z; }); });
+    const Handler handler =
+        with_width(width, []<class T>(T) { return lanewise<T, T, T, T>([](T x, T y, T z) { return x * y + z; }); });
     Instruction& instruction = decoder.emit(handler, {result}, {a, b, c}, Spread::by_element);
     instruction.modes.type = type;
     instruction.arithmetic = Arithmetic::offset;
     return;
   }
-  const Handler finish = type == Type::s32 && half == Part::hi && decoder.take("sat")
-                             ? lane_by_lane<int32_t, int32_t, int32_t>([](Exact x, Exact y) { return saturated<int32_t>(x + y); })
-                             : by_width(result_type, add);
+  const Handler finish =
+      type == Type::s32 && half == Part::hi && decoder.take("sat")
+          ? lane_by_lane<int32_t, int32_t, int32_t>([](Exact x, Exact y) { return saturated<int32_t>(x + y); })
+          : by_width(result_type, add);
   decoder.emit(finish, {result}, {emit_product(decoder.temporary(width)), c}).arithmetic = Arithmetic::offset;
 }
 
@@ -147,7 +164,8 @@ void divide(Wave& wave, const Instruction& instruction, LaneMask lanes) {
     return IsRemainder ? a % b : a / b;
   })(wave, instruction, lanes);
   if (by_zero != 0 && wave.checks().uninitialised)
-    wave.frame->undefined.spoil_wholly(instruction.outputs[0], by_zero, {Origin::Cause::division_by_zero, true, wave.site(instruction)});
+    wave.frame->undefined.spoil_wholly(instruction.outputs[0], by_zero,
+                                       {Origin::Cause::division_by_zero, true, wave.site(instruction)});
 }
 
 void decode_division(Decoder& decoder) {
@@ -155,7 +173,9 @@ void decode_division(Decoder& decoder) {
   if (is_floating(type))
     return decode_floating(decoder, type);
   const bool is_remainder = decoder.opcode() == "rem";
-  decoder.emit_plain(with_integer(type, [&]<class T>(T) -> Handler { return is_remainder ? divide<T, true> : divide<T, false>; }), type, {type, type});
+  decoder.emit_plain(
+      with_integer(type, [&]<class T>(T) -> Handler { return is_remainder ? divide<T, true> : divide<T, false>; }),
+      type, {type, type});
 }
 
 template <class Operation>
@@ -164,9 +184,11 @@ void decode_extreme(Decoder& decoder) {
   if (is_floating(type))
     return decode_floating(decoder, type);
   const bool clamps = (type == Type::s32 || type == Type::s16x2) && decoder.take("relu");
-  const Handler handler = is_pair(type) ? on_pairs(type, Operation{})
-                          : clamps      ? lanewise<int32_t, int32_t, int32_t>([](int32_t a, int32_t b) { return std::max(Operation{}(a, b), 0); })
-                                        : with_integer(type, []<class T>(T) { return lanewise<T, T, T>(Operation{}); });
+  const Handler handler =
+      is_pair(type) ? on_pairs(type, Operation{})
+      : clamps
+          ? lanewise<int32_t, int32_t, int32_t>([](int32_t a, int32_t b) { return std::max(Operation{}(a, b), 0); })
+          : with_integer(type, []<class T>(T) { return lanewise<T, T, T>(Operation{}); });
   decoder.emit_plain(handler, type, {type, type}).modes.clamps_negatives = clamps;
 }
 
@@ -175,14 +197,21 @@ void decode_sign(Decoder& decoder) {
   if (is_floating(type))
     return decode_floating(decoder, type);
   const bool negates = decoder.opcode() == "neg";
-  decoder.emit_plain(with_integer(type, [&]<class T>(T) {
-                       return negates ? lanewise<T, T>([](T a) { return 0 - a; }) : lanewise<T, T>([](T a) { return a < 0 ? 0 - a : a; });
-                     }), type, {type});
+  decoder.emit_plain(with_integer(type,
+                                  [&]<class T>(T) {
+                                    return negates ? lanewise<T, T>([](T a) { return 0 - a; })
+                                                   : lanewise<T, T>([](T a) { return a < 0 ? 0 - a : a; });
+                                  }),
+                     type, {type});
 }
 
 void decode_sad(Decoder& decoder) {
   const Type type = decoder.take_type();
-  decoder.emit_plain(with_integer(type, []<class T>(T) { return lanewise<T, T, T, T>([](T a, T b, T c) { return c + (a < b ? b - a : a - b); }); }), type, {type, type, type});
+  decoder.emit_plain(
+      with_integer(
+          type,
+          []<class T>(T) { return lanewise<T, T, T, T>([](T a, T b, T c) { return c + (a < b ? b - a : a - b); }); }),
+      type, {type, type, type});
 }
 
 void decode_dot_product(Decoder& decoder) {
@@ -197,7 +226,8 @@ void decode_dot_product(Decoder& decoder) {
       return sum;
     });
   };
-  const Handler handler = decoder.opcode() == "dp4a" ? make(std::integral_constant<int, 4>{}) : make(std::integral_constant<int, 2>{});
+  const Handler handler =
+      decoder.opcode() == "dp4a" ? make(std::integral_constant<int, 4>{}) : make(std::integral_constant<int, 2>{});
   decoder.emit_plain(handler, Type::b32, {Type::b32, Type::b32, Type::b32}, Spread::by_element).modes = modes;
 }
 

@@ -41,7 +41,8 @@ void decode_hint(Decoder& decoder);
 
 // Parts of which other instructions are made.
 /// A plain load or store of consecutive elements.
-Instruction& emit_access(Decoder& decoder, Effect effect, const MemoryAccess& access, Type type, const Register& address, std::vector<Register> values);
+Instruction& emit_access(Decoder& decoder, Effect effect, const MemoryAccess& access, Type type,
+                         const Register& address, std::vector<Register> values);
 /// Packs parts of `bits` each into one register, or unpacks one, from the low bits up.
 void emit_packing(Decoder& decoder, std::vector<Register> outputs, std::vector<Register> inputs, int bits);
 void sync_lanes(Wave& wave, const Instruction& instruction, LaneMask lanes);

@@ -12,7 +12,8 @@ using std::int16_t, std::int32_t, std::int64_t, std::int8_t, std::uint16_t, std:
 
 /// How a register holds a value of this type.
 template <class T>
-using Stored = std::conditional_t<std::is_integral_v<T> && sizeof(T) < 4, std::conditional_t<std::is_signed_v<T>, int32_t, uint32_t>, T>;
+using Stored = std::conditional_t<std::is_integral_v<T> && sizeof(T) < 4,
+                                  std::conditional_t<std::is_signed_v<T>, int32_t, uint32_t>, T>;
 
 template <class T>
 struct ValueSource {
@@ -34,7 +35,8 @@ inline void write_predicate(const Wave& wave, Slot slot, LaneMask lanes, LaneMas
   wave.predicate(slot) = (wave.predicate(slot) & ~lanes) | (values & lanes);
 }
 
-/// Sets some lanes of a register. `value` is called for all, before any is written, so that the loops become vector code.
+/// Sets some lanes of a register. `value` is called for all, before any is written, so that the loops become vector
+/// code.
 template <class T, class Value>
 [[gnu::always_inline]] inline void write_lanes(const Wave& wave, Slot slot, LaneMask lanes, Value value) {
   if constexpr (std::is_same_v<T, bool>) {
@@ -54,7 +56,8 @@ template <class T, class Value>
 namespace detail {
 
 template <bool IsVector, class Function, class Result, class... Arguments, std::size_t... Index>
-[[gnu::always_inline]] inline void apply(Wave& wave, const Instruction& instruction, LaneMask lanes, std::index_sequence<Index...>) {
+[[gnu::always_inline]] inline void apply(Wave& wave, const Instruction& instruction, LaneMask lanes,
+                                         std::index_sequence<Index...>) {
   const std::tuple sources{SourceOf<Arguments>{wave, instruction.in[Index]}...};
   const Modes modes = instruction.modes;
   const auto value = [&](int lane) __attribute__((always_inline)) -> Result {
@@ -80,7 +83,8 @@ template <bool IsVector, class Function, class Result, class... Arguments, std::
 template <class Result, class... Arguments, class Function>
 constexpr Handler lanewise(Function /*function*/) {
   return [](Wave& wave, const Instruction& instruction, LaneMask lanes) {
-    detail::apply<true, Function, Result, Arguments...>(wave, instruction, lanes, std::index_sequence_for<Arguments...>{});
+    detail::apply<true, Function, Result, Arguments...>(wave, instruction, lanes,
+                                                        std::index_sequence_for<Arguments...>{});
   };
 }
 
@@ -88,7 +92,8 @@ constexpr Handler lanewise(Function /*function*/) {
 template <class Result, class... Arguments, class Function>
 constexpr Handler lane_by_lane(Function /*function*/) {
   return [](Wave& wave, const Instruction& instruction, LaneMask lanes) {
-    detail::apply<false, Function, Result, Arguments...>(wave, instruction, lanes, std::index_sequence_for<Arguments...>{});
+    detail::apply<false, Function, Result, Arguments...>(wave, instruction, lanes,
+                                                         std::index_sequence_for<Arguments...>{});
   };
 }
 
@@ -99,9 +104,12 @@ Handler with_integer(Type type, Make make) {
   case Type::s16: return make(int16_t{});
   case Type::s32: return make(int32_t{});
   case Type::s64: return make(int64_t{});
-  case Type::b16: case Type::u16: return make(uint16_t{});
-  case Type::b32: case Type::u32: return make(uint32_t{});
-  case Type::b64: case Type::u64: return make(uint64_t{});
+  case Type::b16:
+  case Type::u16: return make(uint16_t{});
+  case Type::b32:
+  case Type::u32: return make(uint32_t{});
+  case Type::b64:
+  case Type::u64: return make(uint64_t{});
   default: Decoder::refuse("its type is unknown there");
   }
 }
@@ -137,7 +145,8 @@ constexpr T saturated(Exact value) {
 
 /// Returns the low bits of a value, as a signed or unsigned number.
 constexpr int64_t extended(uint64_t value, int bits, bool is_signed) {
-  return is_signed ? static_cast<int64_t>(value << (64 - bits)) >> (64 - bits) : static_cast<int64_t>(value << (64 - bits) >> (64 - bits));
+  return is_signed ? static_cast<int64_t>(value << (64 - bits)) >> (64 - bits)
+                   : static_cast<int64_t>(value << (64 - bits) >> (64 - bits));
 }
 
 } // namespace weft::machine

@@ -10,7 +10,8 @@ using Role = Fragment::Role;
 
 void take_sync_aligned(Decoder& decoder) { Decoder::require(decoder.take("sync") && decoder.take("aligned")); }
 
-Instruction& emit_for_wave(Decoder& decoder, Handler handler, std::vector<Register> outputs, std::vector<Register> inputs, Spread spread) {
+Instruction& emit_for_wave(Decoder& decoder, Handler handler, std::vector<Register> outputs,
+                           std::vector<Register> inputs, Spread spread) {
   inputs.insert(inputs.begin(), decoder.constant(all_lanes));
   Instruction& instruction = decoder.emit(handler, std::move(outputs), std::move(inputs), spread);
   instruction.flow = Flow::together;
@@ -40,10 +41,19 @@ void multiply(Wave& wave, const Instruction& instruction, LaneMask lanes) {
 }
 
 void emit_product(Decoder& decoder, const Shape& shape, Type d, Type a, Type b, Type c) {
-  Product product{fragment_of(Role::a, a, shape), fragment_of(Role::b, b, shape), fragment_of(Role::sums, c, shape), fragment_of(Role::sums, d, shape), {}};
+  Product product{fragment_of(Role::a, a, shape),
+                  fragment_of(Role::b, b, shape),
+                  fragment_of(Role::sums, c, shape),
+                  fragment_of(Role::sums, d, shape),
+                  {}};
   const bool is_double = a == Type::f64;
   Decoder::require(bits_of(a) == bits_of(b) && is_floating(a) == is_floating(b) && shape.m <= 32 && shape.n <= 32 &&
-                       std::ranges::all_of(std::array{c, d}, [&](Type sum) { return is_double ? sum == a : is_floating(a) ? sum == Type::f16 || sum == Type::f32 : sum == Type::s32; }),
+                       std::ranges::all_of(std::array{c, d},
+                                           [&](Type sum) {
+                                             return is_double        ? sum == a
+                                                    : is_floating(a) ? sum == Type::f16 || sum == Type::f32
+                                                                     : sum == Type::s32;
+                                           }),
                    "its types are unknown together");
   product.unit.products_in_a_step = a == Type::tf32 ? (decoder.opcode() == "wmma" ? 4 : 8) : 16;
   product.unit.saturates = !is_floating(a) && decoder.take("satfinite");
@@ -87,7 +97,9 @@ void address_element(Wave& wave, const Instruction& instruction, LaneMask lanes)
   for (const int lane : LanesOf{lanes}) {
     const auto [row, column] = access.fragment.place(lane, access.element);
     const uint64_t stride = wave.get(instruction.inputs[1], lane);
-    wave.set(instruction.outputs[0], lane, tiles[lane] + (access.is_by_rows ? row * stride + column : column * stride + row) * bits_of(access.fragment.type) / 8);
+    wave.set(instruction.outputs[0], lane,
+             tiles[lane] + (access.is_by_rows ? row * stride + column : column * stride + row) *
+                               bits_of(access.fragment.type) / 8);
   }
 }
 
@@ -101,10 +113,12 @@ void decode_tile_access(Decoder& decoder, const Shape& shape, bool loads) {
   std::vector<Register> values = loads ? decoder.outputs(whole) : std::vector<Register>{};
   const Register base = decoder.address(decoder.operand(), tile);
   values = loads ? values : decoder.inputs(whole);
-  const Register stride = decoder.has_operand() ? decoder.input(Type::b32) : decoder.constant(is_by_rows ? fragment.columns : fragment.rows);
+  const Register stride = decoder.has_operand() ? decoder.input(Type::b32)
+                                                : decoder.constant(is_by_rows ? fragment.columns : fragment.rows);
   const int count = fragment.elements_in_a_register();
   const int pieces = is_by_rows == (role != Role::b) ? 1 : count;
-  Decoder::require(values.size() >= fragment.registers() && pieces <= 4 && shape.m <= 32 && shape.n <= 32, "its shape is unknown for that type");
+  Decoder::require(values.size() >= fragment.registers() && pieces <= 4 && shape.m <= 32 && shape.n <= 32,
+                   "its shape is unknown for that type");
 
   emit_wave_sync(decoder);
   for (std::size_t index = 0; index < values.size(); ++index) {
@@ -123,7 +137,10 @@ void decode_tile_access(Decoder& decoder, const Shape& shape, bool loads) {
       locating.memory = tile;
       locating.arithmetic = Arithmetic::offset;
       tabulate(locating, TileAccess{fragment, static_cast<int>(index) * count + piece, is_by_rows});
-      emit_access(decoder, loads ? Effect::load : Effect::store, {.space = tile.space}, pieces == 1 ? whole : pieces == 2 ? Type::b16 : Type::b8,
+      emit_access(decoder, loads ? Effect::load : Effect::store, {.space = tile.space},
+                  pieces == 1   ? whole
+                  : pieces == 2 ? Type::b16
+                                : Type::b8,
                   Register{locating.outputs[0]}, {parts[piece]});
     }
     if (pieces > 1 && loads)
@@ -164,7 +181,8 @@ void load_tiles(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const LaneMask rows = row_lanes(instruction.outputs.size());
   report_if_undefined(wave, instruction, instruction.inputs[0], rows, "uses it in an address");
   Targets targets;
-  locate(wave, {instruction, instruction.memory.space, tile_row_bytes, Effect::load}, addresses_of(wave, instruction), rows, targets);
+  locate(wave, {instruction, instruction.memory.space, tile_row_bytes, Effect::load}, addresses_of(wave, instruction),
+         rows, targets);
   const auto gather = [&](const PerLane<std::byte*>& sources, int tile, int lane) {
     std::array<uint16_t, 2> halves;
     for (int half = 0; half < 2; ++half) {
@@ -174,7 +192,9 @@ void load_tiles(Wave& wave, const Instruction& instruction, LaneMask lanes) {
     return std::bit_cast<uint32_t>(halves);
   };
   static constexpr std::array<std::byte, tile_row_bytes> all_defined{};
-  const auto is_spoilt = [&](int row) { return std::memcmp(targets.undefined[row], all_defined.data(), tile_row_bytes) != 0; };
+  const auto is_spoilt = [&](int row) {
+    return std::memcmp(targets.undefined[row], all_defined.data(), tile_row_bytes) != 0;
+  };
   bool has_undefined = false;
   for (const int row : LanesOf{targets.tracked})
     has_undefined |= is_spoilt(row);
@@ -185,7 +205,8 @@ void load_tiles(Wave& wave, const Instruction& instruction, LaneMask lanes) {
     for (const int lane : LanesOf{has_undefined && targets.tracked == rows ? lanes : 0})
       if (const uint32_t bits = gather(targets.undefined, tile, lane); bits != 0) {
         const auto [row, byte] = place_in_tile(lane, (bits & 0xffff) != 0 ? 0 : 1, instruction.modes.operation != 0);
-        wave.frame->undefined.spoil(output, lane, bits, origin_at(wave, instruction, targets.generic[8 * tile + row] + byte));
+        wave.frame->undefined.spoil(output, lane, bits,
+                                    origin_at(wave, instruction, targets.generic[8 * tile + row] + byte));
       }
     ++tile;
   }
@@ -209,14 +230,17 @@ void store_tiles(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   };
   const Rows values = scatter([&](const Register& name, int lane) { return wave.values<uint32_t>(name.slot)[lane]; });
   Targets targets;
-  locate(wave, {instruction, instruction.memory.space, tile_row_bytes, Effect::store, values[0].data()}, addresses_of(wave, instruction), row_lanes(tiles.size()), targets);
+  locate(wave, {instruction, instruction.memory.space, tile_row_bytes, Effect::store, values[0].data()},
+         addresses_of(wave, instruction), row_lanes(tiles.size()), targets);
   for (const int row : LanesOf{targets.lanes})
     store_defined(wave, targets, row, values[row].data(), tile_row_bytes);
 
   const UndefinedRegisters& undefined = wave.frame->undefined;
   if (std::ranges::none_of(tiles, [&](const Register& name) { return undefined.lanes(name) != 0; }))
     return;
-  const Rows bits = scatter([&](const Register& name, int lane) { return has_lane(undefined.lanes(name), lane) ? undefined.bits(name, lane) : 0; });
+  const Rows bits = scatter([&](const Register& name, int lane) {
+    return has_lane(undefined.lanes(name), lane) ? undefined.bits(name, lane) : 0;
+  });
   for (const int row : LanesOf{targets.tracked})
     std::memcpy(targets.undefined[row], bits[row].data(), tile_row_bytes);
 }
@@ -230,7 +254,8 @@ void decode_tile_move(Decoder& decoder) {
   std::vector inputs{decoder.address(decoder.operand(), access)};
   if (!loads)
     std::ranges::copy(decoder.inputs(Type::b32), std::back_inserter(inputs));
-  Decoder::require(outputs.size() + inputs.size() - 1 == 1U << decoder.take_one({"x1", "x2", "x4"}), "a list has the wrong length");
+  Decoder::require(outputs.size() + inputs.size() - 1 == 1U << decoder.take_one({"x1", "x2", "x4"}),
+                   "a list has the wrong length");
 
   emit_wave_sync(decoder);
   Instruction& instruction = decoder.emit(loads ? load_tiles : store_tiles, outputs, inputs, Spread::own);
@@ -262,7 +287,8 @@ void decode_transpose(Decoder& decoder) {
 
 void require_whole_wave(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   if (lanes != all_lanes)
-    wave.fail(Fault::illegal_instruction, "divergent wave operation", instruction, first_lane(lanes), "does without some of its 32 lanes what needs them all");
+    wave.fail(Fault::illegal_instruction, "divergent wave operation", instruction, first_lane(lanes),
+              "does without some of its 32 lanes what needs them all");
 }
 
 void add_matrix_opcodes(Opcodes& table) {

@@ -51,7 +51,8 @@ Vector load(const T* first) {
 
 /// Returns `significands * 2^exponents`, cut toward zero. No exponent is above the count of fraction bits.
 Ints aligned(const Floats& significands, const Ints& exponents) {
-  return __builtin_convertvector(significands * __builtin_bit_cast(Floats, (__builtin_elementwise_max(exponents, Ints(-8)) + 127) << 23), Ints);
+  return __builtin_convertvector(
+      significands * __builtin_bit_cast(Floats, (__builtin_elementwise_max(exponents, Ints(-8)) + 127) << 23), Ints);
 }
 
 double value_of(const Matrix& matrix, int row, int column) {
@@ -61,7 +62,8 @@ double value_of(const Matrix& matrix, int row, int column) {
 uint64_t rounded_sum(const MatrixUnit& unit, double sum, Type type) {
   if (type == Type::f16)
     return from_double(format_of(type), sum);
-  const auto bits = std::bit_cast<uint64_t>(sum) >> (52 - unit.result_fraction_bits) << (52 - unit.result_fraction_bits);
+  const auto bits = std::bit_cast<uint64_t>(sum) >> (52 - unit.result_fraction_bits)
+                                                        << (52 - unit.result_fraction_bits);
   const double cut = std::bit_cast<double>(bits);
   if (std::abs(cut) >= 0x1p-126 || cut == 0)
     return std::bit_cast<uint32_t>(static_cast<float>(cut));
@@ -87,23 +89,30 @@ void multiply_floats(const MatrixUnit& unit, const Matrix& a, const Matrix& b, M
   for (int first = 0, end = 0; first < a.columns; first = end) {
     end = std::min(first + unit.products_in_a_step, a.columns);
     old.assign(sums);
-    const std::optional<Matrix> before = left.is_finite && right.is_finite && old.is_finite ? std::nullopt : std::optional{sums};
+    const std::optional<Matrix> before =
+        left.is_finite && right.is_finite && old.is_finite ? std::nullopt : std::optional{sums};
     for (int row = 0; row < sums.rows; ++row)
       for (int column = 0; column < sums.columns; column += group) {
         const int own = row * sums.columns + column;
-        const auto exponents_of = [&](int term) { return left.exponents[row * a.columns + term] + load<Ints>(&right.exponents[term * b.columns + column]); };
+        const auto exponents_of = [&](int term) {
+          return left.exponents[row * a.columns + term] + load<Ints>(&right.exponents[term * b.columns + column]);
+        };
         Ints largest = __builtin_elementwise_max(load<Ints>(&old.exponents[own]), Ints(-132));
         for (int term = first; term < end; ++term)
           largest = __builtin_elementwise_max(largest, exponents_of(term));
         const Ints last_bit = largest - unit.fraction_bits;
 
-        std::array<Ints, 2> totals{aligned(load<Floats>(&old.significands[own]), load<Ints>(&old.exponents[own]) - last_bit), 0}; // one could overflow
+        std::array<Ints, 2> totals{
+            aligned(load<Floats>(&old.significands[own]), load<Ints>(&old.exponents[own]) - last_bit),
+            0}; // one could overflow
         for (int term = first; term < end; term += 2)
           for (int half = 0; half < 2; ++half)
-            totals[half] += aligned(left.significands[row * a.columns + term + half] * load<Floats>(&right.significands[(term + half) * b.columns + column]),
+            totals[half] += aligned(left.significands[row * a.columns + term + half] *
+                                        load<Floats>(&right.significands[(term + half) * b.columns + column]),
                                     exponents_of(term + half) - last_bit);
-        const Doubles exact = (__builtin_convertvector(totals[0], Doubles) + __builtin_convertvector(totals[1], Doubles)) *
-                              __builtin_bit_cast(Doubles, (__builtin_convertvector(last_bit, Longs) + 1023) << 52);
+        const Doubles exact =
+            (__builtin_convertvector(totals[0], Doubles) + __builtin_convertvector(totals[1], Doubles)) *
+            __builtin_bit_cast(Doubles, (__builtin_convertvector(last_bit, Longs) + 1023) << 52);
         for (int index = 0; index < group; ++index)
           sums.elements[own + index] = rounded_sum(unit, exact[index], result_type);
       }
@@ -117,8 +126,9 @@ void multiply_floats(const MatrixUnit& unit, const Matrix& a, const Matrix& b, M
   for (int row = 0; row < sums.rows; ++row)
     for (int term = 0; term < a.columns; ++term)
       for (int column = 0; column < sums.columns; ++column)
-        sums.at(row, column) = std::bit_cast<uint64_t>(
-            std::fma(std::bit_cast<double>(a.at(row, term)), std::bit_cast<double>(b.at(term, column)), std::bit_cast<double>(sums.at(row, column))));
+        sums.at(row, column) = std::bit_cast<uint64_t>(std::fma(std::bit_cast<double>(a.at(row, term)),
+                                                                std::bit_cast<double>(b.at(term, column)),
+                                                                std::bit_cast<double>(sums.at(row, column))));
 }
 
 void multiply_integers(const MatrixUnit& unit, const Matrix& a, const Matrix& b, Matrix& sums) {

@@ -1,8 +1,8 @@
 // The arithmetic of Hopper's matrix unit.
 //
-// It takes a step of products at a time. It aligns those and the accumulator to the largest exponent among them, cuts each
-// to a fixed number of fraction bits, adds them exactly, and rounds the sum once. A product's exponent is the sum of its
-// factors', so its significand may reach 4.
+// It takes a step of products at a time. It aligns those and the accumulator to the largest exponent among them, cuts
+// each to a fixed number of fraction bits, adds them exactly, and rounds the sum once. A product's exponent is the sum
+// of its factors', so its significand may reach 4.
 #pragma once
 #include "ptx/code.hpp"
 
@@ -24,9 +24,9 @@ struct Matrix {
 struct MatrixUnit {
   int products_in_a_step = 16;
   int fraction_bits = 25;
-  int result_fraction_bits = 23; ///< Of a float. A half is rounded to nearest.
-  bool saturates = false;        ///< For integers.
-  bool uses_xor = false;         ///< For single bits, in place of `and`.
+  int result_fraction_bits = 23;              ///< Of a float. A half is rounded to nearest.
+  bool saturates = false;                     ///< For integers.
+  bool uses_xor = false;                      ///< For single bits, in place of `and`.
   Rounding rounding = Rounding::nearest_even; ///< For doubles.
 };
 

@@ -18,7 +18,8 @@ Block& touch(Wave& wave, const Instruction& instruction, int lane, uint64_t addr
   Addresses addresses{};
   addresses[lane] = address;
   Targets targets;
-  locate(wave, {instruction, address >= shared_window ? Space::generic : Space::shared, 8, effect}, addresses, lane_bit(lane), targets);
+  locate(wave, {instruction, address >= shared_window ? Space::generic : Space::shared, 8, effect}, addresses,
+         lane_bit(lane), targets);
   if (targets.lanes == 0 || targets.generic[lane] - shared_window >= window_bytes)
     wave.fail(Fault::illegal_address, "bad mbarrier", instruction, lane, "uses one that is not in shared memory");
   if (effect == Effect::store)
@@ -29,7 +30,8 @@ Block& touch(Wave& wave, const Instruction& instruction, int lane, uint64_t addr
 Mbarrier& barrier_at(Wave& wave, const Instruction& instruction, int lane, Block& block, uint64_t address) {
   const auto found = block.mbarriers.find(address & offset_mask);
   if (found == block.mbarriers.end())
-    wave.fail(Fault::launch_failure, "bad mbarrier", instruction, lane, "uses one that is not initialised", describe_address(wave, shared_window + address % window_bytes));
+    wave.fail(Fault::launch_failure, "bad mbarrier", instruction, lane, "uses one that is not initialised",
+              describe_address(wave, shared_window + address % window_bytes));
   return found->second;
 }
 
@@ -42,8 +44,10 @@ void initialise(Wave& wave, const Instruction& instruction, LaneMask lanes) {
       continue;
     const auto count = static_cast<int32_t>(wave.get(instruction.inputs[1], lane));
     if (count < 1 || count > most_counted)
-      wave.fail(Fault::illegal_instruction, "bad mbarrier", instruction, lane, std::format("initialises one for {} arrivals", count));
-    block.mbarriers[addresses[lane] & offset_mask] = {static_cast<Agent>(first_asynchronous_agent + block.mbarriers_made++ % (1U << 15)), count, count};
+      wave.fail(Fault::illegal_instruction, "bad mbarrier", instruction, lane,
+                std::format("initialises one for {} arrivals", count));
+    block.mbarriers[addresses[lane] & offset_mask] = {
+        static_cast<Agent>(first_asynchronous_agent + block.mbarriers_made++ % (1U << 15)), count, count};
   }
 }
 
@@ -64,7 +68,8 @@ void arrive(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const uint32_t modes = instruction.modes.immediate;
   for_each_barrier(wave, instruction, lanes, [&](MbarrierUse& use, LaneMask same) {
     if (wave.checks().races)
-      use.barrier.gathered.join((modes & is_relaxed) != 0 ? Knowledge{released_by_fences(wave, same), {}, {}} : release(wave, same));
+      use.barrier.gathered.join((modes & is_relaxed) != 0 ? Knowledge{released_by_fences(wave, same), {}, {}}
+                                                          : release(wave, same));
     for (const int lane : LanesOf{same}) {
       const auto operand = static_cast<uint32_t>(wave.get(instruction.inputs[1], lane));
       const uint64_t state = use.barrier.phase | static_cast<uint64_t>(use.barrier.pending) << 32;
@@ -87,7 +92,9 @@ void count_bytes(Wave& wave, const Instruction& instruction, LaneMask lanes) {
 void test(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const uint32_t modes = instruction.modes.immediate;
   for_each_barrier(wave, instruction, lanes, [&](const MbarrierUse& use, LaneMask same) {
-    const LaneMask passed = same & lanes_where([&](int lane) { return ((wave.get(instruction.inputs[1], lane) ^ use.barrier.phase) & 1) != 0; });
+    const LaneMask passed = same & lanes_where([&](int lane) {
+                              return ((wave.get(instruction.inputs[1], lane) ^ use.barrier.phase) & 1) != 0;
+                            });
     write_predicate(wave, instruction.out, same, passed);
     if (passed != 0 && wave.checks().races && (modes & is_relaxed) != 0)
       observe(wave, passed, use.barrier.released.acquired);
@@ -102,13 +109,16 @@ void decode_mbarrier(Decoder& decoder) {
   decoder.function().traits.releases = true;
   decoder.take_type({Type::b64});
   if (decoder.take("pending_count"))
-    return void(decoder.emit_plain(lanewise<uint32_t, uint64_t>([](uint64_t state) { return state >> 32; }), Type::u32, {Type::b64}));
+    return void(decoder.emit_plain(lanewise<uint32_t, uint64_t>([](uint64_t state) { return state >> 32; }), Type::u32,
+                                   {Type::b64}));
 
   enum Operation : uint8_t { init, inval, expect_tx, complete_tx, arrival, arrival_and_drop, test_wait, try_wait };
-  const int operation = decoder.take_one({"init", "inval", "expect_tx", "complete_tx", "arrive", "arrive_drop", "test_wait", "try_wait"});
+  const int operation =
+      decoder.take_one({"init", "inval", "expect_tx", "complete_tx", "arrive", "arrive_drop", "test_wait", "try_wait"});
   MemoryAccess access{.space = take_space(decoder)};
   static_cast<void>(take_scope(decoder)); // an mbarrier is within a cluster
-  uint32_t modes = (take_order(decoder) == MemoryOrder::relaxed ? is_relaxed : 0) | (operation == arrival_and_drop ? drops : 0);
+  uint32_t modes =
+      (take_order(decoder) == MemoryOrder::relaxed ? is_relaxed : 0) | (operation == arrival_and_drop ? drops : 0);
   const bool waits = operation >= test_wait;
   std::vector<Register> outputs;
   if (operation >= arrival)
@@ -136,8 +146,9 @@ void decode_mbarrier(Decoder& decoder) {
 } // namespace
 
 MbarrierUse::MbarrierUse(Wave& wave, const Instruction& instruction, int lane, uint64_t address)
-    : block{touch(wave, instruction, lane, address, Effect::atomic)}, barrier{barrier_at(wave, instruction, lane, block, address)}, wave_{wave},
-      instruction_{instruction}, lane_{lane} {}
+    : block{touch(wave, instruction, lane, address, Effect::atomic)},
+      barrier{barrier_at(wave, instruction, lane, block, address)}, wave_{wave}, instruction_{instruction},
+      lane_{lane} {}
 
 Author MbarrierUse::author() const {
   block.has_counted_bytes = true;
@@ -154,7 +165,8 @@ void MbarrierUse::expect_bytes(int64_t bytes) {
 void MbarrierUse::arrive(uint32_t count, bool drops_out) {
   if (count > static_cast<uint32_t>(barrier.pending))
     wave_.fail(Fault::launch_failure, "bad mbarrier", instruction_, lane_,
-               std::format("arrives {} times where {} arrivals and {} bytes are pending", count, barrier.pending, barrier.pending_bytes));
+               std::format("arrives {} times where {} arrivals and {} bytes are pending", count, barrier.pending,
+                           barrier.pending_bytes));
   barrier.pending -= static_cast<int32_t>(count);
   barrier.expected -= drops_out ? static_cast<int32_t>(count) : 0;
   complete_if_due();

@@ -6,7 +6,9 @@ namespace weft::machine {
 namespace {
 
 /// `immediate` has the bytes that each register takes.
-Modes element_modes(Type type) { return {.type = type, .immediate = static_cast<uint32_t>(std::min(bytes_of(type), 8))}; }
+Modes element_modes(Type type) {
+  return {.type = type, .immediate = static_cast<uint32_t>(std::min(bytes_of(type), 8))};
+}
 
 void load(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const uint32_t bytes = instruction.modes.immediate;
@@ -14,7 +16,9 @@ void load(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   for (const int element : LanesOf{instruction.memory.unused_elements})
     unused_bytes |= ((1U << bytes) - 1) << element * bytes;
   Targets targets;
-  locate(wave, {instruction, instruction.memory.space, static_cast<uint32_t>(bytes * instruction.outputs.size()), Effect::load, nullptr, unused_bytes},
+  locate(wave,
+         {instruction, instruction.memory.space, static_cast<uint32_t>(bytes * instruction.outputs.size()),
+          Effect::load, nullptr, unused_bytes},
          addresses_of(wave, instruction), lanes, targets);
   load_registers(wave, instruction, instruction.outputs, bytes, is_signed(instruction.modes.type), targets, lanes);
 }
@@ -53,14 +57,18 @@ void load_from_shared(Wave& wave, const Instruction& instruction, LaneMask lanes
     all_bits |= offset;
   const Range range = Range::of(offsets.data(), bytes);
   const Range allowed = wave.launch().shared_range(*wave.frame->function, instruction.memory.variable);
-  if ((all_bits & (~0U << Block::rank_shift | (bytes - 1))) != 0 || range.first < allowed.first || range.end > allowed.end ||
-      instruction.memory.unused_elements != 0 || instruction.memory.kind_in_shared != AccessKind::read ||
-      (!block.shared_undefined.empty() && has_undefined<T>(block.shared_undefined.data(), offsets, bytes, range))) [[unlikely]]
+  if ((all_bits & (~0U << Block::rank_shift | (bytes - 1))) != 0 || range.first < allowed.first ||
+      range.end > allowed.end || instruction.memory.unused_elements != 0 ||
+      instruction.memory.kind_in_shared != AccessKind::read ||
+      (!block.shared_undefined.empty() && has_undefined<T>(block.shared_undefined.data(), offsets, bytes, range)))
+      [[unlikely]]
     return load(wave, instruction, lanes);
 
   if (wave.checks().races)
     block.races.note_read(wave, block.cluster->history,
-                          {&instruction, AccessKind::read, lanes, offsets.data(), bytes, 0, shared_window + (block.rank << Block::rank_shift)}, range);
+                          {&instruction, AccessKind::read, lanes, offsets.data(), bytes, 0,
+                           shared_window + (block.rank << Block::rank_shift)},
+                          range);
   for (const std::byte* first = block.shared.data(); const Register& output : instruction.outputs) {
     gather<T>(wave, output.slot, lanes, [&, first](int lane) { return first + offsets[lane]; });
     first += sizeof(T);
@@ -70,7 +78,8 @@ void load_from_shared(Wave& wave, const Instruction& instruction, LaneMask lanes
 /// A kernel's parameter at a known place is the same for all lanes. `target` has that place.
 void load_parameter(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const uint32_t bytes = instruction.modes.immediate;
-  for (const std::byte* next = &wave.launch().parameters[instruction.target]; const Register& name : instruction.outputs) {
+  for (const std::byte* next = &wave.launch().parameters[instruction.target];
+       const Register& name : instruction.outputs) {
     uint64_t value = 0;
     std::memcpy(&value, std::exchange(next, next + bytes), sizeof value); // there is room after the last
     value = extended(value, static_cast<int>(8 * bytes), is_signed(instruction.modes.type));
@@ -82,13 +91,16 @@ void load_parameter(Wave& wave, const Instruction& instruction, LaneMask lanes) 
 }
 
 void store(Wave& wave, const Instruction& instruction, LaneMask lanes) {
-  store_registers(wave, instruction, std::span{instruction.inputs}.subspan(1), instruction.modes.immediate, addresses_of(wave, instruction), lanes);
+  store_registers(wave, instruction, std::span{instruction.inputs}.subspan(1), instruction.modes.immediate,
+                  addresses_of(wave, instruction), lanes);
 }
 
 MemoryAccess take_access(Decoder& decoder) {
   MemoryAccess access{.space = take_space(decoder)};
   decoder.take("mmio"); // the machine has no cache for it to pass
-  access.order = decoder.take("weak") ? MemoryOrder::weak : decoder.take("volatile") ? MemoryOrder::is_volatile : take_order(decoder).value_or(MemoryOrder::weak);
+  access.order = decoder.take("weak")       ? MemoryOrder::weak
+                 : decoder.take("volatile") ? MemoryOrder::is_volatile
+                                            : take_order(decoder).value_or(MemoryOrder::weak);
   if (access.order > MemoryOrder::is_volatile)
     access.scope = take_scope(decoder).value_or(MemoryScope::device);
   return access;
@@ -96,7 +108,9 @@ MemoryAccess take_access(Decoder& decoder) {
 
 void finish_access(Decoder& decoder, Type type, std::size_t registers) {
   const std::size_t bytes = registers * element_modes(type).immediate;
-  Decoder::require(bits_of(type) >= 8 && bytes == take_vector_length(decoder) * bytes_of(type) && bytes <= widest_access, "a list has the wrong length");
+  Decoder::require(bits_of(type) >= 8 && bytes == take_vector_length(decoder) * bytes_of(type) &&
+                       bytes <= widest_access,
+                   "a list has the wrong length");
   if (take_cache_hints(decoder))
     decoder.operand();
 }
@@ -112,7 +126,8 @@ void decode_load(Decoder& decoder) {
   const Register base = decoder.address(address, access);
 
   finish_access(decoder, type, outputs.size());
-  if (access.space != Space::parameter || address.items[0].kind != Operand::Kind::name || decoder.declared_type(address.items[0]))
+  if (access.space != Space::parameter || address.items[0].kind != Operand::Kind::name ||
+      decoder.declared_type(address.items[0]))
     return void(emit_access(decoder, Effect::load, access, type, base, outputs));
 
   const uint64_t place = decoder.function().variables[decoder.variable(address.items[0])].offset + access.offset;
@@ -136,7 +151,10 @@ void decode_store(Decoder& decoder) {
 
 uint64_t window_of(Space space) {
   Decoder::require(space != Space::generic, "it names no state space");
-  return space == Space::shared ? shared_window : space == Space::local ? local_window : space == Space::parameter ? parameter_window : 0;
+  return space == Space::shared      ? shared_window
+         : space == Space::local     ? local_window
+         : space == Space::parameter ? parameter_window
+                                     : 0;
 }
 
 void decode_address_conversion(Decoder& decoder) {
@@ -150,7 +168,9 @@ void decode_address_conversion(Decoder& decoder) {
   const Register address = decoder.input(type);
   const Handler add = lanewise<uint64_t, uint64_t, uint64_t>(std::plus{});
   // Either way, it is the same address.
-  decoder.emit(add, {result}, {address, decoder.constant(is_from_generic ? -window : window, Width::wide)}, Spread::by_bit).effect = Effect::copy;
+  decoder
+      .emit(add, {result}, {address, decoder.constant(is_from_generic ? -window : window, Width::wide)}, Spread::by_bit)
+      .effect = Effect::copy;
 }
 
 void test_space(Wave& wave, const Instruction& instruction, LaneMask lanes) {
@@ -161,7 +181,8 @@ void test_space(Wave& wave, const Instruction& instruction, LaneMask lanes) {
     if (space == Space::global || space == Space::constant) {
       const Page* const page = wave.core().pages.find(address);
       const bool is_constant = page != nullptr && page->allocation->kind == MemoryKind::constant;
-      is_inside = space == Space::constant ? is_constant : !is_constant && (address < shared_window || address >= parameter_window);
+      is_inside = space == Space::constant ? is_constant
+                                           : !is_constant && (address < shared_window || address >= parameter_window);
     } else if (space == Space::shared && instruction.modes.operation == 0) {
       is_inside &= address % window_bytes >> Block::rank_shift == wave.block->rank;
     }
@@ -183,15 +204,23 @@ constexpr uint32_t rank_bits = ~0U << Block::rank_shift;
 void decode_map_address(Decoder& decoder) {
   decoder.take("shared::cluster");
   const Type type = decoder.take_type({Type::u32, Type::u64});
-  decoder.emit_plain(with_width(width_of(type), []<class T>(T) {
-                       return lanewise<T, T, uint32_t>([](T address, uint32_t rank) { return (address & ~T{rank_bits}) | rank << Block::rank_shift; });
-                     }), type, {type, Type::u32});
+  decoder.emit_plain(with_width(width_of(type),
+                                []<class T>(T) {
+                                  return lanewise<T, T, uint32_t>([](T address, uint32_t rank) {
+                                    return (address & ~T{rank_bits}) | rank << Block::rank_shift;
+                                  });
+                                }),
+                     type, {type, Type::u32});
 }
 
 void decode_rank_of_address(Decoder& decoder) {
   decoder.take("shared::cluster");
   const Type type = decoder.take_type({Type::u32, Type::u64});
-  decoder.emit_plain(with_width(width_of(type), []<class T>(T) { return lanewise<uint32_t, T>([](T address) { return (address & rank_bits) >> Block::rank_shift; }); }),
+  decoder.emit_plain(with_width(width_of(type),
+                                []<class T>(T) {
+                                  return lanewise<uint32_t, T>(
+                                      [](T address) { return (address & rank_bits) >> Block::rank_shift; });
+                                }),
                      Type::u32, {type});
 }
 
@@ -240,7 +269,9 @@ void save_stack(Wave& wave, const Instruction& instruction, LaneMask lanes) {
 void restore_stack(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   Frame& frame = *wave.frame;
   if (lanes == frame.lanes) // other lanes may still use what lies above
-    frame.local_end = static_cast<uint32_t>(std::clamp<uint64_t>(wave.get(instruction.inputs[0], first_lane(lanes)), frame.local_base + frame.function->local_bytes, frame.local_end));
+    frame.local_end =
+        static_cast<uint32_t>(std::clamp<uint64_t>(wave.get(instruction.inputs[0], first_lane(lanes)),
+                                                   frame.local_base + frame.function->local_bytes, frame.local_end));
 }
 
 void decode_stack(Decoder& decoder) {
@@ -251,7 +282,8 @@ void decode_stack(Decoder& decoder) {
     decoder.emit(restore_stack, {}, {decoder.input(type)}, Spread::used);
   } else {
     Instruction& instruction = decoder.emit_plain(allocate_on_stack, type, {type}, Spread::used);
-    instruction.modes.immediate = static_cast<uint32_t>(std::clamp<uint64_t>(decoder.has_operand() ? decoder.integer() : 0, 16, 1 << 16));
+    instruction.modes.immediate =
+        static_cast<uint32_t>(std::clamp<uint64_t>(decoder.has_operand() ? decoder.integer() : 0, 16, 1 << 16));
   }
 }
 
@@ -261,7 +293,8 @@ void decode_hint(Decoder& decoder) {
   if (decoder.opcode() == "createpolicy") {
     decoder.take_any({"fractional", "range", "cvt"});
     decoder.take("L2");
-    decoder.emit(copier(Width::wide), {decoder.output(decoder.take_type({Type::b64}))}, {decoder.constant(0, Width::wide)});
+    decoder.emit(copier(Width::wide), {decoder.output(decoder.take_type({Type::b64}))},
+                 {decoder.constant(0, Width::wide)});
   }
   static_cast<void>(take_space(decoder));
   static_cast<void>(take_cache_hints(decoder));
@@ -270,14 +303,19 @@ void decode_hint(Decoder& decoder) {
     decoder.operand();
 }
 
-Instruction& emit_access(Decoder& decoder, Effect effect, const MemoryAccess& access, Type type, const Register& address, std::vector<Register> values) {
+Instruction& emit_access(Decoder& decoder, Effect effect, const MemoryAccess& access, Type type,
+                         const Register& address, std::vector<Register> values) {
   const bool loads = effect == Effect::load;
   std::vector inputs{address};
   if (!loads)
     std::ranges::copy(std::exchange(values, {}), std::back_inserter(inputs));
-  const bool is_from_shared = loads && access.space == Space::shared && access.order == MemoryOrder::weak && !access.has_wide_address;
-  const Handler loader = !is_from_shared || bytes_of(type) < 4 ? load : bytes_of(type) == 4 ? load_from_shared<uint32_t> : load_from_shared<uint64_t>;
-  Instruction& instruction = decoder.emit(loads ? loader : store, std::move(values), inputs, loads ? Spread::used : Spread::moved);
+  const bool is_from_shared =
+      loads && access.space == Space::shared && access.order == MemoryOrder::weak && !access.has_wide_address;
+  const Handler loader = !is_from_shared || bytes_of(type) < 4 ? load
+                         : bytes_of(type) == 4                 ? load_from_shared<uint32_t>
+                                                               : load_from_shared<uint64_t>;
+  Instruction& instruction =
+      decoder.emit(loads ? loader : store, std::move(values), inputs, loads ? Spread::used : Spread::moved);
   instruction.effect = effect;
   instruction.memory = access;
   instruction.modes = element_modes(type);
@@ -287,8 +325,8 @@ Instruction& emit_access(Decoder& decoder, Effect effect, const MemoryAccess& ac
 Space take_space(Decoder& decoder) {
   using enum Space;
   constexpr Space spaces[] = {global, constant, local, shared, shared, shared, parameter, parameter, parameter};
-  const std::optional<int> index =
-      decoder.take_any({"global", "const", "local", "shared", "shared::cta", "shared::cluster", "param", "param::entry", "param::func"});
+  const std::optional<int> index = decoder.take_any(
+      {"global", "const", "local", "shared", "shared::cta", "shared::cluster", "param", "param::entry", "param::func"});
   return index ? spaces[*index] : generic;
 }
 
@@ -305,8 +343,9 @@ std::optional<MemoryOrder> take_order(Decoder& decoder) {
 uint32_t take_vector_length(Decoder& decoder) { return 1U << (1 + decoder.take_any({"v2", "v4", "v8"}).value_or(-1)); }
 
 bool take_cache_hints(Decoder& decoder) {
-  while (decoder.take_any({"L1::evict_normal", "L1::evict_unchanged", "L1::evict_first", "L1::evict_last", "L1::no_allocate", "L2::evict_normal",
-                           "L2::evict_unchanged", "L2::evict_first", "L2::evict_last", "L2::64B", "L2::128B", "L2::256B"})) {
+  while (decoder.take_any({"L1::evict_normal", "L1::evict_unchanged", "L1::evict_first", "L1::evict_last",
+                           "L1::no_allocate", "L2::evict_normal", "L2::evict_unchanged", "L2::evict_first",
+                           "L2::evict_last", "L2::64B", "L2::128B", "L2::256B"})) {
   }
   return decoder.take("L2::cache_hint");
 }

@@ -10,12 +10,15 @@ namespace {
 enum class Geometry : uint8_t { line, plane, volume, line_layers, plane_layers, cube, cube_layers };
 
 int axes_of(Geometry geometry) { return std::array{1, 2, 3, 1, 2, 3, 3}[static_cast<int>(geometry)]; }
-bool has_layers(Geometry geometry) { return geometry == Geometry::line_layers || geometry == Geometry::plane_layers || geometry == Geometry::cube_layers; }
+bool has_layers(Geometry geometry) {
+  return geometry == Geometry::line_layers || geometry == Geometry::plane_layers || geometry == Geometry::cube_layers;
+}
 
 const Texture& texture_of(Wave& wave, const Instruction& instruction, int lane) {
   const auto found = wave.launch().textures->find(wave.get(instruction.inputs[0], lane));
   if (found == wave.launch().textures->end())
-    wave.fail(Fault::illegal_address, "bad texture", instruction, lane, "uses a handle that is no live texture or surface object");
+    wave.fail(Fault::illegal_address, "bad texture", instruction, lane,
+              "uses a handle that is no live texture or surface object");
   return found->second;
 }
 
@@ -23,7 +26,8 @@ using Texel = std::array<double, 4>;
 using Place = std::array<int64_t, 3>;
 
 uint64_t address_in(const Texture& texture, const Place& place) {
-  return texture.address + (place[2] * texture.lengths[1] + place[1]) * texture.pitch + place[0] * texture.texel_bytes();
+  return texture.address + (place[2] * texture.lengths[1] + place[1]) * texture.pitch +
+         place[0] * texture.texel_bytes();
 }
 
 class Sampler {
@@ -51,8 +55,12 @@ public:
 
     std::array<double, 3> weights{};
     for (int axis = 0; axis < axes_; ++axis) {
-      const float scaled = texture_.has_normalised_coordinates || is_cube_ ? point[axis] * static_cast<float>(texture_.lengths[axis]) : point[axis];
-      const double fixed = std::floor(std::clamp<double>(scaled == scaled ? scaled : 0, -0x1p40, 0x1p40) * 256 + (texture_.interpolates ? 0.5 - 128 : 0)) / 256;
+      const float scaled = texture_.has_normalised_coordinates || is_cube_
+                               ? point[axis] * static_cast<float>(texture_.lengths[axis])
+                               : point[axis];
+      const double fixed = std::floor(std::clamp<double>(scaled == scaled ? scaled : 0, -0x1p40, 0x1p40) * 256 +
+                                      (texture_.interpolates ? 0.5 - 128 : 0)) /
+                           256;
       whole[axis] = static_cast<int64_t>(std::floor(fixed));
       weights[axis] = texture_.interpolates ? fixed - std::floor(fixed) : 0;
     }
@@ -66,7 +74,8 @@ private:
     const int axis = std::abs(x) > std::abs(y) && std::abs(x) > std::abs(z) ? 0 : std::abs(y) > std::abs(z) ? 1 : 2;
     const int face = 2 * axis + (point[axis] < 0 ? 1 : 0);
     const float reach = std::abs(point[axis]);
-    point = {(std::array{-z, z, x, x, x, -x}[face] / reach + 1) / 2, (std::array{-y, -y, z, -z, -y, -y}[face] / reach + 1) / 2, 0};
+    point = {(std::array{-z, z, x, x, x, -x}[face] / reach + 1) / 2,
+             (std::array{-y, -y, z, -z, -y, -y}[face] / reach + 1) / 2, 0};
     axes_ = 2;
     return face;
   }
@@ -87,7 +96,9 @@ private:
   /// Returns false if the place is on the border.
   bool bring_inside(int64_t& index, int axis) const {
     const int64_t length = texture_.lengths[axis];
-    Texture::Edge edge = is_cube_ ? Texture::Edge::clamp : texture_.is_linear_memory ? Texture::Edge::border : texture_.edges[axis];
+    Texture::Edge edge = is_cube_                    ? Texture::Edge::clamp
+                         : texture_.is_linear_memory ? Texture::Edge::border
+                                                     : texture_.edges[axis];
     if (edge != Texture::Edge::border && !texture_.has_normalised_coordinates)
       edge = Texture::Edge::clamp;
     const int64_t folded = (index % (2 * length) + 2 * length) % (2 * length);
@@ -105,7 +116,8 @@ private:
     Addresses addresses{};
     addresses[lane_] = address_in(texture_, place);
     Targets targets;
-    locate(wave_, {instruction_, Space::global, texture_.texel_bytes(), Effect::load}, addresses, lane_bit(lane_), targets);
+    locate(wave_, {instruction_, Space::global, texture_.texel_bytes(), Effect::load}, addresses, lane_bit(lane_),
+           targets);
 
     const Type type = texture_.channel_type;
     Texel texel{};
@@ -113,10 +125,13 @@ private:
       uint32_t bits = 0;
       std::memcpy(&bits, targets.data[lane_] + channel * bytes_of(type), bytes_of(type));
       if (targets.tracked != 0 && targets.undefined[lane_][channel * bytes_of(type)] != std::byte{})
-        wave_.frame->undefined.spoil_wholly(instruction_.outputs[channel], lane_bit(lane_), origin_at(wave_, instruction_, addresses[lane_]));
-      texel[channel] = is_floating(type) ? to_double(format_of(type), bits) : static_cast<double>(extended(bits, bits_of(type), is_signed(type)));
+        wave_.frame->undefined.spoil_wholly(instruction_.outputs[channel], lane_bit(lane_),
+                                            origin_at(wave_, instruction_, addresses[lane_]));
+      texel[channel] = is_floating(type) ? to_double(format_of(type), bits)
+                                         : static_cast<double>(extended(bits, bits_of(type), is_signed(type)));
       if (texture_.normalises_values && !is_floating(type))
-        texel[channel] = std::max(texel[channel] / static_cast<double>((1ULL << (bits_of(type) - (is_signed(type) ? 1 : 0))) - 1), -1.0);
+        texel[channel] = std::max(
+            texel[channel] / static_cast<double>((1ULL << (bits_of(type) - (is_signed(type) ? 1 : 0))) - 1), -1.0);
     }
     return texel;
   }
@@ -135,7 +150,8 @@ void fetch(Wave& wave, const Instruction& instruction, LaneMask lanes) {
     const bool gives_floats = is_floating(texture.channel_type) || texture.normalises_values;
     for (std::size_t channel = 0; channel < texel.size(); ++channel)
       wave.set(instruction.outputs[channel], lane,
-               gives_floats ? std::bit_cast<uint32_t>(static_cast<float>(texel[channel])) : static_cast<uint32_t>(static_cast<int64_t>(texel[channel])));
+               gives_floats ? std::bit_cast<uint32_t>(static_cast<float>(texel[channel]))
+                            : static_cast<uint32_t>(static_cast<int64_t>(texel[channel])));
   }
 }
 
@@ -143,7 +159,9 @@ void fetch(Wave& wave, const Instruction& instruction, LaneMask lanes) {
 std::vector<Register> take_place(Decoder& decoder, Geometry geometry) {
   const Operand& place = decoder.operand();
   const std::size_t count = axes_of(geometry) + (has_layers(geometry) ? 1 : 0);
-  Decoder::require(place.kind == Operand::Kind::address && place.items.size() == 2 && place.items[1].items.size() >= count, "an operand has the wrong form");
+  Decoder::require(place.kind == Operand::Kind::address && place.items.size() == 2 &&
+                       place.items[1].items.size() >= count,
+                   "an operand has the wrong form");
   std::vector inputs{decoder.input(place.items[0], Type::b64)};
   for (const Operand& coordinate : std::span{place.items[1].items}.first(count))
     inputs.push_back(decoder.input(coordinate, Type::b32));
@@ -153,7 +171,8 @@ std::vector<Register> take_place(Decoder& decoder, Geometry geometry) {
 void decode_fetch(Decoder& decoder) {
   const auto geometry = Geometry(decoder.take_one({"1d", "2d", "3d", "a1d", "a2d", "cube", "acube"}));
   decoder.take("base");
-  const Modes modes{.type = decoder.take_type({Type::u32, Type::s32, Type::f32}), .source_type = decoder.take_type({Type::s32, Type::f32}),
+  const Modes modes{.type = decoder.take_type({Type::u32, Type::s32, Type::f32}),
+                    .source_type = decoder.take_type({Type::s32, Type::f32}),
                     .operation = static_cast<uint8_t>(geometry)};
   const std::vector<Register> outputs = decoder.outputs(Type::b32);
   Decoder::require(decoder.take("v4") && outputs.size() == 4);
@@ -164,7 +183,8 @@ void decode_fetch(Decoder& decoder) {
 
 enum class OutsideSurface : uint8_t { trap, clamp, zero };
 
-/// Gives a texel's address, and whether there is one. A surface's first coordinate counts bytes. `target` has those of the access.
+/// Gives a texel's address, and whether there is one. A surface's first coordinate counts bytes. `target` has those of
+/// the access.
 void address_in_surface(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const auto geometry = Geometry{instruction.modes.operation};
   const auto outside = OutsideSurface(instruction.modes.immediate);
@@ -172,8 +192,10 @@ void address_in_surface(Wave& wave, const Instruction& instruction, LaneMask lan
     const Texture& surface = texture_of(wave, instruction, lane);
     Place place{};
     for (std::size_t index = 1; index < instruction.inputs.size(); ++index)
-      place[has_layers(geometry) ? (index + 1) % 3 : index - 1] = static_cast<int32_t>(wave.get(instruction.inputs[index], lane));
-    const Place last{int64_t{surface.lengths[0]} * surface.texel_bytes() - instruction.target, surface.lengths[1] - 1, surface.lengths[2] - 1};
+      place[has_layers(geometry) ? (index + 1) % 3 : index - 1] =
+          static_cast<int32_t>(wave.get(instruction.inputs[index], lane));
+    const Place last{int64_t{surface.lengths[0]} * surface.texel_bytes() - instruction.target, surface.lengths[1] - 1,
+                     surface.lengths[2] - 1};
     Place inside;
     for (std::size_t axis = 0; axis < place.size(); ++axis)
       inside[axis] = std::max<int64_t>(std::min(place[axis], last[axis]), 0);
@@ -199,11 +221,13 @@ void decode_surface_access(Decoder& decoder) {
   const Register is_inside = decoder.temporary(Width::predicate);
   decoder.emit(copier(Width::predicate), {is_inside}, {decoder.constant(0, Width::predicate)}).is_guarded = false;
   Instruction& locating = decoder.emit(address_in_surface, {address, is_inside}, place, Spread::used);
-  locating.modes = {.operation = static_cast<uint8_t>(geometry), .immediate = static_cast<uint32_t>(decoder.take_one({"trap", "clamp", "zero"}))};
+  locating.modes = {.operation = static_cast<uint8_t>(geometry),
+                    .immediate = static_cast<uint32_t>(decoder.take_one({"trap", "clamp", "zero"}))};
   locating.target = static_cast<uint32_t>(values.size() * bytes_of(type));
   for (const Register& value : loads ? values : std::vector<Register>{})
     decoder.emit(copier(value.width), {value}, {decoder.constant(0, value.width)});
-  Instruction& access = emit_access(decoder, loads ? Effect::load : Effect::store, {.space = Space::global}, type, address, values);
+  Instruction& access =
+      emit_access(decoder, loads ? Effect::load : Effect::store, {.space = Space::global}, type, address, values);
   access.is_guarded = true;
   access.guard = is_inside;
   access.guard_flip = 0;

@@ -4,7 +4,8 @@ namespace weft::machine {
 namespace {
 
 template <class T>
-void load_as(Wave& wave, const Instruction& instruction, std::span<const Register> registers, const Targets& targets, LaneMask lanes) {
+void load_as(Wave& wave, const Instruction& instruction, std::span<const Register> registers, const Targets& targets,
+             LaneMask lanes) {
   for (std::size_t index = 0; index < registers.size(); ++index) {
     if ((instruction.memory.unused_elements >> index & 1) != 0)
       continue;
@@ -19,7 +20,8 @@ void load_as(Wave& wave, const Instruction& instruction, std::span<const Registe
       continue;
     for (const int lane : LanesOf{targets.tracked})
       if (const T bits = read_at<T>(targets.undefined[lane] + offset); bits != 0)
-        wave.frame->undefined.spoil(registers[index], lane, bits, origin_at(wave, instruction, targets.generic[lane] + offset));
+        wave.frame->undefined.spoil(registers[index], lane, bits,
+                                    origin_at(wave, instruction, targets.generic[lane] + offset));
   }
 }
 
@@ -47,14 +49,19 @@ void scatter(Wave& wave, const Targets& targets, const std::byte* values) {
 /// A result that reaches global memory is used. But a structure's padding is copied with it, and a kernel may copy a
 /// buffer of which only a part is written: those bits stay undefined there.
 bool is_use(const Origin& origin, bool is_whole_access) {
-  return origin.is_computed || origin.cause >= Origin::Cause::inactive_lane || (is_whole_access && !origin.is_in_global_memory());
+  return origin.is_computed || origin.cause >= Origin::Cause::inactive_lane ||
+         (is_whole_access && !origin.is_in_global_memory());
 }
 
-void store_undefined(Wave& wave, const Instruction& instruction, std::span<const Register> registers, uint32_t bytes, const Targets& targets, int lane) {
+void store_undefined(Wave& wave, const Instruction& instruction, std::span<const Register> registers, uint32_t bytes,
+                     const Targets& targets, int lane) {
   const UndefinedRegisters& undefined = wave.frame->undefined;
   const uint64_t all = ~uint64_t{0} >> (64 - 8 * bytes);
-  const auto bits_in = [&](const Register& name) { return has_lane(undefined.lanes(name), lane) ? undefined.bits(name, lane) & all : 0; };
-  const bool is_whole_access = std::ranges::all_of(registers, [&](const Register& name) { return bits_in(name) == all; });
+  const auto bits_in = [&](const Register& name) {
+    return has_lane(undefined.lanes(name), lane) ? undefined.bits(name, lane) & all : 0;
+  };
+  const bool is_whole_access =
+      std::ranges::all_of(registers, [&](const Register& name) { return bits_in(name) == all; });
   for (std::size_t index = 0; index < registers.size(); ++index) {
     const uint64_t bits = bits_in(registers[index]);
     if (bits == 0)
@@ -73,10 +80,12 @@ void store_undefined(Wave& wave, const Instruction& instruction, std::span<const
 
 } // namespace
 
-void load_registers(Wave& wave, const Instruction& instruction, std::span<const Register> registers, uint32_t bytes, bool is_signed,
-                    const Targets& targets, LaneMask lanes) {
-  const auto load = bytes == 4 ? load_as<uint32_t> : bytes == 8 ? load_as<uint64_t> : bytes == 2 ? (is_signed ? load_as<int16_t> : load_as<uint16_t>)
-                                                                                                 : (is_signed ? load_as<int8_t> : load_as<uint8_t>);
+void load_registers(Wave& wave, const Instruction& instruction, std::span<const Register> registers, uint32_t bytes,
+                    bool is_signed, const Targets& targets, LaneMask lanes) {
+  const auto load = bytes == 4   ? load_as<uint32_t>
+                    : bytes == 8 ? load_as<uint64_t>
+                    : bytes == 2 ? (is_signed ? load_as<int16_t> : load_as<uint16_t>)
+                                 : (is_signed ? load_as<int8_t> : load_as<uint8_t>);
   load(wave, instruction, registers, targets, lanes);
 }
 
@@ -91,7 +100,8 @@ void store_registers(Wave& wave, const Instruction& instruction, std::span<const
 
   const auto total = static_cast<uint32_t>(bytes * registers.size());
   Targets targets;
-  locate(wave, {instruction, instruction.memory.space, total, Effect::store, values.data(), 0, spoilt != 0}, addresses, lanes, targets);
+  locate(wave, {instruction, instruction.memory.space, total, Effect::store, values.data(), 0, spoilt != 0}, addresses,
+         lanes, targets);
   constexpr std::array scatterers{scatter<1>, scatter<2>, scatter<4>, scatter<8>, scatter<16>, scatter<32>};
   scatterers[std::countr_zero(total)](wave, targets, values.data());
   for (const int lane : LanesOf{spoilt & targets.lanes})

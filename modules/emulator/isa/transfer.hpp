@@ -20,15 +20,16 @@ template <class T, class AddressOf>
   auto* const out = wave.values<Stored<T>>(slot);
 #pragma clang loop vectorize(disable) unroll_count(8) // plain loads and stores are faster than a processor's own gather
   for (int lane = 0; lane < wave_lanes; ++lane)
-    out[lane] = read_at<T>(address_of(lane)); // NOLINT(bugprone-signed-char-misuse): the type says whether to extend the sign
+    out[lane] =
+        read_at<T>(address_of(lane)); // NOLINT(bugprone-signed-char-misuse): the type says whether to extend the sign
 }
 
 /// Loads consecutive elements of `bytes` each. Those that are narrower than a word are extended as `is_signed` says.
-void load_registers(Wave& wave, const Instruction& instruction, std::span<const Register> registers, std::uint32_t bytes,
-                    bool is_signed, const Targets& targets, LaneMask lanes);
+void load_registers(Wave& wave, const Instruction& instruction, std::span<const Register> registers,
+                    std::uint32_t bytes, bool is_signed, const Targets& targets, LaneMask lanes);
 
 /// Locates the addresses, and stores consecutive elements there.
-void store_registers(Wave& wave, const Instruction& instruction, std::span<const Register> registers, std::uint32_t bytes,
-                     const Addresses& addresses, LaneMask lanes);
+void store_registers(Wave& wave, const Instruction& instruction, std::span<const Register> registers,
+                     std::uint32_t bytes, const Addresses& addresses, LaneMask lanes);
 
 } // namespace weft::machine

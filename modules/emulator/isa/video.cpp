@@ -34,7 +34,7 @@ Exact operate(const Video& video, Exact a, Exact b) {
   case Operation::vavrg: return (a + b + (a + b >= 0 ? 1 : 0)) >> 1;
   case Operation::vshl: return (a << count) << 94 >> 94; // the card keeps 34 bits
   case Operation::vshr: return a >> count;
-  case Operation::vset: return std::array{a == b, a != b, a < b, a <= b, a > b, a >= b}[video.comparison] ? 1 : 0;
+  case Operation::vset: return std::array{a == b, a != b, a<b, a <= b, a> b, a >= b}[video.comparison] ? 1 : 0;
   default: return a * b;
   }
 }
@@ -58,24 +58,28 @@ uint32_t result_of(const Video& video, uint64_t both, uint32_t c) {
     const auto bits = static_cast<uint8_t>(32 / video.count);
     for (const int index : LanesOf{video.written & ((1U << video.count) - 1)}) {
       const Exact value = clamped(video, element(index), bits);
-      c = video.secondary == Secondary::add ? c + static_cast<uint32_t>(value) : merged(c, {static_cast<uint8_t>(index * bits), bits}, value);
+      c = video.secondary == Secondary::add ? c + static_cast<uint32_t>(value)
+                                            : merged(c, {static_cast<uint8_t>(index * bits), bits}, value);
     }
     return c;
   }
   const Exact third = extended(c, 32, video.is_result_signed || video.operation == Operation::vmad);
   if (video.operation == Operation::vmad) {
-    const Exact sum = (video.negates_product ? -element(0) : element(0)) + (video.negates_addend ? -third : third) + (video.adds_one ? 1 : 0);
+    const Exact sum = (video.negates_product ? -element(0) : element(0)) + (video.negates_addend ? -third : third) +
+                      (video.adds_one ? 1 : 0);
     return static_cast<uint32_t>(sum >> video.scale);
   }
   const Exact value = element(0);
-  return static_cast<uint32_t>(std::array<Exact, 4>{value + third, std::min(value, third), std::max(value, third), merged(c, video.result, value)}[static_cast<int>(video.secondary)]);
+  return static_cast<uint32_t>(std::array<Exact, 4>{value + third, std::min(value, third), std::max(value, third),
+                                                    merged(c, video.result, value)}[static_cast<int>(video.secondary)]);
 }
 
 void execute(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const auto video = tabulated<Video>(instruction);
   const auto input = [&](int index, int lane) { return wave.values<uint32_t>(instruction.in[index])[lane]; };
   for (const int lane : LanesOf{lanes})
-    wave.values<uint32_t>(instruction.out)[lane] = result_of(video, uint64_t{input(1, lane)} << 32 | input(0, lane), input(2, lane));
+    wave.values<uint32_t>(instruction.out)[lane] =
+        result_of(video, uint64_t{input(1, lane)} << 32 | input(0, lane), input(2, lane));
 }
 
 /// Returns the fields that a suffix such as `b3210` or `h1` names, from the last digit to the first.
@@ -84,7 +88,8 @@ std::vector<Video::Field> fields_of(std::string_view suffix, int most_bits) {
   const uint8_t bits = suffix.starts_with('b') ? 8 : 16;
   for (std::size_t at = suffix.size(); at-- > 1;) {
     const int shift = (suffix[at] - '0') * bits;
-    Decoder::require((suffix[0] == 'b' || suffix[0] == 'h') && shift >= 0 && shift < most_bits, "a selector is unknown");
+    Decoder::require((suffix[0] == 'b' || suffix[0] == 'h') && shift >= 0 && shift < most_bits,
+                     "a selector is unknown");
     fields.push_back({static_cast<uint8_t>(shift), bits});
   }
   Decoder::require(suffix.empty() == fields.empty(), "a selector is unknown");
@@ -143,17 +148,21 @@ void decode_video(Decoder& decoder) {
   video.negates_product = a.is_negated != b.is_negated;
   video.negates_addend = c.is_negated;
 
-  const auto plain = [](const Operand& operand) { return Operand{.kind = operand.kind, .name = operand.name, .value = operand.value}; };
+  const auto plain = [](const Operand& operand) {
+    return Operand{.kind = operand.kind, .name = operand.name, .value = operand.value};
+  };
   const auto input = [&](const Operand& operand) { return decoder.input(plain(operand), Type::b32); };
-  Instruction& instruction = decoder.emit(execute, {decoder.output(plain(d), Type::b32)}, {input(a), input(b), input(c)}, Spread::by_bit);
+  Instruction& instruction =
+      decoder.emit(execute, {decoder.output(plain(d), Type::b32)}, {input(a), input(b), input(c)}, Spread::by_bit);
   tabulate(instruction, video);
 }
 
 } // namespace
 
 void add_video_opcodes(Opcodes& table) {
-  for (const char* const opcode : {"vadd", "vsub", "vabsdiff", "vmin", "vmax", "vshl", "vshr", "vset", "vmad", "vadd2", "vsub2", "vabsdiff2", "vmin2", "vmax2",
-                                   "vavrg2", "vset2", "vadd4", "vsub4", "vabsdiff4", "vmin4", "vmax4", "vavrg4", "vset4"})
+  for (const char* const opcode : {"vadd",  "vsub",  "vabsdiff",  "vmin",      "vmax",  "vshl",   "vshr",   "vset",
+                                   "vmad",  "vadd2", "vsub2",     "vabsdiff2", "vmin2", "vmax2",  "vavrg2", "vset2",
+                                   "vadd4", "vsub4", "vabsdiff4", "vmin4",     "vmax4", "vavrg4", "vset4"})
     table[opcode] = decode_video;
 }
 

@@ -5,7 +5,8 @@
 namespace weft::machine {
 namespace {
 
-Instruction& emit_together(Decoder& decoder, Handler handler, std::vector<Register> outputs, std::vector<Register> inputs, Spread spread) {
+Instruction& emit_together(Decoder& decoder, Handler handler, std::vector<Register> outputs,
+                           std::vector<Register> inputs, Spread spread) {
   inputs.insert(inputs.begin(), decoder.input(Type::b32));
   Instruction& instruction = decoder.emit(handler, std::move(outputs), std::move(inputs), spread);
   instruction.flow = Flow::together;
@@ -22,15 +23,20 @@ std::vector<Register> take_results(Decoder& decoder) {
 
 enum class Shuffle : uint8_t { up, down, bfly, idx };
 
-void carry_undefined(Wave& wave, const Instruction& instruction, LaneMask lanes, const PerLane<int32_t>& sources, LaneMask from_inactive) {
+void carry_undefined(Wave& wave, const Instruction& instruction, LaneMask lanes, const PerLane<int32_t>& sources,
+                     LaneMask from_inactive) {
   UndefinedRegisters& undefined = wave.frame->undefined;
   const Register& value = instruction.inputs[1];
-  const LaneMask from_spoilt = lanes & lanes_where([&, spoilt = undefined.lanes(value)](int lane) { return has_lane(spoilt, sources[lane]); });
-  const LaneMask by_spoilt_lane = lanes & (undefined.lanes(instruction.inputs[2]) | undefined.lanes(instruction.inputs[3]));
+  const LaneMask from_spoilt =
+      lanes & lanes_where([&, spoilt = undefined.lanes(value)](int lane) { return has_lane(spoilt, sources[lane]); });
+  const LaneMask by_spoilt_lane =
+      lanes & (undefined.lanes(instruction.inputs[2]) | undefined.lanes(instruction.inputs[3]));
   PerLane<uint64_t> bits;
   for (const int lane : LanesOf{from_spoilt})
     bits[lane] = undefined.bits(value, sources[lane]);
-  const Origin origin = from_spoilt != 0 ? undefined.origin(value) : by_spoilt_lane != 0 ? undefined.origin(instruction.inputs[2]) : Origin{};
+  const Origin origin = from_spoilt != 0      ? undefined.origin(value)
+                        : by_spoilt_lane != 0 ? undefined.origin(instruction.inputs[2])
+                                              : Origin{};
 
   for (const Register& output : instruction.outputs)
     undefined.define(output, lanes);
@@ -38,7 +44,8 @@ void carry_undefined(Wave& wave, const Instruction& instruction, LaneMask lanes,
     undefined.spoil(instruction.outputs[0], lane, bits[lane], origin);
   undefined.spoil_wholly(instruction.outputs[0], by_spoilt_lane, origin);
   if (from_inactive != 0 && wave.checks().masks)
-    undefined.spoil_wholly(instruction.outputs[0], from_inactive, {Origin::Cause::inactive_lane, false, wave.site(instruction)});
+    undefined.spoil_wholly(instruction.outputs[0], from_inactive,
+                           {Origin::Cause::inactive_lane, false, wave.site(instruction)});
 }
 
 template <Shuffle Mode>
@@ -59,20 +66,24 @@ void shuffle(Wave& wave, const Instruction& instruction, LaneMask lanes) {
     sources[lane] = is_in_range ? source : lane;
     return is_in_range;
   });
-  const LaneMask from_inactive = lanes == all_lanes ? 0 : lanes & lanes_where([&](int lane) { return !has_lane(lanes, sources[lane]); });
+  const LaneMask from_inactive =
+      lanes == all_lanes ? 0 : lanes & lanes_where([&](int lane) { return !has_lane(lanes, sources[lane]); });
   if (from_inactive != 0 || wave.frame->undefined.any())
     carry_undefined(wave, instruction, lanes, sources, from_inactive);
-  write_lanes<uint32_t>(wave, instruction.out, lanes, [&](int lane) { return has_lane(from_inactive, lane) ? 0 : values[sources[lane]]; });
+  write_lanes<uint32_t>(wave, instruction.out, lanes,
+                        [&](int lane) { return has_lane(from_inactive, lane) ? 0 : values[sources[lane]]; });
   if (instruction.outputs.size() == 2)
     write_predicate(wave, instruction.outputs[1].slot, lanes, in_range);
 }
 
 void decode_shuffle(Decoder& decoder) {
-  constexpr Handler handlers[] = {shuffle<Shuffle::up>, shuffle<Shuffle::down>, shuffle<Shuffle::bfly>, shuffle<Shuffle::idx>};
+  constexpr Handler handlers[] = {shuffle<Shuffle::up>, shuffle<Shuffle::down>, shuffle<Shuffle::bfly>,
+                                  shuffle<Shuffle::idx>};
   Decoder::require(decoder.take("sync"));
   const Type type = decoder.take_type({Type::b32});
   const std::vector<Register> results = take_results(decoder);
-  emit_together(decoder, handlers[decoder.take_one({"up", "down", "bfly", "idx"})], results, {decoder.input(type), decoder.input(type), decoder.input(type)}, Spread::moved);
+  emit_together(decoder, handlers[decoder.take_one({"up", "down", "bfly", "idx"})], results,
+                {decoder.input(type), decoder.input(type), decoder.input(type)}, Spread::moved);
 }
 
 void write_all(Wave& wave, const Register& name, LaneMask lanes, uint32_t value) {
@@ -84,7 +95,9 @@ void write_all(Wave& wave, const Register& name, LaneMask lanes, uint32_t value)
 
 void vote(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const LaneMask ayes = wave.predicate(instruction.in[1]) & lanes;
-  write_all(wave, instruction.outputs[0], lanes, std::array<uint32_t, 4>{ayes == lanes, ayes != 0, ayes == lanes || ayes == 0, ayes}[instruction.modes.operation]);
+  write_all(
+      wave, instruction.outputs[0], lanes,
+      std::array<uint32_t, 4>{ayes == lanes, ayes != 0, ayes == lanes || ayes == 0, ayes}[instruction.modes.operation]);
 }
 
 void decode_vote(Decoder& decoder) {
@@ -109,15 +122,19 @@ void decode_match(Decoder& decoder) {
   Decoder::require(decoder.take("sync"));
   const int mode = decoder.take_one({"any", "all"});
   const std::vector<Register> results = take_results(decoder);
-  emit_together(decoder, match, results, {decoder.input(decoder.take_type({Type::b32, Type::b64}))}, Spread::whole).modes.operation = mode;
+  emit_together(decoder, match, results, {decoder.input(decoder.take_type({Type::b32, Type::b64}))}, Spread::whole)
+      .modes.operation = mode;
 }
 
 void reduce(Wave& wave, const Instruction& instruction, LaneMask lanes) {
-  const auto value = [&](int lane) { return extended(wave.values<uint32_t>(instruction.in[1])[lane], 32, is_signed(instruction.modes.type)); };
+  const auto value = [&](int lane) {
+    return extended(wave.values<uint32_t>(instruction.in[1])[lane], 32, is_signed(instruction.modes.type));
+  };
   int64_t total = value(first_lane(lanes));
   for (const int lane : LanesOf{lanes & (lanes - 1)}) {
     const int64_t next = value(lane);
-    total = std::array{total + next, std::min(total, next), std::max(total, next), total & next, total | next, total ^ next}[instruction.modes.operation];
+    total = std::array{total + next, std::min(total, next), std::max(total, next),
+                       total & next, total | next,          total ^ next}[instruction.modes.operation];
   }
   write_all(wave, instruction.outputs[0], lanes, static_cast<uint32_t>(total));
 }
@@ -141,7 +158,9 @@ void decode_elect(Decoder& decoder) {
 }
 
 void decode_active_mask(Decoder& decoder) {
-  const Handler handler = [](Wave& wave, const Instruction& instruction, LaneMask lanes) { write_all(wave, instruction.outputs[0], lanes, lanes); };
+  const Handler handler = [](Wave& wave, const Instruction& instruction, LaneMask lanes) {
+    write_all(wave, instruction.outputs[0], lanes, lanes);
+  };
   decoder.emit_plain(handler, decoder.take_type({Type::b32}), {}).arithmetic = Arithmetic::by_lane;
   decoder.function().traits.sees_divergence = true;
 }
@@ -149,7 +168,8 @@ void decode_active_mask(Decoder& decoder) {
 void decode_cluster_barrier(Decoder& decoder) {
   const bool waits = decoder.take_one({"arrive", "wait"}) == 1;
   decoder.take("aligned");
-  Instruction& instruction = decoder.emit(waits ? wait_at_cluster_barrier : arrive_at_cluster_barrier, {}, {decoder.constant(all_lanes)});
+  Instruction& instruction =
+      decoder.emit(waits ? wait_at_cluster_barrier : arrive_at_cluster_barrier, {}, {decoder.constant(all_lanes)});
   instruction.flow = Flow::together;
   instruction.memory.order = take_order(decoder).value_or(MemoryOrder::acquire_release);
   decoder.function().traits.releases = true;
@@ -170,7 +190,8 @@ void decode_barrier(Decoder& decoder) {
 
   std::vector<Register> outputs;
   if (reduces)
-    outputs.push_back(decoder.output(decoder.take_type({*operation == BarrierOperation::popc ? Type::u32 : Type::pred})));
+    outputs.push_back(
+        decoder.output(decoder.take_type({*operation == BarrierOperation::popc ? Type::u32 : Type::pred})));
   std::vector inputs{decoder.input(Type::u32)};
   const bool has_count = decoder.operands_left() > (reduces ? 1 : 0);
   inputs.push_back(has_count ? decoder.input(Type::u32) : decoder.constant(0));

@@ -14,8 +14,11 @@ using Offsets = PerLane<std::uint32_t>;
 class Locator {
 public:
   Locator(Wave& wave, const Request& request, const Addresses& addresses, Targets& targets)
-      : wave_{wave}, request_{request}, access_{request.instruction.memory}, checks_{wave.checks()}, addresses_{addresses}, targets_{targets},
-        used_bytes_{request.unused_bytes == 0 ? request.bytes : std::bit_width(~request.unused_bytes & (~0U >> (32 - request.bytes)))} {}
+      : wave_{wave}, request_{request}, access_{request.instruction.memory}, checks_{wave.checks()},
+        addresses_{addresses}, targets_{targets},
+        used_bytes_{request.unused_bytes == 0 ? request.bytes
+                                              : std::bit_width(~request.unused_bytes & (~0U >> (32 - request.bytes)))} {
+  }
 
   void locate(LaneMask lanes) {
     targets_.lanes = targets_.tracked = 0;
@@ -44,10 +47,13 @@ public:
 
 private:
   [[nodiscard]] std::string_view verb() const { return request_.effect == Effect::load ? "reads" : "writes"; }
-  [[nodiscard]] std::string deed() const { return std::format("{} {} byte{} there", verb(), request_.bytes, request_.bytes == 1 ? "" : "s"); }
+  [[nodiscard]] std::string deed() const {
+    return std::format("{} {} byte{} there", verb(), request_.bytes, request_.bytes == 1 ? "" : "s");
+  }
 
   [[nodiscard]] const Function::Use* variable_in(Space space) const {
-    const Function::Use* const use = access_.variable >= 0 ? &wave_.frame->function->variables[access_.variable] : nullptr;
+    const Function::Use* const use =
+        access_.variable >= 0 ? &wave_.frame->function->variables[access_.variable] : nullptr;
     return use != nullptr && use->variable->space == space && request_.space == access_.space ? use : nullptr;
   }
 
@@ -57,13 +63,17 @@ private:
       all_bits |= address;
     if ((all_bits & (request_.bytes - 1)) == 0) [[likely]]
       return;
-    const LaneMask misaligned = lanes & lanes_where([&](int lane) { return (addresses_[lane] & (request_.bytes - 1)) != 0; });
+    const LaneMask misaligned =
+        lanes & lanes_where([&](int lane) { return (addresses_[lane] & (request_.bytes - 1)) != 0; });
     if (misaligned == 0)
       return;
     const int lane = first_lane(misaligned);
-    const std::uint64_t window = request_.space == Space::shared ? shared_window : request_.space == Space::local ? local_window : 0;
+    const std::uint64_t window = request_.space == Space::shared  ? shared_window
+                                 : request_.space == Space::local ? local_window
+                                                                  : 0;
     if (checks_.alignment)
-      wave_.fail(Fault::misaligned_address, "misaligned access", request_.instruction, lane, deed(), describe_address(wave_, window + addresses_[lane]));
+      wave_.fail(Fault::misaligned_address, "misaligned access", request_.instruction, lane, deed(),
+                 describe_address(wave_, window + addresses_[lane]));
     targets_.data.fill(zeros);
     lanes &= ~misaligned;
   }
@@ -73,13 +83,21 @@ private:
     if (!checks_.bounds)
       return;
     const Site site = wave_.site(request_.instruction);
-    wave_.report("out of bounds", site, 0, [&] { return std::format(": {}\n  {} {} at {}", subject(), wave_.name(request_.only_lane >= 0 ? request_.only_lane : lane), deed(), describe(site)); });
+    wave_.report("out of bounds", site, 0, [&] {
+      return std::format(": {}\n  {} {} at {}", subject(),
+                         wave_.name(request_.only_lane >= 0 ? request_.only_lane : lane), deed(), describe(site));
+    });
   }
 
-  [[nodiscard]] Access access_to(AccessKind kind, LaneMask lanes, const Offsets& offsets, std::uint64_t address, const std::byte* memory) const {
+  [[nodiscard]] Access access_to(AccessKind kind, LaneMask lanes, const Offsets& offsets, std::uint64_t address,
+                                 const std::byte* memory) const {
     if (request_.effect != request_.instruction.effect) // an instruction that is more than one access
-      kind = request_.effect == Effect::load ? AccessKind::read : request_.effect == Effect::store ? AccessKind::write : AccessKind::accumulation;
-    return {&request_.instruction, kind, lanes, offsets.data(), request_.bytes, request_.unused_bytes, address, memory, request_.values, request_.author, request_.only_lane};
+      kind = request_.effect == Effect::load    ? AccessKind::read
+             : request_.effect == Effect::store ? AccessKind::write
+                                                : AccessKind::accumulation;
+    return {&request_.instruction, kind,    lanes,  offsets.data(),  request_.bytes,
+            request_.unused_bytes, address, memory, request_.values, request_.author,
+            request_.only_lane};
   }
 
   void in_shared(LaneMask lanes) {
@@ -87,7 +105,8 @@ private:
     if (lanes == 0)
       return;
     const Function::Use* const use = variable_in(Space::shared);
-    const auto [first, end] = wave_.launch().shared_range(*wave_.frame->function, use != nullptr ? access_.variable : -1);
+    const auto [first, end] =
+        wave_.launch().shared_range(*wave_.frame->function, use != nullptr ? access_.variable : -1);
     std::deque<Block>& blocks = wave_.block->cluster->blocks;
     while (lanes != 0) {
       const auto leader = static_cast<std::uint32_t>(addresses_[first_lane(lanes)]);
@@ -136,9 +155,11 @@ private:
     if (lanes != all_lanes)
       for (const std::uint32_t any = offsets[first_lane(lanes)]; const int lane : LanesOf{~lanes})
         offsets[lane] = any;
-    aim(lanes, offsets, address, block.shared.data(), block.shared_undefined.empty() ? nullptr : block.shared_undefined.data());
+    aim(lanes, offsets, address, block.shared.data(),
+        block.shared_undefined.empty() ? nullptr : block.shared_undefined.data());
     if (checks_.races)
-      block.races.note(wave_, block.cluster->history, access_to(access_.kind_in_shared, lanes, offsets, address, block.shared.data()));
+      block.races.note(wave_, block.cluster->history,
+                       access_to(access_.kind_in_shared, lanes, offsets, address, block.shared.data()));
   }
 
   void in_local(LaneMask lanes) {
@@ -148,7 +169,10 @@ private:
     for (const int lane : LanesOf{lanes}) {
       const std::uint64_t offset = addresses_[lane] % window_bytes;
       if (offset < first || offset + used_bytes_ > end) {
-        out_of_bounds(lane, [&] { return std::format("byte {} of the {} of a function's local arrays", static_cast<std::int32_t>(offset - first), end - first); });
+        out_of_bounds(lane, [&] {
+          return std::format("byte {} of the {} of a function's local arrays",
+                             static_cast<std::int32_t>(offset - first), end - first);
+        });
         continue;
       }
       targets_.data[lane] = wave_.local.data(lane) + offset;
@@ -184,12 +208,14 @@ private:
         continue;
       }
       if (request_.effect != Effect::load && !page->may_write && !core.pages.open_for_writing(*page))
-        wave_.fail(Fault::illegal_address, "write to constant memory", request_.instruction, leader, deed(), describe_address(wave_, addresses_[leader]));
+        wave_.fail(Fault::illegal_address, "write to constant memory", request_.instruction, leader, deed(),
+                   describe_address(wave_, addresses_[leader]));
       if (request_.has_undefined_values)
         core.pages.open_for_undefined(*page);
 
       const std::uint64_t last_start = page->bytes - used_bytes_;
-      const LaneMask inside = lanes & lanes_where([&](int lane) { return addresses_[lane] - page->address <= last_start; });
+      const LaneMask inside =
+          lanes & lanes_where([&](int lane) { return addresses_[lane] - page->address <= last_start; });
       in_page(*page, inside);
       lanes &= ~inside;
     }
@@ -204,8 +230,9 @@ private:
     aim(lanes, offsets, page.address, page.data, page.undefined);
     targets_.is_host_visible |= page.allocation->is_host_visible();
     // The host may have written it while the kernel waited.
-    if (page.undefined != nullptr && page.allocation->is_host_visible() && request_.effect != Effect::store && page.trial_copy == nullptr &&
-        page.undefined[offsets[first_lane(lanes)]] != std::byte{} && wave_.launch().kernel->traits.observes)
+    if (page.undefined != nullptr && page.allocation->is_host_visible() && request_.effect != Effect::store &&
+        page.trial_copy == nullptr && page.undefined[offsets[first_lane(lanes)]] != std::byte{} &&
+        wave_.launch().kernel->traits.observes)
       page.allocation->undefined_page(page.offset());
     if (checks_.races && page.allocation->kind != MemoryKind::constant) {
       const Access access = access_to(access_.kind, lanes, offsets, page.address, page.data);
@@ -226,7 +253,8 @@ private:
     if (!near->contains(address, used_bytes_))
       return out_of_bounds(lane, [&] { return subject; });
     if (near->data != nullptr && !wave_.core().pages.is_shut(*near))
-      wave_.fail(Fault::illegal_address, "no peer access", request_.instruction, lane, deed(), std::format("{}, on device {}", subject, near->device));
+      wave_.fail(Fault::illegal_address, "no peer access", request_.instruction, lane, deed(),
+                 std::format("{}, on device {}", subject, near->device));
     if (checks_.bounds)
       wave_.report("use after free", request_.instruction, lane, deed(), subject);
   }
@@ -250,11 +278,15 @@ private:
       global |= address < shared_window ? lane_bit(lane) : 0;
       if (!checks_.races || !(traits.releases || (traits.signals && traits.observes)) || address >= local_window)
         return;
-      Block& owner = address < shared_window ? *wave_.block : wave_.block->cluster->blocks[address % window_bytes >> Block::rank_shift];
-      order_by_access(wave_, lane, request_.instruction, address, owner.order.releases, address < shared_window ? &core.releases : nullptr);
+      Block& owner = address < shared_window
+                         ? *wave_.block
+                         : wave_.block->cluster->blocks[address % window_bytes >> Block::rank_shift];
+      order_by_access(wave_, lane, request_.instruction, address, owner.order.releases,
+                      address < shared_window ? &core.releases : nullptr);
     });
 
-    if (access_.is_result_used && note_poll(wave_, hash_of_poll(targets_.lanes), global != 0) && wave_.pause == Pause::spinning)
+    if (access_.is_result_used && note_poll(wave_, hash_of_poll(targets_.lanes), global != 0) &&
+        wave_.pause == Pause::spinning)
       for (const int lane : LanesOf{global})
         core.watch(*wave_.block->cluster, targets_.generic[lane], targets_.is_host_visible);
     if (core.schedule == Schedule::interleaved && wave_.pause == Pause::none && wave_.polling.repeats == 0 &&
@@ -299,7 +331,8 @@ Origin origin_at(Wave& wave, const Instruction& instruction, std::uint64_t gener
   return {Origin::Cause::unwritten_memory, false, wave.site(instruction), generic_address};
 }
 
-bool read_for_use(Wave& wave, const Instruction& instruction, int lane, std::uint64_t generic_address, std::span<std::byte> bytes) {
+bool read_for_use(Wave& wave, const Instruction& instruction, int lane, std::uint64_t generic_address,
+                  std::span<std::byte> bytes) {
   Addresses addresses{};
   Targets targets;
   for (std::size_t at = 0; at < bytes.size(); ++at) {

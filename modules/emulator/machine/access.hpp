@@ -36,8 +36,9 @@ struct Targets {
   const auto offset = static_cast<std::uint64_t>(instruction.memory.offset);
   const Slot slot = instruction.in[input];
   for (int lane = 0; lane < wave_lanes; ++lane)
-    addresses[lane] = instruction.memory.has_wide_address ? wave.values<std::uint64_t>(slot)[lane] + offset
-                                                          : static_cast<std::uint32_t>(wave.values<std::uint32_t>(slot)[lane] + offset);
+    addresses[lane] = instruction.memory.has_wide_address
+                          ? wave.values<std::uint64_t>(slot)[lane] + offset
+                          : static_cast<std::uint32_t>(wave.values<std::uint32_t>(slot)[lane] + offset);
   return addresses;
 }
 
@@ -57,7 +58,8 @@ inline void store_defined(Wave& wave, const Targets& targets, int lane, const vo
 }
 
 /// Reads for one lane, at any alignment, and reports what is undefined as used. Returns false if it is out of bounds.
-bool read_for_use(Wave& wave, const Instruction& instruction, int lane, std::uint64_t generic_address, std::span<std::byte> bytes);
+bool read_for_use(Wave& wave, const Instruction& instruction, int lane, std::uint64_t generic_address,
+                  std::span<std::byte> bytes);
 
 /// Calls `visit` with the lanes in the order in which their atomics take effect.
 template <class Visit>

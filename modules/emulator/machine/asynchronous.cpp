@@ -14,7 +14,8 @@ void Groups::commit(LaneMask lanes) {
 
 void Groups::complete(LaneMask lanes, std::optional<std::uint32_t> kept, const Author& author) {
   std::erase_if(started_, [&](const Started& one) {
-    const bool is_awaited = (one.lanes & lanes) != 0 && (!kept || one.group + *kept < committed_[first_lane(one.lanes)]);
+    const bool is_awaited =
+        (one.lanes & lanes) != 0 && (!kept || one.group + *kept < committed_[first_lane(one.lanes)]);
     if (is_awaited)
       one.records.history->set_author(one.records.first, one.records.end, author);
     return is_awaited;

@@ -1,8 +1,9 @@
 // What waves wait on, besides each other: groups of asynchronous work, and mbarriers.
 //
-// Asynchronous work moves its data at once. Delaying it would show a missing wait only when the values happen to differ.
-// Its accesses are instead recorded as made at no time yet, which no barrier orders. A wait for its group makes them
-// accesses of the waiting lane, made then. Those that an mbarrier awaits are made by that, in the phase of their bytes.
+// Asynchronous work moves its data at once. Delaying it would show a missing wait only when the values happen to
+// differ. Its accesses are instead recorded as made at no time yet, which no barrier orders. A wait for its group makes
+// them accesses of the waiting lane, made then. Those that an mbarrier awaits are made by that, in the phase of their
+// bytes.
 #pragma once
 #include "check/races.hpp"
 

@@ -1,4 +1,5 @@
-// The barriers of a block and of a cluster. As on the card, they count whole waves, and none waits for a thread that has exited.
+// The barriers of a block and of a cluster. As on the card, they count whole waves, and none waits for a thread that
+// has exited.
 #include "machine/core.hpp"
 
 #include <format>
@@ -32,7 +33,8 @@ void check_alignment(Wave& wave, const Barrier& barrier) {
   if (barrier.expected_waves == 0 && !barrier.waiting.empty() && is_apart(barrier.waiting[0]->paths[0]))
     report_divergence(*barrier.waiting[0], barrier.waiting[0]->paths[0], wave, own);
   if (wave.checks().strict && (wave.alive != wave.lanes || wave.block->live_waves != wave.block->waves.size()))
-    wave.report("divergent barrier", own.instruction(), first_lane(own.lanes), "waits, though some threads have exited,");
+    wave.report("divergent barrier", own.instruction(), first_lane(own.lanes),
+                "waits, though some threads have exited,");
 }
 
 void let_pass(Wave& wave, const Barrier& barrier) {
@@ -41,7 +43,8 @@ void let_pass(Wave& wave, const Barrier& barrier) {
     const Instruction& instruction = path.instruction();
     for (const Register& result : instruction.outputs) {
       const BarrierOperation operation = operation_of(instruction);
-      const bool vote = operation == BarrierOperation::and_ ? barrier.true_lanes == barrier.voting_lanes : barrier.true_lanes != 0;
+      const bool vote =
+          operation == BarrierOperation::and_ ? barrier.true_lanes == barrier.voting_lanes : barrier.true_lanes != 0;
       wave.enter(*path.frame);
       path.frame->undefined.define(result, path.lanes);
       for (const int lane : LanesOf{path.lanes})
@@ -103,7 +106,8 @@ void arrive_at_barrier(Wave& wave) {
   const std::uint64_t number = wave.get(instruction.inputs[0], lane);
   const std::uint64_t threads = wave.get(instruction.inputs[1], lane);
   if (number >= wave.block->barriers.size() || threads % wave_lanes != 0)
-    wave.fail(Fault::illegal_instruction, "bad barrier", instruction, lane, std::format("names barrier {}, for {} threads,", number, threads));
+    wave.fail(Fault::illegal_instruction, "bad barrier", instruction, lane,
+              std::format("names barrier {}, for {} threads,", number, threads));
   Barrier& barrier = wave.block->barriers[number];
   barrier.expected_waves = static_cast<std::uint32_t>(threads / wave_lanes);
   ++barrier.arrived_waves;

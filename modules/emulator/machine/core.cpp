@@ -19,12 +19,14 @@ public:
       for (Wave& wave : block.waves)
         for (const Path& path : wave.paths) {
           wave.enter(*path.frame);
-          const bool is_after_poll = path.state == Path::State::yielded && path.pc > 0 && path.instruction().flow != Flow::together;
+          const bool is_after_poll =
+              path.state == Path::State::yielded && path.pc > 0 && path.instruction().flow != Flow::together;
           const Site site = wave.site(path.frame->function->code[path.pc - (is_after_poll ? 1 : 0)]);
           if (sites_.size() < most_waiters_shown && std::ranges::find(sites_, site) == sites_.end()) {
             sites_.push_back(site);
-            text_ += std::format("\n  {} {} at {}", wave.name(first_lane(path.lanes)),
-                                 path.state == Path::State::yielded ? "polls" : "waits for other threads", describe(site));
+            text_ +=
+                std::format("\n  {} {} at {}", wave.name(first_lane(path.lanes)),
+                            path.state == Path::State::yielded ? "polls" : "waits for other threads", describe(site));
           }
         }
   }
@@ -54,7 +56,8 @@ void Core::report(std::string_view kind, Site site, Site other, const std::funct
   if (!is_trial()) {
     tell(kind, site, other, whole);
   } else if (const auto [finding, is_new] = launch.trial_findings.try_emplace({kind, site, other}); is_new) {
-    finding->second = whole() + (schedule == Schedule::reversed ? ", when later threads run first" : ", when threads take turns");
+    finding->second =
+        whole() + (schedule == Schedule::reversed ? ", when later threads run first" : ", when threads take turns");
   }
 }
 
@@ -78,7 +81,8 @@ void Core::wake(Cluster& cluster) {
 }
 
 Cluster* Core::start_new_cluster() {
-  const std::optional<std::uint32_t> number = live_clusters_ < most_clusters_ ? launch.take_cluster(schedule) : std::nullopt;
+  const std::optional<std::uint32_t> number =
+      live_clusters_ < most_clusters_ ? launch.take_cluster(schedule) : std::nullopt;
   if (!number)
     return nullptr;
   if (idle_.empty())
@@ -95,7 +99,8 @@ Cluster* Core::choose_cluster() {
   is_new_ones_turn_ = !is_new_ones_turn_;
   // Those that take turns may all be busy with a wait that counts its own turns in memory.
   const bool is_overdue = ++turns_since_start_ > most_turns_without_a_start;
-  const bool prefers_new = schedule == Schedule::interleaved ? live_clusters_ < interleaved_clusters || is_overdue : is_new_ones_turn_;
+  const bool prefers_new =
+      schedule == Schedule::interleaved ? live_clusters_ < interleaved_clusters || is_overdue : is_new_ones_turn_;
   if (Cluster* const cluster = ready_.empty() || prefers_new ? start_new_cluster() : nullptr)
     return cluster;
   if (ready_.empty())
@@ -212,8 +217,8 @@ void Core::report_deadlock() {
     waiters.add(cluster);
   const std::uint64_t resident = launch.resident_clusters() * volume(launch.cluster);
   const bool is_card_full = live_clusters_ == most_clusters_ && volume(launch.grid) > resident;
-  waiters.report(*this,
-                        is_card_full ? std::format("the card holds {} of the {} blocks at once, and all of those wait", resident, volume(launch.grid))
+  waiters.report(*this, is_card_full ? std::format("the card holds {} of the {} blocks at once, and all of those wait",
+                                                   resident, volume(launch.grid))
                                      : "all threads wait for memory that does not change");
 }
 

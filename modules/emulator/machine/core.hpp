@@ -28,7 +28,9 @@ public:
   [[nodiscard]] std::uint64_t hash_of_state() const;
   void report_deadlock();
 
-  [[nodiscard]] bool has_ended_unreleased(std::uint32_t block) const { return block < ended_unreleased_.size() && ended_unreleased_[block]; }
+  [[nodiscard]] bool has_ended_unreleased(std::uint32_t block) const {
+    return block < ended_unreleased_.size() && ended_unreleased_[block];
+  }
 
   /// The cluster is to be woken when the value at this global address changes.
   void watch(Cluster& cluster, std::uint64_t address, bool is_host_visible);

@@ -55,7 +55,8 @@ Range Launch::find_shared_range(const Function& function, int variable) const {
 }
 
 std::uint64_t Launch::resident_clusters() const {
-  return Card::multiprocessors * Card::resident_blocks(threads(), shared_end() - first_shared_address) / volume(cluster);
+  return Card::multiprocessors * Card::resident_blocks(threads(), shared_end() - first_shared_address) /
+         volume(cluster);
 }
 
 std::optional<std::uint32_t> Launch::take_cluster(Schedule schedule) {
@@ -95,8 +96,10 @@ void Launch::note_fault(Fault fault) {
 }
 
 void Launch::start(Schedule schedule) {
-  const std::uint64_t worthwhile = std::min(volume(grid) * threads() / least_threads_for_a_core, volume(grid) / volume(cluster));
-  const std::uint64_t count = checks.any() || worthwhile < 2 ? 1 : std::min({worthwhile, usable_cores(), resident_clusters()});
+  const std::uint64_t worthwhile =
+      std::min(volume(grid) * threads() / least_threads_for_a_core, volume(grid) / volume(cluster));
+  const std::uint64_t count =
+      checks.any() || worthwhile < 2 ? 1 : std::min({worthwhile, usable_cores(), resident_clusters()});
   cores_.clear();
   for (std::uint64_t index = 0; index < count; ++index)
     cores_.push_back(std::make_unique<Core>(*this, schedule, (resident_clusters() + index) / count));
@@ -175,6 +178,9 @@ void Launch::withdraw(const Allocation& allocation) {
 }
 
 void Launch::finish() {
+  for (const auto& [key, stores] : equal_stores)
+    if (!stores.finding.empty())
+      trial_findings.try_emplace(key, stores.finding);
   for (const auto& [key, text] : trial_findings)
     tell(std::get<0>(key), std::get<1>(key), std::get<2>(key), [&] { return text; });
   for (const std::unique_ptr<Core>& core : cores_)

@@ -18,16 +18,26 @@ class Core;
 struct Card {
   static constexpr int multiprocessors = 132, kilohertz = 1'980'000;
   static constexpr int blocks_per_multiprocessor = 32, threads_per_multiprocessor = 2048, threads_per_block = 1024;
-  static constexpr int shared_per_multiprocessor = 228 << 10, shared_per_block = 48 << 10, most_shared_per_block = 227 << 10;
+  static constexpr int shared_per_multiprocessor = 228 << 10, shared_per_block = 48 << 10,
+                       most_shared_per_block = 227 << 10;
 
   /// PTX does not say how many registers a kernel takes, so this is the most that any assembler could reach.
   [[nodiscard]] static int resident_blocks(std::uint32_t threads, std::uint64_t shared_bytes);
 };
 
 /// How a launch ended. After a fault the card fails all later calls. Any other finding leaves the program to go on.
-enum class Fault : std::uint8_t { none, launch_failure, illegal_address, misaligned_address, illegal_instruction, assertion };
+enum class Fault : std::uint8_t {
+  none,
+  launch_failure,
+  illegal_address,
+  misaligned_address,
+  illegal_instruction,
+  assertion
+};
 
-[[nodiscard]] constexpr std::uint64_t volume(const Triple& lengths) { return std::uint64_t{lengths[0]} * lengths[1] * lengths[2]; }
+[[nodiscard]] constexpr std::uint64_t volume(const Triple& lengths) {
+  return std::uint64_t{lengths[0]} * lengths[1] * lengths[2];
+}
 
 struct LaunchRequest {
   const Kernel* kernel = nullptr;
@@ -52,6 +62,13 @@ enum class Schedule : std::uint8_t {
   reversed,    ///< Later blocks, waves and lanes go first.
   interleaved, ///< A few blocks take turns at each atomic, and lanes that have parted stay apart.
   natural
+};
+
+using FindingKey = std::tuple<std::string_view, Site, Site>;
+
+/// Two instructions have stored one value in one place. It is a finding unless they agree on another too.
+struct EqualStores {
+  std::string value, finding;
 };
 
 class Launch : public LaunchRequest {
@@ -92,7 +109,8 @@ public:
   /// Held for whatever the cores share, such as the memory's tables.
   std::mutex mutex;
   /// They are told last, so that only what needs another schedule is said to.
-  std::map<std::tuple<std::string_view, Site, Site>, std::string> trial_findings;
+  std::map<FindingKey, std::string> trial_findings;
+  std::map<FindingKey, EqualStores> equal_stores;
   std::unordered_set<Allocation*> freed_by_kernel; ///< They go when it ends, since its pages point to them.
 
 private:

@@ -22,7 +22,8 @@ Page* Pages::open(std::uint64_t address) {
   const std::uint64_t first = std::max(page_start, allocation->address);
   Page& page = pages_[first];
   page.address = first;
-  page.bytes = static_cast<std::uint32_t>(std::min(page_start + page_bytes, allocation->address + allocation->bytes) - first);
+  page.bytes =
+      static_cast<std::uint32_t>(std::min(page_start + page_bytes, allocation->address + allocation->bytes) - first);
   page.allocation = allocation;
   page.data = allocation->data + page.offset();
   page.undefined = allocation->undefined_page(page.offset());
@@ -54,7 +55,8 @@ void Pages::open_for_undefined(Page& page) const {
 
 void Pages::shut(const Allocation& allocation) {
   shut_.insert(allocation.address);
-  for (auto at = pages_.lower_bound(allocation.address); at != pages_.end() && at->second.allocation == &allocation; ++at)
+  for (auto at = pages_.lower_bound(allocation.address); at != pages_.end() && at->second.allocation == &allocation;
+       ++at)
     at->second.bytes = 0;
 }
 

@@ -79,7 +79,8 @@ private:
       }
       if (instruction.flow == Flow::next) [[likely]] {
         execute(instruction, lanes);
-      } else if (instruction.flow == Flow::branch && lanes == present && (instruction.target > pc || ++loops_ < loops_in_a_turn)) {
+      } else if (instruction.flow == Flow::branch && lanes == present &&
+                 (instruction.target > pc || ++loops_ < loops_in_a_turn)) {
         pc = instruction.target - 1;
       } else if (!goes_on(instruction, lanes)) {
         if (lanes != present)
@@ -120,7 +121,8 @@ private:
     const Instruction& instruction = path.instruction();
     if (wave_.pause != Pause::none) {
       is_interrupted_ |= wave_.pause == Pause::courtesy;
-      return paths_.push_back({path.frame, path.pc + (std::exchange(wave_.pause, Pause::none) == Pause::retry ? 0 : 1), path.lanes, State::yielded});
+      return paths_.push_back({path.frame, path.pc + (std::exchange(wave_.pause, Pause::none) == Pause::retry ? 0 : 1),
+                               path.lanes, State::yielded});
     }
     switch (instruction.flow) {
     case Flow::branch: return branch(path, instruction.target);
@@ -152,7 +154,8 @@ private:
       else if (target < instruction.table.size())
         branch({path.frame, path.pc, same}, instruction.table[target]);
       else
-        wave_.fail(Fault::illegal_instruction, "bad branch", instruction, first_lane(same), "jumps past the end of a table");
+        wave_.fail(Fault::illegal_instruction, "bad branch", instruction, first_lane(same),
+                   "jumps past the end of a table");
     }
   }
 
@@ -199,14 +202,16 @@ private:
     std::vector<Path> parts;
     for (const Path& path : paths_) {
       const Instruction& instruction = path.instruction();
-      if (path.state != State::gathering || instruction.execute != like.execute || instruction.modes.operation != like.modes.operation ||
-          instruction.inputs.size() != like.inputs.size() || instruction.outputs.size() != like.outputs.size())
+      if (path.state != State::gathering || instruction.execute != like.execute ||
+          instruction.modes.operation != like.modes.operation || instruction.inputs.size() != like.inputs.size() ||
+          instruction.outputs.size() != like.outputs.size())
         continue;
       wave_.enter(*path.frame);
       const LaneMask* const own = wave_.values<LaneMask>(instruction.in[0]);
       if (const LaneMask lanes = path.lanes & lanes_where([&](int lane) { return own[lane] == members; }); lanes != 0) {
         arrived |= lanes;
-        const auto same_place = std::ranges::find_if(parts, [&](const Path& part) { return part.frame == path.frame && part.pc == path.pc; });
+        const auto same_place = std::ranges::find_if(
+            parts, [&](const Path& part) { return part.frame == path.frame && part.pc == path.pc; });
         if (same_place != parts.end())
           same_place->lanes |= lanes;
         else
@@ -222,7 +227,8 @@ private:
       lanes |= part.lanes;
       wave_.enter(*part.frame);
       if (const LaneMask outsiders = part.lanes & ~members; outsiders != 0 && wave_.checks().masks)
-        wave_.report("bad mask", part.instruction(), first_lane(outsiders), std::format("is not in its own mask, {:#x},", members));
+        wave_.report("bad mask", part.instruction(), first_lane(outsiders),
+                     std::format("is not in its own mask, {:#x},", members));
     }
     if (parts.size() == 1)
       execute(parts[0].instruction(), lanes);
@@ -232,11 +238,12 @@ private:
     const Pause pause = std::exchange(wave_.pause, Pause::none);
     is_interrupted_ |= pause == Pause::courtesy;
     for (const Path& part : parts)
-      paths_.push_back({part.frame, part.pc + (pause == Pause::retry ? 0 : 1), part.lanes, pause == Pause::none ? State::ready : State::yielded});
+      paths_.push_back({part.frame, part.pc + (pause == Pause::retry ? 0 : 1), part.lanes,
+                        pause == Pause::none ? State::ready : State::yielded});
   }
 
-  /// Lanes may meet at different instructions, as in the two arms of an `if`. The first one's runs for all, and the other
-  /// lanes borrow their places in its registers.
+  /// Lanes may meet at different instructions, as in the two arms of an `if`. The first one's runs for all, and the
+  /// other lanes borrow their places in its registers.
   void execute_across_paths(const std::vector<Path>& parts, LaneMask lanes) {
     struct Loan {
       Register name;
@@ -245,7 +252,8 @@ private:
     };
     const Path& host = parts[0];
     const Instruction& instruction = host.instruction();
-    const auto read = [&](Frame& frame, const std::vector<Register>& names, const std::vector<Register>& for_names, LaneMask of) {
+    const auto read = [&](Frame& frame, const std::vector<Register>& names, const std::vector<Register>& for_names,
+                          LaneMask of) {
       std::vector<Loan> values;
       wave_.enter(frame);
       for (std::size_t index = 0; index < names.size(); ++index)
@@ -289,8 +297,10 @@ private:
     wave_.enter(*absent.frame);
     const Site other = wave_.site(absent.instruction());
     wave_.report("divergent wave operation", site, other, [&] {
-      return std::format("\n  {} waits for the lanes of its mask at {}\n  {} is one of them, and waits {}at {}", wave_.name(first_lane(waiter.lanes)),
-                         describe(site), wave_.name(first_lane(absent.lanes & missing)), other == site ? "with another mask " : "", describe(other));
+      return std::format("\n  {} waits for the lanes of its mask at {}\n  {} is one of them, and waits {}at {}",
+                         wave_.name(first_lane(waiter.lanes)), describe(site),
+                         wave_.name(first_lane(absent.lanes & missing)), other == site ? "with another mask " : "",
+                         describe(other));
     });
   }
 

@@ -15,7 +15,8 @@ std::uint64_t variable_address(const Wave& wave, const Frame& frame, const Funct
   switch (use.space) {
   case Space::local: return frame.local_base + use.offset;
   case Space::parameter: return use.offset;
-  case Space::shared: return wave.block->rank << Block::rank_shift | wave.launch().kernel->shared_addresses.at(use.variable);
+  case Space::shared:
+    return wave.block->rank << Block::rank_shift | wave.launch().kernel->shared_addresses.at(use.variable);
   default: return wave.launch().variables->at(use.variable);
   }
 }
@@ -25,7 +26,8 @@ std::uint64_t uniform_value(const Wave& wave, const Frame& frame, const Preset& 
   const Block& block = *wave.block;
   const std::uint64_t axis = preset.value;
   switch (preset.source) {
-  case Source::variable: return variable_address(wave, frame, frame.function->variables[preset.variable]) + preset.value;
+  case Source::variable:
+    return variable_address(wave, frame, frame.function->variables[preset.variable]) + preset.value;
   case Source::function: return Module::address_of(*preset.function);
   case Source::warpid: return wave.index;
   case Source::ctaid: return launch.block_index(block.number)[axis];
@@ -95,7 +97,8 @@ Frame& open_frame(Wave& wave, const Function& function, Frame* caller, const Ins
   frame.undefined.reset(function.register_bytes);
   wave.enter(frame);
   for (const Preset& preset : function.presets)
-    if (is_new || preset.source == Source::variable || (preset.source >= Source::ctaid && preset.source <= Source::clusterid))
+    if (is_new || preset.source == Source::variable ||
+        (preset.source >= Source::ctaid && preset.source <= Source::clusterid))
       fill_preset(wave, frame, preset);
   return frame;
 }
@@ -169,7 +172,9 @@ Triple position_of(std::uint64_t number, const Triple& lengths) {
   return {static_cast<std::uint32_t>(number % lengths[0]), rows % lengths[1], rows / lengths[1]};
 }
 
-Triple quotient(const Triple& left, const Triple& right) { return {left[0] / right[0], left[1] / right[1], left[2] / right[2]}; }
+Triple quotient(const Triple& left, const Triple& right) {
+  return {left[0] / right[0], left[1] / right[1], left[2] / right[2]};
+}
 
 void LocalMemory::open(LaneMask lanes, std::uint32_t first, std::uint32_t end) {
   if (end > capacity_) {
@@ -189,7 +194,8 @@ void LocalMemory::open(LaneMask lanes, std::uint32_t first, std::uint32_t end) {
 Site Wave::site(const Instruction& instruction) const {
   if (frame->caller != nullptr || !checks().any())
     return site_of(*frame->function, instruction, call_site_of(*frame));
-  return instruction.kernel_site != 0 ? instruction.kernel_site : instruction.kernel_site = site_of(*frame->function, instruction, 0);
+  return instruction.kernel_site != 0 ? instruction.kernel_site
+                                      : instruction.kernel_site = site_of(*frame->function, instruction, 0);
 }
 
 std::string Wave::name(int lane) const { return launch().name_author({block->number, 0, agent()}, lane); }
@@ -198,9 +204,11 @@ void Wave::report(std::string_view kind, Site site, Site other, const std::funct
   core().report(kind, site, other, text);
 }
 
-void Wave::report(std::string_view kind, const Instruction& instruction, int lane, std::string_view deed, std::string_view subject) const {
+void Wave::report(std::string_view kind, const Instruction& instruction, int lane, std::string_view deed,
+                  std::string_view subject) const {
   report(kind, site(instruction), 0, [&] {
-    return std::format("{}{}\n  {} {} at {}", subject.empty() ? "" : ": ", subject, name(lane), deed, describe(site(instruction)));
+    return std::format("{}{}\n  {} {} at {}", subject.empty() ? "" : ": ", subject, name(lane), deed,
+                       describe(site(instruction)));
   });
 }
 
@@ -225,7 +233,9 @@ Block::Block(Cluster& own_cluster, std::uint32_t own_rank)
 }
 
 bool Block::has_work_in_flight() const {
-  return has_counted_bytes || std::ranges::any_of(waves, [](const Wave& wave) { return !wave.copies.is_empty() || !wave.bulk_reads.is_empty(); });
+  return has_counted_bytes || std::ranges::any_of(waves, [](const Wave& wave) {
+           return !wave.copies.is_empty() || !wave.bulk_reads.is_empty();
+         });
 }
 
 Cluster::Cluster(Core& own_core) : core{&own_core} {
@@ -275,8 +285,10 @@ Path call_function(Wave& wave, const Path& path) {
   const int lane = first_lane(path.lanes);
   Module& module = *path.frame->function->module;
   const FunctionText* const text = module.function_at(wave.get(call.inputs[0], lane));
-  if (text == nullptr || text->results.size() != call.table[0] || 1 + call.table[0] + text->parameters.size() != call.table.size())
-    wave.fail(Fault::illegal_instruction, "bad call", call, lane, "calls what is no function of its module with those parameters");
+  if (text == nullptr || text->results.size() != call.table[0] ||
+      1 + call.table[0] + text->parameters.size() != call.table.size())
+    wave.fail(Fault::illegal_instruction, "bad call", call, lane,
+              "calls what is no function of its module with those parameters");
   const Function& function = module.function(*text);
   if (path.frame->depth == deepest_calls || path.frame->local_end + function.local_bytes > most_stack_bytes)
     wave.fail(Fault::illegal_address, "stack overflow", call, lane, "goes past 4,096 calls or 512 KiB of stack");
@@ -304,7 +316,8 @@ std::string describe_address(const Wave& wave, std::uint64_t address) {
   if (address - local_window < parameter_window - local_window)
     return "a local variable";
   if (address - parameter_window < window_bytes)
-    return std::format("byte {} of the {} of the kernel's arguments", address - parameter_window, launch.parameters.size());
+    return std::format("byte {} of the {} of the kernel's arguments", address - parameter_window,
+                       launch.parameters.size());
   if (const Allocation* const allocation = launch.memory->nearest(address))
     return allocation->describe(address) + describe_argument(launch, *allocation);
   return address < page_bytes ? std::format("the address {}", address) : "an address that is not in device memory";

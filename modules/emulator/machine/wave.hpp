@@ -132,9 +132,10 @@ struct Wave {
   [[nodiscard]] std::string name(int lane) const;
   void report(std::string_view kind, Site site, Site other, const std::function<std::string()>& text) const;
   /// Reports "`kind`: `subject`", and that the lane does `deed` at the instruction.
-  void report(std::string_view kind, const Instruction& instruction, int lane, std::string_view deed, std::string_view subject = {}) const;
-  [[noreturn]] void fail(Fault fault, std::string_view kind, const Instruction& instruction, int lane, std::string_view deed,
-                         std::string_view subject = {}) const;
+  void report(std::string_view kind, const Instruction& instruction, int lane, std::string_view deed,
+              std::string_view subject = {}) const;
+  [[noreturn]] void fail(Fault fault, std::string_view kind, const Instruction& instruction, int lane,
+                         std::string_view deed, std::string_view subject = {}) const;
 };
 
 /// One of a block's 16 barriers.
@@ -179,8 +180,8 @@ struct Cluster {
   Core* core;
   std::uint32_t number = 0;
   std::deque<Block> blocks;
-  History history;           ///< Of its shared memory.
-  std::uint64_t events = 0;  ///< Counts what may let a waiting wave go on, besides a change of memory.
+  History history;              ///< Of its shared memory.
+  std::uint64_t events = 0;     ///< Counts what may let a waiting wave go on, besides a change of memory.
   std::uint32_t far_yields = 0; ///< In this turn, on polls of global memory.
   std::uint32_t idle_rounds = 0;
   bool is_asleep = false;

@@ -120,7 +120,8 @@ private:
         return by_lane | by_wave;
       if (instruction.arithmetic == Arithmetic::low_bits && keeps_only_lane(instruction))
         return by_lane;
-      const bool reads_own_block = instruction.effect == Effect::load && (space == Space::shared || space == Space::generic);
+      const bool reads_own_block =
+          instruction.effect == Effect::load && (space == Space::shared || space == Space::generic);
       const Variation inherited = of_all(instruction.inputs) | (reads_own_block ? by_block : 0);
       return instruction.flow == Flow::barrier ? by_block : inherited;
     };
@@ -178,7 +179,8 @@ private:
       }
     }
     std::vector<bool> decides(function_.register_count);
-    for_each_source(conditions, ~std::size_t{0}, [&](std::uint32_t id) { return !decides[id] && (decides[id] = true); });
+    for_each_source(conditions, ~std::size_t{0},
+                    [&](std::uint32_t id) { return !decides[id] && (decides[id] = true); });
 
     int loops = 0;
     for (std::size_t at = 0; at < function_.code.size(); ++at) {
@@ -192,7 +194,8 @@ private:
 
   static constexpr std::size_t nearby = 16; // how many later accesses of an address can belong with one
 
-  /// Whether a plain load is only a first look at what an atomic then settles, as in `if (x > *best) atomicMax(best, x)`.
+  /// Whether a plain load is only a first look at what an atomic then settles, as in `if (x > *best) atomicMax(best,
+  /// x)`.
   static bool is_peek(const Instruction& load, std::span<Instruction* const> later) {
     for (const Instruction* const next : later.first(std::min(later.size(), nearby)))
       if (next->effect == Effect::atomic && next->memory.operation >= AtomicOperation::min)
@@ -205,11 +208,13 @@ private:
     bool is_source = false;
     for (const Instruction* const next : later.first(std::min(later.size(), nearby)))
       if (next->effect == Effect::store)
-        for_each_source({next->inputs[1].id}, 64, [&](std::uint32_t id) { return !(is_source |= id == load.outputs[0].id); });
+        for_each_source({next->inputs[1].id}, 64,
+                        [&](std::uint32_t id) { return !(is_source |= id == load.outputs[0].id); });
     return is_source;
   }
 
-  [[nodiscard]] AccessKind kind_of_load(const Instruction& load, std::span<Instruction* const> later, bool is_shared) const {
+  [[nodiscard]] AccessKind kind_of_load(const Instruction& load, std::span<Instruction* const> later,
+                                        bool is_shared) const {
     const MemoryAccess& access = load.memory;
     if (access.order == MemoryOrder::weak)
       return is_peek(load, later) ? AccessKind::strong_read : AccessKind::read;
@@ -226,7 +231,8 @@ private:
       return access.order == MemoryOrder::weak ? AccessKind::write : AccessKind::volatile_write;
     if (access.scope == MemoryScope::block && !is_shared)
       return AccessKind::block_write;
-    const bool accumulates = write.effect == Effect::atomic && !access.is_result_used && access.operation < AtomicOperation::exch;
+    const bool accumulates =
+        write.effect == Effect::atomic && !access.is_result_used && access.operation < AtomicOperation::exch;
     return accumulates ? AccessKind::accumulation : AccessKind::strong_write;
   }
 
@@ -235,6 +241,10 @@ private:
     const bool is_load = instruction.effect == Effect::load;
     access.kind = is_load ? kind_of_load(instruction, later, false) : kind_of_write(instruction, false);
     access.kind_in_shared = is_load ? kind_of_load(instruction, later, true) : kind_of_write(instruction, true);
+
+    if (instruction.inputs.size() == 2 &&
+        (instruction.effect == Effect::store || access.operation == AtomicOperation::exch))
+      access.stored_constant = constant_in({.id = original_of(instruction.inputs[1])});
 
     const AccessKind kind = access.space == Space::shared ? access.kind_in_shared : access.kind;
     const bool is_private = access.space == Space::local || access.space == Space::parameter;

@@ -90,6 +90,7 @@ struct MemoryAccess {
   bool is_result_used = false;
   std::uint8_t unused_elements = 0; ///< Of a vector, as bits. A compiler loads three elements as four.
   Variation value_varies = by_lane | by_wave | by_block, address_varies = 0;
+  std::optional<std::uint64_t> stored_constant = {};
   int variable = -1; ///< The one of `Function::variables` from whose address this one is computed.
 
   [[nodiscard]] bool acquires() const { return order == MemoryOrder::acquire || order == MemoryOrder::acquire_release; }

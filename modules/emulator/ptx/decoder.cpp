@@ -29,7 +29,9 @@ const typename Map::mapped_type* find_in(const Map& map, std::string_view name) 
 
 } // namespace
 
-Width width_of(Type type) { return type == Type::pred ? Width::predicate : bits_of(type) > 32 ? Width::wide : Width::word; }
+Width width_of(Type type) {
+  return type == Type::pred ? Width::predicate : bits_of(type) > 32 ? Width::wide : Width::word;
+}
 
 Decoder::Decoder(const ModuleText& module, Function& function) : module_{module}, function_{function} {}
 
@@ -96,7 +98,9 @@ void Decoder::emit_failure(const CodeError& error) {
 
 void Decoder::refuse(std::string_view why) { throw CodeError{std::string{why}}; }
 
-bool Decoder::has(std::string_view modifier) const { return std::ranges::find(modifiers_, modifier) != modifiers_.end(); }
+bool Decoder::has(std::string_view modifier) const {
+  return std::ranges::find(modifiers_, modifier) != modifiers_.end();
+}
 
 bool Decoder::take(std::string_view modifier) {
   const auto found = std::ranges::find(modifiers_, modifier);
@@ -123,14 +127,16 @@ int Decoder::take_one(std::initializer_list<std::string_view> modifiers) {
 
 std::optional<std::string_view> Decoder::take_numbered(std::string_view start) {
   for (const std::string_view modifier : modifiers_)
-    if (modifier.starts_with(start) && modifier.find_first_of("0123456789", start.size()) == start.size() && take(modifier))
+    if (modifier.starts_with(start) && modifier.find_first_of("0123456789", start.size()) == start.size() &&
+        take(modifier))
       return modifier.substr(start.size());
   return std::nullopt;
 }
 
 Type Decoder::take_type(std::initializer_list<Type> allowed) {
   const std::optional<Type> type = take_named<Type>();
-  require(type && (allowed.size() == 0 || std::ranges::find(allowed, *type) != allowed.end()), "its type is unknown there");
+  require(type && (allowed.size() == 0 || std::ranges::find(allowed, *type) != allowed.end()),
+          "its type is unknown there");
   return *type;
 }
 
@@ -152,18 +158,20 @@ std::uint64_t Decoder::integer() {
 
 std::optional<Decoder::Declared> Decoder::find_register(std::string_view name) const {
   const std::size_t digits = name.find_last_not_of("0123456789") + 1;
-  return search_scopes(function_.body, statement_->scope, [&](const Scope& scope, int index) -> std::optional<Declared> {
-    if (const auto* const variable = find_in(scope.variables, name); variable && (*variable)->space == Space::registers)
-      return Declared{index, (*variable)->type};
-    for (std::size_t split = digits; split < name.size(); ++split) // a family's own name may end in digits
-      if (const Scope::Family* const family = find_in(scope.register_families, name.substr(0, split))) {
-        std::uint64_t number = family->count;
-        std::from_chars(name.data() + split, name.data() + name.size(), number);
-        if (number < family->count)
-          return Declared{index, family->type};
-      }
-    return std::nullopt;
-  });
+  return search_scopes(
+      function_.body, statement_->scope, [&](const Scope& scope, int index) -> std::optional<Declared> {
+        if (const auto* const variable = find_in(scope.variables, name);
+            variable && (*variable)->space == Space::registers)
+          return Declared{index, (*variable)->type};
+        for (std::size_t split = digits; split < name.size(); ++split) // a family's own name may end in digits
+          if (const Scope::Family* const family = find_in(scope.register_families, name.substr(0, split))) {
+            std::uint64_t number = family->count;
+            std::from_chars(name.data() + split, name.data() + name.size(), number);
+            if (number < family->count)
+              return Declared{index, family->type};
+          }
+        return std::nullopt;
+      });
 }
 
 const Variable* Decoder::find_variable(std::string_view name) const {
@@ -194,7 +202,8 @@ Register Decoder::named_register(std::string_view name, const Declared& declared
 }
 
 Register Decoder::preset(Preset preset, Width width) {
-  const auto [entry, is_new] = presets_.try_emplace({preset.source, preset.value, preset.variable, preset.function, width});
+  const auto [entry, is_new] =
+      presets_.try_emplace({preset.source, preset.value, preset.variable, preset.function, width});
   if (is_new) {
     entry->second = preset.target = new_register(width, false);
     function_.presets.push_back(preset);
@@ -343,7 +352,8 @@ std::vector<std::uint32_t> Decoder::branch_table(std::string_view name) const {
   return targets;
 }
 
-Instruction& Decoder::emit(Handler handler, std::vector<Register> outputs, std::vector<Register> inputs, Spread spread) {
+Instruction& Decoder::emit(Handler handler, std::vector<Register> outputs, std::vector<Register> inputs,
+                           Spread spread) {
   Instruction& instruction = function_.code.emplace_back();
   instruction.execute = handler;
   instruction.outputs = std::move(outputs);
@@ -359,7 +369,8 @@ Instruction& Decoder::emit(Handler handler, std::vector<Register> outputs, std::
   return instruction;
 }
 
-Instruction& Decoder::emit_plain(Handler handler, Type output_type, std::initializer_list<Type> input_types, Spread spread) {
+Instruction& Decoder::emit_plain(Handler handler, Type output_type, std::initializer_list<Type> input_types,
+                                 Spread spread) {
   const Register result = output(output_type);
   std::vector<Register> arguments;
   for (const Type type : input_types)

@@ -69,7 +69,8 @@ public:
   [[nodiscard]] std::optional<Type> declared_type(const Operand& operand) const;
   [[nodiscard]] bool is_function(const Operand& operand) const;
 
-  /// Returns the register of `[base + offset]`, and sets the rest. A parameter that lies in local memory sets the space.
+  /// Returns the register of `[base + offset]`, and sets the rest. A parameter that lies in local memory sets the
+  /// space.
   Register address(const Operand& operand, MemoryAccess& access);
   /// Returns the index among the function's variables.
   int variable(const Operand& operand);

@@ -9,7 +9,8 @@ bool is_sum(const Instruction& instruction) { return instruction.fusible >= Fusi
 /// Follows the instructions in order, and knows which of the present basic block wrote each register last.
 class Writers {
 public:
-  explicit Writers(const Function& function) : starts_{block_starts(function)}, written_before_(function.register_count) {}
+  explicit Writers(const Function& function)
+      : starts_{block_starts(function)}, written_before_(function.register_count) {}
 
   void arrive(std::size_t at) { block_start_ = starts_[at] ? at : block_start_; }
   void pass(const Instruction& instruction, std::size_t at) {
@@ -49,7 +50,8 @@ std::vector<bool> with_other_uses(const Function& function) {
 
 } // namespace
 
-/// A product is fused if only additions use it, and its factors are still what they were. Of two, the first operand's is.
+/// A product is fused if only additions use it, and its factors are still what they were. Of two, the first operand's
+/// is.
 void fuse_multiply_adds(Function& function) {
   const std::vector<bool> has_other_use = with_other_uses(function);
   Writers writers{function};
@@ -59,8 +61,9 @@ void fuse_multiply_adds(Function& function) {
     for (std::size_t side = 0; side < 2 && is_sum(sum); ++side) {
       const std::optional<std::size_t> made = writers.of(sum.inputs[side]);
       const Instruction& product = function.code[made.value_or(at)];
-      if (product.fusible != Fusible::multiply || product.is_guarded || has_other_use[*made] || product.modes.type != sum.modes.type ||
-          product.modes.flushes != sum.modes.flushes || writers.of(product.inputs[0]) >= made || writers.of(product.inputs[1]) >= made)
+      if (product.fusible != Fusible::multiply || product.is_guarded || has_other_use[*made] ||
+          product.modes.type != sum.modes.type || product.modes.flushes != sum.modes.flushes ||
+          writers.of(product.inputs[0]) >= made || writers.of(product.inputs[1]) >= made)
         continue;
       const bool subtracts = sum.fusible == Fusible::subtract;
       sum.execute = fused_handler(sum.modes, subtracts && side == 1, subtracts && side == 0);

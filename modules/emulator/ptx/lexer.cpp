@@ -38,8 +38,8 @@ std::size_t token_length(std::string_view text) {
 }
 
 int precedence_of(std::string_view sign) {
-  constexpr std::pair<std::string_view, int> signs[] = {{"|", 1},  {"^", 2}, {"&", 3}, {"<<", 4}, {">>", 4},
-                                                        {"+", 5},  {"-", 5}, {"*", 6}, {"/", 6},  {"%", 6}};
+  constexpr std::pair<std::string_view, int> signs[] = {{"|", 1}, {"^", 2}, {"&", 3}, {"<<", 4}, {">>", 4},
+                                                        {"+", 5}, {"-", 5}, {"*", 6}, {"/", 6},  {"%", 6}};
   const auto* const found = std::ranges::find(signs, sign, &std::pair<std::string_view, int>::first);
   return found != std::end(signs) ? found->second : 0;
 }

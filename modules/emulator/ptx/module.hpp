@@ -30,7 +30,9 @@ public:
 
   /// Returns the function whose address this is, if it is one of this module's.
   [[nodiscard]] const FunctionText* function_at(std::uint64_t address) const;
-  [[nodiscard]] static std::uint64_t address_of(const FunctionText& text) { return reinterpret_cast<std::uint64_t>(&text); }
+  [[nodiscard]] static std::uint64_t address_of(const FunctionText& text) {
+    return reinterpret_cast<std::uint64_t>(&text);
+  }
 
 private:
   std::vector<const Function*> reachable_from(const FunctionText& entry);

@@ -11,12 +11,28 @@ namespace weft::machine {
 int bits_of(Type type) {
   using enum Type;
   switch (type) {
-  case pred: case b1: return 1;
-  case u2: case s2: return 2;
-  case u4: case s4: return 4;
-  case b8: case u8: case s8: case e4m3: case e5m2: return 8;
-  case b16: case u16: case s16: case f16: case bf16: case e4m3x2: case e5m2x2: return 16;
-  case b64: case u64: case s64: case f64: return 64;
+  case pred:
+  case b1: return 1;
+  case u2:
+  case s2: return 2;
+  case u4:
+  case s4: return 4;
+  case b8:
+  case u8:
+  case s8:
+  case e4m3:
+  case e5m2: return 8;
+  case b16:
+  case u16:
+  case s16:
+  case f16:
+  case bf16:
+  case e4m3x2:
+  case e5m2x2: return 16;
+  case b64:
+  case u64:
+  case s64:
+  case f64: return 64;
   case b128: return 128;
   default: return 32;
   }
@@ -27,9 +43,9 @@ namespace {
 constexpr std::uint64_t most_variable_bytes = std::uint64_t{1} << 34;
 
 std::optional<Space> space_named(std::string_view directive) {
-  static const std::map<std::string_view, Space> spaces = {
-      {".global", Space::global}, {".const", Space::constant},  {".shared", Space::shared},
-      {".local", Space::local},   {".param", Space::parameter}, {".reg", Space::registers}};
+  static const std::map<std::string_view, Space> spaces = {{".global", Space::global},   {".const", Space::constant},
+                                                           {".shared", Space::shared},   {".local", Space::local},
+                                                           {".param", Space::parameter}, {".reg", Space::registers}};
   const auto found = spaces.find(directive);
   return found != spaces.end() ? std::optional{found->second} : std::nullopt;
 }
@@ -312,7 +328,8 @@ private:
     statement.line = lexer_.line();
     statement.location = location_;
     if (lexer_.take("@"))
-      statement.guard = Operand{.kind = Operand::Kind::name, .is_negated = lexer_.take("!"), .name = lexer_.take_name()};
+      statement.guard =
+          Operand{.kind = Operand::Kind::name, .is_negated = lexer_.take("!"), .name = lexer_.take_name()};
     statement.opcode = lexer_.take_name();
     if (lexer_.take(":"))
       return take_label(scope, statement.opcode);
@@ -320,8 +337,8 @@ private:
       statement.modifiers.push_back(lexer_.take().substr(1));
     if (!lexer_.take(";")) {
       do
-        statement.operands.push_back(statement.opcode == "call" && lexer_.take("(") ? take_items(Operand::Kind::list, ")")
-                                                                                    : take_operand());
+        statement.operands.push_back(
+            statement.opcode == "call" && lexer_.take("(") ? take_items(Operand::Kind::list, ")") : take_operand());
       while (lexer_.take(","));
       lexer_.expect(";");
     }

@@ -4,9 +4,9 @@
 #include "ptx/passes.hpp"
 
 #include <algorithm>
-#include <utility>
 #include <queue>
 #include <span>
+#include <utility>
 
 namespace weft::machine {
 namespace {
@@ -31,7 +31,9 @@ std::span<const std::uint32_t> targets_of(const Instruction& instruction) {
   return {&instruction.target, instruction.flow == Flow::branch ? 1U : 0U};
 }
 
-bool ends_block(const Instruction& instruction) { return instruction.flow >= Flow::branch && instruction.flow != Flow::call; }
+bool ends_block(const Instruction& instruction) {
+  return instruction.flow >= Flow::branch && instruction.flow != Flow::call;
+}
 
 std::vector<BasicBlock> basic_blocks(const Function& function) {
   const std::vector<bool> starts = block_starts(function);
@@ -60,7 +62,8 @@ struct Usage {
   std::vector<std::uint32_t> read_in, written_in;
 };
 
-std::vector<Usage> usages_of(const Function& function, std::span<const BasicBlock> blocks, const std::vector<bool>& is_temporary) {
+std::vector<Usage> usages_of(const Function& function, std::span<const BasicBlock> blocks,
+                             const std::vector<bool>& is_temporary) {
   std::vector<Usage> usages(function.register_count);
   const auto ends_with = [](const std::vector<std::uint32_t>& list, std::uint32_t block) {
     return !list.empty() && list.back() == block;
@@ -85,7 +88,8 @@ std::vector<Usage> usages_of(const Function& function, std::span<const BasicBloc
 }
 
 /// Walks back from the reads to the writes. Returns whether it reached the function's start.
-bool extend_over_live_blocks(Usage& usage, std::span<const BasicBlock> blocks, std::vector<std::uint32_t>& visited_for) {
+bool extend_over_live_blocks(Usage& usage, std::span<const BasicBlock> blocks,
+                             std::vector<std::uint32_t>& visited_for) {
   bool reaches_start = false;
   for (std::vector<std::uint32_t> open = std::move(usage.read_in); !open.empty();) {
     const std::uint32_t block = open.back();
@@ -119,7 +123,8 @@ std::vector<bool> block_starts(const Function& function) {
 
 void assign_slots(Function& function, const std::vector<bool>& is_temporary) {
   const auto new_slot = [&](Width width) {
-    return std::exchange(function.register_bytes, function.register_bytes + slot_bytes * (width == Width::wide ? 2 : 1));
+    return std::exchange(function.register_bytes,
+                         function.register_bytes + slot_bytes * (width == Width::wide ? 2 : 1));
   };
   const std::vector<BasicBlock> blocks = basic_blocks(function);
   std::vector<Usage> usages = usages_of(function, blocks, is_temporary);

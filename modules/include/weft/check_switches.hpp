@@ -12,8 +12,10 @@ namespace weft::detail {
 template <class Checks>
 std::string read_check_switches(Checks& checks) {
   const std::pair<std::string_view, bool*> switches[] = {
-      {"races", &checks.races},   {"barriers", &checks.barriers},   {"masks", &checks.masks},  {"uninitialised", &checks.uninitialised},
-      {"bounds", &checks.bounds}, {"alignment", &checks.alignment}, {"strict", &checks.strict}};
+      {"races", &checks.races},   {"barriers", &checks.barriers},
+      {"masks", &checks.masks},   {"uninitialised", &checks.uninitialised},
+      {"bounds", &checks.bounds}, {"alignment", &checks.alignment},
+      {"strict", &checks.strict}};
   const char* const value = std::getenv("WEFT_EMULATED_CHECKS");
   std::string list = value != nullptr ? value : "";
   for (char& letter : list)
@@ -28,7 +30,8 @@ std::string read_check_switches(Checks& checks) {
       }
     if (!is_known)
       return "WEFT_EMULATED_CHECKS has \"" + word +
-             "\"; it takes none, strict, races, barriers, masks, uninitialised, bounds and alignment, each perhaps after a minus";
+             "\"; it takes none, strict, races, barriers, masks, uninitialised, bounds and alignment, each perhaps "
+             "after a minus";
   }
   return "";
 }

@@ -4,14 +4,6 @@ module;
 export module weft.runtime:block;
 import weft.prelude.standard;
 
-// On the host, a phase is a loop and a barrier is nothing. tests/emulator replaces these two to give a kernel real
-// threads.
-extern "C" {
-/// Returns the one thread for which a phase runs, or -1 for all.
-WEFT_INLINE int weft_only_thread() { return -1; }
-WEFT_INLINE void weft_block_barrier() {}
-}
-
 export namespace weft::detail {
 
 /// The threads of every block that weft launches.
@@ -37,8 +29,7 @@ public:
   template <std::invocable<std::uint32_t> Phase>
   WEFT_INLINE static void each_thread(const Phase& phase) {
 #ifndef WEFT_DEVICE_PASS
-    const int only = weft_only_thread();
-    for (std::uint32_t thread = std::max(only, 0); thread < (only < 0 ? block_threads : only + 1); ++thread)
+    for (std::uint32_t thread = 0; thread < block_threads; ++thread)
       phase(thread);
 #elif defined(WEFT_PLATFORM_NVIDIA)
     [[clang::always_inline]] phase(static_cast<std::uint32_t>(__nvvm_read_ptx_sreg_tid_x()));
@@ -47,7 +38,7 @@ public:
 #endif
   }
 
-  /// Separates a phase that writes shared memory from one that reads it, or the reverse.
+  /// Separates a phase that writes shared memory from one that reads it, or the reverse. The host's loops need none.
   WEFT_INLINE static void barrier() {
 #if defined(WEFT_DEVICE_PASS) && defined(WEFT_PLATFORM_NVIDIA)
     __syncthreads();
@@ -55,8 +46,6 @@ public:
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
     __builtin_amdgcn_s_barrier();
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
-#else
-    weft_block_barrier();
 #endif
   }
 

@@ -89,10 +89,7 @@ void launch(const StreamRef& stream, Grid grid, const Kernel& kernel) {
   static_assert(sizeof(Kernel) + sizeof(std::uint32_t) <= max_kernel_bytes,
                 "the operands and the function of this call take more than the 4 KiB that a kernel can be given");
 #ifdef WEFT_PLATFORM_HOST
-  if constexpr (requires { launch_under_checker(stream, grid, kernel); }) // only weft's own tests declare it
-    launch_under_checker(stream, grid, kernel);
-  else
-    launch_erased(stream, {&kernel, sizeof kernel, nullptr, &host_entry<Kernel>}, grid);
+  launch_erased(stream, {&kernel, sizeof kernel, nullptr, &host_entry<Kernel>}, grid);
 #elif defined(WEFT_COMPILES_KERNELS)
   launch_erased(stream, {&kernel, sizeof kernel, reinterpret_cast<const void*>(&gpu_entry<Kernel>), nullptr}, grid);
 #else

@@ -77,10 +77,6 @@ void detach(Module copy, Module host) {
     make_internal(alias);
   }
   for (Value function : functions_of(copy)) {
-    // weft's own tests give the phases of its kernels real threads this way.
-    if (Value other = LLVMGetNamedFunction(copy, (std::string{name_of(function)} + "_on_device").c_str());
-        other != nullptr && name_of(function).starts_with("weft_"))
-      LLVMReplaceAllUsesWith(function, other);
     if (LLVMIsDeclaration(function) != 0)
       continue;
     make_internal(function);

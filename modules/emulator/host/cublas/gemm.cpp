@@ -28,12 +28,14 @@ double value_at(const std::byte* data, Type type) {
   std::memcpy(&bits, data, bytes_of(type));
   if (type == Type::f32)
     return std::bit_cast<float>(static_cast<uint32_t>(bits));
-  return is_floating(type) ? to_double(format_of(type), bits) : static_cast<double>(extended(bits, bits_of(type), true));
+  return is_floating(type) ? to_double(format_of(type), bits)
+                           : static_cast<double>(extended(bits, bits_of(type), true));
 }
 
 uint64_t bits_for(double value, Type type) {
   if (is_floating(type))
-    return pack(format_of(type), unpack(format_of(Type::f64), std::bit_cast<uint64_t>(value)), Rounding::nearest_even, bits_of(type) == 8);
+    return pack(format_of(type), unpack(format_of(Type::f64), std::bit_cast<uint64_t>(value)), Rounding::nearest_even,
+                bits_of(type) == 8);
   const double limit = std::ldexp(1, bits_of(type) - 1);
   return static_cast<int64_t>(std::clamp(std::nearbyint(value == value ? value : 0), -limit, limit - 1));
 }
@@ -43,7 +45,9 @@ struct Values {
   int64_t rows, columns;
   std::vector<double> all = std::vector<double>(rows * columns);
 
-  double& operator()(int64_t row, int64_t column) { return all[(rows > 1 ? row : 0) * columns + (columns > 1 ? column : 0)]; }
+  double& operator()(int64_t row, int64_t column) {
+    return all[(rows > 1 ? row : 0) * columns + (columns > 1 ? column : 0)];
+  }
 };
 
 /// Ends a product whose memory is wrong. The finding has been told.
@@ -96,9 +100,11 @@ private:
     const int64_t length = lines.column_stride == 1 ? lines.columns : 1;
     for (int64_t line = 0; line < lines.rows; ++line)
       for (int64_t start = 0; start < lines.columns; start += length) {
-        std::byte* const data = reach(first + (line * lines.row_stride + start * lines.column_stride) * bytes, length * bytes, writes);
+        std::byte* const data =
+            reach(first + (line * lines.row_stride + start * lines.column_stride) * bytes, length * bytes, writes);
         for (int64_t index = 0; index < length; ++index)
-          is_by_columns ? visit(start + index, line, data + index * bytes) : visit(line, start + index, data + index * bytes);
+          is_by_columns ? visit(start + index, line, data + index * bytes)
+                        : visit(line, start + index, data + index * bytes);
       }
   }
 
@@ -114,7 +120,8 @@ private:
     if (writes)
       allocation->define(offset, bytes);
     else if (runtime_.settings.checks.uninitialised && allocation->read_undefined(offset, bytes, nullptr))
-      report("uninitialised read", allocation->describe(address), std::format("nothing has written some of the {} bytes from there, and {} reads them", bytes, name_));
+      report("uninitialised read", allocation->describe(address),
+             std::format("nothing has written some of the {} bytes from there, and {} reads them", bytes, name_));
     touches_.push_back({address, bytes, writes});
     return allocation->data + offset;
   }
@@ -126,7 +133,9 @@ private:
 
   Values read(const MatrixView& view) {
     Values values{view.rows, view.columns};
-    for_each_element(view, false, [&, type = type_of(view.type)](int64_t row, int64_t column, const std::byte* data) { values(row, column) = value_at(data, type); });
+    for_each_element(view, false, [&, type = type_of(view.type)](int64_t row, int64_t column, const std::byte* data) {
+      values(row, column) = value_at(data, type);
+    });
     return values;
   }
 
@@ -143,7 +152,9 @@ private:
   Values read_operand(const MatrixView& view) {
     Values values = read(view);
     const cublasComputeType_t compute = gemm_.compute;
-    const Type narrow = compute == CUBLAS_COMPUTE_32F_FAST_TF32 ? Type::tf32 : compute == CUBLAS_COMPUTE_32F_FAST_16F ? Type::f16 : Type::bf16;
+    const Type narrow = compute == CUBLAS_COMPUTE_32F_FAST_TF32  ? Type::tf32
+                        : compute == CUBLAS_COMPUTE_32F_FAST_16F ? Type::f16
+                                                                 : Type::bf16;
     if (view.type == CUDA_R_32F && compute >= CUBLAS_COMPUTE_32F_FAST_16F && compute <= CUBLAS_COMPUTE_32F_FAST_TF32)
       for (double& value : values.all)
         value = to_double(format_of(narrow), from_double(format_of(narrow), value));
@@ -168,8 +179,11 @@ private:
     for (std::size_t at = 0; at < d.all.size() && gemm_.activation != none; ++at) {
       const double x = gemm_.activation == gelu_gradient ? inputs.all[at] : d.all[at];
       const double t = gelu_tanh(x);
-      const double slope = (1 + t) / 2 + x * (1 - t * t) * std::sqrt(2 / std::numbers::pi) * (1 + 3 * 0.044715 * x * x) / 2;
-      d.all[at] = gemm_.activation == relu ? std::max(x, 0.0) : gemm_.activation == gelu ? x * (1 + t) / 2 : d.all[at] * slope;
+      const double slope =
+          (1 + t) / 2 + x * (1 - t * t) * std::sqrt(2 / std::numbers::pi) * (1 + 3 * 0.044715 * x * x) / 2;
+      d.all[at] = gemm_.activation == relu   ? std::max(x, 0.0)
+                  : gemm_.activation == gelu ? x * (1 + t) / 2
+                                             : d.all[at] * slope;
     }
   }
 
@@ -186,7 +200,8 @@ private:
     Values bias = gemm_.bias ? read(*gemm_.bias) : Values{1, 1};
     for (int64_t row = 0; row < d.rows; ++row)
       for (int64_t column = 0; column < d.columns; ++column)
-        d(row, column) = alpha(row, 0) * a_scale(row, 0) * b_scale(0, column) * d(row, column) + beta * c(row, column) + bias(row, 0);
+        d(row, column) = alpha(row, 0) * a_scale(row, 0) * b_scale(0, column) * d(row, column) + beta * c(row, column) +
+                         bias(row, 0);
     activate(d);
     write_sums(gemm_.sums_of_a, a, false);
     write_sums(gemm_.sums_of_b, b, true);
@@ -211,14 +226,18 @@ private:
 
 Factor factor_at(const void* pointer, cudaDataType type, bool is_on_device) {
   require(pointer != nullptr);
-  return is_on_device ? Factor{1, MatrixView{address_of(pointer), type}} : Factor{value_at(static_cast<const std::byte*>(pointer), type_of(type))};
+  return is_on_device ? Factor{1, MatrixView{address_of(pointer), type}}
+                      : Factor{value_at(static_cast<const std::byte*>(pointer), type_of(type))};
 }
 
 cudaDataType scale_type_of(cublasComputeType_t compute) {
   switch (compute) {
-  case CUBLAS_COMPUTE_16F: case CUBLAS_COMPUTE_16F_PEDANTIC: return CUDA_R_16F;
-  case CUBLAS_COMPUTE_64F: case CUBLAS_COMPUTE_64F_PEDANTIC: return CUDA_R_64F;
-  case CUBLAS_COMPUTE_32I: case CUBLAS_COMPUTE_32I_PEDANTIC: return CUDA_R_32I;
+  case CUBLAS_COMPUTE_16F:
+  case CUBLAS_COMPUTE_16F_PEDANTIC: return CUDA_R_16F;
+  case CUBLAS_COMPUTE_64F:
+  case CUBLAS_COMPUTE_64F_PEDANTIC: return CUDA_R_64F;
+  case CUBLAS_COMPUTE_32I:
+  case CUBLAS_COMPUTE_32I_PEDANTIC: return CUDA_R_32I;
   default: return CUDA_R_32F;
   }
 }
@@ -231,18 +250,23 @@ cublasStatus_t cublas_api(const std::function<void(Runtime&)>& body) {
   case cudaSuccess: return CUBLAS_STATUS_SUCCESS;
   case cudaErrorInvalidValue: return CUBLAS_STATUS_INVALID_VALUE;
   case cudaErrorNotSupported: return CUBLAS_STATUS_NOT_SUPPORTED;
-  case cudaErrorNoDevice: case cudaErrorInitializationError: return CUBLAS_STATUS_NOT_INITIALIZED;
+  case cudaErrorNoDevice:
+  case cudaErrorInitializationError: return CUBLAS_STATUS_NOT_INITIALIZED;
   default: return CUBLAS_STATUS_EXECUTION_FAILED;
   }
 }
 
 void submit_gemm(Runtime& runtime, cudaStream_t stream, const Gemm& gemm, const std::string& name) {
   require(std::min({gemm.d.rows, gemm.d.columns, gemm.a.columns, gemm.batches}) >= 0);
-  require(gemm.a.rows == gemm.d.rows && gemm.b.columns == gemm.d.columns && gemm.a.columns == gemm.b.rows && gemm.c.rows == gemm.d.rows && gemm.c.columns == gemm.d.columns);
-  for (const MatrixView& view : {gemm.a, gemm.b, gemm.c, gemm.d, gemm.bias.value_or(gemm.d), gemm.before_activation.value_or(gemm.d)})
+  require(gemm.a.rows == gemm.d.rows && gemm.b.columns == gemm.d.columns && gemm.a.columns == gemm.b.rows &&
+          gemm.c.rows == gemm.d.rows && gemm.c.columns == gemm.d.columns);
+  for (const MatrixView& view :
+       {gemm.a, gemm.b, gemm.c, gemm.d, gemm.bias.value_or(gemm.d), gemm.before_activation.value_or(gemm.d)})
     type_of(view.type);
   if (gemm.d.rows > 0 && gemm.d.columns > 0)
-    runtime.streams.submit(runtime.stream(stream), {name, [=, &runtime](std::vector<Touch>& touches) { GemmRun{runtime, gemm, name, touches}.run(); }});
+    runtime.streams.submit(runtime.stream(stream), {name, [=, &runtime](std::vector<Touch>& touches) {
+                                                      GemmRun{runtime, gemm, name, touches}.run();
+                                                    }});
 }
 
 } // namespace weft::machine

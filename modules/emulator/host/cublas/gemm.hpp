@@ -1,5 +1,5 @@
-// The one matrix product behind all of cuBLAS's calls. It runs on the CPU, and sums in float, double or integers. So it is
-// as accurate as cuBLAS, with other bits.
+// The one matrix product behind all of cuBLAS's calls. It runs on the CPU, and sums in float, double or integers. So it
+// is as accurate as cuBLAS, with other bits.
 #pragma once
 #include "host/runtime.hpp"
 
@@ -14,7 +14,9 @@ struct MatrixView {
   std::int64_t row_stride = 1, column_stride = 1, batch_stride = 0; ///< In elements.
   bool is_indirect = false;
 
-  [[nodiscard]] MatrixView transposed() const { return {address, type, columns, rows, column_stride, row_stride, batch_stride, is_indirect}; }
+  [[nodiscard]] MatrixView transposed() const {
+    return {address, type, columns, rows, column_stride, row_stride, batch_stride, is_indirect};
+  }
 };
 
 /// A value of the host's, which is read at the call, or values in device memory.
@@ -31,7 +33,8 @@ struct Gemm {
   std::int64_t batches = 1;
   cublasComputeType_t compute = CUBLAS_COMPUTE_32F;
   Factor alpha, beta;
-  Factor a_scale = {}, b_scale = {}, c_scale = {}, d_scale = {}; ///< Those of a may vary by row, and those of b by column.
+  Factor a_scale = {}, b_scale = {}, c_scale = {},
+         d_scale = {}; ///< Those of a may vary by row, and those of b by column.
   Activation activation = Activation::none;
   std::optional<MatrixView> bias = {}, before_activation = {};
   /// Outputs: the sums of the rows of a or d, or of the columns of b, and the largest magnitude before `d_scale`.

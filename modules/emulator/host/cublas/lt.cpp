@@ -21,7 +21,13 @@ struct Layout {
       refuse("a cuBLASLt matrix that lies neither by columns nor by rows");
     const bool is_by_rows = order == CUBLASLT_ORDER_ROW;
     require(std::cmp_greater_equal(leading, is_by_rows ? columns : rows));
-    const MatrixView stored{address_of(pointer), type, static_cast<std::int64_t>(rows), static_cast<std::int64_t>(columns), is_by_rows ? leading : 1, is_by_rows ? 1 : leading, batch_stride};
+    const MatrixView stored{address_of(pointer),
+                            type,
+                            static_cast<std::int64_t>(rows),
+                            static_cast<std::int64_t>(columns),
+                            is_by_rows ? leading : 1,
+                            is_by_rows ? 1 : leading,
+                            batch_stride};
     return operation == CUBLAS_OP_N ? stored : stored.transposed();
   }
 };
@@ -34,7 +40,8 @@ struct Description {
   cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
   std::int32_t bias_type = -1, auxiliary_type = -1;
   cublasLtMatmulMatrixScale_t a_scale_mode = {}, b_scale_mode = {};
-  const void *bias = nullptr, *auxiliary = nullptr, *a_scale = nullptr, *b_scale = nullptr, *c_scale = nullptr, *d_scale = nullptr, *largest = nullptr;
+  const void *bias = nullptr, *auxiliary = nullptr, *a_scale = nullptr, *b_scale = nullptr, *c_scale = nullptr,
+             *d_scale = nullptr, *largest = nullptr;
   std::int64_t bias_batch_stride = 0, auxiliary_leading = 0, auxiliary_batch_stride = 0;
   std::int32_t processor_count = 0; ///< It and the next only tune cuBLAS's choice of a kernel.
   std::int8_t accumulates_fast = 0;
@@ -122,25 +129,37 @@ cublasStatus_t destroy(Opaque* descriptor) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
-Factor scale_at(const void* pointer, cublasLtMatmulMatrixScale_t mode = {}, std::int64_t rows = 1, std::int64_t columns = 1) {
+Factor scale_at(const void* pointer, cublasLtMatmulMatrixScale_t mode = {}, std::int64_t rows = 1,
+                std::int64_t columns = 1) {
   if (mode != CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F && mode != CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F)
     refuse("a cuBLASLt product with scales for blocks");
   if (pointer == nullptr)
     return {};
-  return mode == CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F ? factor_at(pointer, CUDA_R_32F, true) : Factor{1, MatrixView{address_of(pointer), CUDA_R_32F, rows, columns}};
+  return mode == CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F
+             ? factor_at(pointer, CUDA_R_32F, true)
+             : Factor{1, MatrixView{address_of(pointer), CUDA_R_32F, rows, columns}};
 }
 
 void set_epilogue(Gemm& gemm, const Description& own) {
-  const cudaDataType usual_type = gemm.d.type == CUDA_R_8F_E4M3 || gemm.d.type == CUDA_R_8F_E5M2 ? gemm.c.type : gemm.d.type;
+  const cudaDataType usual_type =
+      gemm.d.type == CUDA_R_8F_E4M3 || gemm.d.type == CUDA_R_8F_E5M2 ? gemm.c.type : gemm.d.type;
   const auto vector = [&](std::int64_t length) {
-    return MatrixView{address_of(own.bias), own.bias_type < 0 ? usual_type : cudaDataType(own.bias_type), length, 1, 1, 1, own.bias_batch_stride};
+    return MatrixView{
+        address_of(own.bias), own.bias_type < 0 ? usual_type : cudaDataType(own.bias_type), length, 1, 1, 1,
+        own.bias_batch_stride};
   };
-  const MatrixView auxiliary{address_of(own.auxiliary), own.auxiliary_type < 0 ? usual_type : cudaDataType(own.auxiliary_type), gemm.d.rows, gemm.d.columns, 1,
-                             own.auxiliary_leading, own.auxiliary_batch_stride};
+  const MatrixView auxiliary{address_of(own.auxiliary),
+                             own.auxiliary_type < 0 ? usual_type : cudaDataType(own.auxiliary_type),
+                             gemm.d.rows,
+                             gemm.d.columns,
+                             1,
+                             own.auxiliary_leading,
+                             own.auxiliary_batch_stride};
   if ((own.epilogue & CUBLASLT_EPILOGUE_BIAS) != 0)
     gemm.bias = vector(gemm.d.rows);
   switch (own.epilogue & ~CUBLASLT_EPILOGUE_BIAS) {
-  case 0: case CUBLASLT_EPILOGUE_DEFAULT: break;
+  case 0:
+  case CUBLASLT_EPILOGUE_DEFAULT: break;
   case CUBLASLT_EPILOGUE_RELU: gemm.activation = Gemm::Activation::relu; break;
   case CUBLASLT_EPILOGUE_GELU_AUX: gemm.before_activation = auxiliary; [[fallthrough]];
   case CUBLASLT_EPILOGUE_GELU: gemm.activation = Gemm::Activation::gelu; break;
@@ -158,61 +177,87 @@ void set_epilogue(Gemm& gemm, const Description& own) {
 } // namespace
 
 WEFT_API cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
-  return cublas_api([&](Runtime& runtime) { output(handle) = reinterpret_cast<cublasLtHandle_t>(&runtime); }); // it has no state
+  return cublas_api(
+      [&](Runtime& runtime) { output(handle) = reinterpret_cast<cublasLtHandle_t>(&runtime); }); // it has no state
 }
 
 WEFT_API cublasStatus_t cublasLtDestroy(cublasLtHandle_t /*handle*/) { return CUBLAS_STATUS_SUCCESS; }
 WEFT_API std::size_t cublasLtGetVersion() { return CUBLAS_VERSION; }
 
-WEFT_API cublasStatus_t cublasLtMatrixLayoutInit_internal(cublasLtMatrixLayout_t layout, std::size_t /*bytes*/, cudaDataType type, std::uint64_t rows, std::uint64_t columns, std::int64_t leading) {
+WEFT_API cublasStatus_t cublasLtMatrixLayoutInit_internal(cublasLtMatrixLayout_t layout, std::size_t /*bytes*/,
+                                                          cudaDataType type, std::uint64_t rows, std::uint64_t columns,
+                                                          std::int64_t leading) {
   return cublas_api([&](Runtime&) { inside<Layout>(layout) = {type, CUBLASLT_ORDER_COL, rows, columns, leading}; });
 }
 
-WEFT_API cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type, std::uint64_t rows, std::uint64_t columns, std::int64_t leading) {
+WEFT_API cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type,
+                                                   std::uint64_t rows, std::uint64_t columns, std::int64_t leading) {
   const cublasStatus_t status = create(layout);
   return status != CUBLAS_STATUS_SUCCESS ? status : cublasLtMatrixLayoutInit(*layout, type, rows, columns, leading);
 }
 
 WEFT_API cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) { return destroy(layout); }
 
-WEFT_API cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout, cublasLtMatrixLayoutAttribute_t attribute, const void* value, std::size_t bytes) {
+WEFT_API cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout,
+                                                         cublasLtMatrixLayoutAttribute_t attribute, const void* value,
+                                                         std::size_t bytes) {
   return set_field(layout, attribute, value, bytes);
 }
 
-WEFT_API cublasStatus_t cublasLtMatrixLayoutGetAttribute(cublasLtMatrixLayout_t layout, cublasLtMatrixLayoutAttribute_t attribute, void* value, std::size_t bytes, std::size_t* written) {
+WEFT_API cublasStatus_t cublasLtMatrixLayoutGetAttribute(cublasLtMatrixLayout_t layout,
+                                                         cublasLtMatrixLayoutAttribute_t attribute, void* value,
+                                                         std::size_t bytes, std::size_t* written) {
   return get_field(layout, attribute, value, bytes, written);
 }
 
-WEFT_API cublasStatus_t cublasLtMatmulDescInit_internal(cublasLtMatmulDesc_t description, std::size_t /*bytes*/, cublasComputeType_t compute, cudaDataType scale_type) {
+WEFT_API cublasStatus_t cublasLtMatmulDescInit_internal(cublasLtMatmulDesc_t description, std::size_t /*bytes*/,
+                                                        cublasComputeType_t compute, cudaDataType scale_type) {
   return cublas_api([&](Runtime&) { inside<Description>(description) = {compute, scale_type}; });
 }
 
-WEFT_API cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* description, cublasComputeType_t compute, cudaDataType scale_type) {
+WEFT_API cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* description, cublasComputeType_t compute,
+                                                 cudaDataType scale_type) {
   const cublasStatus_t status = create(description);
   return status != CUBLAS_STATUS_SUCCESS ? status : cublasLtMatmulDescInit(*description, compute, scale_type);
 }
 
 WEFT_API cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t description) { return destroy(description); }
 
-WEFT_API cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t description, cublasLtMatmulDescAttributes_t attribute, const void* value, std::size_t bytes) {
+WEFT_API cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t description,
+                                                       cublasLtMatmulDescAttributes_t attribute, const void* value,
+                                                       std::size_t bytes) {
   return set_field(description, attribute, value, bytes);
 }
 
-WEFT_API cublasStatus_t cublasLtMatmulDescGetAttribute(cublasLtMatmulDesc_t description, cublasLtMatmulDescAttributes_t attribute, void* value, std::size_t bytes, std::size_t* written) {
+WEFT_API cublasStatus_t cublasLtMatmulDescGetAttribute(cublasLtMatmulDesc_t description,
+                                                       cublasLtMatmulDescAttributes_t attribute, void* value,
+                                                       std::size_t bytes, std::size_t* written) {
   return get_field(description, attribute, value, bytes, written);
 }
 
 // There is one algorithm, which needs no workspace, so no preference matters.
-WEFT_API cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* preference) { return create(preference); }
-WEFT_API cublasStatus_t cublasLtMatmulPreferenceInit_internal(cublasLtMatmulPreference_t /*preference*/, std::size_t /*bytes*/) { return CUBLAS_STATUS_SUCCESS; }
-WEFT_API cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t preference) { return destroy(preference); }
+WEFT_API cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* preference) {
+  return create(preference);
+}
+WEFT_API cublasStatus_t cublasLtMatmulPreferenceInit_internal(cublasLtMatmulPreference_t /*preference*/,
+                                                              std::size_t /*bytes*/) {
+  return CUBLAS_STATUS_SUCCESS;
+}
+WEFT_API cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t preference) {
+  return destroy(preference);
+}
 
-WEFT_API cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t /*preference*/, cublasLtMatmulPreferenceAttributes_t /*attribute*/, const void* /*value*/, std::size_t /*bytes*/) {
+WEFT_API cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t /*preference*/,
+                                                             cublasLtMatmulPreferenceAttributes_t /*attribute*/,
+                                                             const void* /*value*/, std::size_t /*bytes*/) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
-WEFT_API cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t /*description*/, cublasLtMatrixLayout_t /*a*/, cublasLtMatrixLayout_t /*b*/,
-                                                       cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t /*d*/, cublasLtMatmulPreference_t /*preference*/, int wanted,
+WEFT_API cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/,
+                                                       cublasLtMatmulDesc_t /*description*/,
+                                                       cublasLtMatrixLayout_t /*a*/, cublasLtMatrixLayout_t /*b*/,
+                                                       cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t /*d*/,
+                                                       cublasLtMatmulPreference_t /*preference*/, int wanted,
                                                        cublasLtMatmulHeuristicResult_t results[], int* count) {
   return cublas_api([&](Runtime&) {
     require(wanted > 0);
@@ -221,18 +266,25 @@ WEFT_API cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle
   });
 }
 
-WEFT_API cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t description, const void* alpha, const void* a, cublasLtMatrixLayout_t a_layout,
-                                       const void* b, cublasLtMatrixLayout_t b_layout, const void* beta, const void* c, cublasLtMatrixLayout_t c_layout, void* d,
-                                       cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t* /*algorithm*/, void* /*workspace*/, std::size_t /*workspace_bytes*/,
-                                       cudaStream_t stream) {
+WEFT_API cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t description, const void* alpha,
+                                       const void* a, cublasLtMatrixLayout_t a_layout, const void* b,
+                                       cublasLtMatrixLayout_t b_layout, const void* beta, const void* c,
+                                       cublasLtMatrixLayout_t c_layout, void* d, cublasLtMatrixLayout_t d_layout,
+                                       const cublasLtMatmulAlgo_t* /*algorithm*/, void* /*workspace*/,
+                                       std::size_t /*workspace_bytes*/, cudaStream_t stream) {
   return cublas_api([&](Runtime& runtime) {
     const Description& own = inside<Description>(description);
     if (own.pointer_mode > CUBLASLT_POINTER_MODE_DEVICE)
       refuse("a cuBLASLt product whose alpha is a vector");
     const bool are_on_device = own.pointer_mode == CUBLASLT_POINTER_MODE_DEVICE;
-    Gemm gemm{inside<Layout>(a_layout).view(a, own.a_operation), inside<Layout>(b_layout).view(b, own.b_operation),
-              inside<Layout>(c_layout != nullptr ? c_layout : d_layout).view(c), inside<Layout>(d_layout).view(d), inside<Layout>(d_layout).batches, own.compute,
-              factor_at(alpha, own.scale_type, are_on_device), factor_at(beta, own.scale_type, are_on_device)};
+    Gemm gemm{inside<Layout>(a_layout).view(a, own.a_operation),
+              inside<Layout>(b_layout).view(b, own.b_operation),
+              inside<Layout>(c_layout != nullptr ? c_layout : d_layout).view(c),
+              inside<Layout>(d_layout).view(d),
+              inside<Layout>(d_layout).batches,
+              own.compute,
+              factor_at(alpha, own.scale_type, are_on_device),
+              factor_at(beta, own.scale_type, are_on_device)};
     gemm.a_scale = scale_at(own.a_scale, own.a_scale_mode, gemm.d.rows, 1);
     gemm.b_scale = scale_at(own.b_scale, own.b_scale_mode, 1, gemm.d.columns);
     gemm.c_scale = scale_at(own.c_scale);

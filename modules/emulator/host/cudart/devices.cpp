@@ -9,9 +9,12 @@ using namespace weft::machine;
 namespace {
 
 /// What `cudaDeviceGetAttribute` gives for those that the properties lack. Any that is in neither is 0.
-const std::pair<cudaDeviceAttr, int> other_attributes[] = {
-    {cudaDevAttrClockRate, Card::kilohertz}, {cudaDevAttrMemoryClockRate, 2'619'000}, {cudaDevAttrGpuOverlap, 1}, {cudaDevAttrSingleToDoublePrecisionPerfRatio, 2},
-    {cudaDevAttrMaxTexture1DLinearWidth, 1 << 28}, {cudaDevAttrMemSyncDomainCount, 4}};
+const std::pair<cudaDeviceAttr, int> other_attributes[] = {{cudaDevAttrClockRate, Card::kilohertz},
+                                                           {cudaDevAttrMemoryClockRate, 2'619'000},
+                                                           {cudaDevAttrGpuOverlap, 1},
+                                                           {cudaDevAttrSingleToDoublePrecisionPerfRatio, 2},
+                                                           {cudaDevAttrMaxTexture1DLinearWidth, 1 << 28},
+                                                           {cudaDevAttrMemSyncDomainCount, 4}};
 
 /// Calls `visit(attribute, field, value)` for each number in the properties.
 template <class Visit>
@@ -53,13 +56,20 @@ void for_each_property(cudaDeviceProp& all, int device, Visit visit) {
   visit(cudaDevAttrMaxTexture3DHeight, all.maxTexture3D[1], 1 << 14);
   visit(cudaDevAttrMaxTexture3DDepth, all.maxTexture3D[2], 1 << 14);
   const std::pair<cudaDeviceAttr, int*> abilities[] = {
-      {cudaDevAttrCanMapHostMemory, &all.canMapHostMemory}, {cudaDevAttrConcurrentKernels, &all.concurrentKernels},
-      {cudaDevAttrUnifiedAddressing, &all.unifiedAddressing}, {cudaDevAttrStreamPrioritiesSupported, &all.streamPrioritiesSupported},
-      {cudaDevAttrGlobalL1CacheSupported, &all.globalL1CacheSupported}, {cudaDevAttrLocalL1CacheSupported, &all.localL1CacheSupported},
-      {cudaDevAttrManagedMemory, &all.managedMemory}, {cudaDevAttrConcurrentManagedAccess, &all.concurrentManagedAccess},
-      {cudaDevAttrComputePreemptionSupported, &all.computePreemptionSupported}, {cudaDevAttrCanUseHostPointerForRegisteredMem, &all.canUseHostPointerForRegisteredMem},
-      {cudaDevAttrCooperativeLaunch, &all.cooperativeLaunch}, {cudaDevAttrHostRegisterSupported, &all.hostRegisterSupported},
-      {cudaDevAttrHostRegisterReadOnlySupported, &all.hostRegisterReadOnlySupported}, {cudaDevAttrMemoryPoolsSupported, &all.memoryPoolsSupported},
+      {cudaDevAttrCanMapHostMemory, &all.canMapHostMemory},
+      {cudaDevAttrConcurrentKernels, &all.concurrentKernels},
+      {cudaDevAttrUnifiedAddressing, &all.unifiedAddressing},
+      {cudaDevAttrStreamPrioritiesSupported, &all.streamPrioritiesSupported},
+      {cudaDevAttrGlobalL1CacheSupported, &all.globalL1CacheSupported},
+      {cudaDevAttrLocalL1CacheSupported, &all.localL1CacheSupported},
+      {cudaDevAttrManagedMemory, &all.managedMemory},
+      {cudaDevAttrConcurrentManagedAccess, &all.concurrentManagedAccess},
+      {cudaDevAttrComputePreemptionSupported, &all.computePreemptionSupported},
+      {cudaDevAttrCanUseHostPointerForRegisteredMem, &all.canUseHostPointerForRegisteredMem},
+      {cudaDevAttrCooperativeLaunch, &all.cooperativeLaunch},
+      {cudaDevAttrHostRegisterSupported, &all.hostRegisterSupported},
+      {cudaDevAttrHostRegisterReadOnlySupported, &all.hostRegisterReadOnlySupported},
+      {cudaDevAttrMemoryPoolsSupported, &all.memoryPoolsSupported},
       {cudaDevAttrClusterLaunch, &all.clusterLaunch}};
   for (const auto& [attribute, field] : abilities)
     visit(attribute, *field, 1);
@@ -92,7 +102,8 @@ WEFT_API cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute
 }
 
 WEFT_API cudaError_t cudaGetDeviceCount(int* count) {
-  return api_on_any_device([&](Runtime& runtime) { require((output(count) = runtime.settings.devices) > 0, cudaErrorNoDevice); });
+  return api_on_any_device(
+      [&](Runtime& runtime) { require((output(count) = runtime.settings.devices) > 0, cudaErrorNoDevice); });
 }
 
 WEFT_API cudaError_t cudaSetDevice(int device) {
@@ -161,7 +172,8 @@ WEFT_API cudaError_t cudaDeviceGetPCIBusId(char* name, int length, int device) {
 }
 
 WEFT_API cudaError_t cudaDeviceCanAccessPeer(int* can, int device, int peer) {
-  return api_on_any_device([&](Runtime& runtime) { output(can) = &runtime.device_at(device) != &runtime.device_at(peer) ? 1 : 0; });
+  return api_on_any_device(
+      [&](Runtime& runtime) { output(can) = &runtime.device_at(device) != &runtime.device_at(peer) ? 1 : 0; });
 }
 
 WEFT_API cudaError_t cudaDeviceGetP2PAttribute(int* value, cudaDeviceP2PAttr attribute, int device, int peer) {
@@ -195,7 +207,15 @@ WEFT_API cudaError_t cudaRuntimeGetVersion(int* version) {
 WEFT_API cudaError_t cudaDriverGetVersion(int* version) { return cudaRuntimeGetVersion(version); }
 
 // The machine has no caches and no profiler.
-WEFT_API cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache /*preference*/) { return api([](Runtime&) {}); }
-WEFT_API cudaError_t cudaCtxResetPersistingL2Cache() { return api([](Runtime&) {}); }
-WEFT_API cudaError_t cudaProfilerStart() { return api([](Runtime&) {}); }
-WEFT_API cudaError_t cudaProfilerStop() { return api([](Runtime&) {}); }
+WEFT_API cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache /*preference*/) {
+  return api([](Runtime&) {});
+}
+WEFT_API cudaError_t cudaCtxResetPersistingL2Cache() {
+  return api([](Runtime&) {});
+}
+WEFT_API cudaError_t cudaProfilerStart() {
+  return api([](Runtime&) {});
+}
+WEFT_API cudaError_t cudaProfilerStop() {
+  return api([](Runtime&) {});
+}

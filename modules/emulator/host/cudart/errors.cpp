@@ -11,7 +11,10 @@ struct magic_enum::customize::enum_range<cudaError_t> {
 };
 
 WEFT_API cudaError_t cudaPeekAtLastError() {
-  api([](Runtime&) { delete std::exchange(Runtime::unnoticed_launch, nullptr); }); // it sets the error of a spoilt device again
+  api_on_any_device([](Runtime& runtime) {
+    delete std::exchange(Runtime::unnoticed_launch, nullptr);
+    require(runtime.device().sticky_error == cudaSuccess, runtime.device().sticky_error);
+  });
   return Runtime::last_error;
 }
 
@@ -22,7 +25,8 @@ WEFT_API cudaError_t cudaGetLastError() {
 
 WEFT_API const char* cudaGetErrorName(cudaError_t error) {
   const std::string_view name = magic_enum::enum_name(error);
-  return name.empty() ? "unrecognized error code" : name.data(); // NOLINT(bugprone-suspicious-stringview-data-usage): it ends in a zero
+  return name.empty() ? "unrecognized error code"
+                      : name.data(); // NOLINT(bugprone-suspicious-stringview-data-usage): it ends in a zero
 }
 
 /// Programs search these for words, so the common ones are CUDA's.

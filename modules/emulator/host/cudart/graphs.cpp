@@ -45,15 +45,19 @@ WEFT_API cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* grap
   });
 }
 
-WEFT_API cudaError_t cudaStreamGetCaptureInfo(cudaStream_t handle, cudaStreamCaptureStatus* status, unsigned long long* id, cudaGraph_t* graph,
-                                              const cudaGraphNode_t** dependencies, const cudaGraphEdgeData** edges, std::size_t* count) {
+WEFT_API cudaError_t cudaStreamGetCaptureInfo(cudaStream_t handle, cudaStreamCaptureStatus* status,
+                                              unsigned long long* id, cudaGraph_t* graph,
+                                              const cudaGraphNode_t** dependencies, const cudaGraphEdgeData** edges,
+                                              std::size_t* count) {
   return api([&](Runtime& runtime) {
     if (dependencies != nullptr || edges != nullptr)
       refuse("cudaStreamGetCaptureInfo, asked for the dependencies");
     const Stream& stream = runtime.stream(named(handle));
     require(runtime.streams.would_join_capture(stream) == nullptr, cudaErrorStreamCaptureImplicit);
     const CapturePoint& point = stream.captured;
-    output(status) = !point ? cudaStreamCaptureStatusNone : point.capture->is_invalid ? cudaStreamCaptureStatusInvalidated : cudaStreamCaptureStatusActive;
+    output(status) = !point                      ? cudaStreamCaptureStatusNone
+                     : point.capture->is_invalid ? cudaStreamCaptureStatusInvalidated
+                                                 : cudaStreamCaptureStatusActive;
     if (point && id != nullptr)
       *id = address_of(point.capture->graph);
     if (point && graph != nullptr)
@@ -63,7 +67,9 @@ WEFT_API cudaError_t cudaStreamGetCaptureInfo(cudaStream_t handle, cudaStreamCap
   });
 }
 
-WEFT_API cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) { return cudaStreamGetCaptureInfo(stream, status); }
+WEFT_API cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  return cudaStreamGetCaptureInfo(stream, status);
+}
 
 WEFT_API cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
   return api([&](Runtime&) { std::swap(output(mode), Streams::capture_mode); });
@@ -84,42 +90,60 @@ WEFT_API cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
   return api([&](Runtime& runtime) { runtime.streams.graphs.remove(graph); });
 }
 
-WEFT_API cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after, std::size_t count, const cudaKernelNodeParams* parameters) {
+WEFT_API cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
+                                            std::size_t count, const cudaKernelNodeParams* parameters) {
   return add_node(node, graph, after, count, [&](Runtime& runtime) { return task_of(runtime, parameters); });
 }
 
-WEFT_API cudaError_t cudaGraphAddMemcpyNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after, std::size_t count, const cudaMemcpy3DParms* parameters) {
-  return add_node(node, graph, after, count, [&](Runtime& runtime) { return copy_task(runtime, copy_of(runtime, output(parameters)), "a copy node"); });
-}
-
-WEFT_API cudaError_t cudaGraphAddMemcpyNode1D(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after, std::size_t count, void* to,
-                                              const void* from, std::size_t bytes, cudaMemcpyKind kind) {
-  return add_node(node, graph, after, count, [&](Runtime& runtime) { return copy_task(runtime, linear_copy(to, from, bytes, kind), "a copy node"); });
-}
-
-WEFT_API cudaError_t cudaGraphAddMemsetNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after, std::size_t count, const cudaMemsetParams* parameters) {
+WEFT_API cudaError_t cudaGraphAddMemcpyNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
+                                            std::size_t count, const cudaMemcpy3DParms* parameters) {
   return add_node(node, graph, after, count, [&](Runtime& runtime) {
-    const cudaMemsetParams& fill = output(parameters);
-    return fill_task(runtime, {address_of(fill.dst), fill.pitch}, {fill.width * fill.elementSize, fill.height, 1}, fill.value, fill.elementSize, "a memset node");
+    return copy_task(runtime, copy_of(runtime, output(parameters)), "a copy node");
   });
 }
 
-WEFT_API cudaError_t cudaGraphAddHostNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after, std::size_t count, const cudaHostNodeParams* parameters) {
-  return add_node(node, graph, after, count, [&](Runtime&) { return host_task(output(parameters).fn, parameters->userData); });
+WEFT_API cudaError_t cudaGraphAddMemcpyNode1D(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
+                                              std::size_t count, void* to, const void* from, std::size_t bytes,
+                                              cudaMemcpyKind kind) {
+  return add_node(node, graph, after, count, [&](Runtime& runtime) {
+    return copy_task(runtime, linear_copy(to, from, bytes, kind), "a copy node");
+  });
 }
 
-WEFT_API cudaError_t cudaGraphAddEmptyNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after, std::size_t count) {
+WEFT_API cudaError_t cudaGraphAddMemsetNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
+                                            std::size_t count, const cudaMemsetParams* parameters) {
+  return add_node(node, graph, after, count, [&](Runtime& runtime) {
+    const cudaMemsetParams& fill = output(parameters);
+    return fill_task(runtime, {address_of(fill.dst), fill.pitch}, {fill.width * fill.elementSize, fill.height, 1},
+                     fill.value, fill.elementSize, "a memset node");
+  });
+}
+
+WEFT_API cudaError_t cudaGraphAddHostNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
+                                          std::size_t count, const cudaHostNodeParams* parameters) {
+  return add_node(node, graph, after, count,
+                  [&](Runtime&) { return host_task(output(parameters).fn, parameters->userData); });
+}
+
+WEFT_API cudaError_t cudaGraphAddEmptyNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
+                                           std::size_t count) {
   return add_node(node, graph, after, count, [](Runtime&) { return Task{}; });
 }
 
-WEFT_API cudaError_t cudaGraphAddChildGraphNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after, std::size_t count, cudaGraph_t child) {
-  return add_node(node, graph, after, count, [&](Runtime&) {
-    require(child != nullptr);
-    return Task{};
-  }, child);
+WEFT_API cudaError_t cudaGraphAddChildGraphNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
+                                                std::size_t count, cudaGraph_t child) {
+  return add_node(
+      node, graph, after, count,
+      [&](Runtime&) {
+        require(child != nullptr);
+        return Task{};
+      },
+      child);
 }
 
-WEFT_API cudaError_t cudaGraphAddDependencies(cudaGraph_t handle, const cudaGraphNode_t* from, const cudaGraphNode_t* to, const cudaGraphEdgeData* edges, std::size_t count) {
+WEFT_API cudaError_t cudaGraphAddDependencies(cudaGraph_t handle, const cudaGraphNode_t* from,
+                                              const cudaGraphNode_t* to, const cudaGraphEdgeData* edges,
+                                              std::size_t count) {
   return api([&](Runtime& runtime) {
     if (edges != nullptr)
       refuse("cudaGraphAddDependencies with data for its edges");
@@ -146,23 +170,30 @@ WEFT_API cudaError_t cudaGraphInstantiate(cudaGraphExec_t* instance, cudaGraph_t
   });
 }
 
-WEFT_API cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* instance, cudaGraph_t graph, unsigned long long flags) {
+WEFT_API cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* instance, cudaGraph_t graph,
+                                                   unsigned long long flags) {
   return cudaGraphInstantiate(instance, graph, flags);
 }
 
-WEFT_API cudaError_t cudaGraphExecKernelNodeSetParams(cudaGraphExec_t instance, cudaGraphNode_t node, const cudaKernelNodeParams* parameters) {
-  return api([&](Runtime& runtime) { replace_kernel(runtime, runtime.streams.instances.at(instance).graph, node, parameters); });
+WEFT_API cudaError_t cudaGraphExecKernelNodeSetParams(cudaGraphExec_t instance, cudaGraphNode_t node,
+                                                      const cudaKernelNodeParams* parameters) {
+  return api([&](Runtime& runtime) {
+    replace_kernel(runtime, runtime.streams.instances.at(instance).graph, node, parameters);
+  });
 }
 
-WEFT_API cudaError_t cudaGraphExecUpdate(cudaGraphExec_t instance, cudaGraph_t handle, cudaGraphExecUpdateResultInfo* outcome) {
+WEFT_API cudaError_t cudaGraphExecUpdate(cudaGraphExec_t instance, cudaGraph_t handle,
+                                         cudaGraphExecUpdateResultInfo* outcome) {
   return api([&](Runtime& runtime) {
     Graph& old = runtime.streams.instances.at(instance).graph;
     const Graph& graph = runtime.streams.graphs.at(handle);
     const bool is_alike = std::ranges::equal(old.nodes, graph.nodes, {}, &Graph::Node::after, &Graph::Node::after);
-    output(outcome) = {is_alike ? cudaGraphExecUpdateSuccess : cudaGraphExecUpdateErrorTopologyChanged, nullptr, nullptr};
+    output(outcome) = {is_alike ? cudaGraphExecUpdateSuccess : cudaGraphExecUpdateErrorTopologyChanged, nullptr,
+                       nullptr};
     require(is_alike, cudaErrorGraphExecUpdateFailure);
     for (std::size_t index = 0; index < graph.nodes.size(); ++index)
-      std::tie(old.nodes[index].task, old.nodes[index].child) = std::tie(graph.nodes[index].task, graph.nodes[index].child);
+      std::tie(old.nodes[index].task, old.nodes[index].child) =
+          std::tie(graph.nodes[index].task, graph.nodes[index].child);
   });
 }
 
@@ -171,7 +202,9 @@ WEFT_API cudaError_t cudaGraphUpload(cudaGraphExec_t instance, cudaStream_t /*st
 }
 
 WEFT_API cudaError_t cudaGraphLaunch(cudaGraphExec_t instance, cudaStream_t stream) {
-  return api([&](Runtime& runtime) { runtime.streams.launch(runtime.stream(named(stream)), runtime.streams.instances.at(instance)); });
+  return api([&](Runtime& runtime) {
+    runtime.streams.launch(runtime.stream(named(stream)), runtime.streams.instances.at(instance));
+  });
 }
 
 WEFT_API cudaError_t cudaGraphExecDestroy(cudaGraphExec_t instance) {

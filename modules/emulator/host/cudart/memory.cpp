@@ -45,22 +45,26 @@ void allocate_in_order(Runtime& runtime, void** pointer, std::size_t bytes, cuda
   Allocation& allocation = runtime.allocate(MemoryKind::device, bytes, "cudaMallocAsync", pool.device);
   allocation.is_open_to_peers = pool.is_open_to_peers;
   *pointer = pointer_to(allocation.address);
-  runtime.streams.submit(stream, {"cudaMallocAsync", [whole = Touch{allocation.address, bytes, true}](std::vector<Touch>& touches) {
-                                    touches.push_back(whole);
-                                  }});
+  runtime.streams.submit(stream, {"cudaMallocAsync", [whole = Touch{allocation.address, bytes, true}](
+                                                         std::vector<Touch>& touches) { touches.push_back(whole); }});
 }
 
 cudaError_t advise(const void* pointer, std::size_t bytes) {
   return api([&](Runtime& runtime) {
     const Allocation* const allocation = runtime.memory.find(address_of(pointer));
-    require(allocation != nullptr && allocation->kind == MemoryKind::managed && allocation->contains(address_of(pointer), bytes));
+    require(allocation != nullptr && allocation->kind == MemoryKind::managed &&
+            allocation->contains(address_of(pointer), bytes));
   });
 }
 
 } // namespace
 
-WEFT_API cudaError_t cudaMalloc(void** pointer, std::size_t bytes) { return allocate(pointer, MemoryKind::device, bytes, "cudaMalloc"); }
-WEFT_API cudaError_t cudaMallocHost(void** pointer, std::size_t bytes) { return allocate(pointer, MemoryKind::pinned, bytes, "cudaMallocHost"); }
+WEFT_API cudaError_t cudaMalloc(void** pointer, std::size_t bytes) {
+  return allocate(pointer, MemoryKind::device, bytes, "cudaMalloc");
+}
+WEFT_API cudaError_t cudaMallocHost(void** pointer, std::size_t bytes) {
+  return allocate(pointer, MemoryKind::pinned, bytes, "cudaMallocHost");
+}
 
 WEFT_API cudaError_t cudaHostAlloc(void** pointer, std::size_t bytes, unsigned flags) {
   if (flags > (cudaHostAllocPortable | cudaHostAllocMapped | cudaHostAllocWriteCombined))
@@ -94,7 +98,8 @@ WEFT_API cudaError_t cudaFreeHost(void* pointer) { return release(pointer, {Memo
 WEFT_API cudaError_t cudaHostRegister(void* pointer, std::size_t bytes, unsigned /*flags*/) {
   return api([&](Runtime& runtime) {
     require(pointer != nullptr && bytes != 0 && !runtime.memory.is_reserved(address_of(pointer)));
-    require(runtime.memory.adopt(pointer, bytes, Runtime::current_device) != nullptr, cudaErrorHostMemoryAlreadyRegistered);
+    require(runtime.memory.adopt(pointer, bytes, Runtime::current_device) != nullptr,
+            cudaErrorHostMemoryAlreadyRegistered);
   });
 }
 
@@ -139,20 +144,31 @@ WEFT_API cudaError_t cudaMemGetInfo(std::size_t* free_bytes, std::size_t* total_
 }
 
 WEFT_API cudaError_t cudaGetSymbolAddress(void** pointer, const void* symbol) {
-  return api([&](Runtime& runtime) { output(pointer) = pointer_to(runtime.modules.variable(runtime.memory, Runtime::current_device, symbol).address); });
+  return api([&](Runtime& runtime) {
+    output(pointer) = pointer_to(runtime.modules.variable(runtime.memory, Runtime::current_device, symbol).address);
+  });
 }
 
 WEFT_API cudaError_t cudaGetSymbolSize(std::size_t* bytes, const void* symbol) {
-  return api([&](Runtime& runtime) { output(bytes) = runtime.modules.variable(runtime.memory, Runtime::current_device, symbol).bytes; });
+  return api([&](Runtime& runtime) {
+    output(bytes) = runtime.modules.variable(runtime.memory, Runtime::current_device, symbol).bytes;
+  });
 }
 
-WEFT_API cudaError_t cudaMemAdvise(const void* pointer, std::size_t bytes, cudaMemoryAdvise /*advice*/, cudaMemLocation /*location*/) { return advise(pointer, bytes); }
-
-WEFT_API cudaError_t cudaMemPrefetchAsync(const void* pointer, std::size_t bytes, cudaMemLocation /*location*/, unsigned /*flags*/, cudaStream_t /*stream*/) {
+WEFT_API cudaError_t cudaMemAdvise(const void* pointer, std::size_t bytes, cudaMemoryAdvise /*advice*/,
+                                   cudaMemLocation /*location*/) {
   return advise(pointer, bytes);
 }
 
-WEFT_API cudaError_t cudaStreamAttachMemAsync(cudaStream_t /*stream*/, void* pointer, std::size_t bytes, unsigned /*flags*/) { return advise(pointer, bytes); }
+WEFT_API cudaError_t cudaMemPrefetchAsync(const void* pointer, std::size_t bytes, cudaMemLocation /*location*/,
+                                          unsigned /*flags*/, cudaStream_t /*stream*/) {
+  return advise(pointer, bytes);
+}
+
+WEFT_API cudaError_t cudaStreamAttachMemAsync(cudaStream_t /*stream*/, void* pointer, std::size_t bytes,
+                                              unsigned /*flags*/) {
+  return advise(pointer, bytes);
+}
 
 WEFT_API cudaError_t cudaMallocAsync(void** pointer, std::size_t bytes, cudaStream_t handle) {
   return api([&](Runtime& runtime) {
@@ -161,8 +177,10 @@ WEFT_API cudaError_t cudaMallocAsync(void** pointer, std::size_t bytes, cudaStre
   });
 }
 
-WEFT_API cudaError_t cudaMallocFromPoolAsync(void** pointer, std::size_t bytes, cudaMemPool_t pool, cudaStream_t stream) {
-  return api([&](Runtime& runtime) { allocate_in_order(runtime, pointer, bytes, pool, runtime.stream(named(stream))); });
+WEFT_API cudaError_t cudaMallocFromPoolAsync(void** pointer, std::size_t bytes, cudaMemPool_t pool,
+                                             cudaStream_t stream) {
+  return api(
+      [&](Runtime& runtime) { allocate_in_order(runtime, pointer, bytes, pool, runtime.stream(named(stream))); });
 }
 
 WEFT_API cudaError_t cudaFreeAsync(void* pointer, cudaStream_t handle) {
@@ -173,11 +191,13 @@ WEFT_API cudaError_t cudaFreeAsync(void* pointer, cudaStream_t handle) {
     const Allocation& allocation = runtime.allocation_at(pointer);
     require(allocation.kind == MemoryKind::device);
     const Touch whole{allocation.address, allocation.bytes, true};
-    runtime.streams.submit(stream, {"cudaFreeAsync", [&runtime, whole, keeps = static_cast<bool>(stream.captured)](std::vector<Touch>& touches) {
-                                      touches.push_back(whole);
-                                      if (Allocation* const live = runtime.memory.find(whole.address); live != nullptr && !keeps)
-                                        runtime.free(*live);
-                                      }});
+    runtime.streams.submit(
+        stream,
+        {"cudaFreeAsync", [&runtime, whole, keeps = static_cast<bool>(stream.captured)](std::vector<Touch>& touches) {
+           touches.push_back(whole);
+           if (Allocation* const live = runtime.memory.find(whole.address); live != nullptr && !keeps)
+             runtime.free(*live);
+         }});
   });
 }
 
@@ -220,7 +240,9 @@ WEFT_API cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool, std::size_t /*bytes_t
 
 WEFT_API cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, cudaMemPoolAttr attribute, void* value) {
   return api([&](Runtime& runtime) {
-    runtime.pools.at(pool).attributes[attribute] = attribute < cudaMemPoolAttrReleaseThreshold ? output(static_cast<int*>(value)) : output(static_cast<std::uint64_t*>(value));
+    runtime.pools.at(pool).attributes[attribute] = attribute < cudaMemPoolAttrReleaseThreshold
+                                                       ? output(static_cast<int*>(value))
+                                                       : output(static_cast<std::uint64_t*>(value));
   });
 }
 

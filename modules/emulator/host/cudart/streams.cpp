@@ -27,8 +27,12 @@ WEFT_API cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned
   });
 }
 
-WEFT_API cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) { return cudaStreamCreateWithPriority(stream, flags, 0); }
-WEFT_API cudaError_t cudaStreamCreate(cudaStream_t* stream) { return cudaStreamCreateWithPriority(stream, cudaStreamDefault, 0); }
+WEFT_API cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  return cudaStreamCreateWithPriority(stream, flags, 0);
+}
+WEFT_API cudaError_t cudaStreamCreate(cudaStream_t* stream) {
+  return cudaStreamCreateWithPriority(stream, cudaStreamDefault, 0);
+}
 
 WEFT_API cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
   return api([&](Runtime&) {
@@ -60,7 +64,8 @@ WEFT_API cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id
 }
 
 /// They all advise the caches or the scheduler.
-WEFT_API cudaError_t cudaStreamSetAttribute(cudaStream_t stream, cudaStreamAttrID /*attribute*/, const cudaStreamAttrValue* value) {
+WEFT_API cudaError_t cudaStreamSetAttribute(cudaStream_t stream, cudaStreamAttrID /*attribute*/,
+                                            const cudaStreamAttrValue* value) {
   return api([&](Runtime& runtime) {
     runtime.stream(named(stream));
     require(value != nullptr);
@@ -87,15 +92,18 @@ WEFT_API cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event,
 }
 
 WEFT_API cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
-  return api([&](Runtime& runtime) { runtime.streams.submit(runtime.stream(named(stream)), host_task(function, data)); });
+  return api(
+      [&](Runtime& runtime) { runtime.streams.submit(runtime.stream(named(stream)), host_task(function, data)); });
 }
 
-WEFT_API cudaError_t cudaStreamAddCallback(cudaStream_t handle, cudaStreamCallback_t callback, void* data, unsigned flags) {
+WEFT_API cudaError_t cudaStreamAddCallback(cudaStream_t handle, cudaStreamCallback_t callback, void* data,
+                                           unsigned flags) {
   return api([&](Runtime& runtime) {
     require(flags == 0 && callback != nullptr);
     Stream& stream = runtime.stream(named(handle));
     runtime.streams.work_of(stream); // it cannot be captured
-    runtime.streams.submit(stream, {.name = "a callback", .host_function = [=](cudaError_t status) { callback(handle, status, data); }});
+    runtime.streams.submit(
+        stream, {.name = "a callback", .host_function = [=](cudaError_t status) { callback(handle, status, data); }});
   });
 }
 
@@ -120,7 +128,9 @@ WEFT_API cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t st
   });
 }
 
-WEFT_API cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) { return cudaEventRecordWithFlags(event, stream, cudaEventRecordDefault); }
+WEFT_API cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return cudaEventRecordWithFlags(event, stream, cudaEventRecordDefault);
+}
 
 WEFT_API cudaError_t cudaEventSynchronize(cudaEvent_t handle) {
   return api([&](Runtime& runtime) {
@@ -140,7 +150,9 @@ WEFT_API cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start
   return api([&](Runtime& runtime) {
     const Event& start = uncaptured_event(runtime, start_handle);
     const Event& end = uncaptured_event(runtime, end_handle);
-    require(start.reached && end.reached && ((start.flags | end.flags) & cudaEventDisableTiming) == 0 && start.device == end.device, cudaErrorInvalidResourceHandle);
+    require(start.reached && end.reached && ((start.flags | end.flags) & cudaEventDisableTiming) == 0 &&
+                start.device == end.device,
+            cudaErrorInvalidResourceHandle);
     require(*start.reached && *end.reached, cudaErrorNotReady);
     output(milliseconds) = std::chrono::duration<float, std::milli>{**end.reached - **start.reached}.count();
     runtime.queue.acknowledge(end.clock);

@@ -12,14 +12,18 @@ void set_format(Texture& texture, const cudaChannelFormatDesc& format) {
   if (format.f > cudaChannelFormatKindFloat)
     refuse("a texture whose channels are neither integers nor floats");
   require(std::has_single_bit<unsigned>(texture.channels) && std::ranges::count(widths, format.x) == texture.channels &&
-              (format.x == 32 || format.x == 16 || (format.x == 8 && !is_floating)), cudaErrorInvalidChannelDescriptor);
-  constexpr Type types[3][3] = {{Type::s8, Type::s16, Type::s32}, {Type::u8, Type::u16, Type::u32}, {Type::f16, Type::f16, Type::f32}};
+              (format.x == 32 || format.x == 16 || (format.x == 8 && !is_floating)),
+          cudaErrorInvalidChannelDescriptor);
+  constexpr Type types[3][3] = {
+      {Type::s8, Type::s16, Type::s32}, {Type::u8, Type::u16, Type::u32}, {Type::f16, Type::f16, Type::f32}};
   texture.channel_type = types[format.f][format.x / 16];
 }
 
 Triple lengths_of(std::size_t width, std::size_t height, std::size_t depth) {
   require(width > 0 && std::max({width, height, depth}) <= 1U << 28);
-  const auto at_least_one = [](std::size_t length) { return static_cast<std::uint32_t>(std::max<std::size_t>(length, 1)); };
+  const auto at_least_one = [](std::size_t length) {
+    return static_cast<std::uint32_t>(std::max<std::size_t>(length, 1));
+  };
   return {at_least_one(width), at_least_one(height), at_least_one(depth)};
 }
 
@@ -52,18 +56,24 @@ unsigned long long add(Runtime& runtime, const Texture& texture) {
 
 } // namespace
 
-WEFT_API cudaChannelFormatDesc cudaCreateChannelDesc(int x, int y, int z, int w, cudaChannelFormatKind kind) { return {x, y, z, w, kind}; }
+WEFT_API cudaChannelFormatDesc cudaCreateChannelDesc(int x, int y, int z, int w, cudaChannelFormatKind kind) {
+  return {x, y, z, w, kind};
+}
 
-WEFT_API cudaError_t cudaMalloc3DArray(cudaArray_t* handle, const cudaChannelFormatDesc* format, cudaExtent extent, unsigned flags) {
+WEFT_API cudaError_t cudaMalloc3DArray(cudaArray_t* handle, const cudaChannelFormatDesc* format, cudaExtent extent,
+                                       unsigned flags) {
   return api([&](Runtime& runtime) {
     Texture texture{.lengths = lengths_of(extent.width, extent.height, extent.depth)};
     set_format(texture, output(format));
     require(handle != nullptr && std::max(extent.height, extent.depth) <= 1U << 16);
-    *handle = runtime.arrays.add({runtime.allocate(MemoryKind::device, volume(texture.lengths) * texture.texel_bytes(), "a CUDA array").address, *format, extent, flags});
+    *handle = runtime.arrays.add(
+        {runtime.allocate(MemoryKind::device, volume(texture.lengths) * texture.texel_bytes(), "a CUDA array").address,
+         *format, extent, flags});
   });
 }
 
-WEFT_API cudaError_t cudaMallocArray(cudaArray_t* handle, const cudaChannelFormatDesc* format, std::size_t width, std::size_t height, unsigned flags) {
+WEFT_API cudaError_t cudaMallocArray(cudaArray_t* handle, const cudaChannelFormatDesc* format, std::size_t width,
+                                     std::size_t height, unsigned flags) {
   return cudaMalloc3DArray(handle, format, {width, height, 0}, flags);
 }
 
@@ -78,18 +88,21 @@ WEFT_API cudaError_t cudaFreeArray(cudaArray_t handle) {
   return error != cudaSuccess ? error : cudaFree(memory);
 }
 
-WEFT_API cudaError_t cudaCreateTextureObject(cudaTextureObject_t* handle, const cudaResourceDesc* resource, const cudaTextureDesc* given, const cudaResourceViewDesc* view) {
+WEFT_API cudaError_t cudaCreateTextureObject(cudaTextureObject_t* handle, const cudaResourceDesc* resource,
+                                             const cudaTextureDesc* given, const cudaResourceViewDesc* view) {
   return api([&](Runtime& runtime) {
     const cudaTextureDesc& options = output(given);
     if (view != nullptr || options.sRGB != 0 || options.seamlessCubemap != 0)
       refuse("a texture with a view, sRGB or a seamless cube");
     Texture texture = texture_over(runtime, output(resource));
-    std::ranges::transform(options.addressMode, texture.edges.begin(), [](cudaTextureAddressMode mode) { return Texture::Edge(mode); });
+    std::ranges::transform(options.addressMode, texture.edges.begin(),
+                           [](cudaTextureAddressMode mode) { return Texture::Edge(mode); });
     std::ranges::copy(options.borderColor, texture.border.begin());
     texture.has_normalised_coordinates = options.normalizedCoords != 0;
     texture.interpolates = options.filterMode == cudaFilterModeLinear && !texture.is_linear_memory;
     texture.normalises_values = options.readMode == cudaReadModeNormalizedFloat;
-    require(!texture.interpolates || texture.normalises_values || is_floating(texture.channel_type), cudaErrorInvalidFilterSetting);
+    require(!texture.interpolates || texture.normalises_values || is_floating(texture.channel_type),
+            cudaErrorInvalidFilterSetting);
     output(handle) = add(runtime, texture);
   });
 }
