@@ -114,6 +114,22 @@ void test_structures(const std::vector<int>& values) {
   EXPECT(on_host(input).back().value == *std::max_element(values.begin(), values.end()));
 }
 
+/// The items past the end are never set.
+__global__ void scan_partial_tile(int* values, unsigned count) {
+  using Scan = cub::BlockScan<int, 64>;
+  __shared__ Scan::TempStorage scratch;
+  int items[4];
+  cub::LoadDirectBlocked(threadIdx.x, values, items, count);
+  Scan{scratch}.InclusiveSum(items, items);
+  cub::StoreDirectBlocked(threadIdx.x, values, items, count);
+}
+
+void test_block_scan() {
+  thrust::device_vector<int> ones(198, 1);
+  scan_partial_tile<<<1, 64>>>(raw(ones), 198);
+  EXPECT(ones[197] == 198);
+}
+
 void test_cub(const std::vector<int>& values) {
   const auto count = static_cast<int>(values.size());
   thrust::device_vector<int> input{values};
@@ -166,4 +182,5 @@ int main() {
     test_structures(values);
     test_cub(values);
   }
+  test_block_scan();
 }

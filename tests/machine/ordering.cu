@@ -69,6 +69,25 @@ __global__ void highest_block_is_not_the_last(unsigned* arrived, int* parts, uns
 }
 KERNEL(highest_block_is_not_the_last, global_race, 65, 1, zeros<unsigned>(1), zeros(66), zeros<unsigned>(65));
 
+/// The bug brings a line of the parts into a cache, where the last block may find it stale.
+template <bool Bug>
+__global__ void last_ticket_without_a_fence(unsigned* arrived, int* parts, int* total) {
+  parts[blockIdx.x] = 1 + (Bug ? parts[blockIdx.x] : 0);
+  __threadfence();
+  if (atomicInc(arrived, gridDim.x) + 1 == gridDim.x)
+    *total = parts[0] + parts[3];
+}
+KERNEL(last_ticket_without_a_fence, global_race, 8, 1, zeros<unsigned>(1), zeros(8), zeros(1));
+
+template <bool Bug>
+__global__ void flag_by_store_and_exchange(int* flag) {
+  if (blockIdx.x == 0)
+    *flag = Bug ? 2 : 1;
+  else
+    atomicExch(flag, 1);
+}
+KERNEL(flag_by_store_and_exchange, global_race, 2, 1, zeros(1));
+
 template <bool Bug>
 __global__ void test_and_set_must_be_atomic(int* lock, int* total) {
   volatile int* const seen = lock;
@@ -175,6 +194,16 @@ __global__ void named_barrier_is_for_its_waves(int* out) {
   }
 }
 KERNEL(named_barrier_is_for_its_waves, shared_race, 1, 96, zeros(64));
+
+template <bool Bug>
+__global__ void tile_of_two_waves(int* out) {
+  __shared__ int staged[128];
+  const auto tile = cooperative_groups::tiled_partition<64>(cooperative_groups::this_thread_block());
+  staged[threadIdx.x] = out[blockIdx.x * 128 + threadIdx.x];
+  tile.sync();
+  out[blockIdx.x * 128 + threadIdx.x] = staged[threadIdx.x ^ (Bug ? 64 : 32)];
+}
+KERNEL(tile_of_two_waves, shared_race, 2, 128, zeros(256));
 
 template <bool Bug>
 __global__ void waves_at_different_barriers(int* out) {

@@ -137,9 +137,10 @@ void test_devices() {
   int count = 0;
   cudaGetDeviceCount(&count);
   EXPECT_ERROR(cudaErrorInvalidDevice, cudaSetDevice(count));
-  EXPECT_ERROR(cudaErrorInvalidDevice, cudaDeviceEnablePeerAccess(0, 0));
   cudaStream_t stream = new_stream();
   if (count > 1) {
+    EXPECT_SUCCESS(cudaDeviceEnablePeerAccess(1, 0));
+    EXPECT_ERROR(cudaErrorPeerAccessAlreadyEnabled, cudaDeviceEnablePeerAccess(1, 0));
     cudaSetDevice(1);
     add<<<1, 1, 0, stream>>>(nullptr, 0);
     EXPECT_ERROR(cudaErrorInvalidResourceHandle, cudaPeekAtLastError());

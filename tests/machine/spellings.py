@@ -9,6 +9,7 @@ import re
 
 ROUNDINGS = ["rn", "rz", "rm", "rp"]
 INTEGERS = ["u16", "s16", "u32", "s32", "u64", "s64"]
+WIDTHS = {"h": 16, "r": 32, "d": 64}
 NARROW = ["f16", "f16x2", "bf16", "bf16x2"]
 
 
@@ -126,7 +127,7 @@ def floating_arithmetic():
             "mul.T %R6, %R2, %R3; add.T %R4, %R7, %R6",
             "mul.T %R6, %R2, %R3; sub.T %R4, %R6, %R7",
         ]:
-            yield f"{product} {sums.replace('T', t).replace('R', r)}; mov.b{dict(h=16, r=32, d=64)[r]} %{r}6, 0; mov.b{dict(h=16, r=32, d=64)[r]} %{r}7, 0"
+            yield f"{product} {sums.replace('T', t).replace('R', r)}; mov.b{WIDTHS[r]} %{r}6, 0; mov.b{WIDTHS[r]} %{r}7, 0"
         yield f"{product} add.{t} %{r}4, %{r}7, %{r}2"
 
 
@@ -237,7 +238,7 @@ def memory():
     ]
     for space, operation in itertools.product(["global", "shared"], operations):
         r = letter(operation.split(".")[-1])
-        t = {"h": "b16", "r": "b32", "d": "b64"}[r]
+        t = f"b{WIDTHS[r]}"
         operands = f"%{r}1, %{r}2" if operation.startswith("cas") else f"%{r}1"
         yield f"st.{space}.{t} [%{space}], %{r}0; atom.{space}.{operation} %{r}4, [%{space}], {operands}; ld.{space}.{t} %{r}5, [%{space}]"
     for operation in ["add.v2.f32", "min.noftz.v2.f16x2", "max.noftz.v2.bf16x2"]:

@@ -15,7 +15,6 @@ import spellings
 HERE = pathlib.Path(__file__).resolve().parent
 THREADS, BLOCKS = 128, 16
 COUNT = THREADS * BLOCKS
-WIDTHS = {"h": 16, "r": 32, "d": 64}
 FORMATS = {"f16": (5, 10), "bf16": (8, 7), "f32": (8, 23), "tf32": (8, 23), "f64": (11, 52)}
 
 
@@ -23,7 +22,7 @@ def kernel(spelling):
     """A thread has four inputs and, after them, four outputs of 64 bits, two predicates and 16 bytes to work in."""
     loads = "".join(
         f"ld.global.b{bits} %{r}{at}, [%own+{8 * at}]; mov.b{bits} %{r}{4 + at}, 0;\n"
-        for r, bits in WIDTHS.items()
+        for r, bits in spellings.WIDTHS.items()
         for at in range(4)
     )
     flags = "".join(f"and.b32 %t, %r{at}, 16; setp.ne.b32 %p{at}, %t, 0; mov.pred %p{4 + at}, 0;\n" for at in range(4))

@@ -30,6 +30,28 @@ __global__ void half_of_a_pair(__half* out, int first) {
 }
 KERNEL(half_of_a_pair, uninitialised, 1, 32, zeros<__half>(32), 0);
 
+template <bool Bug>
+__global__ void maths_on_a_masked_tail(float* out, unsigned count) {
+  __shared__ float values[32];
+  if (threadIdx.x < count)
+    values[threadIdx.x] = 2;
+  __syncthreads();
+  const float result = sinf(values[31 - threadIdx.x]) + powf(values[31 - threadIdx.x], 1.5F);
+  out[threadIdx.x] = __shfl_sync(~0U, result, Bug ? 0 : 31);
+}
+KERNEL(maths_on_a_masked_tail, uninitialised, 1, 32, zeros<float>(32), 5);
+
+/// Neither way computes with the value, yet the result depends on it.
+template <bool Bug>
+__global__ void constant_chosen_by_a_branch(const int* in, int* out) {
+  int chosen = 0;
+  asm("{ .reg .pred p; setp.ne.s32 p, %1, 0; mov.s32 %0, 1; @p bra done; mov.s32 %0, 2; done: }"
+      : "=&r"(chosen)
+      : "r"(Bug ? *in : *out));
+  out[1] = chosen;
+}
+KERNEL(constant_chosen_by_a_branch, uninitialised, 1, 1, unwritten(1), zeros(2));
+
 __device__ __noinline__ int choose(int first, int second, bool takes_first) { return takes_first ? first : second; }
 
 template <bool Bug>

@@ -95,6 +95,7 @@ void Knowledge::join(const Knowledge& other) {
   observed.join(other.observed);
   observed_in_block.join(other.observed_in_block);
   fenced.join(other.fenced);
+  by_ticket.join(other.by_ticket);
   finished_reads.join(other.finished_reads);
   fenced_for_block.join(other.fenced_for_block);
 }
@@ -122,6 +123,8 @@ LaneMask Viewpoint::unordered(const Author& author, LaneMask lanes) {
   };
   const auto consult_all = [&](const Knowledge& known) {
     consult(known.acquired);
+    if (trusts_tickets)
+      consult(known.by_ticket);
     if (judges_reads)
       consult(known.finished_reads);
     if (trusts_observation) {
@@ -212,6 +215,7 @@ void order_by_access(Wave& wave, int lane, const Instruction& instruction, std::
   if (access.scope == MemoryScope::block)
     of_device = nullptr;
 
+  wave.block->order.has_drawn_ticket |= access.is_ticket && access.is_result_used && of_device != nullptr;
   if (!instruction.outputs.empty()) { // a reduction reads nothing that its thread could see
     const Clock near = released_at(of_block, address).all;
     const auto [far, finished_reads] = of_device != nullptr ? released_at(*of_device, address) : Released{};
@@ -220,6 +224,8 @@ void order_by_access(Wave& wave, int lane, const Instruction& instruction, std::
       (access.acquires() ? known.acquired : known.observed_in_block).join(near);
       (access.acquires() ? known.acquired : known.observed).join(far);
       known.finished_reads.join(finished_reads);
+      if (access.is_ticket && access.is_result_used)
+        known.by_ticket.join(far);
     }
   }
   if (instruction.effect == Effect::load)

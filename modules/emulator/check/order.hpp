@@ -20,6 +20,7 @@ struct Knowledge {
   /// The reads that blocks had finished, by a barrier, before a strong store that has been seen. No fence is needed for
   /// that.
   Clock finished_reads = {};
+  Clock by_ticket = {}; ///< The part of `observed` that an update which counts has seen.
 
   void join(const Knowledge& other);
 };
@@ -54,7 +55,7 @@ struct BlockOrder {
   Knowledge known;
   Time now = 1, last_barrier = 0;
   Releases releases;
-  bool has_released_to_device = false;
+  bool has_released_to_device = false, has_drawn_ticket = false;
 };
 
 /// Who made an access, and when.
@@ -69,7 +70,7 @@ struct Viewpoint {
   const Wave& wave;
   int lane;
   bool trusts_observation = false; ///< The access cannot hit a stale line of the cache.
-  bool judges_reads = false;
+  bool judges_reads = false, trusts_tickets = false;
   bool is_particular = false; ///< Set when an answer might differ if all lanes were shifted alike.
 
   /// Returns those of the author's lanes whose access does not happen before this lane's next.

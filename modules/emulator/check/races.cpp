@@ -11,47 +11,34 @@
 //     same wherever those two instructions meet.
 //   - A plain look at a word, before an atomic that settles the matter.
 //   - A write over what another block read before a barrier, after seeing a strong store that it made later.
+//   - The block that draws the last ticket, after a fence by each of the others, needs no fence of its own. That is,
+//   unless
+//     a line that it reads may be in a cache, since some block read from it before it drew.
 //   - Threads that fence and then synchronise with the one that raises the flag.
 //   - A strong or uncached access after a relaxed read of the flag, with no fence. It cannot hit a stale line.
 // Where the model finds no race, but the result depends on timing, these are reported:
 //   - A volatile read of shared memory that is not polled, or one that starts an update, beside a volatile write.
 //   - A volatile write beside atomics that only accumulate.
 //
-// Each cell has a list of accesses for each kind. The invariant: if an access that has left a list races with a later
-// one, then so does one that is still there. One leaves when a later one of its kind, or a plain write, happens after
-// it. A new one is left out if its thread is there already, with no sync since; if one there is by a block that ended
-// without a release, which nothing can follow; or if two waves are there, and only the block's barrier orders waves.
+// history.cpp says which accesses are remembered: none that still matters is forgotten.
 //
 // The limits: a race is found whichever access comes first, but not on a path that none of the schedules takes. A
 // compare-and-swap that fails releases as if it had written. `fence.sc` orders no more than `fence.acq_rel`. The scope
 // of a cluster is taken for the device's.
 #include "check/races.hpp"
 
+#include "check/cells.hpp"
 #include "machine/core.hpp"
 
-#include <algorithm>
 #include <cstring>
 #include <format>
-#include <numeric>
 
 namespace weft::machine {
 namespace {
 
-constexpr std::uint32_t most_records = std::numeric_limits<Stamp>::max() / wave_lanes;
+using namespace cells;
+
 constexpr int longest_search = 1024;
-
-template <class... Kinds>
-constexpr unsigned set_of(Kinds... kinds) {
-  return ((1U << static_cast<int>(kinds)) | ...);
-}
-
-constexpr bool contains(unsigned kinds, AccessKind kind) { return (kinds & set_of(kind)) != 0; }
-
-using enum AccessKind;
-constexpr unsigned strong_writes = set_of(strong_write, accumulation, volatile_write, block_write);
-constexpr unsigned writes = strong_writes | set_of(write);
-constexpr unsigned block_scoped = set_of(block_read, block_write);
-constexpr unsigned observers = set_of(strong_read, block_read);
 
 /// The kinds with which this one races, even within a block.
 constexpr unsigned conflicts_of(AccessKind kind) {
@@ -77,84 +64,7 @@ std::string_view verb_of(const Instruction& instruction, AccessKind kind) {
   return contains(writes, kind) ? "writes it" : "reads it";
 }
 
-/// Two stamps with equal results are one record, seen from lanes equally far from theirs.
-constexpr Stamp seen_from(int lane, Stamp stamp) { return stamp - stamp % wave_lanes + (stamp - lane) % wave_lanes; }
-
-template <class Visit>
-void for_each_cell(const Shadow& shadow, const Access& access, int lane, Visit visit) {
-  const int shift = shadow.cell_shift();
-  const std::uint32_t first = access.offsets[lane] >> shift;
-  for (std::uint32_t index = 0; index < access.bytes >> shift; ++index)
-    if (access.unused_bytes == 0 || (access.unused_bytes >> (index << shift) & 1) == 0)
-      visit(first + index);
-}
-
-/// The cells of an access whose lanes are consecutive, and each touch the next cell. Most are so.
-struct DenseCells {
-  std::uint32_t first = 0, count = 0;
-  int lane = 0; ///< That of the first.
-
-  DenseCells(const Shadow& shadow, const Access& access) : lane{first_lane(access.lanes)} {
-    const std::uint32_t* const offsets = access.offsets;
-    const std::uint32_t bytes = access.bytes;
-    const std::uint32_t start = offsets[lane] - lane * bytes;
-    if (bytes == 1U << shadow.cell_shift() && access.only_lane < 0 &&
-        ((access.lanes + lane_bit(lane)) & access.lanes) == 0 &&
-        (access.lanes & lanes_where([=](int other) { return offsets[other] != start + other * bytes; })) == 0) {
-      first = offsets[lane] >> shadow.cell_shift();
-      count = std::popcount(access.lanes);
-    }
-  }
-
-  /// Whether all their lists are empty, or all are alike, each seen from its own lane.
-  [[nodiscard]] bool are_alike(const Stamp* plane, Stamp first_live) const {
-    const Stamp* const stamps = plane + first;
-    Stamp latest = 0;
-    Stamp differences = 0;
-    for (std::uint32_t index = 0; index < count; ++index) {
-      latest = std::max(latest, stamps[index]);
-      differences |= seen_from(static_cast<int>(index), stamps[index]) ^ stamps[0];
-    }
-    return count != 0 && (latest < first_live || differences == 0);
-  }
-};
-
-void fit_cells(Shadow& shadow, const Access& access) {
-  const std::uint32_t edges = access.unused_bytes ^ access.unused_bytes << 1;
-  std::uint32_t multiples = access.bytes;
-  for (const int edge : LanesOf{edges})
-    multiples |= edge;
-  shadow.narrow_cells_to(multiples & -multiples);
-}
-
 } // namespace
-
-Stamp* Shadow::plane(AccessKind kind) const { return planes_[std::popcount(kinds_ & (set_of(kind) - 1))].get(); }
-
-Stamp* Shadow::make_plane(AccessKind kind) {
-  if (!contains(kinds_, kind)) {
-    planes_.insert(planes_.begin() + std::popcount(kinds_ & (set_of(kind) - 1)), std::make_unique<Stamp[]>(cells()));
-    kinds_ |= set_of(kind);
-  }
-  return plane(kind);
-}
-
-void Shadow::narrow_cells_to(std::uint32_t bytes) {
-  const int halvings = cell_shift_ - std::countr_zero(bytes);
-  if (halvings <= 0)
-    return;
-  cell_shift_ -= halvings;
-  for (std::unique_ptr<Stamp[]>& plane : planes_) {
-    auto finer = std::make_unique_for_overwrite<Stamp[]>(cells());
-    for (std::uint32_t cell = 0; cell < cells(); ++cell)
-      finer[cell] = plane[cell >> halvings];
-    plane = std::move(finer);
-  }
-}
-
-Stamp History::older_than(Stamp stamp) const {
-  return seen_from(-static_cast<int>(stamp % wave_lanes), record_of(stamp).older);
-}
 
 class History::Checking {
 public:
@@ -217,7 +127,8 @@ private:
 
   /// Judges one list. Returns whether it is fine, and would be for any other lane that saw it alike.
   bool is_fine_for_all(AccessKind kind, std::uint32_t cell, int lane) {
-    Viewpoint view{wave_, lane, memory_.order != MemoryOrder::weak || memory_.skips_first_cache, kind == read};
+    Viewpoint view{wave_, lane, memory_.order != MemoryOrder::weak || memory_.skips_first_cache, kind == read,
+                   !access_.may_be_cached};
     const bool is_distant_only = !contains(conflicts_of(access_.kind), kind);
     // Plain writes are in one list only if their values are equal, so any of them serves a read.
     const bool one_suffices = kind == write && !contains(writes, access_.kind);
@@ -237,7 +148,9 @@ private:
         continue;
       if (contains(strong_writes, kind) && !is_distant_only && is_observed(stamp, cell, lane))
         return false;
-      if (kind != access_.kind && stores_same_constant(stamp))
+      if (kind != access_.kind && raises_same_flag(stamp, cell << shadow_.cell_shift(), lane))
+        return false;
+      if (may_be_peek(kind, stamp))
         continue;
       if (racing == 0)
         racing = stamp - stamp % wave_lanes + first_lane(unordered);
@@ -266,10 +179,21 @@ private:
     return false;
   }
 
+  /// Where each atomic is a call, the code does not show which reads are a look before one.
+  [[nodiscard]] bool may_be_peek(AccessKind kind, Stamp stamp) const {
+    if (!wave_.frame->function->module->text().is_for_debugging || (kind != read && access_.kind != read))
+      return false;
+    const Instruction& update = kind == read ? *access_.instruction : instruction_at(history_.record_of(stamp).site);
+    return update.effect == Effect::atomic && update.memory.operation >= AtomicOperation::min;
+  }
+
   /// One thread raises a flag with a plain store, and another with an exchange.
-  [[nodiscard]] bool stores_same_constant(Stamp stamp) const {
-    return memory_.stored_constant && !wave_.checks().strict &&
-           instruction_at(history_.record_of(stamp).site).memory.stored_constant == memory_.stored_constant;
+  [[nodiscard]] bool raises_same_flag(Stamp stamp, std::uint32_t offset, int lane) const {
+    if (memory_.value_varies != 0 || !leaves_value(offset, lane))
+      return false;
+    const Instruction& other = instruction_at(history_.record_of(stamp).site);
+    return other.memory.value_varies == 0 &&
+           (other.effect == Effect::store || other.memory.operation == AtomicOperation::exch);
   }
 
   [[nodiscard]] std::string_view stored_bytes(std::uint32_t offset, int lane) const {
@@ -326,107 +250,6 @@ private:
   DenseCells dense_;
 };
 
-class History::Inserting {
-public:
-  Inserting(History& history, Wave& wave, const Access& access)
-      : history_{history}, wave_{wave}, access_{access},
-        author_{access.author.value_or(Author{wave.block->number, wave.block->order.now, wave.agent()})} {
-    const Traits& traits = wave.launch().kernel->traits;
-    // A later read may have seen a strong write, or a strong read may have seen one: they are not interchangeable.
-    may_stand_in_ = access.kind == read || (access.kind != write && !traits.observes);
-    only_barriers_order_ = !traits.releases;
-  }
-
-  /// Returns the cell's new stamp, for an access by `lanes`, of which `lane` is one.
-  Stamp stamp_over(Stamp old, int lane, LaneMask lanes) {
-    const Key key{history_.is_live(old) ? seen_from(lane, old) : 0, std::rotr(lanes, lane)};
-    if (key != last_key_) {
-      Viewpoint view{wave_, lane};
-      last_number_ =
-          history_.is_live(old) && is_covered(old, lanes) ? 0 : number_of({without_ordered(old, view), key.second});
-      last_key_ = view.is_particular ? Key{} : key;
-    }
-    return last_number_ != 0 ? last_number_ * wave_lanes + lane : old;
-  }
-
-  /// Stamps cells whose lists are alike. Returns false if each lane must be asked after all.
-  bool stamp_alike(Stamp* plane, const DenseCells cells) {
-    const Stamp first = stamp_over(plane[cells.first], cells.lane, lane_bit(cells.lane));
-    if (last_key_ == Key{})
-      return false;
-    if (last_number_ != 0)
-      std::iota(plane + cells.first, plane + cells.first + cells.count, first);
-    return true;
-  }
-
-private:
-  using Key = std::pair<Stamp, LaneMask>;
-
-  [[nodiscard]] bool is_covered(Stamp head, LaneMask lanes) const {
-    const Record& newest = history_.record_of(head);
-    const BlockOrder& order = wave_.block->order;
-    if (newest.block != author_.block)
-      return may_stand_in_ && wave_.core().has_ended_unreleased(newest.block);
-    if (!may_stand_in_ || author_.time > order.now || author_.agent != wave_.agent())
-      return false;
-    if (only_barriers_order_ && newest.has_two_waves && newest.time >= order.last_barrier && newest.time <= order.now)
-      return true;
-    const Time since = std::max(order.last_barrier, wave_.order.last_tick);
-    for (Stamp stamp = head; lanes != 0 && history_.is_live(stamp); stamp = history_.older_than(stamp)) {
-      const Record& record = history_.record_of(stamp);
-      if (record.block != author_.block || record.agent != author_.agent || record.time < since ||
-          record.time > order.now)
-        break;
-      lanes &= ~history_.lanes_of(stamp);
-    }
-    return lanes == 0;
-  }
-
-  Stamp without_ordered(Stamp stamp, Viewpoint& view) const {
-    for (; history_.is_live(stamp); stamp = history_.older_than(stamp)) {
-      const Record& record = history_.record_of(stamp);
-      // A read that was put aside is older than what its wave has learnt since, so only its own thread's give way.
-      const bool precedes = access_.site != 0
-                                ? record.block == author_.block && record.agent == author_.agent &&
-                                      record.time <= author_.time && history_.lanes_of(stamp) == lane_bit(view.lane)
-                                : view.unordered(record.author(), history_.lanes_of(stamp)) == 0;
-      if (!precedes)
-        return seen_from(view.lane, stamp);
-    }
-    return 0;
-  }
-
-  std::uint32_t number_of(Key key) {
-    for (const auto& [made_for, number] : std::span{made_}.first(std::min(made_count_, made_.size())))
-      if (made_for == key)
-        return number;
-    if (history_.next_number() == most_records)
-      wave_.fail(Fault::launch_failure, "too large a launch", *access_.instruction, first_lane(access_.lanes),
-                 "makes one access more than the 2^27 of whole waves that the checker can remember");
-    if (site_ == 0)
-      site_ = access_.site != 0 ? access_.site : wave_.site(*access_.instruction);
-    const Record* const older = key.first != 0 ? &history_.record_of(key.first) : nullptr;
-    const bool has_two_waves = older != nullptr && older->block == author_.block &&
-                               older->time >= wave_.block->order.last_barrier &&
-                               (older->agent != author_.agent || older->has_two_waves);
-    made_[made_count_++ % made_.size()] = {key, history_.next_number()};
-    history_.records_.push_back(
-        {site_, author_.block, author_.time, key.second, key.first, author_.agent, has_two_waves});
-    return history_.next_number() - 1;
-  }
-
-  History& history_;
-  Wave& wave_;
-  const Access& access_;
-  Author author_;
-  bool may_stand_in_, only_barriers_order_;
-  Site site_ = 0;
-  Key last_key_;
-  std::uint32_t last_number_ = 0; ///< 0 if the cell stays as it is.
-  std::array<std::pair<Key, std::uint32_t>, 8> made_;
-  std::size_t made_count_ = 0;
-};
-
 void History::check(Wave& wave, Shadow& shadow, const Access& access) {
   const unsigned kinds = shadow.kinds() & (conflicts_of(access.kind) | distant_conflicts_of(access.kind));
   if (kinds == 0 && access.kind != write)
@@ -437,82 +260,6 @@ void History::check(Wave& wave, Shadow& shadow, const Access& access) {
     checking.against(AccessKind(kind));
   if (access.kind == write && access.values != nullptr)
     checking.among_lanes();
-}
-
-void History::insert(Wave& wave, Shadow& shadow, const Access& access) {
-  fit_cells(shadow, access);
-  Stamp* const plane = shadow.make_plane(access.kind);
-
-  // A plain write comes after all the others, or has been reported. An update that is used has seen the strong writes.
-  const bool sees_writes = access.instruction->effect == Effect::atomic && access.instruction->memory.is_result_used;
-  const unsigned superseded = access.kind == write                         ? ~set_of(write)
-                              : sees_writes && access.kind == strong_write ? strong_writes & ~block_scoped
-                                                                           : 0;
-  const DenseCells dense{shadow, access};
-  for (const int kind : LanesOf{shadow.kinds() & superseded}) {
-    Stamp* const other = shadow.plane(AccessKind(kind));
-    std::fill_n(other + dense.first, dense.count, 0);
-    for (const int lane : LanesOf{dense.count == 0 ? access.lanes : 0})
-      for_each_cell(shadow, access, lane, [&](std::uint32_t cell) { other[cell] = 0; });
-  }
-
-  Inserting inserting{*this, wave, access};
-  const bool is_done = dense.are_alike(plane, first_number_ * wave_lanes) && inserting.stamp_alike(plane, dense);
-  for (LaneMask rest = is_done ? 0 : access.lanes; rest != 0;) {
-    const int lane = first_lane(rest);
-    LaneMask neighbours = 0; // of one address
-    do
-      neighbours |= rest & -rest;
-    while ((rest &= rest - 1) != 0 && access.offsets[first_lane(rest)] == access.offsets[lane]);
-    for_each_cell(shadow, access, lane, [&](std::uint32_t cell) {
-      plane[cell] = inserting.stamp_over(plane[cell], access.lane_of(lane),
-                                         access.only_lane >= 0 ? lane_bit(access.only_lane) : neighbours);
-    });
-  }
-
-  if (sees_writes && access.kind == block_write) {
-    Access as_read = access;
-    as_read.kind = block_read;
-    insert(wave, shadow, as_read);
-  }
-}
-
-bool History::forget() {
-  const bool has_room = next_number() < most_records / 2;
-  first_number_ = has_room ? next_number() : 1;
-  records_.clear();
-  return has_room;
-}
-
-void History::set_author(std::uint32_t first, std::uint32_t end, const Author& author) {
-  for (std::uint32_t number = std::max(first, first_number_); number < end; ++number)
-    if (Record& record = records_[number - first_number_];
-        record.time == not_yet) // reads that were put aside lie between
-      std::tie(record.block, record.time, record.agent) = std::tie(author.block, author.time, author.agent);
-}
-
-void History::add_touches(const Shadow& shadow, std::uint64_t address, std::uint32_t bytes,
-                          std::vector<Touch>& touches) const {
-  const int shift = shadow.cell_shift();
-  for (const int kind : LanesOf{shadow.kinds()}) {
-    const Stamp* const plane = shadow.plane(AccessKind(kind));
-    const std::size_t first_touch = touches.size();
-    for (std::uint32_t cell = 0, end = 0; cell < shadow.cells(); cell = end) {
-      end = std::find_if(plane + cell, plane + shadow.cells(),
-                         [own = plane[cell]](Stamp other) { return (own ^ other) >= wave_lanes; }) -
-            plane;
-      if (!is_live(plane[cell]))
-        continue;
-      const Touch touch{address + (cell << shift), std::min(end << shift, bytes) - (cell << shift),
-                        contains(writes, AccessKind(kind)),
-                        !contains(set_of(read, write) | block_scoped, AccessKind(kind)), record_of(plane[cell]).site};
-      if (touches.size() > first_touch && touches.back().site == touch.site &&
-          touches.back().address + touches.back().bytes == touch.address)
-        touches.back().bytes += touch.bytes;
-      else
-        touches.push_back(touch);
-    }
-  }
 }
 
 } // namespace weft::machine

@@ -45,6 +45,8 @@ struct Access {
   int only_lane = -1;                ///< If one lane makes all the accesses, and `lanes` only counts them.
   Site site = 0;                     ///< If it is not the wave's present one.
 
+  bool may_be_cached = false;
+
   [[nodiscard]] int lane_of(int index) const { return only_lane >= 0 ? only_lane : index; }
 };
 

@@ -13,6 +13,9 @@ constexpr std::size_t most_reads_put_aside = 4096;
 
 void SharedRaces::note(Wave& wave, History& history, const Access& access) {
   const Range range = Range::of(access.offsets, access.bytes);
+  if (range.end <=
+      first_shared_address) // cooperative groups order their own scratch by what the card does, and not by the model
+    return;
   if (access.kind == AccessKind::read && !access.author)
     return note_read(wave, history, access, range);
   if (range.overlaps(read_) && access.kind != AccessKind::read)

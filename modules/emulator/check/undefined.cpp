@@ -59,6 +59,24 @@ void probe(Wave& wave, const Instruction& instruction, LaneMask lanes, Origin or
   }
 }
 
+/// Returns where the ways from a guarded instruction meet again, if until then they only compute.
+std::optional<std::size_t> end_of_computation(const Function& function, std::size_t first) {
+  constexpr std::size_t longest = 1024;
+  std::size_t end = first + 1;
+  for (std::size_t at = first; at < end; ++at) {
+    const Instruction& instruction = function.code[at];
+    const bool only_computes =
+        instruction.flow == Flow::next &&
+        (instruction.effect == Effect::store ? instruction.memory.space == Space::local : !instruction.outputs.empty());
+    if (instruction.flow == Flow::branch && instruction.target > first && instruction.target < first + longest)
+      end = std::max<std::size_t>(end, instruction.target);
+    else if (!only_computes || instruction.effect == Effect::atomic ||
+             (at == first && instruction.effect == Effect::store))
+      return std::nullopt;
+  }
+  return end;
+}
+
 void copy_undefined(UndefinedRegisters& undefined, const Register& from, const Register& to, LaneMask lanes) {
   if (from.slot == to.slot)
     return;
@@ -76,6 +94,7 @@ std::uint64_t UndefinedRegisters::bits(const Register& name, int lane) const {
 
 void UndefinedRegisters::reset(std::uint32_t register_bytes) {
   slot_count_ = register_bytes / slot_bytes;
+  due_.clear();
   if (std::exchange(spoilt_slots_, 0) != 0)
     for (State& state : slots_)
       state.lanes = state.partly = 0;
@@ -117,6 +136,23 @@ void UndefinedRegisters::spoil_wholly(const Register& name, LaneMask lanes, cons
   state.partly &= ~lanes;
 }
 
+void UndefinedRegisters::spoil_later(const Instruction& end, std::vector<Register> names, LaneMask lanes,
+                                     const Origin& origin) {
+  ++spoilt_slots_;
+  due_.push_back({&end, std::move(names), lanes, origin});
+  due_.back().origin.is_computed = true;
+}
+
+void UndefinedRegisters::spoil_what_is_due(const Instruction& present, LaneMask lanes) {
+  spoilt_slots_ -= std::erase_if(due_, [&](Due& due) {
+    if (&present < due.end)
+      return false;
+    for (const Register& name : due.names)
+      spoil_wholly(name, due.lanes & lanes, due.origin);
+    return (due.lanes &= ~lanes) == 0;
+  });
+}
+
 void execute_with_undefined(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   UndefinedRegisters& undefined = wave.frame->undefined;
   if (instruction.spread == Spread::moved)
@@ -143,6 +179,10 @@ void execute_with_undefined(Wave& wave, const Instruction& instruction, LaneMask
                      instruction.effect == Effect::load ? "uses it in an address" : "uses it");
     spoilt = 0;
   }
+  // CUB's scan takes a thread's own item back out of a sum, which cancels it exactly.
+  if (spoilt != 0 && instruction.arithmetic == Arithmetic::difference && !origin.is_in_global_memory() &&
+      is_within_algorithms(wave.site(instruction)))
+    spoilt &= ~undefined.lanes(instruction.inputs[1]);
   origin.is_computed = true;
   for (const Register& name : instruction.outputs) {
     undefined.define(name, lanes);
@@ -173,14 +213,25 @@ void report_undefined(Wave& wave, const Instruction& instruction, int lane, cons
 
 /// CUB and Thrust compare the unset items of a partial tile, and then drop the outcome. The program's data still
 /// counts.
-void report_if_branch_is_undefined(Wave& wave, const Instruction& instruction, LaneMask lanes) {
+void judge_guard(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const LaneMask spoilt = wave.frame->undefined.lanes(instruction.guard) & lanes;
   if (spoilt == 0)
     return;
   const Origin& origin = wave.frame->undefined.origin(instruction.guard);
   const bool is_librarys_own = origin.site == 0 || (!origin.is_in_global_memory() && is_within_algorithms(origin.site));
-  if (!is_librarys_own || !is_within_algorithms(wave.site(instruction)))
-    report_undefined(wave, instruction, first_lane(spoilt), origin, "branches on it");
+  if (is_librarys_own && is_within_algorithms(wave.site(instruction)))
+    return;
+  // The maths library branches on its argument, and lanes past the end of a tile drop what it gives them.
+  const Function& function = *wave.frame->function;
+  const std::size_t first = &instruction - function.code.data();
+  const std::optional<std::size_t> end = end_of_computation(function, first);
+  if (!end)
+    return report_undefined(wave, instruction, first_lane(spoilt), origin, "branches on it");
+  std::vector<Register> written;
+  for (std::size_t at = first; at < *end; ++at)
+    std::ranges::copy_if(function.code[at].outputs, std::back_inserter(written),
+                         [&](const Register& name) { return function.last_live[name.id] >= *end; });
+  wave.frame->undefined.spoil_later(function.code[*end], std::move(written), spoilt, origin);
 }
 
 void report_if_undefined(Wave& wave, const Instruction& instruction, const Register& name, LaneMask lanes,

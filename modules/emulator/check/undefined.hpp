@@ -31,7 +31,18 @@ public:
   void spoil(const Register& name, int lane, std::uint64_t bits, const Origin& origin);
   void spoil_wholly(const Register& name, LaneMask lanes, const Origin& origin);
 
+  /// An undefined condition has chosen the lanes' way up to `end`, so what is written on any way there is undefined
+  /// then.
+  void spoil_later(const Instruction& end, std::vector<Register> names, LaneMask lanes, const Origin& origin);
+  void spoil_what_is_due(const Instruction& present, LaneMask lanes);
+
 private:
+  struct Due {
+    const Instruction* end;
+    std::vector<Register> names;
+    LaneMask lanes;
+    Origin origin;
+  };
   struct State {
     LaneMask lanes = 0;
     LaneMask partly = 0; ///< Those of them that have their bits below. The others have none defined.
@@ -42,6 +53,7 @@ private:
   State& to_spoil(const Register& name, const Origin& origin);
 
   std::vector<State> slots_;
+  std::vector<Due> due_; ///< Each counts as a spoilt slot.
   std::uint32_t slot_count_ = 0, spoilt_slots_ = 0;
 };
 
@@ -50,7 +62,7 @@ void execute_with_undefined(Wave& wave, const Instruction& instruction, LaneMask
 
 /// `use` completes "thread 3 ...", as "branches on it" does.
 void report_undefined(Wave& wave, const Instruction& instruction, int lane, const Origin& origin, std::string_view use);
-void report_if_branch_is_undefined(Wave& wave, const Instruction& instruction, LaneMask lanes);
+void judge_guard(Wave& wave, const Instruction& instruction, LaneMask lanes);
 void report_if_undefined(Wave& wave, const Instruction& instruction, const Register& name, LaneMask lanes,
                          std::string_view use);
 

@@ -101,9 +101,11 @@ void execute(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const Type type = instruction.modes.type;
   const uint32_t bytes = bytes_of(type);
   const uint32_t count = instruction.modes.immediate;
+  const bool is_exchange = instruction.memory.operation == Operation::exch && (bytes == 4 || bytes == 8);
+  const std::byte* const values = is_exchange ? wave.values<std::byte>(instruction.in[1]) : nullptr;
   Targets targets;
-  locate(wave, {instruction, instruction.memory.space, bytes * count, Effect::atomic}, addresses_of(wave, instruction),
-         lanes, targets);
+  locate(wave, {instruction, instruction.memory.space, bytes * count, Effect::atomic, values},
+         addresses_of(wave, instruction), lanes, targets);
   in_atomic_order(wave, targets.lanes, [&](int lane) {
     if (type == Type::b128)
       return update_128_bits(wave, instruction, targets, lane);

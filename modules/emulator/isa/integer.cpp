@@ -84,7 +84,7 @@ void decode_sum(Decoder& decoder) {
     handler = subtracts ? by_width(type, subtract) : is_pair(type) ? on_pairs(type, add) : by_width(type, add);
   Instruction& instruction = decoder.emit_plain(handler, type, {type, type});
   instruction.modes.operation = subtracts ? 1 : 0;
-  instruction.arithmetic = subtracts ? Arithmetic::other : Arithmetic::offset;
+  instruction.arithmetic = subtracts ? Arithmetic::difference : Arithmetic::offset;
 }
 
 Type doubled(Type type) {

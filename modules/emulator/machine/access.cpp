@@ -6,7 +6,7 @@
 namespace weft::machine {
 namespace {
 
-constexpr std::uint32_t polls_in_a_turn = 256;
+constexpr std::uint32_t polls_in_a_turn = 256, cache_line_bytes = page_bytes / 32;
 alignas(widest_access) std::byte zeros[widest_access];
 
 using Offsets = PerLane<std::uint32_t>;
@@ -235,7 +235,14 @@ private:
         wave_.launch().kernel->traits.observes)
       page.allocation->undefined_page(page.offset());
     if (checks_.races && page.allocation->kind != MemoryKind::constant) {
-      const Access access = access_to(access_.kind, lanes, offsets, page.address, page.data);
+      Access access = access_to(access_.kind, lanes, offsets, page.address, page.data);
+      if (access.kind == AccessKind::read && !access_.skips_first_cache && wave_.launch().kernel->traits.observes) {
+        std::uint32_t lines = 0;
+        for (const int lane : LanesOf{lanes})
+          lines |= 1U << offsets[lane] / cache_line_bytes;
+        access.may_be_cached = (page.cached_lines & lines) != 0;
+        page.cached_lines |= wave_.block->order.has_drawn_ticket ? 0 : lines;
+      }
       wave_.core().history.check(wave_, page.shadow, access);
       wave_.core().history.insert(wave_, page.shadow, access);
     }

@@ -48,7 +48,7 @@ Launch::~Launch() { --unfinished_launches; }
 
 Range Launch::find_shared_range(const Function& function, int variable) const {
   if (variable < 0 || function.variables[variable].space != Space::shared)
-    return {first_shared_address, shared_end()};
+    return {kernel->traits.uses_reserved_shared_memory ? 0 : first_shared_address, shared_end()};
   const Variable& own = *function.variables[variable].variable;
   const std::uint32_t first = kernel->shared_addresses.at(&own);
   return {first, own.is_external ? shared_end() : first + static_cast<std::uint32_t>(own.bytes)};

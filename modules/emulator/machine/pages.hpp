@@ -13,7 +13,8 @@ class Launch;
 struct Page {
   std::uint64_t address = 0;
   std::uint32_t bytes = 0;
-  bool may_write = false; ///< If not, `open_for_writing` decides.
+  bool may_write = false;         ///< If not, `open_for_writing` decides.
+  std::uint32_t cached_lines = 0; ///< As bits: those that a block has plainly read before it drew a ticket.
   std::byte* data = nullptr;
   std::byte* undefined = nullptr; ///< Null if all is defined.
   Allocation* allocation = nullptr;

@@ -64,19 +64,20 @@ private:
   void run_path(Path path, std::uint32_t stop) {
     wave_.enter(*path.frame);
     const Instruction* const code = path.frame->function->code.data();
-    const UndefinedRegisters& undefined = path.frame->undefined;
+    UndefinedRegisters& undefined = path.frame->undefined;
     const LaneMask present = path.lanes;
     for (std::uint32_t pc = path.pc;; ++pc) {
       if (pc >= stop)
         return paths_.push_back({path.frame, pc, present});
       const Instruction& instruction = code[pc];
       LaneMask lanes = present;
-      if (instruction.is_guarded) {
-        if (undefined.any()) [[unlikely]]
-          report_if_branch_is_undefined(wave_, instruction, lanes);
-        if ((lanes &= wave_.predicate(instruction.guard.slot) ^ instruction.guard_flip) == 0)
-          continue;
+      if (undefined.any()) [[unlikely]] {
+        undefined.spoil_what_is_due(instruction, lanes);
+        if (instruction.is_guarded)
+          judge_guard(wave_, instruction, lanes);
       }
+      if (instruction.is_guarded && (lanes &= wave_.predicate(instruction.guard.slot) ^ instruction.guard_flip) == 0)
+        continue;
       if (instruction.flow == Flow::next) [[likely]] {
         execute(instruction, lanes);
       } else if (instruction.flow == Flow::branch && lanes == present &&

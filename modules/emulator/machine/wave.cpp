@@ -49,6 +49,9 @@ std::uint64_t uniform_value(const Wave& wave, const Frame& frame, const Preset& 
   case Source::dynamic_smem_size: return launch.dynamic_shared_bytes;
   case Source::envreg1: return launch.grid_barrier >> 32; // where cooperative groups look for it
   case Source::envreg2: return launch.grid_barrier;
+  case Source::reserved_smem_offset_1: return 64; // where cooperative groups keep the scratch of their large tiles
+  case Source::reserved_smem_offset_end:
+  case Source::reserved_smem_offset_cap: return first_shared_address;
   default: return preset.value;
   }
 }
@@ -262,6 +265,11 @@ void start_cluster(Cluster& cluster, std::uint32_t number) {
     for (Barrier& barrier : block.barriers)
       if (barrier.arrived_waves != 0)
         barrier = {};
+    if (block.launch->kernel->traits.uses_reserved_shared_memory) {
+      std::fill_n(block.shared.begin(), first_shared_address, std::byte{});
+      std::fill_n(block.shared_undefined.begin(), block.shared_undefined.empty() ? 0 : first_shared_address,
+                  std::byte{});
+    }
     if (!block.shared_undefined.empty())
       std::fill(block.shared_undefined.begin() + first_shared_address, block.shared_undefined.end(), std::byte{0xff});
 

@@ -33,6 +33,7 @@ public:
         same_address_[address_of(instruction)].push_back(&instruction);
       }
     find_polls();
+    find_comparands();
     for (const auto& [address, accesses] : same_address_)
       for (std::size_t index = 0; index < accesses.size(); ++index)
         classify(*accesses[index], std::span{accesses}.subspan(index + 1));
@@ -127,7 +128,7 @@ private:
     };
     propagate(variations, derive, [](Variation a, Variation b) -> Variation { return a | b; });
     for (Instruction& instruction : function_.code)
-      if (instruction.effect == Effect::store) {
+      if (instruction.effect >= Effect::store) {
         instruction.memory.address_varies = variations[instruction.inputs[0].id];
         instruction.memory.value_varies = of_all(std::span{instruction.inputs}.subspan(1));
       }
@@ -165,7 +166,7 @@ private:
             for_each_read(*writer, [&](const Register& name) { open.push_back(name.id); });
   }
 
-  /// A poll is a load in a loop that decides a branch. Its first turn may have been peeled off, and has its address.
+  /// A poll is a read in a loop that decides a branch. Its first turn may have been peeled off, and has its address.
   void find_polls() {
     std::vector<int> loops_opened(function_.code.size() + 1);
     std::vector<std::uint32_t> conditions;
@@ -186,17 +187,37 @@ private:
     for (std::size_t at = 0; at < function_.code.size(); ++at) {
       const Instruction& instruction = function_.code[at];
       loops += loops_opened[at];
-      if (instruction.effect == Effect::load && loops > 0 && decides[instruction.outputs[0].id])
+      if (is_access(instruction) && !instruction.outputs.empty() && loops > 0 && decides[instruction.outputs[0].id])
         polled_.push_back(address_of(instruction));
     }
     std::ranges::sort(polled_);
+  }
+
+  void find_comparands() {
+    is_comparand_.resize(function_.register_count);
+    for (const Instruction& instruction : function_.code)
+      if (instruction.effect == Effect::atomic && instruction.memory.operation == AtomicOperation::cas)
+        for_each_source({instruction.inputs[1].id}, nearby, [&](std::uint32_t id) {
+          is_comparand_[id] = true;
+          return std::ranges::all_of(writers_[id], [](const Instruction* writer) {
+            return writer->spread == Spread::by_bit || is_access(*writer);
+          });
+        });
   }
 
   static constexpr std::size_t nearby = 16; // how many later accesses of an address can belong with one
 
   /// Whether a plain load is only a first look at what an atomic then settles, as in `if (x > *best) atomicMax(best,
   /// x)`.
-  static bool is_peek(const Instruction& load, std::span<Instruction* const> later) {
+  [[nodiscard]] bool is_peek(const Instruction& load, std::span<Instruction* const> later) const {
+    const std::uint32_t value = load.outputs[0].id;
+    const auto stores_it = [&](const Instruction* reader) {
+      return reader->effect == Effect::store && reader->inputs.back().id == value;
+    };
+    if (writers_[value].size() == 1 && !is_comparand_[value] && std::ranges::any_of(readers_[value], stores_it))
+      return false;
+    if (load.outputs.size() == 1 && is_comparand_[value] && load.memory.skips_first_cache)
+      return true;
     for (const Instruction* const next : later.first(std::min(later.size(), nearby)))
       if (next->effect == Effect::atomic && next->memory.operation >= AtomicOperation::min)
         return std::none_of(&load, next, [](const Instruction& between) { return between.flow == Flow::barrier; });
@@ -242,9 +263,8 @@ private:
     access.kind = is_load ? kind_of_load(instruction, later, false) : kind_of_write(instruction, false);
     access.kind_in_shared = is_load ? kind_of_load(instruction, later, true) : kind_of_write(instruction, true);
 
-    if (instruction.inputs.size() == 2 &&
-        (instruction.effect == Effect::store || access.operation == AtomicOperation::exch))
-      access.stored_constant = constant_in({.id = original_of(instruction.inputs[1])});
+    access.is_ticket = instruction.effect == Effect::atomic && access.operation <= AtomicOperation::dec &&
+                       !std::ranges::binary_search(polled_, address_of(instruction));
 
     const AccessKind kind = access.space == Space::shared ? access.kind_in_shared : access.kind;
     const bool is_private = access.space == Space::local || access.space == Space::parameter;
@@ -261,6 +281,7 @@ private:
   std::vector<const Preset*> presets_;
   std::map<Address, std::vector<Instruction*>> same_address_;
   std::vector<Address> polled_;
+  std::vector<bool> is_comparand_; ///< By register: whether a compare-and-swap expects its bits.
 };
 
 } // namespace

@@ -88,9 +88,9 @@ struct MemoryAccess {
   // The analysis finds the rest.
   AccessKind kind = AccessKind::read, kind_in_shared = AccessKind::read;
   bool is_result_used = false;
+  bool is_ticket = false;           ///< An update that counts, outside any loop that polls.
   std::uint8_t unused_elements = 0; ///< Of a vector, as bits. A compiler loads three elements as four.
   Variation value_varies = by_lane | by_wave | by_block, address_varies = 0;
-  std::optional<std::uint64_t> stored_constant = {};
   int variable = -1; ///< The one of `Function::variables` from whose address this one is computed.
 
   [[nodiscard]] bool acquires() const { return order == MemoryOrder::acquire || order == MemoryOrder::acquire_release; }
@@ -110,7 +110,7 @@ struct Modes {
 enum class Fusible : std::uint8_t { no, multiply, add, subtract };
 
 /// What a pass over the code needs to know of an opcode.
-enum class Arithmetic : std::uint8_t { other, offset, resize, low_bits, by_lane };
+enum class Arithmetic : std::uint8_t { other, offset, difference, resize, low_bits, by_lane };
 
 struct Instruction {
   Handler execute = nullptr;
@@ -144,7 +144,8 @@ enum class Source : std::uint8_t {
   tid, laneid, warpid, lanemask_eq, lanemask_le, lanemask_lt, lanemask_ge, lanemask_gt,
   ctaid, smid, clusterid, cluster_ctaid, cluster_ctarank,
   ntid, nctaid, nwarpid, nsmid, gridid, nclusterid, cluster_nctaid, cluster_nctarank, is_explicit_cluster,
-  total_smem_size, aggr_smem_size, dynamic_smem_size, envreg1, envreg2
+  total_smem_size, aggr_smem_size, dynamic_smem_size, envreg1, envreg2,
+  reserved_smem_offset_begin, reserved_smem_offset_0, reserved_smem_offset_1, reserved_smem_offset_end, reserved_smem_offset_cap
   // clang-format on
 };
 
@@ -159,8 +160,9 @@ struct Preset {
 
 /// What a function, or a kernel with all that it calls, may do. The scheduler and the checker save work by it.
 struct Traits {
-  bool observes = false;        ///< It reads what other threads write as it runs, so their order may matter.
-  bool releases = false;        ///< Something other than the block's barrier may order its waves.
+  bool observes = false; ///< It reads what other threads write as it runs, so their order may matter.
+  bool releases = false; ///< Something other than the block's barrier may order its waves.
+  bool uses_reserved_shared_memory = false;
   bool signals = false;         ///< It makes strong stores.
   bool sees_divergence = false; ///< It asks which lanes are active.
 
@@ -168,6 +170,7 @@ struct Traits {
     observes |= other.observes;
     releases |= other.releases;
     signals |= other.signals;
+    uses_reserved_shared_memory |= other.uses_reserved_shared_memory;
     sees_divergence |= other.sees_divergence;
     return *this;
   }
@@ -186,8 +189,9 @@ struct Function {
   Body body; ///< Only its variables and locations are kept.
   std::vector<Instruction> code;
   std::vector<Preset> presets;
-  std::vector<Use> variables;      ///< The results come first, and then the parameters.
-  std::vector<Register> unwritten; ///< Those that some path reads before it writes them.
+  std::vector<Use> variables;           ///< The results come first, and then the parameters.
+  std::vector<Register> unwritten;      ///< Those that some path reads before it writes them.
+  std::vector<std::uint32_t> last_live; ///< By register: the last instruction at which it has its slot.
   std::deque<std::string> problems;
   std::uint32_t register_count = 0, register_bytes = 0, local_bytes = 0, parameter_bytes = 0;
   bool calls_through_pointers = false;

@@ -256,6 +256,7 @@ Register Decoder::special_register(const Operand& operand, Width width) {
   const std::optional<Source> source = magic_enum::enum_cast<Source>(name);
   const std::size_t axis = operand.suffix.empty() ? 0 : std::string_view{"xyz"}.find(operand.suffix);
   require(source > Source::function && axis < 3, std::format("{} is unknown", operand.name));
+  function_.traits.uses_reserved_shared_memory |= source >= Source::reserved_smem_offset_begin;
   return preset({{}, *source, axis}, width);
 }
 

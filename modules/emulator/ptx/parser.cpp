@@ -200,13 +200,13 @@ FunctionText take_function(Lexer& lexer) {
   return function;
 }
 
-int take_target(Lexer& lexer) {
-  int architecture = 0;
-  do
-    if (const std::string_view name = lexer.take_name(); name.starts_with("sm_"))
-      std::from_chars(name.data() + 3, name.data() + name.size(), architecture);
-  while (lexer.take(","));
-  return architecture;
+void take_target(Lexer& lexer, ModuleText& module) {
+  do {
+    const std::string_view name = lexer.take_name();
+    module.is_for_debugging |= name == "debug";
+    if (name.starts_with("sm_"))
+      std::from_chars(name.data() + 3, name.data() + name.size(), module.architecture);
+  } while (lexer.take(","));
 }
 
 void take_declaration(Lexer& lexer, ModuleText& module) {
@@ -407,7 +407,7 @@ ModuleText parse_module(std::string text) {
   lexer.take_constant();
   while (!lexer.at_end()) {
     if (lexer.take(".target")) {
-      module.architecture = take_target(lexer);
+      take_target(lexer, module);
     } else if (lexer.take(".address_size")) {
       lexer.expect("64");
     } else if (lexer.take(".file")) {

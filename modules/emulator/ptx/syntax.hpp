@@ -122,6 +122,7 @@ struct FunctionText {
 struct ModuleText {
   std::unique_ptr<const std::string> text; ///< Every name points into it.
   int architecture = 0;
+  bool is_for_debugging = false; ///< Nothing in it is inlined.
   std::map<std::string_view, Variable> variables;
   std::map<std::string_view, FunctionText> functions;
   std::map<int, std::string> files;
