@@ -32,5 +32,7 @@ else()
   set_property(TARGET lint_only PROPERTY CXX_SCAN_FOR_MODULES OFF)
   set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX
     COMPILE_OPTIONS "-xcuda;--cuda-host-only;--cuda-path=${CUDAToolkit_LIBRARY_ROOT};-Wno-unknown-cuda-version")
+  # Clang's host pass knows neither managed variables nor clusters.
+  set_property(SOURCE ${machine_tests} APPEND PROPERTY COMPILE_OPTIONS -Wno-ignored-attributes -D_CG_HAS_CLUSTER_GROUP)
 endif()
 target_link_libraries(lint_only PRIVATE weft::weft)

@@ -69,6 +69,11 @@ else()
   list(APPEND offload -include weft/hip.hpp)
 endif()
 
+# weft asks the host's code whether this source keeps NaN, and unoptimised code always does. Its kernels would not.
+if(command MATCHES "(^|;)-f(fast-math|finite-math-only)(;|$)" AND NOT command MATCHES ";-O[1-3sz]?;")
+  list(APPEND command -Xarch_host -O1)
+endif()
+
 # A BMI is valid only for the pass that wrote it: each pass reads and writes x.pcm.<pass>.
 foreach(pass host ${architectures})
   foreach(entry IN LISTS module_map)

@@ -139,7 +139,7 @@ template <class T>
 T* zeros(std::size_t count) {
   T* memory = nullptr;
   cudaMalloc(&memory, count * sizeof(T));
-  cudaMemset(memory, 0, count * sizeof(T));
+  cudaMemset(static_cast<void*>(memory), 0, count * sizeof(T));
   touched_bytes += count * sizeof(T);
   return memory;
 }

@@ -86,8 +86,8 @@ void test_lt() {
   cublasLtMatrixLayoutInit(&layouts[1], CUDA_R_16BF, k, n, k);
   cublasLtMatrixLayoutInit(&layouts[2], CUDA_R_16BF, m, n, m);
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    EXPECT(cublasLtMatmulDescSetAttribute(product, attribute, static_cast<const void*>(&value), sizeof value) ==
-           CUBLAS_STATUS_SUCCESS);
+    EXPECT(cublasLtMatmulDescSetAttribute(product, attribute, static_cast<const void*>(&value),
+                                          sizeof(decltype(value))) == CUBLAS_STATUS_SUCCESS);
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
   set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_RELU_BIAS);

@@ -134,7 +134,7 @@ __global__ void tiles_overlap(int* out, unsigned count) {
   if (blockIdx.x == 0)
     out[at] = static_cast<int>(at * at);
   else
-    __stcs(&out[at], static_cast<int>(at * (Bug ? threadIdx.x + 7 : at)));
+    asm volatile("st.global.cs.u32 [%0], %1;" ::"l"(&out[at]), "r"(at * (Bug ? threadIdx.x + 7 : at)));
 }
 KERNEL(tiles_overlap, global_race, 2, 32, zeros(50), 50);
 

@@ -65,13 +65,14 @@ void test_launches() {
   EXPECT(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, add, 32, 100 << 10) == cudaSuccess && blocks == 2);
   EXPECT(cudaOccupancyMaxPotentialBlockSize(&blocks, &threads, add) == cudaSuccess && threads == 128);
 
-  cudaLaunchAttribute attribute{cudaLaunchAttributeClusterDimension};
+  cudaLaunchAttribute attribute{};
+  attribute.id = cudaLaunchAttributeClusterDimension;
   attribute.val.clusterDim = {2, 1, 1};
   cudaLaunchConfig_t configuration{3, 1, 0, nullptr, &attribute, 1};
   EXPECT_ERROR(cudaErrorInvalidClusterSize, cudaLaunchKernelEx(&configuration, add, total, 1));
   configuration.gridDim = 4;
   EXPECT_SUCCESS(cudaLaunchKernelEx(&configuration, add, total, 1));
-  attribute = {cudaLaunchAttributeCooperative};
+  attribute.id = cudaLaunchAttributeCooperative;
   attribute.val.cooperative = 1;
   configuration.gridDim = 1 << 20;
   EXPECT_ERROR(cudaErrorCooperativeLaunchTooLarge, cudaLaunchKernelEx(&configuration, add, total, 1));

@@ -120,7 +120,8 @@ template <bool Bug>
 void kernel_waits_for_the_host() {
   volatile int* const flags = pinned(2);
   volatile int* const data = pinned(2);
-  flags[0] = flags[1] = 0;
+  flags[0] = 0;
+  flags[1] = 0;
   answer<<<1, 1>>>(const_cast<int*>(flags), const_cast<int*>(data));
   if (!Bug)
     data[0] = 41;

@@ -131,7 +131,8 @@ int run(const fs::path& given, const std::vector<std::string>& arguments) {
   const TemporaryFolder folder;
   fs::path program = given;
   if (is_source) {
-    if (build(given, program = folder.path / given.stem(), libraries) != 0)
+    program = folder.path / given.stem();
+    if (build(given, program, libraries) != 0)
       return 1;
   } else if (fs::is_regular_file(given)) {
     check_linking(program = "." / given);

@@ -48,11 +48,10 @@ Link join_leaves(const Link& left, const Link& right) {
   return std::make_shared<const Leaf>(Leaf{{true}, leaf_of(left).block, std::move(both)});
 }
 
-const Link& child_of(const Link& link, std::uint32_t digit, int shift) {
-  static const Link none;
+Link child_of(const Link& link, std::uint32_t digit, int shift) {
   if (!link->is_leaf)
     return static_cast<const Branch&>(*link).children[digit];
-  return (leaf_of(link).block >> shift) % fan_out == digit ? link : none;
+  return (leaf_of(link).block >> shift) % fan_out == digit ? link : nullptr;
 }
 
 Link join_nodes(const Link& left, const Link& right, int shift);

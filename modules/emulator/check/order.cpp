@@ -106,7 +106,9 @@ LaneMask Viewpoint::unordered(const Author& author, LaneMask lanes) {
   if (author.block == wave.block->number && !is_asynchronous) {
     if (author.time < block.last_barrier || (author.agent == wave.agent() && author.time < wave.order.last_sync))
       return 0;
-    if (author.agent == wave.agent() && author.time <= block.now && (lanes &= ~lane_bit(lane)) == 0)
+    if (author.agent == wave.agent() && author.time <= block.now)
+      lanes &= ~lane_bit(lane);
+    if (lanes == 0)
       return 0;
   }
   const auto consult = [&](const Clock& clock) {

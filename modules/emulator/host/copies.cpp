@@ -142,7 +142,7 @@ Copy copy_of(Runtime& runtime, const cudaMemcpy3DParms& parameters) {
   return copy;
 }
 
-Task copy_task(Runtime& runtime, const Copy& copy, std::string name) {
+Task copy_task(Runtime& runtime, const Copy& copy, const std::string& name) {
   require(static_cast<unsigned>(copy.kind) <= cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection);
   if (is_empty(copy.extent))
     return {name};
@@ -154,7 +154,7 @@ Task copy_task(Runtime& runtime, const Copy& copy, std::string name) {
 }
 
 Task fill_task(Runtime& runtime, const Strided& to, const cudaExtent& extent, std::uint32_t value,
-               std::uint32_t element_bytes, std::string name) {
+               std::uint32_t element_bytes, const std::string& name) {
   if (is_empty(extent))
     return {name};
   require(std::has_single_bit(element_bytes) && element_bytes <= 4 && to.address % element_bytes == 0);
@@ -175,7 +175,7 @@ Task fill_task(Runtime& runtime, const Strided& to, const cudaExtent& extent, st
           }};
 }
 
-void submit_copy(Runtime& runtime, cudaStream_t handle, const Copy& copy, std::string name) {
+void submit_copy(Runtime& runtime, cudaStream_t handle, const Copy& copy, const std::string& name) {
   Stream& stream = runtime.stream(handle);
   const bool is_asynchronous = name.ends_with("Async");
   Task task = copy_task(runtime, copy, name);

@@ -26,11 +26,11 @@ struct Copy {
 bool reports_freed(Runtime& runtime, std::uint64_t address, const std::string& name);
 
 /// These check their arguments. `name` is the call's, for findings.
-[[nodiscard]] Task copy_task(Runtime& runtime, const Copy& copy, std::string name);
+[[nodiscard]] Task copy_task(Runtime& runtime, const Copy& copy, const std::string& name);
 [[nodiscard]] Task fill_task(Runtime& runtime, const Strided& to, const cudaExtent& extent, std::uint32_t value,
-                             std::uint32_t element_bytes, std::string name);
+                             std::uint32_t element_bytes, const std::string& name);
 
 /// Queues a copy, and waits as far as CUDA promises to: for a call that is not asynchronous, or with pageable memory.
-void submit_copy(Runtime& runtime, cudaStream_t stream, const Copy& copy, std::string name);
+void submit_copy(Runtime& runtime, cudaStream_t stream, const Copy& copy, const std::string& name);
 
 } // namespace weft::machine

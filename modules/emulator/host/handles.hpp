@@ -2,6 +2,7 @@
 #pragma once
 #include "host/api.hpp"
 
+#include <cstdint>
 #include <map>
 #include <memory>
 

@@ -109,8 +109,8 @@ void Queue::carry_on_in_background() {
   }}.detach();
 }
 
-void Queue::wait_for(const StreamClock& clock) {
-  const StreamClock awaited = clock; // its owner may go while the lock is free
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the clock's owner may go while the lock is free
+void Queue::wait_for(StreamClock awaited) {
   std::unique_lock lock{mutex_, std::adopt_lock};
   while (!awaited.is_done()) {
     const auto waits = [](const Pending& one) { return one.launch != nullptr; };

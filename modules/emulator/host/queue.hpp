@@ -33,7 +33,7 @@ public:
   /// The task comes after `clock`, which then includes it.
   void submit(Task task, int device, const std::shared_ptr<Timeline>& timeline, StreamClock& clock);
   /// The caller holds the lock, which this lets go while it waits.
-  void wait_for(const StreamClock& clock);
+  void wait_for(StreamClock awaited);
   /// The host knows that this much is done.
   void acknowledge(const StreamClock& clock);
 

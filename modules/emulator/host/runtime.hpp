@@ -3,6 +3,8 @@
 #include "host/modules.hpp"
 #include "host/streams.hpp"
 
+#include <algorithm>
+
 namespace weft::machine {
 
 struct Settings {

@@ -163,7 +163,8 @@ void Streams::launch(Stream& stream, GraphInstance& instance) {
 
 void Streams::record(Stream& stream, Event& event) {
   require(event.device == stream.device, cudaErrorInvalidResourceHandle);
-  if ((event.captured = stream.captured))
+  event.captured = stream.captured;
+  if (event.captured)
     return;
   event.reached = std::make_shared<Event::Instant>();
   submit(stream,

@@ -59,9 +59,10 @@ void copy_to_shared(Wave& wave, const Instruction& instruction, LaneMask lanes) 
   const LaneMask whole = lanes & lanes_where([&](int lane) { return read_bytes[lane] >= bytes; });
   locate(wave, {instruction, Space::global, bytes, Effect::load}, sources, whole, targets);
   load.take(targets, bytes, 0, bytes);
-  for (uint32_t offset = 0;
-       const LaneMask partial = lanes & ~whole & lanes_where([&](int lane) { return read_bytes[lane] > offset; });
-       ++offset) {
+  for (uint32_t offset = 0; offset < bytes && whole != lanes; ++offset) {
+    const LaneMask partial = lanes & ~whole & lanes_where([&](int lane) { return read_bytes[lane] > offset; });
+    if (partial == 0)
+      break;
     locate(wave, {instruction, Space::global, 1, Effect::load}, sources, partial, targets);
     load.take(targets, bytes, offset, 1);
     for (uint64_t& source : sources)

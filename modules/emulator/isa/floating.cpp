@@ -75,7 +75,7 @@ constexpr auto extreme = []<class T>(T a, T b) {
     b = std::abs(b);
   }
   const bool takes_a = a == b ? std::signbit(a) != IsMax : (a > b) == IsMax;
-  const T result = b != b ? (KeepsNan || a != a ? b : a) : a != a ? (KeepsNan ? a : b) : takes_a ? a : b;
+  const T result = std::isnan(b) ? (KeepsNan ? b : a) : std::isnan(a) ? (KeepsNan ? a : b) : takes_a ? a : b;
   return IsByMagnitude && is_negative ? -result : result;
 };
 

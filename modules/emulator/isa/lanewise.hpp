@@ -44,7 +44,7 @@ template <class T, class Value>
   } else {
     PerLane<Stored<T>> results;
     for (int lane = 0; lane < wave_lanes; ++lane)
-      results[lane] = static_cast<T>(value(lane));
+      results[lane] = static_cast<T>(value(lane)); // NOLINT(bugprone-signed-char-misuse): its sign is to be extended
     auto* const out = wave.values<Stored<T>>(slot);
     if (lanes != all_lanes)
       for (int lane = 0; lane < wave_lanes; ++lane)

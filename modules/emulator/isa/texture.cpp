@@ -46,7 +46,8 @@ public:
     axes_ = axes_of(geometry);
     for (int axis = 0; axis < axes_; ++axis)
       point[axis] = std::bit_cast<float>(static_cast<uint32_t>(whole[axis] = static_cast<int32_t>(take())));
-    if ((is_cube_ = geometry >= Geometry::cube))
+    is_cube_ = geometry >= Geometry::cube;
+    if (is_cube_)
       layer = 6 * layer + project_on_face(point);
     if (axes_ < 3)
       whole[2] = std::min<int64_t>(layer, texture_.lengths[2] - 1);

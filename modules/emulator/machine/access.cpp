@@ -258,7 +258,7 @@ private:
     if (near == nullptr)
       wave_.fail(Fault::illegal_address, "out of bounds", request_.instruction, lane, deed(), subject);
     if (!near->contains(address, used_bytes_))
-      return out_of_bounds(lane, [&] { return subject; });
+      return out_of_bounds(lane, [&] { return std::string{subject}; });
     if (near->data != nullptr && !wave_.core().pages.is_shut(*near))
       wave_.fail(Fault::illegal_address, "no peer access", request_.instruction, lane, deed(),
                  std::format("{}, on device {}", subject, near->device));

@@ -145,7 +145,8 @@ Allocation* GlobalMemory::allocate(MemoryKind kind, std::uint64_t bytes, int dev
   allocation.bytes = bytes;
   allocation.device = device;
   allocation.name = std::move(name);
-  if (bytes > reserved_bytes / 4 || (allocation.address = reserve(bytes)) == 0)
+  allocation.address = bytes <= reserved_bytes / 4 ? reserve(bytes) : 0;
+  if (allocation.address == 0)
     return nullptr;
 
   if (const std::uint64_t length = mapped_bytes(allocation); allocation.is_host_visible()) {
@@ -159,9 +160,11 @@ Allocation* GlobalMemory::allocate(MemoryKind kind, std::uint64_t bytes, int dev
     if (tracks_undefined_)
       std::fill_n(static_cast<std::uint32_t*>(own), length / 4, unwritten_pattern);
     allocation.data = static_cast<std::byte*>(own);
-  } else if ((allocation.data = static_cast<std::byte*>(std::calloc(round_up(bytes + 1, 32), 1))) == nullptr) {
-    return nullptr;
+  } else {
+    allocation.data = static_cast<std::byte*>(std::calloc(round_up(bytes + 1, 32), 1));
   }
+  if (allocation.data == nullptr)
+    return nullptr;
   if (tracks_undefined_)
     allocation.pages_.resize(round_up(bytes, page_bytes) / page_bytes);
   bytes_in_use_[{device, kind}] += bytes;
@@ -190,6 +193,7 @@ void GlobalMemory::free(Allocation& allocation) {
   }
   if (allocation.is_host_visible()) {
     munmap(allocation.data, mapped_bytes(allocation));
+    // NOLINTNEXTLINE(bugprone-unused-return-value): if it fails, the pages only stay readable
     mmap(as_pointer(allocation.address), mapped_bytes(allocation), PROT_NONE,
          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
   } else {

@@ -76,7 +76,9 @@ private:
         if (instruction.is_guarded)
           judge_guard(wave_, instruction, lanes);
       }
-      if (instruction.is_guarded && (lanes &= wave_.predicate(instruction.guard.slot) ^ instruction.guard_flip) == 0)
+      if (instruction.is_guarded)
+        lanes &= wave_.predicate(instruction.guard.slot) ^ instruction.guard_flip;
+      if (lanes == 0)
         continue;
       if (instruction.flow == Flow::next) [[likely]] {
         execute(instruction, lanes);
@@ -163,7 +165,8 @@ private:
   void exit(const Path& path) {
     for (Frame* frame = path.frame; frame != nullptr; frame = frame->caller)
       frame->lanes &= ~path.lanes;
-    if ((wave_.alive &= ~path.lanes) == 0)
+    wave_.alive &= ~path.lanes;
+    if (wave_.alive == 0)
       leave_barriers(wave_);
   }
 

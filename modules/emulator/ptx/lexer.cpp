@@ -84,7 +84,8 @@ void Lexer::skip_blanks() {
     if (rest_.starts_with("//")) {
       length = std::min(rest_.find('\n'), rest_.size());
     } else if (rest_.starts_with("/*")) {
-      if ((length = rest_.find("*/", 2)) == std::string_view::npos)
+      length = rest_.find("*/", 2);
+      if (length == std::string_view::npos)
         fail("a comment does not end");
       length += 2;
     } else if (rest_[0] != ' ' && (rest_[0] < '\t' || rest_[0] > '\r')) {
@@ -211,7 +212,8 @@ std::string_view Lexer::take_braces() {
   expect("{");
   for (int open = 1;;) {
     const std::string_view token = take();
-    if ((open += int{token == "{"} - int{token == "}"}) == 0)
+    open += int{token == "{"} - int{token == "}"};
+    if (open == 0)
       return {first, token.data() + token.size()};
   }
 }

@@ -80,8 +80,9 @@ WEFT_API cudaError_t cudaMallocManaged(void** pointer, std::size_t bytes, unsign
 
 WEFT_API cudaError_t cudaMallocPitch(void** pointer, std::size_t* pitch, std::size_t width, std::size_t height) {
   std::size_t bytes = 0;
-  if (pitch == nullptr || __builtin_mul_overflow(*pitch = round_up(width, pitch_alignment), height, &bytes))
+  if (pitch == nullptr || __builtin_mul_overflow(round_up(width, pitch_alignment), height, &bytes))
     return Runtime::last_error = cudaErrorInvalidValue;
+  *pitch = round_up(width, pitch_alignment);
   return allocate(pointer, MemoryKind::device, bytes, "cudaMallocPitch");
 }
 
