@@ -42,7 +42,8 @@ struct DenseCells {
     const std::uint32_t start = offsets[lane] - lane * bytes;
     if (bytes == 1U << shadow.cell_shift() && access.only_lane < 0 &&
         ((access.lanes + lane_bit(lane)) & access.lanes) == 0 &&
-        (access.lanes & lanes_where([=](int other) { return offsets[other] != start + other * bytes; })) == 0) {
+        (access.lanes == lane_bit(lane) ||
+         (access.lanes & lanes_where([=](int other) { return offsets[other] != start + other * bytes; })) == 0)) {
       first = offsets[lane] >> shadow.cell_shift();
       count = std::popcount(access.lanes);
     }

@@ -77,7 +77,7 @@ Link join_nodes(const Link& left, const Link& right, int shift) {
   struct Remembered {
     Link left, right, both;
   };
-  constexpr int index_bits = 14;
+  constexpr int index_bits = 16;
   static auto& remembered = *new std::array<Remembered, 1 << index_bits>; // checked launches run one at a time
   const auto key = reinterpret_cast<std::uint64_t>(left.get()) * 31 + reinterpret_cast<std::uint64_t>(right.get());
   Remembered& entry = remembered[key * 0x9e3779b97f4a7c15 >> (64 - index_bits)];

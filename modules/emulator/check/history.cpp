@@ -3,7 +3,7 @@
 // Each cell has a list of accesses for each kind. The invariant: if an access that has left a list races with a later
 // one, then so does one that is still there. One leaves when a later one of its kind, or a plain write, happens after
 // it. A new one is left out if its thread is there already, with no sync since; if one there is by a block that ended
-// without a release, which nothing can follow; or if two waves are there, and only the block's barrier orders waves.
+// without a release, which nothing can follow; or if two threads are there that only the block's barrier can order.
 #include "check/cells.hpp"
 #include "machine/core.hpp"
 
@@ -28,6 +28,15 @@ Stamp* Shadow::make_plane(AccessKind kind) {
   return plane(kind);
 }
 
+void Shadow::drop_empty_planes() {
+  for (const int kind : LanesOf{kinds_})
+    if (const Stamp* const stamps = plane(AccessKind(kind));
+        std::all_of(stamps, stamps + cells(), [](Stamp stamp) { return stamp == 0; })) {
+      planes_.erase(planes_.begin() + std::popcount(kinds_ & (set_of(AccessKind(kind)) - 1)));
+      kinds_ &= ~set_of(AccessKind(kind));
+    }
+}
+
 void Shadow::narrow_cells_to(std::uint32_t bytes) {
   const int halvings = cell_shift_ - std::countr_zero(bytes);
   if (halvings <= 0)
@@ -39,6 +48,12 @@ void Shadow::narrow_cells_to(std::uint32_t bytes) {
       finer[cell] = plane[cell >> halvings];
     plane = std::move(finer);
   }
+}
+
+void History::add(const Record& record) {
+  if (count_ == chunks_.size() * chunk_records)
+    chunks_.push_back(std::make_unique_for_overwrite<Record[]>(chunk_records));
+  record_at(count_++) = record;
 }
 
 Stamp History::older_than(Stamp stamp) const {
@@ -88,7 +103,7 @@ private:
       return may_stand_in_ && wave_.core().has_ended_unreleased(newest.block);
     if (!may_stand_in_ || author_.time > order.now || author_.agent != wave_.agent())
       return false;
-    if (only_barriers_order_ && newest.has_two_waves && newest.time >= order.last_barrier && newest.time <= order.now)
+    if (only_barriers_order_ && newest.has_two_apart && newest.time >= order.last_barrier && newest.time <= order.now)
       return true;
     const Time since = std::max(order.last_barrier, wave_.order.last_tick);
     for (Stamp stamp = head; lanes != 0 && history_.is_live(stamp); stamp = history_.older_than(stamp)) {
@@ -125,12 +140,13 @@ private:
     if (site_ == 0)
       site_ = access_.site != 0 ? access_.site : wave_.site(*access_.instruction);
     const Record* const older = key.first != 0 ? &history_.record_of(key.first) : nullptr;
-    const bool has_two_waves = older != nullptr && older->block == author_.block &&
+    const bool has_two_apart = older != nullptr && older->block == author_.block &&
                                older->time >= wave_.block->order.last_barrier &&
-                               (older->agent != author_.agent || older->has_two_waves);
+                               (older->agent != author_.agent || older->has_two_apart ||
+                                (!wave_.launch().kernel->traits.syncs_lanes &&
+                                 std::rotl(older->lanes, static_cast<int>(key.first % wave_lanes)) != key.second));
     made_[made_count_++ % made_.size()] = {key, history_.next_number()};
-    history_.records_.push_back(
-        {site_, author_.block, author_.time, key.second, key.first, author_.agent, has_two_waves});
+    history_.add({site_, author_.block, author_.time, key.second, key.first, author_.agent, has_two_apart});
     return history_.next_number() - 1;
   }
 
@@ -187,13 +203,13 @@ void History::insert(Wave& wave, Shadow& shadow, const Access& access) {
 bool History::forget() {
   const bool has_room = next_number() < most_records / 2;
   first_number_ = has_room ? next_number() : 1;
-  records_.clear();
+  count_ = 0;
   return has_room;
 }
 
 void History::set_author(std::uint32_t first, std::uint32_t end, const Author& author) {
   for (std::uint32_t number = std::max(first, first_number_); number < end; ++number)
-    if (Record& record = records_[number - first_number_];
+    if (Record& record = record_at(number - first_number_);
         record.time == not_yet) // reads that were put aside lie between
       std::tie(record.block, record.time, record.agent) = std::tie(author.block, author.time, author.agent);
 }

@@ -21,6 +21,7 @@ public:
   [[nodiscard]] unsigned kinds() const { return kinds_; }
   [[nodiscard]] Stamp* plane(AccessKind kind) const;
   Stamp* make_plane(AccessKind kind);
+  void drop_empty_planes();
   void narrow_cells_to(std::uint32_t bytes);
 
 private:
@@ -68,9 +69,7 @@ public:
   bool forget();
 
   /// Records are numbered in order, so that the asynchronous ones among them can be given their author later.
-  [[nodiscard]] std::uint32_t next_number() const {
-    return first_number_ + static_cast<std::uint32_t>(records_.size());
-  }
+  [[nodiscard]] std::uint32_t next_number() const { return first_number_ + count_; }
   void set_author(std::uint32_t first, std::uint32_t end, const Author& author);
 
   void add_touches(const Shadow& shadow, std::uint64_t address, std::uint32_t bytes, std::vector<Touch>& touches) const;
@@ -85,7 +84,7 @@ private:
     LaneMask lanes;
     Stamp older;
     Agent agent;
-    bool has_two_waves; ///< With the older ones, in one block.
+    bool has_two_apart; ///< With the older ones it has two threads of one block that only its barrier can order.
 
     [[nodiscard]] Author author() const { return {block, time, agent}; }
   };
@@ -93,11 +92,18 @@ private:
   class Inserting;
 
   [[nodiscard]] bool is_live(Stamp stamp) const { return stamp / wave_lanes >= first_number_; }
-  [[nodiscard]] const Record& record_of(Stamp stamp) const { return records_[stamp / wave_lanes - first_number_]; }
+  [[nodiscard]] const Record& record_of(Stamp stamp) const { return record_at(stamp / wave_lanes - first_number_); }
   [[nodiscard]] LaneMask lanes_of(Stamp stamp) const { return std::rotl(record_of(stamp).lanes, stamp % wave_lanes); }
   [[nodiscard]] Stamp older_than(Stamp stamp) const;
 
-  std::deque<Record> records_;
+  [[nodiscard]] Record& record_at(std::uint32_t index) const {
+    return chunks_[index / chunk_records][index % chunk_records];
+  }
+  void add(const Record& record);
+
+  static constexpr std::uint32_t chunk_records = 256;
+  std::vector<std::unique_ptr<Record[]>> chunks_;
+  std::uint32_t count_ = 0;
   std::uint32_t first_number_ = 1;
 };
 

@@ -113,21 +113,42 @@ Handler from_floats(bool is_pair) {
                  : lanewise<uint32_t, float>([](float a) { return Narrow::round(a); });
 }
 
+/// Makes the handler of `finish(x)`, for a float that is flushed and rounded to an integer as the modes say.
+template <class Result, class Finish>
+Handler from_float(const Modes& modes, Finish /*finish*/) {
+  const auto make = []<class Round>(Round) {
+    return lanewise<Result, float>(
+        [](const Modes& own, float a) { return Finish{}(own, Round{}(own.flushes ? flushed(a) : a)); });
+  };
+  if ((modes.operation & to_integral) == 0)
+    return make([](float a) { return a; });
+  switch (modes.rounding) {
+  case Rounding::toward_zero: return make([](float a) { return std::trunc(a); });
+  case Rounding::down: return make([](float a) { return std::floor(a); });
+  case Rounding::up: return make([](float a) { return std::ceil(a); });
+  default: return make([](float a) { return std::nearbyint(a); });
+  }
+}
+
 Handler vector_handler(const Modes& modes) {
   constexpr auto same = [](auto a) { return a; };
   const Type to = modes.type;
   const Type from = modes.source_type;
+  if (from == Type::f32 && to == Type::f32 && !modes.clamps_negatives && (modes.operation & stays_finite) == 0)
+    return from_float<float>(modes, [](const Modes& own, float a) {
+      return own.saturates ? (a > 0 ? std::min(a, 1.0F) : 0) : canonical(a);
+    });
+  if (from == Type::f32 && to == Type::s32)
+    return from_float<int32_t>(modes, [](const Modes&, float a) {
+      return a >= 0x1p31F ? std::numeric_limits<int32_t>::max()
+                          : static_cast<int32_t>(a < 0x1p31F ? std::max(a, -0x1p31F) : 0);
+    });
   if (modes.saturates || modes.flushes || modes.clamps_negatives)
     return nullptr;
   if (!is_floating(to) && !is_floating(from))
     return bits_of(from) == 32 && bits_of(to) == 64   ? widener(from)
            : bits_of(from) == 64 && bits_of(to) == 32 ? narrower()
                                                       : between_integers(to, from);
-  if (from == Type::f32 && to == Type::s32 && modes.rounding == Rounding::toward_zero)
-    return lanewise<int32_t, float>([](float a) {
-      return a >= 0x1p31F ? std::numeric_limits<int32_t>::max()
-                          : static_cast<int32_t>(a != a || a >= 0x1p31F ? 0 : std::max(a, -0x1p31F));
-    });
   if (modes.operation != 0 || modes.rounding != Rounding::nearest_even)
     return nullptr;
   if (to == Type::f32)

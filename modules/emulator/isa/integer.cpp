@@ -1,6 +1,8 @@
 // Integer arithmetic. The library is built with wrapping signed overflow.
 #include "isa/lanewise.hpp"
 
+#include <cmath>
+
 namespace weft::machine {
 namespace {
 
@@ -156,13 +158,22 @@ template <class T, bool IsRemainder>
 void divide(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const ValueSource<T> divisors{wave, instruction.in[1]};
   const LaneMask by_zero = lanes & lanes_where([&](int lane) { return divisors[lane] == 0; });
-  lane_by_lane<T, T, T>([](T a, T b) -> T {
+  constexpr auto by_doubles = [](T a, T b) -> T { // they are exact for words, and the loop becomes vector code
+    const double quotient = std::trunc(static_cast<double>(a) / static_cast<double>(b == 0 ? 1 : b));
+    const auto low_word = static_cast<T>(std::bit_cast<uint64_t>(quotient + 0x1.8p52));
+    return b == 0 ? static_cast<T>(-1) : IsRemainder ? static_cast<T>(a - low_word * b) : low_word;
+  };
+  constexpr auto by_integers = [](T a, T b) -> T {
     if (b == 0)
       return static_cast<T>(-1);
     if (std::is_signed_v<T> && b == static_cast<T>(-1))
       return IsRemainder ? 0 : static_cast<T>(0 - a);
     return IsRemainder ? a % b : a / b;
-  })(wave, instruction, lanes);
+  };
+  if constexpr (sizeof(T) == 8)
+    lane_by_lane<T, T, T>(by_integers)(wave, instruction, lanes);
+  else
+    lanewise<T, T, T>(by_doubles)(wave, instruction, lanes);
   if (by_zero != 0 && wave.checks().uninitialised)
     wave.frame->undefined.spoil_wholly(instruction.outputs[0], by_zero,
                                        {Origin::Cause::division_by_zero, true, wave.site(instruction)});

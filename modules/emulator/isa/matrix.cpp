@@ -19,7 +19,10 @@ Instruction& emit_for_wave(Decoder& decoder, Handler handler, std::vector<Regist
 }
 
 /// A wave's access of a whole tile is in order with what its lanes do before and after.
-void emit_wave_sync(Decoder& decoder) { emit_for_wave(decoder, sync_lanes, {}, {}, Spread::used); }
+void emit_wave_sync(Decoder& decoder) {
+  decoder.function().traits.syncs_lanes = true;
+  emit_for_wave(decoder, sync_lanes, {}, {}, Spread::used);
+}
 
 Type register_type(Type element) { return element == Type::f64 ? Type::b64 : Type::b32; }
 

@@ -133,6 +133,7 @@ void decode_load(Decoder& decoder) {
   const uint64_t place = decoder.function().variables[decoder.variable(address.items[0])].offset + access.offset;
   Decoder::require(place < decoder.function().parameter_bytes, "it reads past the parameters");
   Instruction& instruction = decoder.emit(load_parameter, outputs, {});
+  instruction.arithmetic = bytes_of(type) >= 4 ? Arithmetic::parameter : Arithmetic::other;
   instruction.target = static_cast<uint32_t>(place);
   instruction.modes = element_modes(type);
 }
@@ -166,6 +167,10 @@ void decode_address_conversion(Decoder& decoder) {
   const uint64_t window = window_of(space);
   const Register result = decoder.output(type);
   const Register address = decoder.input(type);
+  if (window == 0) {
+    decoder.emit(copier(Width::wide), {result}, {address}, Spread::by_bit).effect = Effect::copy;
+    return;
+  }
   const Handler add = lanewise<uint64_t, uint64_t, uint64_t>(std::plus{});
   // Either way, it is the same address.
   decoder

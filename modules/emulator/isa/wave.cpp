@@ -180,6 +180,7 @@ void decode_barrier(Decoder& decoder) {
     return decode_cluster_barrier(decoder);
   if (decoder.take("warp")) {
     Decoder::require(decoder.take("sync"));
+    decoder.function().traits.syncs_lanes = true;
     return void(emit_together(decoder, sync_lanes, {}, {}, Spread::used));
   }
   decoder.take("cta");

@@ -7,9 +7,9 @@
 namespace weft::machine {
 
 Page* Pages::open(std::uint64_t address) {
-  if (const auto above = pages_.upper_bound(address); above != pages_.begin())
-    if (Page& below = std::prev(above)->second; address - below.address < below.bytes)
-      return &below;
+  for (auto [at, end] = by_number_.equal_range(address / page_bytes); at != end; ++at)
+    if (address - at->second->address < at->second->bytes)
+      return at->second;
 
   const std::scoped_lock lock{launch_.mutex};
   Allocation* const allocation = launch_.memory->find(address);
@@ -20,7 +20,10 @@ Page* Pages::open(std::uint64_t address) {
 
   const std::uint64_t page_start = address / page_bytes * page_bytes;
   const std::uint64_t first = std::max(page_start, allocation->address);
-  Page& page = pages_[first];
+  if (pages_.size() >= recent_.size()) // the kernel has mostly left that one by now
+    pages_[pages_.size() - recent_.size()].shadow.drop_empty_planes();
+  Page& page = pages_.emplace_back();
+  by_number_.emplace(address / page_bytes, &page);
   page.address = first;
   page.bytes =
       static_cast<std::uint32_t>(std::min(page_start + page_bytes, allocation->address + allocation->bytes) - first);
@@ -55,15 +58,17 @@ void Pages::open_for_undefined(Page& page) const {
 
 void Pages::shut(const Allocation& allocation) {
   shut_.insert(allocation.address);
-  for (auto at = pages_.lower_bound(allocation.address); at != pages_.end() && at->second.allocation == &allocation;
-       ++at)
-    at->second.bytes = 0;
+  const std::uint64_t last = (allocation.address + allocation.bytes) / page_bytes;
+  for (std::uint64_t number = allocation.address / page_bytes; number <= last; ++number)
+    for (auto [at, end] = by_number_.equal_range(number); at != end; ++at)
+      if (at->second->allocation == &allocation)
+        at->second->bytes = 0;
 }
 
 void Pages::close(const History& history, std::vector<Touch>& touches, bool is_alone) {
-  for (auto& [address, page] : pages_)
+  for (Page& page : pages_)
     if (page.bytes != 0) {
-      history.add_touches(page.shadow, address, page.bytes, touches);
+      history.add_touches(page.shadow, page.address, page.bytes, touches);
       if (is_alone)
         page.allocation->settle_page(page.offset());
     }

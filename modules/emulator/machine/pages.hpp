@@ -52,7 +52,8 @@ private:
 
   Launch& launch_;
   bool is_trial_;
-  std::map<std::uint64_t, Page> pages_;
+  std::deque<Page> pages_;
+  std::unordered_multimap<std::uint64_t, Page*> by_number_; ///< Registered ranges may share a page.
   std::unordered_set<std::uint64_t> shut_;
   std::array<Page*, 1 << recent_bits> recent_{};
 };

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <format>
+#include <numeric>
 
 namespace weft::machine {
 namespace {
@@ -24,11 +25,11 @@ public:
     for (Path& path : paths_)
       if (path.state == State::yielded)
         path.state = State::ready;
-    while (!wave_.is_at_barrier && (run_next_path() || complete_gathering())) {
+    while (!is_blocked_ && (run_next_path() || complete_gathering())) {
     }
     if (paths_.empty())
       return WaveTurn::ended;
-    return wave_.is_at_barrier ? WaveTurn::blocked : is_interrupted_ ? WaveTurn::interrupted : WaveTurn::spinning;
+    return is_blocked_ ? WaveTurn::blocked : is_interrupted_ ? WaveTurn::interrupted : WaveTurn::spinning;
   }
 
 private:
@@ -111,6 +112,8 @@ private:
   /// The usual case, in which all the lanes that it needs are on this path.
   bool execute_together(const Instruction& instruction, LaneMask lanes) {
     const LaneMask* const members = wave_.values<LaneMask>(instruction.in[0]);
+    if (lanes == all_lanes && std::reduce(members, members + wave_lanes, all_lanes, std::bit_and{}) == all_lanes)
+      return execute(instruction, lanes), true;
     for (LaneMask rest = lanes, group = 0; rest != 0; rest &= ~group)
       if (group = group_of(instruction, rest); (members[first_lane(rest)] & wave_.alive) != group)
         return false;
@@ -177,7 +180,11 @@ private:
       if (path.state == State::gathering && path.instruction().flow == Flow::barrier)
         at_barriers |= path.lanes;
     if (at_barriers != 0 && at_barriers == wave_.alive) {
+      const std::uint64_t events = wave_.block->cluster->events;
       arrive_at_barrier(wave_);
+      // The wave that completes a barrier goes on first. In one schedule it is last, as it was before the barrier.
+      is_blocked_ = wave_.is_at_barrier ||
+                    (wave_.core().schedule == Schedule::reversed && wave_.block->cluster->events != events);
       return true;
     }
 
@@ -310,7 +317,7 @@ private:
 
   Wave& wave_;
   std::vector<Path>& paths_;
-  bool stays_apart_, is_interrupted_ = false;
+  bool stays_apart_, is_interrupted_ = false, is_blocked_ = false;
   std::uint32_t loops_ = 0;
 };
 

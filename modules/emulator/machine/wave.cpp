@@ -28,6 +28,11 @@ std::uint64_t uniform_value(const Wave& wave, const Frame& frame, const Preset& 
   switch (preset.source) {
   case Source::variable:
     return variable_address(wave, frame, frame.function->variables[preset.variable]) + preset.value;
+  case Source::parameter: {
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, &launch.parameters[preset.value], sizeof bits);
+    return bits;
+  }
   case Source::function: return Module::address_of(*preset.function);
   case Source::warpid: return wave.index;
   case Source::ctaid: return launch.block_index(block.number)[axis];
@@ -100,7 +105,7 @@ Frame& open_frame(Wave& wave, const Function& function, Frame* caller, const Ins
   frame.undefined.reset(function.register_bytes);
   wave.enter(frame);
   for (const Preset& preset : function.presets)
-    if (is_new || preset.source == Source::variable ||
+    if (is_new || (preset.source == Source::variable && caller != nullptr) ||
         (preset.source >= Source::ctaid && preset.source <= Source::clusterid))
       fill_preset(wave, frame, preset);
   return frame;

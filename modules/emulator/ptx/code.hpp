@@ -110,7 +110,7 @@ struct Modes {
 enum class Fusible : std::uint8_t { no, multiply, add, subtract };
 
 /// What a pass over the code needs to know of an opcode.
-enum class Arithmetic : std::uint8_t { other, offset, difference, resize, low_bits, by_lane };
+enum class Arithmetic : std::uint8_t { other, offset, difference, resize, low_bits, by_lane, parameter };
 
 struct Instruction {
   Handler execute = nullptr;
@@ -137,10 +137,10 @@ struct Instruction {
   mutable std::uint32_t kernel_site = 0; ///< What the checker calls it in a kernel's own frame, once it has asked.
 };
 
-/// The enumerators are the names of PTX's special registers, but for the first three.
+/// The enumerators are the names of PTX's special registers, but for the first four.
 enum class Source : std::uint8_t {
   // clang-format off
-  constant, variable, function,
+  constant, parameter, variable, function,
   tid, laneid, warpid, lanemask_eq, lanemask_le, lanemask_lt, lanemask_ge, lanemask_gt,
   ctaid, smid, clusterid, cluster_ctaid, cluster_ctarank,
   ntid, nctaid, nwarpid, nsmid, gridid, nclusterid, cluster_nctaid, cluster_nctarank, is_explicit_cluster,
@@ -153,7 +153,7 @@ enum class Source : std::uint8_t {
 struct Preset {
   Register target;
   Source source;
-  std::uint64_t value; ///< The constant, the axis, or what is added to an address.
+  std::uint64_t value; ///< The constant, the parameter's place, the axis, or what is added to an address.
   int variable = -1;
   const FunctionText* function = nullptr;
 };
@@ -163,6 +163,7 @@ struct Traits {
   bool observes = false; ///< It reads what other threads write as it runs, so their order may matter.
   bool releases = false; ///< Something other than the block's barrier may order its waves.
   bool uses_reserved_shared_memory = false;
+  bool syncs_lanes = false;
   bool signals = false;         ///< It makes strong stores.
   bool sees_divergence = false; ///< It asks which lanes are active.
 
@@ -170,6 +171,7 @@ struct Traits {
     observes |= other.observes;
     releases |= other.releases;
     signals |= other.signals;
+    syncs_lanes |= other.syncs_lanes;
     uses_reserved_shared_memory |= other.uses_reserved_shared_memory;
     sees_divergence |= other.sees_divergence;
     return *this;

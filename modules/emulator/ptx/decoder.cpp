@@ -1,6 +1,7 @@
 #include "ptx/decoder.hpp"
 
 #include "isa/isa.hpp"
+#include "ptx/passes.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -56,12 +57,7 @@ void Decoder::decode() {
   starts.push_back(static_cast<std::uint32_t>(function_.code.size()));
   function_.code.emplace_back().flow = function_.text->is_kernel ? Flow::exit : Flow::leave;
 
-  for (Instruction& instruction : function_.code)
-    if (instruction.flow == Flow::branch)
-      instruction.target = starts[instruction.target];
-    else if (instruction.flow == Flow::indexed_branch)
-      for (std::uint32_t& target : instruction.table)
-        target = starts[target];
+  move_targets(function_, starts);
   function_.register_count = static_cast<std::uint32_t>(is_temporary_.size());
 }
 

@@ -55,6 +55,7 @@ const Function& Module::function(const FunctionText& text) {
   function->body.scopes = std::vector<Scope>{};
   fuse_multiply_adds(*function);
   classify_accesses(*function);
+  hoist_constants(*function);
   assign_slots(*function, decoder.temporaries());
   return *(functions_[address_of(text)] = std::move(function));
 }

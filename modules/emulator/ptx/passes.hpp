@@ -22,6 +22,12 @@ void fuse_multiply_adds(Function& function);
 /// Fills in what `MemoryAccess` leaves to the analysis.
 void classify_accesses(Function& function);
 
+/// Makes a preset of each register that only ever holds a preset's value or a kernel's parameter.
+void hoist_constants(Function& function);
+
+/// Changes each branch's targets to their entries in the table.
+void move_targets(Function& function, const std::vector<std::uint32_t>& new_places);
+
 /// Gives each register a slot, which it shares with those that are never live with it.
 void assign_slots(Function& function, const std::vector<bool>& is_temporary);
 
