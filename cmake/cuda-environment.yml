@@ -11,3 +11,4 @@ dependencies:
   - cuda-profiler-api
   - cuda-nvtx-dev
   - gxx=14
+  - cutlass=4.3 # for tests

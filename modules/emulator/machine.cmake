@@ -21,6 +21,7 @@ target_include_directories(weft_machine SYSTEM PUBLIC ${WEFT_LZ4_INCLUDE_DIR})
 target_link_libraries(weft_machine PUBLIC magic_enum::magic_enum ${WEFT_ZSTD} ${WEFT_LZ4})
 # Registers are read as several types, integers wrap as on the card, and no multiply and add may be fused unasked.
 target_compile_options(weft_machine PUBLIC -fno-strict-aliasing -fwrapv -ffp-contract=off -fno-math-errno -ftls-model=initial-exec)
+target_compile_options(weft_machine PUBLIC -Wno-psabi) # wide vectors pass only between its own functions
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_compile_options(weft_machine PUBLIC -march=x86-64-v3)
 endif()

@@ -1,3 +1,5 @@
+module;
+#include <weft/matrix_unit.hpp>
 export module weft.numeric:number_format;
 import weft.prelude.standard;
 import :data_type;
@@ -33,6 +35,7 @@ struct NumberFormat {
 inline constexpr NumberFormat tf32{DataType::float32, 11, Rounding::toward_zero};
 
 /// The accumulator of the H100's matrix units for 8-bit floats, which is stored as a `float` but keeps fewer bits.
-inline constexpr NumberFormat hopper_fp8_accumulator{DataType::float32, 14, Rounding::toward_zero, 32};
+inline constexpr NumberFormat hopper_fp8_accumulator{DataType::float32, hopper::of_8_bits.result_fraction_bits + 1,
+                                                     Rounding::toward_zero, hopper::of_8_bits.products_in_a_step};
 
 } // namespace weft

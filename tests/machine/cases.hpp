@@ -11,6 +11,7 @@ struct Case {
   void (*right)();
   void (*buggy)();
   const char* finding;
+  const char* advice = "";
 };
 
 inline std::map<std::string, Case>& cases() {

@@ -23,8 +23,8 @@ def start():
     call("cuCtxSetCurrent", context)
 
 
-def run(ptx, name, blocks, threads, *arrays):
-    """Launches a kernel on copies of the arrays, and returns those afterwards."""
+def run(ptx, name, blocks, threads, *arrays, prepare=None):
+    """Launches a kernel on copies of the arrays, and returns those afterwards. `prepare` first gets their addresses."""
     module, function = ctypes.c_void_p(), ctypes.c_void_p()
     call("cuModuleLoadData", ctypes.byref(module), ptx.encode())
     call("cuModuleGetFunction", ctypes.byref(function), module, name.encode())
@@ -32,6 +32,9 @@ def run(ptx, name, blocks, threads, *arrays):
     addresses = [ctypes.c_uint64() for _ in arrays]
     for array, address in zip(arrays, addresses, strict=True):
         call("cuMemAlloc_v2", ctypes.byref(address), ctypes.c_size_t(array.nbytes))
+    if prepare:
+        prepare(arrays, addresses)
+    for array, address in zip(arrays, addresses, strict=True):
         call("cuMemcpyHtoD_v2", address, array.ctypes, ctypes.c_size_t(array.nbytes))
     arguments = (ctypes.c_void_p * len(arrays))(*map(ctypes.addressof, addresses))
     call("cuLaunchKernel", function, blocks, 1, 1, threads, 1, 1, 0, None, arguments, None)

@@ -4,7 +4,7 @@
 int main(int argc, char** argv) {
   for (const auto& [name, one] : cases())
     if (argc < 3)
-      std::printf("%s %s\n", name.c_str(), one.finding);
+      std::printf("%s\t%s\t%s\n", name.c_str(), one.finding, one.advice);
     else if (name == argv[1])
       (std::string{argv[2]} == "right" ? one.right : one.buggy)();
   return cudaDeviceSynchronize() == cudaSuccess ? 0 : 3;

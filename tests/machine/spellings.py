@@ -256,10 +256,10 @@ def matrices():
         return "{" + ", ".join(f"%{r}{first + at % 4}" for at in range(count)) + "}"
 
     # Each operand has the same inputs, in another order.
-    def product(shape, types, a, b, c, r="r", last=""):
+    def product(shape, types, a, b, c, r="r", last="", kind="mma"):
         sums = "{" + ", ".join(f"%{r}{(at + 1) % 4}" for at in range(c)) + "}"
         factors = "{" + ", ".join(f"%{r}{3 - at % 4}" for at in range(b)) + "}"
-        return f"mma.sync.aligned.{shape}.row.col.{types}{last} {fragment(r, 4, c)}, {fragment(r, 0, a)}, {factors}, {sums}"
+        return f"{kind}.sync.aligned.{shape}.row.col.{types}{last} {fragment(r, 4, c)}, {fragment(r, 0, a)}, {factors}, {sums}"
 
     for t, (shape, a, b) in itertools.product(["f16", "bf16"], [("m16n8k8", 2, 1), ("m16n8k16", 4, 2)]):
         yield product(shape, f"f32.{t}.{t}.f32", a, b, 4)
@@ -272,6 +272,26 @@ def matrices():
     yield product("m16n8k256", "s32.b1.b1.s32", 4, 2, 4, last=".and.popc")
     for shape, a, b, c in [("m8n8k4", 1, 1, 2), ("m16n8k4", 2, 1, 4), ("m16n8k8", 4, 2, 4)]:
         yield product(shape, "f64.f64.f64.f64", a, b, c, "d")
+    for (k, a, b), pair, (sums, c) in itertools.product(
+        [(16, 2, 1), (32, 4, 2)], ["e4m3.e4m3", "e5m2.e4m3"], [("f32", 4), ("f16", 2)]
+    ):
+        yield product(f"m16n8k{k}", f"{sums}.{pair}.{sums}", a, b, c)
+    yield product("m16n8k16", "f64.f64.f64.f64", 8, 4, 4, "d")
+    yield product("m8n8k128", "s32.b1.b1.s32", 1, 1, 2, last=".xor.popc")
+    for layouts in ["row.col", "col.row", "row.row"]:
+        yield product("m8n8k4", "f16.f16.f16.f16", 2, 2, 4).replace("row.col", layouts)
+        for kept in ["%r4, %r5, %r6, %r7, %t, %u, %t, %u", "%t, %u, %t, %u, %r4, %r5, %r6, %r7"]:
+            yield f"mma.sync.aligned.m8n8k4.{layouts}.f32.f16.f16.f32 {{{kept}}}, {{%r0, %r1}}, {{%r2, %r3}}, {fragment('r', 1, 8).replace('%r4', '%r0')}"
+
+    sparse = {"f32.f16.f16.f32": 16, "f16.f16.f16.f16": 16, "f32.bf16.bf16.f32": 16, "f32.tf32.tf32.f32": 8}
+    sparse |= {"s32.s8.u8.s32": 32, "s32.u4.s4.s32": 64, "f32.e4m3.e5m2.f32": 32}
+    for (types, k), size in itertools.product(sparse.items(), [1, 2]):
+        selectors = (4 if k <= 16 else 2) // size
+        places = "0x4e44eee4, 0xe4ee444e" if "tf32" in types else "0x4e9d8c49, 0xdec8e498"
+        for selector in {0, selectors - 1} if size == 2 or "e4m3" not in types else []:
+            kind = "mma.sp::ordered_metadata" if selector == 0 else "mma.sp"
+            one = product(f"m16n8k{k * size}", types, 2 * size, 2 * size, 2 if types[:3] == "f16" else 4, kind=kind)
+            yield f"and.b32 %t, %r2, 0x7777; prmt.b32 %u, {places}, %t; {one}, %u, {selector}"
     yield "movmatrix.sync.aligned.m8n8.trans.b16 %r4, %r0"
     for count, transposed in itertools.product([1, 2, 4], ["", ".trans"]):
         tiles = f"sync.aligned.m8n8.x{count}{transposed}.shared.b16"

@@ -8,6 +8,10 @@ import subprocess
 import sys
 
 DIGESTS = pathlib.Path(__file__).resolve().parents[1] / "emulator/corpus/digests.txt"
+# What `findings NAME right` printed on an H100.
+PIPELINE_DIGESTS = dict(
+    map(str.split, pathlib.Path(__file__).with_name("pipeline_digests.txt").read_text().splitlines())
+)
 
 # The compiler leaves nothing wrong in the PTX of these. It merges the two barriers of the first, and threads that
 # skip the last statement of the others simply exit.
@@ -27,17 +31,18 @@ def listing(program, checks=""):
     return result.stdout.splitlines()
 
 
-def check_bug(program, name, finding):
+def check_bug(program, name, finding, advice=""):
     result = run(program, name, "buggy")
     if name in COMPILED_AWAY:
         assert result.returncode == 0, result
         return
     assert result.returncode != 0 and f"weft: {finding}" in result.stderr, (name, finding, result)
+    assert advice in result.stderr, (name, advice, result)
     reports = result.stderr.split("weft: ")[1:]
     assert len(reports) == len(set(reports)) <= 6, result
     for report in reports:
         threads = [line for line in report.splitlines() if line.startswith("  thread ")]
-        assert all(re.search(r" at /\S+\.cu:\d+", line) for line in threads), (name, report)
+        assert all(re.search(r" at /\S+\.(cu|hpp):\d+", line) for line in threads), (name, report)
     if finding != "deadlock":
         assert run(program, name, "buggy").stderr == result.stderr, name
 
@@ -46,17 +51,18 @@ def check_right(name):
     for checks in ("", "none"):
         result = run("./findings", name, "right", checks=checks)
         assert result.returncode == 0 and not result.stderr, (name, result)
+        assert result.stdout.strip() == PIPELINE_DIGESTS.get(name, ""), (name, result)
 
 
 for checks in ("", "none"):
     entries = [line.split(" ", 3) for line in listing("./corpus", checks)]
     assert sorted(f"{name} {digest}" for name, digest, _, _ in entries) == DIGESTS.read_text().splitlines()
-cases = [line.split(" ", 1) for line in listing("./findings")]
+cases = [line.split("\t") for line in listing("./findings")]
 
 with concurrent.futures.ThreadPoolExecutor(4) as pool:
     jobs = [pool.submit(check_bug, "./corpus", name, bug) for name, _, wave, bug in entries if bug and wave != "64"]
-    jobs += [pool.submit(check_bug, "./findings", name, bug) for name, bug in cases]
-    jobs += [pool.submit(check_right, name) for name, _ in cases]
+    jobs += [pool.submit(check_bug, "./findings", *case) for case in cases]
+    jobs += [pool.submit(check_right, name) for name, *_ in cases]
 failures = [str(job.exception()) for job in jobs if job.exception()]
 assert not failures, "\n\n".join(failures)
 

@@ -8,14 +8,15 @@ import hashlib
 import pathlib
 import re
 
+import asynchronous_cases
 import driver
 import numpy as np
 import spellings
+from drawing import FORMATS, drawn_floats, random_bits
 
 HERE = pathlib.Path(__file__).resolve().parent
 THREADS, BLOCKS = 128, 16
 COUNT = THREADS * BLOCKS
-FORMATS = {"f16": (5, 10), "bf16": (8, 7), "f32": (8, 23), "tf32": (8, 23), "f64": (11, 52)}
 
 
 def kernel(spelling):
@@ -31,7 +32,7 @@ def kernel(spelling):
         f" st.global.b64 [%own+{8 * at}], %d{at}; selp.b64 %x, 1, 0, %p{at}; st.global.b32 [%own+{48 + 4 * at}], %x;\n"
         for at in range(4, 8)
     )
-    return f""".version 8.5
+    return f""".version 8.7
 .target sm_90a
 .address_size 64
 .visible .entry test(.param .u64 data) {{
@@ -44,27 +45,6 @@ ld.param.u64 %own, [data]; mad.wide.u32 %own, %t, 96, %own; add.u64 %global, %ow
 }}"""
 
 
-def random_bits(spelling, count):
-    """The same with any NumPy."""
-    return np.frombuffer(hashlib.shake_128(spelling.encode()).digest(8 * count), np.uint64)
-
-
-def drawn_floats(bits, choice, exponent_bits, fraction_bits, are_tame):
-    """Values of any size, near 1 with few bits so that ties occur, near the limits of integers, and special ones."""
-    bias, top = 2 ** (exponent_bits - 1) - 1, 2**exponent_bits - 1
-    kind = np.where(are_tame, 0, choice % 8)
-    spread = (choice >> 8).astype(np.int64)
-    exponents = np.select(
-        [kind < 4, kind == 4, kind == 5, kind == 6],
-        [bias - 4 + spread % 9, bias - 28 + spread % 95, spread % 3 * top // 2 * (spread % 5 > 0), spread % 4],
-        spread % (top + 1),
-    )
-    fractions = bits % 2**fraction_bits
-    dropped = (choice >> 40) % (fraction_bits + 1) * ((choice >> 50) % 2)
-    fractions = np.where((kind == 5) & ((choice >> 52) % 2 == 0), 0, fractions >> dropped << dropped).astype(np.uint64)
-    return (bits >> 63 << exponent_bits | np.clip(exponents, 0, top).astype(np.uint64)) << fraction_bits | fractions
-
-
 def drawn_operands(spelling):
     bits, choice, other, other_choice = random_bits(spelling, 16 * COUNT).reshape(4, COUNT, 4)
     types = re.findall(
@@ -74,7 +54,7 @@ def drawn_operands(spelling):
     floats = [
         name for name in (types[-1:] if spelling.startswith(("cvt", "set", "slct")) else types) if name in FORMATS
     ]
-    is_product = spelling.startswith("mma")
+    is_product = "mma." in spelling
     if not floats:
         edges = (
             np.left_shift(np.uint64(1), np.array([0, 7, 8, 15, 16, 31, 32, 63], np.uint64)[bits % 8]) - (bits >> 8) % 2
@@ -114,7 +94,8 @@ def digest(values):
 
 
 def key(spelling):
-    return f"{spelling.split(' ')[0].strip('{') or 'b128'}#{hashlib.sha256(spelling.encode()).hexdigest()[:4]}"
+    name = re.search(r"mma\S+", spelling)[0] if "mma." in spelling else spelling.split(" ")[0].strip("{")
+    return f"{name or 'b128'}#{hashlib.sha256(spelling.encode()).hexdigest()[:4]}"
 
 
 def as_float64(bits, type_name):
@@ -155,6 +136,7 @@ def main():
     driver.start()
     np.seterr(all="ignore")
     digests = {key(one): digest(results_of(one, drawn_operands(one))) for one in spellings.exact()}
+    digests |= {name: digest(values) for name, values in asynchronous_cases.results()}
     approximations = {one: results_of(one, drawn_operands(one)) for one in spellings.approximate()}
     if record:
         (record / "instruction_digests.txt").write_text("".join(f"{name} {value}\n" for name, value in digests.items()))

@@ -19,6 +19,20 @@ inline constexpr unsigned writes = strong_writes | set_of(write);
 inline constexpr unsigned block_scoped = set_of(block_read, block_write);
 inline constexpr unsigned observers = set_of(strong_read, block_read);
 
+constexpr Touch touch_of(AccessKind kind, std::uint64_t address, std::uint64_t bytes, Site site) {
+  return {address, bytes, contains(writes, kind), !contains(set_of(read, write) | block_scoped, kind), site};
+}
+
+/// A touch that goes on from the last one becomes part of it.
+inline void append(std::vector<Touch>& touches, const Touch& touch) {
+  Touch* const last = touches.empty() ? nullptr : &touches.back();
+  if (last != nullptr && last->site == touch.site && last->writes == touch.writes &&
+      last->is_strong == touch.is_strong && touch.address - last->address <= last->bytes)
+    last->bytes = std::max(last->bytes, touch.address + touch.bytes - last->address);
+  else
+    touches.push_back(touch);
+}
+
 /// Two stamps with equal results are one record, seen from lanes equally far from theirs.
 constexpr Stamp seen_from(int lane, Stamp stamp) { return stamp - stamp % wave_lanes + (stamp - lane) % wave_lanes; }
 

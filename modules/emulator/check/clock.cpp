@@ -109,6 +109,17 @@ const BlockTimes* Clock::find(std::uint32_t block) const {
   return leaf != nullptr && leaf->block == block ? &leaf->times : nullptr;
 }
 
+void Clock::for_each(const std::function<void(std::uint32_t, const BlockTimes&)>& visit) const {
+  for (std::vector open{root_}; !open.empty();) {
+    const Link link = std::move(open.back());
+    open.pop_back();
+    if (link && link->is_leaf)
+      visit(leaf_of(link).block, leaf_of(link).times);
+    else if (link)
+      std::ranges::copy(static_cast<const Branch&>(*link).children, std::back_inserter(open));
+  }
+}
+
 void Clock::join(const Clock& other) {
   if (other.root_ && other.root_ != root_)
     root_ = join_nodes(root_, other.root_, 0);

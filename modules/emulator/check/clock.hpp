@@ -5,6 +5,7 @@
 // and remembers its results, which keeps a chain of locks or a barrier of the whole grid near linear time.
 #pragma once
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -13,9 +14,12 @@ namespace weft::machine {
 /// Each block counts its own time, which advances whenever one of its threads synchronises.
 using Time = std::uint32_t;
 
-/// Whatever makes accesses in a block: a thread, all the threads of a wave, or the copies that an mbarrier awaits.
+/// Whatever makes accesses in a block: a thread, all the threads of a wave, a warpgroup's products, the kernel before
+/// this one, or the copies that an mbarrier awaits. check/proxies.hpp has the fenced agents.
 using Agent = std::uint16_t;
 inline constexpr Agent first_wave_agent = 1024, first_asynchronous_agent = 2048;
+inline constexpr Agent first_warpgroup_agent = first_asynchronous_agent, earlier_kernel_agent = 2056;
+inline constexpr Agent first_mbarrier_agent = 2064, first_fenced_agent = 0xe000;
 
 /// Which accesses of one block are known: those made before these times.
 struct BlockTimes {
@@ -34,6 +38,7 @@ public:
   [[nodiscard]] explicit operator bool() const { return root_ != nullptr; }
   /// Returns null if nothing is known of that block.
   [[nodiscard]] const BlockTimes* find(std::uint32_t block) const;
+  void for_each(const std::function<void(std::uint32_t block, const BlockTimes&)>& visit) const;
   void join(const Clock& other);
 
   struct Node;

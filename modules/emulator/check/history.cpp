@@ -99,6 +99,8 @@ private:
   [[nodiscard]] bool is_covered(Stamp head, LaneMask lanes) const {
     const Record& newest = history_.record_of(head);
     const BlockOrder& order = wave_.block->order;
+    if (author_.agent >= first_asynchronous_agent && newest.author() == author_)
+      return true;
     if (newest.block != author_.block)
       return may_stand_in_ && wave_.core().has_ended_unreleased(newest.block);
     if (!may_stand_in_ || author_.time > order.now || author_.agent != wave_.agent())
@@ -219,21 +221,13 @@ void History::add_touches(const Shadow& shadow, std::uint64_t address, std::uint
   const int shift = shadow.cell_shift();
   for (const int kind : LanesOf{shadow.kinds()}) {
     const Stamp* const plane = shadow.plane(AccessKind(kind));
-    const std::size_t first_touch = touches.size();
     for (std::uint32_t cell = 0, end = 0; cell < shadow.cells(); cell = end) {
       end = std::find_if(plane + cell, plane + shadow.cells(),
                          [own = plane[cell]](Stamp other) { return (own ^ other) >= wave_lanes; }) -
             plane;
-      if (!is_live(plane[cell]))
-        continue;
-      const Touch touch{address + (cell << shift), std::min(end << shift, bytes) - (cell << shift),
-                        contains(writes, AccessKind(kind)),
-                        !contains(set_of(read, write) | block_scoped, AccessKind(kind)), record_of(plane[cell]).site};
-      if (touches.size() > first_touch && touches.back().site == touch.site &&
-          touches.back().address + touches.back().bytes == touch.address)
-        touches.back().bytes += touch.bytes;
-      else
-        touches.push_back(touch);
+      if (is_live(plane[cell]))
+        append(touches, touch_of(AccessKind(kind), address + (cell << shift),
+                                 std::min(end << shift, bytes) - (cell << shift), record_of(plane[cell]).site));
     }
   }
 }

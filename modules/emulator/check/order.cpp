@@ -88,6 +88,24 @@ void publish(Releases& releases, std::uint64_t address, const Released& released
   }
 }
 
+template <class Visit>
+void consult(Viewpoint& view, std::uint32_t block, const Visit& visit) {
+  const auto goes_on = [&](const Clock& clock) {
+    const BlockTimes* const times = clock ? clock.find(block) : nullptr;
+    return times == nullptr || visit(*times);
+  };
+  const auto goes_past = [&](const Knowledge& known) {
+    return goes_on(known.acquired) && (!view.trusts_tickets || goes_on(known.by_ticket)) &&
+           (!view.judges_reads || goes_on(known.finished_reads)) &&
+           (!view.trusts_observation || (goes_on(known.observed) && goes_on(known.observed_in_block)));
+  };
+  const Wave& wave = view.wave;
+  if (goes_past(wave.order.known) && goes_past(wave.block->order.known) && wave.order.lanes_differ) {
+    view.is_particular = true;
+    goes_past((*wave.order.lanes)[view.lane].known);
+  }
+}
+
 } // namespace
 
 void Knowledge::join(const Knowledge& other) {
@@ -100,46 +118,40 @@ void Knowledge::join(const Knowledge& other) {
   fenced_for_block.join(other.fenced_for_block);
 }
 
+LaneMask Viewpoint::unknown_in(const BlockTimes& times, const Author& author, LaneMask lanes, Agent first_agent) {
+  if (author.time < times.of(first_agent + author.agent))
+    return 0;
+  for (const int other : LanesOf{author.agent < first_asynchronous_agent ? lanes : 0})
+    if (author.time < times.of(first_agent + (author.agent - first_wave_agent) * wave_lanes + other)) {
+      is_particular = rests_on_lanes = true;
+      lanes &= ~lane_bit(other);
+    }
+  return lanes;
+}
+
+void Viewpoint::for_each_times(std::uint32_t block, const std::function<bool(const BlockTimes&)>& visit) {
+  consult(*this, block, visit);
+}
+
+bool Viewpoint::knows_of(std::uint32_t block) {
+  bool knows = false;
+  consult(*this, block, [&](const BlockTimes&) { return knows = true, false; });
+  return knows;
+}
+
 LaneMask Viewpoint::unordered(const Author& author, LaneMask lanes) {
   const BlockOrder& block = wave.block->order;
-  const bool is_asynchronous = author.agent >= first_asynchronous_agent;
-  if (author.block == wave.block->number && !is_asynchronous) {
+  if (author.block == wave.block->number && author.agent < first_asynchronous_agent) {
     if (author.time < block.last_barrier || (author.agent == wave.agent() && author.time < wave.order.last_sync))
       return 0;
-    if (author.agent == wave.agent() && author.time <= block.now)
+    if (author.agent == wave.agent() && author.time <= block.now) {
+      rests_on_lanes = true;
       lanes &= ~lane_bit(lane);
-    if (lanes == 0)
-      return 0;
-  }
-  const auto consult = [&](const Clock& clock) {
-    const BlockTimes* const times = lanes != 0 && clock ? clock.find(author.block) : nullptr;
-    if (times != nullptr && author.time < times->of(author.agent))
-      lanes = 0;
-    if (times == nullptr || is_asynchronous)
-      return;
-    for (const int other : LanesOf{lanes}) {
-      is_particular = true;
-      if (author.time < times->of((author.agent - first_wave_agent) * wave_lanes + other))
-        lanes &= ~lane_bit(other);
     }
-  };
-  const auto consult_all = [&](const Knowledge& known) {
-    consult(known.acquired);
-    if (trusts_tickets)
-      consult(known.by_ticket);
-    if (judges_reads)
-      consult(known.finished_reads);
-    if (trusts_observation) {
-      consult(known.observed);
-      consult(known.observed_in_block);
-    }
-  };
-  consult_all(block.known);
-  consult_all(wave.order.known);
-  if (lanes != 0 && wave.order.lanes_differ) {
-    is_particular = true;
-    consult_all((*wave.order.lanes)[lane].known);
   }
+  if (lanes != 0)
+    consult(*this, author.block,
+            [&](const BlockTimes& times) { return (lanes = unknown_in(times, author, lanes)) != 0; });
   return lanes;
 }
 

@@ -40,6 +40,7 @@ struct WaveOrder {
   Knowledge known;
   Time last_sync = 0; ///< Of all its lanes together.
   Time last_tick = 0; ///< Of any kind, by any lane.
+  Time last_hand_over = 0;
   std::unique_ptr<PerLane<LaneOrder>> lanes;
   LaneMask newly_fenced = 0; ///< Their fences are not yet in what they know.
   bool lanes_differ = false; ///< Whether one knows more than the wave.
@@ -63,7 +64,12 @@ struct Author {
   std::uint32_t block;
   Time time;
   Agent agent; ///< A wave, or an asynchronous one.
+
+  bool operator==(const Author&) const = default;
 };
+
+/// A launch that may start early knows this once it has waited for the kernel before it.
+inline constexpr Author earlier_kernel{0, 0, earlier_kernel_agent};
 
 /// Judges earlier accesses for one lane.
 struct Viewpoint {
@@ -71,10 +77,19 @@ struct Viewpoint {
   int lane;
   bool trusts_observation = false; ///< The access cannot hit a stale line of the cache.
   bool judges_reads = false, trusts_tickets = false;
-  bool is_particular = false; ///< Set when an answer might differ if all lanes were shifted alike.
+  bool is_particular = false;  ///< Set when an answer might differ if all lanes were shifted alike.
+  bool rests_on_lanes = false; ///< Set when it might differ if the author's lanes were others.
 
   /// Returns those of the author's lanes whose access does not happen before this lane's next.
   [[nodiscard]] LaneMask unordered(const Author& author, LaneMask lanes);
+  /// Whether anything that a block has done happens before that.
+  [[nodiscard]] bool knows_of(std::uint32_t block);
+
+  /// Calls `visit` with each thing that the lane knows of a block, for as long as it returns true.
+  void for_each_times(std::uint32_t block, const std::function<bool(const BlockTimes&)>& visit);
+  /// Returns those of the author's lanes that the times do not cover. Their agents are counted from `first_agent`.
+  [[nodiscard]] LaneMask unknown_in(const BlockTimes& times, const Author& author, LaneMask lanes,
+                                    Agent first_agent = 0);
 };
 
 /// Returns all that the lanes know and have done, for others to `acquire`.

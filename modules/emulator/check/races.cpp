@@ -11,23 +11,25 @@
 //     same wherever those two instructions meet.
 //   - A plain look at a word, before an atomic that settles the matter.
 //   - A write over what another block read before a barrier, after seeing a strong store that it made later.
-//   - The block that draws the last ticket, after a fence by each of the others, needs no fence of its own. That is,
-//   unless
-//     a line that it reads may be in a cache, since some block read from it before it drew.
+//   - The block that draws the last ticket, after a fence by each of the others, needs no fence of its own, unless a
+//     line that it reads may be in a cache, since some block read from it before it drew.
 //   - Threads that fence and then synchronise with the one that raises the flag.
 //   - A strong or uncached access after a relaxed read of the flag, with no fence. It cannot hit a stale line.
 // Where the model finds no race, but the result depends on timing, these are reported:
 //   - A volatile read of shared memory that is not polled, or one that starts an update, beside a volatile write.
 //   - A volatile write beside atomics that only accumulate.
 //
-// history.cpp says which accesses are remembered: none that still matters is forgotten.
+// history.cpp says which accesses are remembered: none that still matters is forgotten. machine/asynchronous.hpp and
+// proxies.hpp have the rules for asynchronous work.
 //
 // The limits: a race is found whichever access comes first, but not on a path that none of the schedules takes. A
 // compare-and-swap that fails releases as if it had written. `fence.sc` orders no more than `fence.acq_rel`. The scope
 // of a cluster is taken for the device's.
 #include "check/races.hpp"
 
+#include "check/advice.hpp"
 #include "check/cells.hpp"
+#include "check/proxies.hpp"
 #include "machine/core.hpp"
 
 #include <cstring>
@@ -59,6 +61,8 @@ constexpr unsigned distant_conflicts_of(AccessKind kind) {
 }
 
 std::string_view verb_of(const Instruction& instruction, AccessKind kind) {
+  if (instruction.engine == Engine::mbarrier)
+    return "uses it";
   if (instruction.effect == Effect::atomic)
     return contains(block_scoped, kind) ? "updates it, atomically for its block alone," : "updates it atomically";
   return contains(writes, kind) ? "writes it" : "reads it";
@@ -78,10 +82,11 @@ public:
         (!history_.is_live(plane[dense_.first]) || is_fine_for_all(kind, dense_.first, dense_.lane)))
       return;
     Stamp known_fine = 0;
+    fine_record_ = 0;
     for (const int index : LanesOf{access_.lanes})
       for_each_cell(shadow_, access_, index, [&, lane = access_.lane_of(index)](std::uint32_t cell) {
-        if (history_.is_live(plane[cell]) && seen_from(lane, plane[cell]) != known_fine &&
-            is_fine_for_all(kind, cell, lane))
+        if (plane[cell] / wave_lanes != fine_record_ && history_.is_live(plane[cell]) &&
+            seen_from(lane, plane[cell]) != known_fine && is_fine_for_all(kind, cell, lane))
           known_fine = seen_from(lane, plane[cell]);
       });
   }
@@ -113,11 +118,12 @@ private:
     Author author;
     int lane;
     Site site;
+    std::uint32_t record = 0;
   };
 
   [[nodiscard]] Earlier earlier(AccessKind kind, Stamp stamp) const {
     return {kind, history_.record_of(stamp).author(), static_cast<int>(stamp % wave_lanes),
-            history_.record_of(stamp).site};
+            history_.record_of(stamp).site, stamp / wave_lanes};
   }
   [[nodiscard]] std::string_view race_name() const {
     return access_.address < shared_window ? "race in global memory" : "race in shared memory";
@@ -140,6 +146,9 @@ private:
       const LaneMask lanes = history_.lanes_of(stamp);
       const LaneMask unordered =
           is_distant_only && author.block == wave_.block->number ? 0 : view.unordered(author, lanes);
+      if (unordered != lanes && is_by_async_proxy())
+        check_proxy(view, kind, stamp, cell);
+      view.rests_on_lanes |= unordered != 0;
       if (one_suffices && unordered != lanes) {
         racing = 0;
         break;
@@ -165,7 +174,31 @@ private:
       report(race_name(), offset, lane, earlier(kind, racing));
     else if (memory_.is_non_coherent && access_.kind == read && access_.address < shared_window)
       report("stale read through the read-only cache", offset, lane, earlier(kind, head));
-    return racing == 0 && !view.is_particular;
+    const bool serves_other_lanes = racing == 0 && (!view.is_particular || access_.only_lane >= 0);
+    if (serves_other_lanes && !view.rests_on_lanes)
+      fine_record_ = head / wave_lanes;
+    return serves_other_lanes;
+  }
+
+  [[nodiscard]] bool is_by_async_proxy() const {
+    return access_.author && access_.instruction->engine >= Engine::bulk_copy;
+  }
+
+  void check_proxy(Viewpoint& view, AccessKind kind, Stamp stamp, std::uint32_t cell) {
+    Earlier other = earlier(kind, stamp);
+    const bool is_global = access_.address < shared_window;
+    const LaneMask unfenced =
+        other.author.agent >= first_asynchronous_agent
+            ? 0
+            : without_proxy_fence(view, other.site, other.author, history_.lanes_of(stamp),
+                                  is_global ? Space::global : Space::shared, access_.kind == write);
+    if (unfenced == 0)
+      return;
+    other.lane = first_lane(unfenced);
+    wave_.report(race_name(), site(), other.site, [&] {
+      return std::format("{}\n  missing: a fence.proxy.async{} after the first, and before the barrier or the second",
+                         describe_pair(cell << shadow_.cell_shift(), view.lane, other), is_global ? ".global" : "");
+    });
   }
 
   /// Whether a strong read that came after this write, and so after the older ones, happens before the lane's access.
@@ -229,17 +262,29 @@ private:
       entry->second.finding.clear();
   }
 
+  [[nodiscard]] bool involves_engine(const Earlier& other) const {
+    return access_.instruction->engine != Engine::thread || instruction_at(other.site).engine != Engine::thread;
+  }
+
   [[nodiscard]] std::string describe_pair(std::uint32_t offset, int lane, const Earlier& other) const {
-    const bool is_in_flight = other.author.time == not_yet || other.author.agent >= first_asynchronous_agent;
-    return std::format(": {}\n  {} {}{} at {}\n  {} {} at {}", describe_address(wave_, access_.address + offset),
+    const auto deed = [&](const Instruction& instruction, AccessKind kind) {
+      return involves_engine(other) ? std::format("{} by {}", verb_of(instruction, kind), instruction.name)
+                                    : std::string{verb_of(instruction, kind)};
+    };
+    return std::format(": {}\n  {} {} at {}\n  {} {} at {}", describe_address(wave_, access_.address + offset),
                        wave_.launch().name_author(other.author, other.lane),
-                       verb_of(instruction_at(other.site), other.kind),
-                       is_in_flight ? ", with no wait for that to end," : "", describe(other.site), wave_.name(lane),
-                       verb_of(*access_.instruction, access_.kind), describe(site()));
+                       deed(instruction_at(other.site), other.kind), describe(other.site), wave_.name(lane),
+                       deed(*access_.instruction, access_.kind), describe(site()));
   }
 
   void report(std::string_view kind, std::uint32_t offset, int lane, const Earlier& other) {
-    wave_.report(kind, site(), other.site, [&] { return describe_pair(offset, lane, other); });
+    wave_.report(kind, site(), other.site, [&] {
+      return describe_pair(offset, lane, other) +
+             (involves_engine(other) && other.record != 0
+                  ? "\n  missing: " + missing_between(wave_, instruction_at(other.site), other.author, history_,
+                                                      other.record, access_.author)
+                  : "");
+    });
   }
 
   const History& history_;
@@ -248,6 +293,7 @@ private:
   const Access& access_;
   const MemoryAccess& memory_;
   DenseCells dense_;
+  std::uint32_t fine_record_ = 0; ///< Its list is fine for all lanes of this access.
 };
 
 void History::check(Wave& wave, Shadow& shadow, const Access& access) {

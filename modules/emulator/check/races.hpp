@@ -70,6 +70,7 @@ public:
 
   /// Records are numbered in order, so that the asynchronous ones among them can be given their author later.
   [[nodiscard]] std::uint32_t next_number() const { return first_number_ + count_; }
+  [[nodiscard]] Site site_of(std::uint32_t number) const { return record_at(number - first_number_).site; }
   void set_author(std::uint32_t first, std::uint32_t end, const Author& author);
 
   void add_touches(const Shadow& shadow, std::uint64_t address, std::uint32_t bytes, std::vector<Touch>& touches) const;

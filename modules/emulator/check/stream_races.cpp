@@ -28,6 +28,11 @@ void StreamClock::include(const Entry& entry) {
     entries_.push_back(entry);
 }
 
+void StreamClock::lower(const Entry& entry) {
+  if (const auto found = std::ranges::find(entries_, entry.first, &Entry::first); found != entries_.end())
+    found->second = std::min(found->second, entry.second);
+}
+
 void StreamClock::join(const StreamClock& other) {
   std::erase_if(entries_, [](const Entry& entry) { return entry.second <= entry.first->forgotten; });
   for (const Entry& entry : other.entries_)
@@ -109,10 +114,13 @@ void StreamRaces::report(const Conflict& conflict) const {
   tell(
       "race in global memory", earlier.runs[0].site, later.runs[0].site,
       [&] {
-        return std::format(": {}\n  {}\n  {}\n  and nothing orders the two streams",
+        return std::format(": {}\n  {}\n  {}\n  {}",
                            allocation != nullptr ? allocation->describe(address) : "freed memory",
                            describe_deed(*earlier.work, earlier.writes, earlier.runs[0].site),
-                           describe_deed(*later.work, later.writes, later.runs[0].site));
+                           describe_deed(*later.work, later.writes, later.runs[0].site),
+                           earlier.work->timeline == later.work->timeline
+                               ? "missing: a griddepcontrol.wait before that, since its launch lets it start early"
+                               : "and nothing orders the two streams");
       },
       std::min(earlier.work->name, later.work->name) + std::max(earlier.work->name, later.work->name));
 }

@@ -12,7 +12,8 @@ namespace weft::machine {
 struct Timeline {
   std::string name;
   std::uint64_t queued = 0, done = 0;
-  std::uint64_t forgotten = 0; ///< Nothing up to here can race any more.
+  std::uint64_t forgotten = 0;          ///< Nothing up to here can race any more.
+  std::uint64_t before_early_start = 0; ///< What is done when the next kernel starts, if that may start early.
 };
 
 class StreamClock {
@@ -21,6 +22,8 @@ public:
 
   void join(const StreamClock& other);
   void include(const Entry& entry);
+  /// Forgets a timeline's work after that number.
+  void lower(const Entry& entry);
   [[nodiscard]] bool covers(const Timeline& timeline, std::uint64_t number) const;
   [[nodiscard]] bool is_done() const;
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }

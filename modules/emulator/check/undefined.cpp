@@ -67,7 +67,8 @@ std::optional<std::size_t> end_of_computation(const Function& function, std::siz
     const Instruction& instruction = function.code[at];
     const bool only_computes =
         instruction.flow == Flow::next &&
-        (instruction.effect == Effect::store ? instruction.memory.space == Space::local : !instruction.outputs.empty());
+        (instruction.effect == Effect::store ? instruction.memory.space == Space::local
+                                             : !instruction.outputs.empty() || instruction.is_check);
     if (instruction.flow == Flow::branch && instruction.target > first && instruction.target < first + longest)
       end = std::max<std::size_t>(end, instruction.target);
     else if (!only_computes || instruction.effect == Effect::atomic ||

@@ -1,10 +1,11 @@
-// The driver's calls that load and launch kernels, over the runtime's. Their errors have the same numbers. A context
+// The driver's calls that load and launch kernels, over the runtime's. A context
 // stands for its device, and has no memory of its own.
+#include "host/driver.hpp"
+
 #include "host/copies.hpp"
 #include "host/kernels.hpp"
 #include "ptx/fat_binary.hpp"
 
-#include <cuda.h>
 #include <dlfcn.h>
 
 #include <format>
@@ -13,19 +14,6 @@
 using namespace weft::machine;
 
 namespace {
-
-/// A driver's call leaves the runtime's last error alone.
-template <class Call>
-CUresult as_driver(Call call) {
-  const cudaError_t last_error = Runtime::last_error;
-  cudaError_t error = cudaSuccess;
-  if constexpr (std::is_invocable_v<Call, Runtime&>)
-    error = api(call);
-  else
-    error = call();
-  Runtime::last_error = last_error;
-  return static_cast<CUresult>(error);
-}
 
 thread_local std::vector<CUcontext> contexts;
 

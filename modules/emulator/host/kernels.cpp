@@ -57,6 +57,7 @@ Task kernel_task(Runtime& runtime, const void* function, const Configuration& co
   request->device = device;
   request->peers = runtime.device().peers | 1U << device;
   request->heap_bytes = runtime.device().limits[cudaLimitMallocHeapSize];
+  request->may_start_early = configuration.may_start_early;
   request->number = ++runtime.launches;
   request->checks = runtime.settings.checks;
   if (configuration.is_cooperative) {

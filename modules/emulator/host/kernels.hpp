@@ -9,7 +9,7 @@ struct Configuration {
   std::size_t shared_bytes = 0;
   cudaStream_t stream = nullptr;
   std::optional<Triple> cluster = {};
-  bool is_cooperative = false;
+  bool is_cooperative = false, may_start_early = false;
 };
 
 /// `arguments` points to each one. If it is null, `packed` has them all, as they lie in the kernel's parameters.

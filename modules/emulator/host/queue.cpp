@@ -25,7 +25,7 @@ void Queue::submit(Task task, int device, const std::shared_ptr<Timeline>& timel
   clock.join(acknowledged_);
   clock.include({timeline, timeline->queued});
   auto work = std::make_shared<const Work>(task.name, timeline, ++timeline->queued);
-  pending_.push_back({std::move(task), device, std::move(work), clock});
+  pending_.push_back({std::move(task), device, std::move(work), clock, acknowledged_});
   clock.include({timeline, timeline->queued});
   all_queued_.include({timeline, timeline->queued});
   attempt(std::prev(pending_.end()));
@@ -73,13 +73,23 @@ void Queue::start_host_function(Position pending) {
 
 void Queue::finish(Position pending, std::span<const Touch> touches, Fault fault) {
   const bool has_releases = pending->task.kernel && pending->task.kernel->kernel->traits.releases;
+  const Launch* const launch = pending->launch.get();
+  const auto& [name, timeline, number] = *pending->work;
+  if (launch != nullptr && !launch->early_touches.empty()) {
+    StreamClock at_start = pending->after;
+    at_start.lower({timeline, timeline->before_early_start});
+    at_start.join(pending->known_to_host);
+    races.add(pending->work, at_start, launch->early_touches, has_releases);
+  }
+  if (launch == nullptr || !launch->may_start_early || launch->early_freeing_blocks != volume(launch->grid))
+    timeline->before_early_start = launch != nullptr ? number - 1 : number;
   if (checks_.races && !touches.empty())
     races.add(pending->work, pending->after, touches, has_releases);
   if (races.guards_any())
     guard_host_accesses();
   if (Fault& known = faults_[pending->device]; known == Fault::none)
     known = fault;
-  pending->work->timeline->done = pending->work->number;
+  timeline->done = number;
   pending_.erase(pending);
   progress_.notify_all();
 }

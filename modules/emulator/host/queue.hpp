@@ -57,7 +57,7 @@ private:
     Task task;
     int device;
     std::shared_ptr<const Work> work;
-    StreamClock after;
+    StreamClock after, known_to_host;
     std::unique_ptr<Launch> launch = {};
     bool is_started = false;
   };

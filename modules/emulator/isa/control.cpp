@@ -1,4 +1,5 @@
 // Branches, calls, traps and clocks, and the table of all opcodes.
+#include "check/dependent_launches.hpp"
 #include "isa/lanewise.hpp"
 #include "machine/core.hpp"
 
@@ -83,12 +84,13 @@ void decode_sleep(Decoder& decoder) {
   decoder.emit(sleep, {}, {decoder.input(decoder.take_type({Type::u32}))}, Spread::used);
 }
 
-/// A kernel starts only when the one before it has ended, and the machine has registers for all.
+void decode_dependency(Decoder& decoder) {
+  decoder.emit(decoder.take_one({"launch_dependents", "wait"}) == 0 ? free_next_kernel : wait_for_earlier_kernel, {},
+               {});
+}
+
+/// The machine has registers for all.
 void decode_without_effect(Decoder& decoder) {
-  if (decoder.opcode() == "griddepcontrol") {
-    decoder.take_one({"launch_dependents", "wait"});
-    return;
-  }
   if (decoder.opcode() == "setmaxnreg") {
     decoder.take_one({"inc", "dec"});
     Decoder::require(decoder.take("sync") && decoder.take("aligned") && decoder.take("u32"));
@@ -126,7 +128,8 @@ void add_control_opcodes(Opcodes& table) {
   table["ret"] = table["exit"] = decode_return;
   table["trap"] = table["brkpt"] = decode_trap;
   table["nanosleep"] = decode_sleep;
-  table["griddepcontrol"] = table["setmaxnreg"] = table["pmevent"] = decode_without_effect;
+  table["griddepcontrol"] = decode_dependency;
+  table["setmaxnreg"] = table["pmevent"] = decode_without_effect;
 }
 
 const Opcodes& opcodes() {
@@ -135,7 +138,8 @@ const Opcodes& opcodes() {
     for (const auto add :
          {add_integer_opcodes, add_bit_opcodes, add_comparison_opcodes, add_floating_opcodes, add_conversion_opcodes,
           add_video_opcodes, add_memory_opcodes, add_atomic_opcodes, add_wave_opcodes, add_control_opcodes,
-          add_texture_opcodes, add_matrix_opcodes, add_mbarrier_opcodes, add_copy_opcodes})
+          add_texture_opcodes, add_matrix_opcodes, add_tile_opcodes, add_warpgroup_opcodes, add_tensor_map_opcodes,
+          add_mbarrier_opcodes, add_copy_opcodes})
       add(*table);
     return table;
   }();

@@ -30,10 +30,21 @@ struct Fragment {
   /// Returns the row and the column of a lane's element.
   [[nodiscard]] std::pair<int, int> place(int lane, int element) const;
 
-  void read(const Wave& wave, std::span<const Register> names, Matrix& matrix) const;
-  void write(Wave& wave, std::span<const Register> names, const Matrix& matrix) const;
+  /// A and the sums go 16 rows at a time, and the names are those of one such band. Zeros fill a lesser one.
+  [[nodiscard]] int bands() const { return role == Role::b ? 1 : (rows + band_rows - 1) / band_rows; }
+  void read(const Wave& wave, std::span<const Register> names, Factor& factor) const;
+  void read(const Wave& wave, std::span<const Register> names, Sums& sums) const;
+  void write(Wave& wave, std::span<const Register> names, const Sums& sums) const;
 };
 
 [[nodiscard]] Fragment fragment_of(Fragment::Role role, Type type, const Shape& shape);
+
+/// Refuses types that no product has together.
+[[nodiscard]] MatrixUnit take_matrix_unit(Decoder& decoder, Type a, Type b, std::initializer_list<Type> sums);
+
+/// Whether lanes can be chosen so, to give the places of a sparse A's elements.
+[[nodiscard]] bool is_sparsity_selector(const Fragment& stored, std::uint64_t selector);
+/// Spreads the stored half of a sparse A over all its terms.
+void expand_sparse(Wave& wave, const Instruction& instruction, const Register& metadata, int selector, Factor& a);
 
 } // namespace weft::machine

@@ -18,13 +18,17 @@ void add_wave_opcodes(Opcodes& table);
 void add_control_opcodes(Opcodes& table);
 void add_texture_opcodes(Opcodes& table);
 void add_matrix_opcodes(Opcodes& table);
+void add_tile_opcodes(Opcodes& table);
+void add_warpgroup_opcodes(Opcodes& table);
+void add_tensor_map_opcodes(Opcodes& table);
 void add_mbarrier_opcodes(Opcodes& table);
 void add_copy_opcodes(Opcodes& table);
 
 /// Decodes an opcode that integers have too, once its type is known to be a floating one.
 void decode_floating(Decoder& decoder, Type type);
 
-/// For `st.async` and `red.async`, and `fence.proxy`.
+/// For `cp.async.bulk`, for `st.async` and `red.async`, and for `fence.proxy`.
+void decode_bulk_copy(Decoder& decoder);
 void decode_asynchronous_store(Decoder& decoder);
 void decode_proxy_fence(Decoder& decoder);
 
@@ -45,6 +49,12 @@ Instruction& emit_access(Decoder& decoder, Effect effect, const MemoryAccess& ac
                          const Register& address, std::vector<Register> values);
 /// Packs parts of `bits` each into one register, or unpacks one, from the low bits up.
 void emit_packing(Decoder& decoder, std::vector<Register> outputs, std::vector<Register> inputs, int bits);
+void take_sync_aligned(Decoder& decoder);
+/// The instruction waits for all the lanes of the wave, and has them as its first input.
+Instruction& emit_for_wave(Decoder& decoder, Handler handler, std::vector<Register> outputs,
+                           std::vector<Register> inputs, Spread spread);
+/// What a wave does as a whole is in order with what its lanes do before and after.
+void emit_wave_sync(Decoder& decoder);
 void sync_lanes(Wave& wave, const Instruction& instruction, LaneMask lanes);
 void require_whole_wave(Wave& wave, const Instruction& instruction, LaneMask lanes);
 

@@ -1,4 +1,5 @@
-// The matrix instructions of one wave: `mma`, `wmma`, and those that move tiles.
+// The matrix instructions of one wave: `mma` and `wmma`.
+#include "isa/formats.hpp"
 #include "isa/fragments.hpp"
 #include "isa/lanewise.hpp"
 #include "isa/transfer.hpp"
@@ -8,63 +9,52 @@ namespace {
 
 using Role = Fragment::Role;
 
-void take_sync_aligned(Decoder& decoder) { Decoder::require(decoder.take("sync") && decoder.take("aligned")); }
-
-Instruction& emit_for_wave(Decoder& decoder, Handler handler, std::vector<Register> outputs,
-                           std::vector<Register> inputs, Spread spread) {
-  inputs.insert(inputs.begin(), decoder.constant(all_lanes));
-  Instruction& instruction = decoder.emit(handler, std::move(outputs), std::move(inputs), spread);
-  instruction.flow = Flow::together;
-  return instruction;
-}
-
-/// A wave's access of a whole tile is in order with what its lanes do before and after.
-void emit_wave_sync(Decoder& decoder) {
-  decoder.function().traits.syncs_lanes = true;
-  emit_for_wave(decoder, sync_lanes, {}, {}, Spread::used);
-}
-
 Type register_type(Type element) { return element == Type::f64 ? Type::b64 : Type::b32; }
 
 struct Product {
   Fragment a, b, c, d;
   MatrixUnit unit;
+  int sparsity_selector = 0;
 };
 
+/// The inputs are the lanes, A, B and the sums, and then any metadata.
 void multiply(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   require_whole_wave(wave, instruction, lanes);
-  static thread_local Matrix a, b, sums;
   const auto product = tabulated<Product>(instruction);
-  const std::span<const Register> inputs = std::span{instruction.inputs}.subspan(1);
-  product.a.read(wave, inputs, a);
-  product.b.read(wave, inputs.subspan(product.a.registers()), b);
-  product.c.read(wave, inputs.last(product.c.registers()), sums);
-  multiply_and_add(product.unit, a, b, sums, product.d.type);
-  product.d.write(wave, instruction.outputs, sums);
+  const std::span<const Register> of_a = std::span{instruction.inputs}.subspan(1);
+  const std::span<const Register> of_b = of_a.subspan(product.a.registers());
+  const std::span<const Register> of_sums = of_b.subspan(product.b.registers());
+  const int bands = product.a.bands();
+  const auto band_of = [&](std::span<const Register> names, const Fragment& fragment, int band) {
+    return band == 0 ? names : names.subspan(fragment.registers() / 2);
+  };
+  Factor a;
+  Factor b;
+  std::array<Sums, 2> sums;
+  product.b.read(wave, of_b, b);
+  for (int band = 0; band < bands; ++band) {
+    product.a.read(wave, band_of(of_a, product.a, band), a);
+    if (product.unit.is_sparse)
+      expand_sparse(wave, instruction, instruction.inputs.back(), product.sparsity_selector, a);
+    product.c.read(wave, band_of(of_sums, product.c, band), sums[band]);
+    multiply_and_add(product.unit, a, b, sums[band], product.d.type);
+  }
+  for (int band = 0; band < bands; ++band)
+    product.d.write(wave, band_of(instruction.outputs, product.d, band), sums[band]);
 }
 
 void emit_product(Decoder& decoder, const Shape& shape, Type d, Type a, Type b, Type c) {
-  Product product{fragment_of(Role::a, a, shape),
-                  fragment_of(Role::b, b, shape),
-                  fragment_of(Role::sums, c, shape),
-                  fragment_of(Role::sums, d, shape),
-                  {}};
-  const bool is_double = a == Type::f64;
-  Decoder::require(bits_of(a) == bits_of(b) && is_floating(a) == is_floating(b) && shape.m <= 32 && shape.n <= 32 &&
-                       std::ranges::all_of(std::array{c, d},
-                                           [&](Type sum) {
-                                             return is_double        ? sum == a
-                                                    : is_floating(a) ? sum == Type::f16 || sum == Type::f32
-                                                                     : sum == Type::s32;
-                                           }),
-                   "its types are unknown together");
-  product.unit.products_in_a_step = a == Type::tf32 ? (decoder.opcode() == "wmma" ? 4 : 8) : 16;
-  product.unit.saturates = !is_floating(a) && decoder.take("satfinite");
-  product.unit.rounding = Rounding(is_double ? decoder.take_any({"rn", "rz", "rm", "rp"}).value_or(0) : 0);
-  if (a == Type::b1) {
-    product.unit.uses_xor = decoder.take_one({"and", "xor"}) == 1;
-    Decoder::require(decoder.take("popc"));
-  }
+  MatrixUnit unit = take_matrix_unit(decoder, a, b, {c, d});
+  if (a == Type::tf32 && decoder.opcode() == "wmma")
+    unit.accumulation.products_in_a_step = 4;
+  unit.widens_8_bits = a == Type::e4m3 || a == Type::e5m2;
+  Product product{fragment_of(Role::a, a, {shape.m, shape.n, unit.is_sparse ? shape.k / 2 : shape.k}),
+                  fragment_of(Role::b, b, shape), fragment_of(Role::sums, c, shape), fragment_of(Role::sums, d, shape),
+                  unit};
+  const int most_bits = a == Type::f64 ? 1024 : unit.is_sparse ? 512 : 256;
+  Decoder::require(shape.m <= 32 && shape.n <= (a == Type::f64 || unit.widens_8_bits ? 8 : 32) &&
+                       shape.k * bits_of(a) <= most_bits && (!unit.widens_8_bits || c == d),
+                   "its shape is unknown for that type");
 
   const std::vector<Register> outputs = decoder.outputs(register_type(d));
   Decoder::require(outputs.size() == product.d.registers(), "a list has the wrong length");
@@ -74,17 +64,76 @@ void emit_product(Decoder& decoder, const Shape& shape, Type d, Type a, Type b, 
     Decoder::require(own.size() >= fragment.registers(), "a list has the wrong length");
     inputs.insert(inputs.end(), own.begin(), own.begin() + static_cast<std::ptrdiff_t>(fragment.registers()));
   }
+  if (unit.is_sparse) {
+    inputs.push_back(decoder.input(Type::b32));
+    const uint64_t selector = decoder.integer();
+    Decoder::require(is_sparsity_selector(product.a, selector), "its sparsity selector is unknown for that shape");
+    product.sparsity_selector = static_cast<int>(selector);
+  }
   Instruction& instruction = emit_for_wave(decoder, multiply, outputs, inputs, Spread::by_element);
   instruction.modes.type = d;
   tabulate(instruction, product);
 }
 
+/// Volta's shape is four products, each by two quads of lanes. Hopper has no unit for it, and works in floats.
+/// The bits of `operation` say whether A is by columns, and whether B is by rows.
+void multiply_by_quads(Wave& wave, const Instruction& instruction, LaneMask lanes) {
+  require_whole_wave(wave, instruction, lanes);
+  const Modes& modes = instruction.modes;
+  const auto half_at = [&](int first, int lane, int element) {
+    return Half::widen(wave.get(instruction.inputs[first + element / 2], lane) >> element % 2 * 16);
+  };
+  std::array<PerLane<float>, 8> results;
+  for (int lane = 0; lane < wave_lanes; ++lane) {
+    const auto lane_of = [&](int thread) { return (lane & 12) + thread % 4 + thread / 4 * 16; };
+    const auto factor = [&](int which, int line, int term) {
+      return (modes.operation >> which & 1) != 0 ? half_at(1 + 2 * which, lane_of(line / 4 * 4 + term), line % 4)
+                                                 : half_at(1 + 2 * which, lane_of(line), term);
+    };
+    for (int element = 0; element < 8; ++element) {
+      const bool is_half = modes.type == Type::f16;
+      const int row = lane / 16 * 4 + (is_half ? lane % 4 : (lane & 1) + (element & 2));
+      const int column = is_half ? element : (element & 5) + (lane & 2);
+      const auto add = [&](int term, float sum) {
+        return std::fma(factor(0, row, term), factor(1, column, term), sum);
+      };
+      results[element][lane] =
+          is_half ? half_at(5, lane, element) + add(1, add(0, -0.0F)) + add(3, add(2, -0.0F))
+                  : wave.values<float>(instruction.inputs[5 + element].slot)[lane] + add(3, add(2, add(1, add(0, 0))));
+    }
+  }
+  for (std::size_t index = 0; index < instruction.outputs.size(); ++index)
+    write_lanes<uint32_t>(wave, instruction.outputs[index].slot, lanes, [&](int lane) {
+      return modes.type == Type::f16
+                 ? Half::round(results[2 * index][lane]) | Half::round(results[2 * index + 1][lane]) << 16
+                 : std::bit_cast<uint32_t>(canonical(results[index][lane]));
+    });
+}
+
+void emit_product_by_quads(Decoder& decoder, Type sums, int layouts) {
+  const std::vector<Register> outputs = decoder.outputs(Type::b32);
+  std::vector<Register> inputs;
+  for (const std::size_t count : {std::size_t{2}, std::size_t{2}, outputs.size()}) {
+    const std::vector<Register> own = decoder.inputs(Type::b32);
+    Decoder::require(own.size() == count && outputs.size() == (sums == Type::f16 ? 4 : 8),
+                     "a list has the wrong length");
+    inputs.insert(inputs.end(), own.begin(), own.end());
+  }
+  emit_for_wave(decoder, multiply_by_quads, outputs, inputs, Spread::by_element).modes = {
+      .type = sums, .operation = static_cast<uint8_t>(layouts)};
+}
+
 void decode_mma(Decoder& decoder) {
   take_sync_aligned(decoder);
-  Decoder::require(decoder.take("row") && decoder.take("col"));
+  const int of_a = decoder.take_one({"row", "col"});
+  const int layouts = of_a + 2 * decoder.take_one({"col", "row"});
   const Shape shape = take_shape(decoder);
-  const std::array types{decoder.take_type(), decoder.take_type(), decoder.take_type(), decoder.take_type()};
-  emit_product(decoder, shape, types[0], types[1], types[2], types[3]);
+  const auto [d, a, b, c] =
+      std::array{decoder.take_type(), decoder.take_type(), decoder.take_type(), decoder.take_type()};
+  if (shape.m == 8 && shape.n == 8 && shape.k == 4 && a == Type::f16 && b == a && c == d && (d == a || d == Type::f32))
+    return emit_product_by_quads(decoder, d, layouts);
+  Decoder::require(layouts == 0, "its layouts are unknown for that shape");
+  emit_product(decoder, shape, d, a, b, c);
 }
 
 struct TileAccess {
@@ -168,125 +217,22 @@ void decode_wmma(Decoder& decoder) {
     emit_product(decoder, shape, d, Type::f16, Type::f16, second);
 }
 
-/// Returns the row of a tile of 8 by 8 halves, and the byte in it, of one half of a lane's register.
-std::pair<int, int> place_in_tile(int lane, int half, bool is_transposed) {
-  const int column = lane % 4 * 2 + half;
-  return is_transposed ? std::pair{column, lane / 4 * 2} : std::pair{lane / 4, column * 2};
-}
-
-constexpr uint32_t tile_row_bytes = 16;
-
-LaneMask row_lanes(std::size_t tiles) { return all_lanes >> (wave_lanes - 8 * tiles); }
-
-/// The first lanes each name a row. `operation` is 1 if the tiles are transposed.
-void load_tiles(Wave& wave, const Instruction& instruction, LaneMask lanes) {
-  require_whole_wave(wave, instruction, lanes);
-  const LaneMask rows = row_lanes(instruction.outputs.size());
-  report_if_undefined(wave, instruction, instruction.inputs[0], rows, "uses it in an address");
-  Targets targets;
-  locate(wave, {instruction, instruction.memory.space, tile_row_bytes, Effect::load}, addresses_of(wave, instruction),
-         rows, targets);
-  const auto gather = [&](const PerLane<std::byte*>& sources, int tile, int lane) {
-    std::array<uint16_t, 2> halves;
-    for (int half = 0; half < 2; ++half) {
-      const auto [row, byte] = place_in_tile(lane, half, instruction.modes.operation != 0);
-      std::memcpy(&halves[half], sources[8 * tile + row] + byte, 2);
-    }
-    return std::bit_cast<uint32_t>(halves);
-  };
-  static constexpr std::array<std::byte, tile_row_bytes> all_defined{};
-  const auto is_spoilt = [&](int row) {
-    return std::memcmp(targets.undefined[row], all_defined.data(), tile_row_bytes) != 0;
-  };
-  bool has_undefined = false;
-  for (const int row : LanesOf{targets.tracked})
-    has_undefined |= is_spoilt(row);
-
-  for (int tile = 0; const Register& output : instruction.outputs) {
-    write_lanes<uint32_t>(wave, output.slot, lanes, [&](int lane) { return gather(targets.data, tile, lane); });
-    wave.frame->undefined.define(output, lanes);
-    for (const int lane : LanesOf{has_undefined && targets.tracked == rows ? lanes : 0})
-      if (const uint32_t bits = gather(targets.undefined, tile, lane); bits != 0) {
-        const auto [row, byte] = place_in_tile(lane, (bits & 0xffff) != 0 ? 0 : 1, instruction.modes.operation != 0);
-        wave.frame->undefined.spoil(output, lane, bits,
-                                    origin_at(wave, instruction, targets.generic[8 * tile + row] + byte));
-      }
-    ++tile;
-  }
-}
-
-void store_tiles(Wave& wave, const Instruction& instruction, LaneMask lanes) {
-  require_whole_wave(wave, instruction, lanes);
-  const std::span<const Register> tiles = std::span{instruction.inputs}.subspan(1);
-  report_if_undefined(wave, instruction, instruction.inputs[0], row_lanes(tiles.size()), "uses it in an address");
-  using Rows = PerLane<std::array<std::byte, tile_row_bytes>>;
-  const auto scatter = [&](auto bits_of_lane) {
-    Rows rows;
-    for (std::size_t tile = 0; tile < tiles.size(); ++tile)
-      for (int lane = 0; lane < wave_lanes; ++lane)
-        for (int half = 0; half < 2; ++half) {
-          const auto [row, byte] = place_in_tile(lane, half, instruction.modes.operation != 0);
-          const auto bits = static_cast<uint16_t>(bits_of_lane(tiles[tile], lane) >> 16 * half);
-          std::memcpy(&rows[8 * tile + row][byte], &bits, sizeof bits);
-        }
-    return rows;
-  };
-  const Rows values = scatter([&](const Register& name, int lane) { return wave.values<uint32_t>(name.slot)[lane]; });
-  Targets targets;
-  locate(wave, {instruction, instruction.memory.space, tile_row_bytes, Effect::store, values[0].data()},
-         addresses_of(wave, instruction), row_lanes(tiles.size()), targets);
-  for (const int row : LanesOf{targets.lanes})
-    store_defined(wave, targets, row, values[row].data(), tile_row_bytes);
-
-  const UndefinedRegisters& undefined = wave.frame->undefined;
-  if (std::ranges::none_of(tiles, [&](const Register& name) { return undefined.lanes(name) != 0; }))
-    return;
-  const Rows bits = scatter([&](const Register& name, int lane) {
-    return has_lane(undefined.lanes(name), lane) ? undefined.bits(name, lane) : 0;
-  });
-  for (const int row : LanesOf{targets.tracked})
-    std::memcpy(targets.undefined[row], bits[row].data(), tile_row_bytes);
-}
-
-void decode_tile_move(Decoder& decoder) {
-  take_sync_aligned(decoder);
-  Decoder::require(decoder.take("m8n8") && decoder.take("b16"));
-  const bool loads = decoder.opcode() == "ldmatrix";
-  MemoryAccess access{.space = take_space(decoder)};
-  const std::vector<Register> outputs = loads ? decoder.outputs(Type::b32) : std::vector<Register>{};
-  std::vector inputs{decoder.address(decoder.operand(), access)};
-  if (!loads)
-    std::ranges::copy(decoder.inputs(Type::b32), std::back_inserter(inputs));
-  Decoder::require(outputs.size() + inputs.size() - 1 == 1U << decoder.take_one({"x1", "x2", "x4"}),
-                   "a list has the wrong length");
-
-  emit_wave_sync(decoder);
-  Instruction& instruction = decoder.emit(loads ? load_tiles : store_tiles, outputs, inputs, Spread::own);
-  instruction.effect = loads ? Effect::load : Effect::store;
-  instruction.memory = access;
-  instruction.modes.operation = decoder.take("trans") ? 1 : 0;
-  emit_wave_sync(decoder);
-}
-
-void transpose_tile(Wave& wave, const Instruction& instruction, LaneMask lanes) {
-  require_whole_wave(wave, instruction, lanes);
-  write_lanes<uint32_t>(wave, instruction.out, lanes, [&](int lane) {
-    const auto half_of = [&](int half) {
-      const auto [row, byte] = place_in_tile(lane, half, true);
-      return wave.values<uint32_t>(instruction.in[1])[4 * row + byte / 4] >> byte % 4 * 8 & 0xffff;
-    };
-    return half_of(0) | half_of(1) << 16;
-  });
-}
-
-void decode_transpose(Decoder& decoder) {
-  take_sync_aligned(decoder);
-  Decoder::require(decoder.take("m8n8") && decoder.take("trans") && decoder.take("b16"));
-  const Register result = decoder.output(Type::b32);
-  emit_for_wave(decoder, transpose_tile, {result}, {decoder.input(Type::b32)}, Spread::by_bit);
-}
-
 } // namespace
+
+void take_sync_aligned(Decoder& decoder) { Decoder::require(decoder.take("sync") && decoder.take("aligned")); }
+
+Instruction& emit_for_wave(Decoder& decoder, Handler handler, std::vector<Register> outputs,
+                           std::vector<Register> inputs, Spread spread) {
+  inputs.insert(inputs.begin(), decoder.constant(all_lanes));
+  Instruction& instruction = decoder.emit(handler, std::move(outputs), std::move(inputs), spread);
+  instruction.flow = Flow::together;
+  return instruction;
+}
+
+void emit_wave_sync(Decoder& decoder) {
+  decoder.function().traits.syncs_lanes = true;
+  emit_for_wave(decoder, sync_lanes, {}, {}, Spread::used);
+}
 
 void require_whole_wave(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   if (lanes != all_lanes)
@@ -297,8 +243,6 @@ void require_whole_wave(Wave& wave, const Instruction& instruction, LaneMask lan
 void add_matrix_opcodes(Opcodes& table) {
   table["mma"] = decode_mma;
   table["wmma"] = decode_wmma;
-  table["ldmatrix"] = table["stmatrix"] = decode_tile_move;
-  table["movmatrix"] = decode_transpose;
 }
 
 } // namespace weft::machine

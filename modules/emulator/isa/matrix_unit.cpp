@@ -1,168 +1,322 @@
+// A product's exponent is the sum of its factors', so its significand may reach 4.
 #include "isa/matrix_unit.hpp"
 
 #include "isa/formats.hpp"
-#include "isa/lanewise.hpp"
+#include "isa/transfer.hpp"
 
 namespace weft::machine {
 namespace {
 
-constexpr int group = 8;
-using Floats = float __attribute__((ext_vector_type(group)));
-using Ints = int32_t __attribute__((ext_vector_type(group)));
-using Doubles = double __attribute__((ext_vector_type(group)));
-using Longs = int64_t __attribute__((ext_vector_type(group)));
+template <class T>
+using Band [[clang::ext_vector_type(band_rows)]] = T;
 
-/// So low that a product with a zero never sets the alignment.
-constexpr int32_t exponent_of_zero = -1000;
+/// A product with a zero never sets the alignment, and one with an infinity or a NaN is too large for the short cut.
+constexpr int16_t exponent_of_zero = -1000, exponent_of_special = 2000;
+constexpr int most_float_terms = 64;
 
-/// Each element is `significand * 2^exponent`. A subnormal one has the least exponent, and a significand below 1.
-struct Split {
-  std::vector<float> significands;
-  std::vector<int32_t> exponents;
-  bool is_finite = true;
+/// Takes the bits of a floating type apart, in a loop that becomes vector code.
+class Splitter {
+public:
+  explicit Splitter(Type type, bool negates = false)
+      : format_{format_of(type)}, shift_{type == Type::tf32 ? 13 : 0}, // the unit ignores the low bits
+        flip_{negates ? 0x80000000 : 0}, scale_{std::bit_cast<float>((254 - format_.bias()) << 23)} {}
 
-  void assign(const Matrix& matrix) {
-    const Format format = format_of(matrix.type);
-    const int shift = matrix.type == Type::tf32 ? 13 : 0; // the unit ignores the low bits
-    const auto magnitudes = static_cast<uint32_t>(format.nan());
-    const float unit = 1.0F / static_cast<float>(1 << format.fraction_bits);
-    significands.resize(matrix.elements.size());
-    exponents.resize(matrix.elements.size());
-    uint32_t largest = 0;
-    for (std::size_t at = 0; at < matrix.elements.size(); ++at) {
-      const uint32_t bits = static_cast<uint32_t>(matrix.elements[at]) >> shift;
-      const uint32_t magnitude = bits & magnitudes;
-      const int32_t field = std::max(static_cast<int32_t>(magnitude >> format.fraction_bits), 1);
-      const auto whole = static_cast<float>(static_cast<int32_t>(magnitude) - ((field - 1) << format.fraction_bits));
-      significands[at] = whole * ((bits & (magnitudes + 1)) != 0 ? -unit : unit);
-      exponents[at] = magnitude == 0 ? exponent_of_zero : field - format.bias();
-      largest = std::max(largest, magnitude);
-    }
-    is_finite = largest <= format.largest();
+  /// It is right if the value is finite.
+  [[nodiscard]] float value(uint32_t bits) const {
+    const uint32_t sign = (bits >> shift_ << (32 - format_.bits()) & 0x80000000) ^ flip_;
+    return std::bit_cast<float>(sign | magnitude(bits) << (23 - format_.fraction_bits)) * scale_;
   }
+
+  /// A subnormal value has the least exponent.
+  [[nodiscard]] int32_t exponent(uint32_t bits) const {
+    const auto own = static_cast<int32_t>(magnitude(bits));
+    return own == 0                                        ? exponent_of_zero
+           : own > static_cast<int32_t>(format_.largest()) ? exponent_of_special
+                                                           : std::max(own >> format_.fraction_bits, 1) - format_.bias();
+  }
+
+  [[nodiscard]] double exact_value(uint64_t bits) const {
+    return to_double(format_, bits >> shift_) * (flip_ != 0 ? -1 : 1);
+  }
+
+private:
+  [[nodiscard]] uint32_t magnitude(uint32_t bits) const {
+    return bits >> shift_ & static_cast<uint32_t>(format_.nan());
+  }
+
+  Format format_;
+  int shift_;
+  uint32_t flip_;
+  float scale_;
 };
 
-template <class Vector, class T>
-Vector load(const T* first) {
-  Vector vector;
-  std::memcpy(&vector, first, sizeof vector);
-  return vector;
+template <class Visit>
+void with_element(Type type, Visit visit) {
+  bits_of(type) == 8 ? visit(uint8_t{}) : bits_of(type) == 16 ? visit(uint16_t{}) : visit(uint32_t{});
 }
 
-/// Returns `significands * 2^exponents`, cut toward zero. No exponent is above the count of fraction bits.
-Ints aligned(const Floats& significands, const Ints& exponents) {
-  return __builtin_convertvector(
-      significands * __builtin_bit_cast(Floats, (__builtin_elementwise_max(exponents, Ints(-8)) + 127) << 23), Ints);
-}
-
-double value_of(const Matrix& matrix, int row, int column) {
-  return to_double(format_of(matrix.type), matrix.at(row, column) >> (matrix.type == Type::tf32 ? 13 : 0));
-}
-
-uint64_t rounded_sum(const MatrixUnit& unit, double sum, Type type) {
-  if (type == Type::f16)
-    return from_double(format_of(type), sum);
-  const auto bits = std::bit_cast<uint64_t>(sum) >> (52 - unit.result_fraction_bits)
-                                                        << (52 - unit.result_fraction_bits);
-  const double cut = std::bit_cast<double>(bits);
-  if (std::abs(cut) >= 0x1p-126 || cut == 0)
-    return std::bit_cast<uint32_t>(static_cast<float>(cut));
-  return from_double(format_of(type), cut, Rounding::toward_zero);
-}
-
-/// An infinity or a NaN among the terms decides the sum.
-void settle_special_sums(const Matrix& a, const Matrix& b, const Matrix& before, Matrix& after, int first, int end) {
-  for (int row = 0; row < after.rows; ++row)
-    for (int column = 0; column < after.columns; ++column) {
-      double sum = value_of(before, row, column);
-      for (int term = first; term < end; ++term)
-        sum += value_of(a, row, term) * value_of(b, term, column);
-      if (!std::isfinite(sum))
-        after.at(row, column) = from_double(format_of(after.type), sum);
-    }
-}
-
-void multiply_floats(const MatrixUnit& unit, const Matrix& a, const Matrix& b, Matrix& sums, Type result_type) {
-  static thread_local Split left, right, old;
-  left.assign(a);
-  right.assign(b);
-  for (int first = 0, end = 0; first < a.columns; first = end) {
-    end = std::min(first + unit.products_in_a_step, a.columns);
-    old.assign(sums);
-    const std::optional<Matrix> before =
-        left.is_finite && right.is_finite && old.is_finite ? std::nullopt : std::optional{sums};
-    for (int row = 0; row < sums.rows; ++row)
-      for (int column = 0; column < sums.columns; column += group) {
-        const int own = row * sums.columns + column;
-        const auto exponents_of = [&](int term) {
-          return left.exponents[row * a.columns + term] + load<Ints>(&right.exponents[term * b.columns + column]);
-        };
-        Ints largest = __builtin_elementwise_max(load<Ints>(&old.exponents[own]), Ints(-132));
-        for (int term = first; term < end; ++term)
-          largest = __builtin_elementwise_max(largest, exponents_of(term));
-        const Ints last_bit = largest - unit.fraction_bits;
-
-        std::array<Ints, 2> totals{
-            aligned(load<Floats>(&old.significands[own]), load<Ints>(&old.exponents[own]) - last_bit),
-            0}; // one could overflow
-        for (int term = first; term < end; term += 2)
-          for (int half = 0; half < 2; ++half)
-            totals[half] += aligned(left.significands[row * a.columns + term + half] *
-                                        load<Floats>(&right.significands[(term + half) * b.columns + column]),
-                                    exponents_of(term + half) - last_bit);
-        const Doubles exact =
-            (__builtin_convertvector(totals[0], Doubles) + __builtin_convertvector(totals[1], Doubles)) *
-            __builtin_bit_cast(Doubles, (__builtin_convertvector(last_bit, Longs) + 1023) << 52);
-        for (int index = 0; index < group; ++index)
-          sums.elements[own + index] = rounded_sum(unit, exact[index], result_type);
+/// Adds floating products. Nearly all sums take a short cut, on which floats hold each product exactly.
+class FloatProduct {
+public:
+  void add(const MatrixUnit& unit, const Factor& a, const Factor& b, Sums& sums, Type result_type) {
+    split_rows(a);
+    split_columns(b);
+    const int step = unit.accumulation.products_in_a_step * (unit.is_sparse ? 2 : 1);
+    for (int first = 0; first < a.terms; first += step) {
+      const Step own{unit.accumulation, first, std::min(first + step, a.terms), Splitter{sums.type}, result_type};
+      for (int column = 0; column < sums.columns; ++column) {
+        std::array<uint32_t, band_rows>& words = sums.words[column];
+        const std::array before = words;
+        for (const int row : LanesOf{add_in_floats(own, column, words)})
+          words[row] = exact_sum(own, a, b, row, column, before[row]);
       }
-    sums.type = result_type;
-    if (before)
-      settle_special_sums(a, b, *before, sums, first, end);
+      sums.type = result_type;
+    }
   }
-}
 
-[[gnu::noinline]] void multiply_doubles(const Matrix& a, const Matrix& b, Matrix& sums) {
-  for (int row = 0; row < sums.rows; ++row)
-    for (int term = 0; term < a.columns; ++term)
-      for (int column = 0; column < sums.columns; ++column)
-        sums.at(row, column) = std::bit_cast<uint64_t>(std::fma(std::bit_cast<double>(a.at(row, term)),
-                                                                std::bit_cast<double>(b.at(term, column)),
-                                                                std::bit_cast<double>(sums.at(row, column))));
-}
+private:
+  struct Step {
+    hopper::Accumulation accumulation;
+    int first, end;
+    Splitter of_sums;
+    Type result_type;
+  };
 
-void multiply_integers(const MatrixUnit& unit, const Matrix& a, const Matrix& b, Matrix& sums) {
-  const int a_bits = bits_of(a.type);
-  const int b_bits = bits_of(b.type);
-  for (int row = 0; row < sums.rows; ++row)
-    for (int column = 0; column < sums.columns; ++column) {
-      int64_t sum = static_cast<int32_t>(sums.at(row, column));
-      for (int term = 0; term < a.columns; ++term) {
-        const int64_t x = extended(a.at(row, term), a_bits, is_signed(a.type));
-        const int64_t y = extended(b.at(term, column), b_bits, is_signed(b.type));
-        sum += unit.uses_xor ? x ^ y : x * y;
-      }
-      sums.at(row, column) = static_cast<uint32_t>(unit.saturates ? saturated<int32_t>(sum) : sum);
+  void split_rows(const Factor& a) {
+    alignas(64) std::array<uint32_t, most_float_terms * band_rows> by_term;
+    with_element(a.type, [&, terms = a.terms]<class T>(T) {
+      const int line_stride = a.is_transposed ? 1 : terms;
+      const int term_stride = a.is_transposed ? band_rows : 1;
+      for (int term = 0; term < terms; ++term)
+#pragma clang loop vectorize(disable) unroll(full)
+        for (int row = 0; row < band_rows; ++row)
+          by_term[term * band_rows + row] = read_at<T>(&a.bytes[(row * line_stride + term * term_stride) * sizeof(T)]);
+    });
+    const Splitter splitter{a.type, a.is_negated};
+    for (int at = 0, end = a.terms * band_rows; at < end; ++at) {
+      row_values_[at] = splitter.value(by_term[at]);
+      row_exponents_[at] = static_cast<int16_t>(splitter.exponent(by_term[at]));
     }
+  }
+
+  void split_columns(const Factor& b) {
+    line_stride_ = b.is_transposed ? 1 : b.terms;
+    term_stride_ = b.is_transposed ? b.lines : 1;
+    with_element(b.type, [&]<class T>(T) {
+      const Splitter splitter{b.type, b.is_negated};
+      for (int at = 0, end = b.lines * b.terms; at < end; ++at) {
+        const uint32_t bits = read_at<T>(&b.bytes[at * sizeof(T)]);
+        column_values_[at] = splitter.value(bits);
+        column_exponents_[at] = static_cast<uint16_t>(splitter.exponent(bits)) * 0x10001U;
+      }
+    });
+  }
+
+  template <class T>
+  static Band<T> band_at(const T* first) {
+    return read_at<Band<T>>(reinterpret_cast<const std::byte*>(first));
+  }
+
+  /// Returns the rows whose exponents are too wild for it.
+  LaneMask add_in_floats(const Step& step, int column, std::array<uint32_t, band_rows>& words) const {
+    using Pairs = uint32_t __attribute__((ext_vector_type(band_rows / 2)));
+    std::array<float, band_rows> old_values;
+    std::array<int16_t, band_rows> old_exponents;
+    for (int row = 0; row < band_rows; ++row) {
+      old_values[row] = step.of_sums.value(words[row]);
+      old_exponents[row] = static_cast<int16_t>(step.of_sums.exponent(words[row]));
+    }
+    const int own = column * line_stride_;
+    Band<int16_t> largest = band_at(old_exponents.data());
+#pragma clang loop unroll_count(4)
+    for (int term = step.first; term < step.end; ++term)
+      largest = __builtin_elementwise_max(
+          largest, band_at(&row_exponents_[term * band_rows]) +
+                       __builtin_bit_cast(Band<int16_t>, Pairs(column_exponents_[own + term * term_stride_])));
+
+    const Band<int16_t> is_tame = (largest >= -100) & (largest <= 120);
+    const Band<int16_t> is_wild = ~is_tame & (largest > exponent_of_zero / 2);
+    const auto last_bit = __builtin_convertvector(largest & is_tame, Band<int32_t>) - step.accumulation.fraction_bits;
+    const auto scale = __builtin_bit_cast(Band<float>, (127 - last_bit) << 23);
+    const auto cut = [&](const Band<float>& values) { return __builtin_convertvector(values * scale, Band<int32_t>); };
+    const auto product = [&](int term) {
+      return band_at(&row_values_[term * band_rows]) * column_values_[own + term * term_stride_];
+    };
+    Band<int32_t> early = cut(band_at(old_values.data()));
+    Band<int32_t> late = 0; // one total could overflow
+    const int half = (step.end - step.first) / 2;
+#pragma clang loop unroll_count(2)
+    for (int term = step.first; term < step.first + half; ++term) {
+      early += cut(product(term));
+      late += cut(product(term + half));
+    }
+
+    const auto exact = __builtin_bit_cast(Band<uint64_t>, __builtin_convertvector(early, Band<double>) +
+                                                              __builtin_convertvector(late, Band<double>));
+    const auto scaled = [&](const Band<uint64_t>& bits) {
+      return __builtin_convertvector(__builtin_bit_cast(Band<double>, bits), Band<float>) *
+             __builtin_bit_cast(Band<float>, (127 + last_bit) << 23);
+    };
+    const uint64_t dropped = (uint64_t{1} << (52 - step.accumulation.result_fraction_bits)) - 1;
+    Band<uint32_t> result;
+    if (step.result_type == Type::f16) { // rounding to odd first loses nothing
+      const auto halves =
+          __builtin_convertvector(scaled((exact | ((exact & dropped) + dropped)) & ~dropped), Band<_Float16>);
+      result = __builtin_convertvector(__builtin_bit_cast(Band<uint16_t>, halves), Band<uint32_t>);
+    } else {
+      result = __builtin_bit_cast(Band<uint32_t>, scaled(exact & ~dropped));
+    }
+    std::memcpy(words.data(), &result, sizeof result);
+    return __builtin_bit_cast(uint16_t, __builtin_convertvector(is_wild < 0, Band<bool>));
+  }
+
+  static uint32_t exact_sum(const Step& step, const Factor& a, const Factor& b, int row, int column, uint32_t old) {
+    const Splitter of_a{a.type, a.is_negated};
+    const Splitter of_b{b.type, b.is_negated};
+    std::vector<double> terms{step.of_sums.exact_value(old)};
+    int largest = std::max(step.of_sums.exponent(old), -132);
+    for (int term = step.first; term < step.end; ++term)
+      if ((a.absent[row] >> term & 1) == 0) {
+        const auto left = static_cast<uint32_t>(a.at(row, term));
+        const auto right = static_cast<uint32_t>(b.at(column, term));
+        terms.push_back(of_a.exact_value(left) * of_b.exact_value(right));
+        largest = std::max(largest, of_a.exponent(left) + of_b.exponent(right));
+      }
+    const int last_bit = largest - step.accumulation.fraction_bits;
+    double sum = 0;
+    for (const double term : terms)
+      sum += std::ldexp(std::trunc(std::ldexp(term, -last_bit)), last_bit);
+
+    const Format format = format_of(step.result_type);
+    if (step.result_type == Type::f16 || !(std::abs(sum) < 0x1p128))
+      return static_cast<uint32_t>(from_double(format, sum));
+    return static_cast<uint32_t>(from_double(format, sum, Rounding::toward_zero)) &
+           ~0U << (23 - step.accumulation.result_fraction_bits);
+  }
+
+  alignas(64) std::array<float, most_float_terms * band_rows> row_values_;
+  alignas(64) std::array<int16_t, most_float_terms * band_rows> row_exponents_;
+  alignas(64) std::array<float, most_float_terms * most_columns> column_values_;
+  alignas(64) std::array<uint32_t, most_float_terms * most_columns> column_exponents_; ///< Each twice, to broadcast.
+  int line_stride_, term_stride_;
+};
+
+/// The first product takes the low half of each register, and the second the high one.
+void widen_to_halves(const Factor& narrow, bool is_sparse, Factor& wide) {
+  static const auto halves = [] {
+    std::array<std::array<uint16_t, 256>, 2> table{};
+    for (const Type type : {Type::e4m3, Type::e5m2})
+      for (uint32_t code = 0; code < 256; ++code)
+        table[type == Type::e5m2 ? 1 : 0][code] = from_double(format_of(Type::f16), to_double(format_of(type), code));
+    return table;
+  }();
+  const int run = is_sparse ? 4 : 2;
+  wide.reshape(Type::f16, narrow.lines, narrow.terms);
+  for (int term = 0; term < narrow.terms; ++term)
+    for (int line = 0, place = term / run % 2 * narrow.terms / 2 + term / (2 * run) * run + term % run;
+         line < narrow.lines; ++line) {
+      const auto code = static_cast<uint8_t>(narrow.bytes[line * narrow.terms + term]);
+      std::memcpy(&wide.bytes[2 * (line * narrow.terms + place)], &halves[narrow.type == Type::e5m2 ? 1 : 0][code], 2);
+      wide.absent[line] |= (narrow.absent[line] >> term & 1) << place;
+    }
+}
+
+void multiply_as_halves(MatrixUnit unit, const Factor& a, const Factor& b, Sums& sums) {
+  Factor wide_a;
+  Factor wide_b;
+  widen_to_halves(a, unit.is_sparse, wide_a);
+  widen_to_halves(b, unit.is_sparse, wide_b);
+  unit.accumulation.products_in_a_step = a.terms / (unit.is_sparse ? 4 : 2);
+  Sums products;
+  products.clear(sums.type, sums.columns);
+  FloatProduct product;
+  product.add(unit, wide_a, wide_b, products, sums.type);
+  for (int column = 0; column < sums.columns; ++column)
+    for (int row = 0; row < band_rows; ++row) {
+      uint32_t& sum = sums.words[column][row];
+      const uint32_t added = products.words[column][row];
+      sum = sums.type == Type::f16
+                ? Half::round(fused_to_odd(Half::widen(sum), 1, Half::widen(added)))
+                : std::bit_cast<uint32_t>(canonical(std::bit_cast<float>(sum) + std::bit_cast<float>(added)));
+    }
+}
+
+[[gnu::noinline]] void multiply_doubles(const Factor& a, const Factor& b, Sums& sums) {
+  const auto element = [](const Factor& factor, int line, int term) {
+    return read_at<double>(&factor.bytes[(line * factor.terms + term) * sizeof(double)]);
+  };
+  for (int column = 0; column < sums.columns; ++column)
+    for (int term = 0; term < a.terms; ++term)
+      for (int row = 0; uint64_t& sum : sums.doubles[column])
+        sum = std::bit_cast<uint64_t>(
+            std::fma(element(a, row++, term), element(b, column, term), std::bit_cast<double>(sum)));
+}
+
+void multiply_integers(const MatrixUnit& unit, const Factor& a, const Factor& b, Sums& sums) {
+  using Line = std::array<int16_t, 256>;
+  const int terms = a.terms;
+  const auto unpack_line = [terms](const Factor& factor, int line, Line& values) {
+    const int bits = bits_of(factor.type);
+    const bool has_sign = is_signed(factor.type);
+    const std::byte* const bytes = &factor.bytes[static_cast<std::size_t>(line) * factor.line_bytes()];
+    for (int term = 0; term < terms; ++term)
+      values[term] = static_cast<int16_t>(
+          extended(static_cast<uint8_t>(bytes[term * bits / 8]) >> term * bits % 8, bits, has_sign));
+  };
+  std::array<Line, band_rows> rows;
+  for (int row = 0; row < band_rows; ++row)
+    unpack_line(a, row, rows[row]);
+  for (int column = 0; column < sums.columns; ++column) {
+    Line own;
+    unpack_line(b, column, own);
+    for (int row = 0; row < band_rows; ++row) {
+      int32_t products = 0;
+      for (int term = 0; term < terms; ++term)
+        products += unit.uses_xor ? rows[row][term] ^ own[term] : rows[row][term] * own[term];
+      const int64_t sum = int64_t{static_cast<int32_t>(sums.words[column][row])} + products;
+      sums.words[column][row] = static_cast<uint32_t>(unit.saturates ? saturated<int32_t>(sum) : sum);
+    }
+  }
 }
 
 } // namespace
 
-void Matrix::reshape(Type own_type, int own_rows, int own_columns) {
+void Factor::reshape(Type own_type, int own_lines, int own_terms) {
   type = own_type;
-  rows = own_rows;
-  columns = own_columns;
-  elements.resize(static_cast<std::size_t>(rows) * columns);
+  lines = own_lines;
+  terms = own_terms;
+  is_transposed = is_negated = false;
+  absent = {};
 }
 
-void multiply_and_add(const MatrixUnit& unit, const Matrix& a, const Matrix& b, Matrix& sums, Type result_type) {
+uint64_t Factor::at(int line, int term) const {
+  const int size = bytes_of(type);
+  uint64_t bits = 0;
+  std::memcpy(&bits, &bytes[static_cast<std::size_t>(is_transposed ? term * lines + line : line * terms + term) * size],
+              size);
+  return bits;
+}
+
+void Sums::clear(Type own_type, int own_columns) {
+  type = own_type;
+  columns = own_columns;
+  if (type == Type::f64)
+    doubles = {};
+  else
+    std::fill_n(words.begin(), columns, std::array<uint32_t, band_rows>{});
+}
+
+void multiply_and_add(const MatrixUnit& unit, const Factor& a, const Factor& b, Sums& sums, Type result_type) {
   if (result_type == Type::f64) {
     const ScopedRounding rounding{unit.rounding};
     multiply_doubles(a, b, sums);
-  } else if (is_floating(result_type)) {
-    multiply_floats(unit, a, b, sums, result_type);
-  } else {
+  } else if (!is_floating(result_type)) {
     multiply_integers(unit, a, b, sums);
+  } else if (unit.widens_8_bits) {
+    multiply_as_halves(unit, a, b, sums);
+  } else {
+    FloatProduct product;
+    product.add(unit, a, b, sums, result_type);
   }
 }
 

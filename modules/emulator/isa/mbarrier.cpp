@@ -1,6 +1,8 @@
 // An mbarrier's state is kept beside shared memory. Its bytes there serve to find races with its initialisation.
 #include "isa/mbarrier.hpp"
 
+#include "check/dependent_launches.hpp"
+#include "check/proxies.hpp"
 #include "isa/lanewise.hpp"
 
 #include <format>
@@ -47,7 +49,7 @@ void initialise(Wave& wave, const Instruction& instruction, LaneMask lanes) {
       wave.fail(Fault::illegal_instruction, "bad mbarrier", instruction, lane,
                 std::format("initialises one for {} arrivals", count));
     block.mbarriers[addresses[lane] & offset_mask] = {
-        static_cast<Agent>(first_asynchronous_agent + block.mbarriers_made++ % (1U << 15)), count, count};
+        static_cast<Agent>(first_mbarrier_agent + block.mbarriers_made++ % (1U << 15)), count, count};
   }
 }
 
@@ -66,6 +68,8 @@ void for_each_barrier(Wave& wave, const Instruction& instruction, LaneMask lanes
 /// The state that it gives has the phase, and above that the count of pending arrivals.
 void arrive(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const uint32_t modes = instruction.modes.immediate;
+  if ((modes & expects_bytes) == 0) // one that does is the start of a copy
+    hand_over(wave);
   for_each_barrier(wave, instruction, lanes, [&](MbarrierUse& use, LaneMask same) {
     if (wave.checks().races)
       use.barrier.gathered.join((modes & is_relaxed) != 0 ? Knowledge{released_by_fences(wave, same), {}, {}}
@@ -89,6 +93,27 @@ void count_bytes(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   });
 }
 
+/// A parity fits every other phase. Only what the lanes know of the phase between keeps them from passing too soon.
+void check_parity(Wave& wave, const Instruction& instruction, const MbarrierUse& use, LaneMask passed) {
+  if ((use.barrier.phases_with_copies & 4) == 0)
+    return;
+  const Author between{use.block.number, use.barrier.phase - 2, use.barrier.agent};
+  for (const int lane : LanesOf{passed}) {
+    Viewpoint view{wave, lane, true};
+    if (view.unordered(between, 1) != 0)
+      wave.report("wrong parity", wave.site(instruction), 0, [&] {
+        return std::format(": the mbarrier at {}\n  {} waits for its phase {} by {} at {}\n  that also passes while "
+                           "phase {} is in flight\n"
+                           "  missing: a wait with parity {} before this, or a barrier after another thread's",
+                           describe_address(wave, shared_window + addresses_of(wave, instruction)[lane] % window_bytes),
+                           wave.name(lane), between.time + 1, instruction.name, describe(wave.site(instruction)),
+                           between.time, between.time % 2);
+      });
+    if (!view.is_particular)
+      return;
+  }
+}
+
 void test(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const uint32_t modes = instruction.modes.immediate;
   for_each_barrier(wave, instruction, lanes, [&](const MbarrierUse& use, LaneMask same) {
@@ -96,12 +121,18 @@ void test(Wave& wave, const Instruction& instruction, LaneMask lanes) {
                               return ((wave.get(instruction.inputs[1], lane) ^ use.barrier.phase) & 1) != 0;
                             });
     write_predicate(wave, instruction.out, same, passed);
+    if (wave.checks().races)
+      check_parity(wave, instruction, use, passed);
+    wave.failed_wait.reset();
     if (passed != 0 && wave.checks().races && (modes & is_relaxed) != 0)
       observe(wave, passed, use.barrier.released.acquired);
     else if (passed != 0 && wave.checks().races)
       acquire(wave, passed, use.barrier.released);
-    if (passed != same)
+    if (passed != same) {
       wave.pause = Pause::spinning;
+      wave.failed_wait = {&instruction,
+                          static_cast<uint32_t>(addresses_of(wave, instruction)[first_lane(same)] & offset_mask)};
+    }
   });
 }
 
@@ -140,6 +171,7 @@ void decode_mbarrier(Decoder& decoder) {
   Instruction& instruction = decoder.emit(handlers[operation], outputs, inputs, Spread::used);
   instruction.memory = access;
   instruction.modes.immediate = modes;
+  instruction.engine = Engine::mbarrier;
   instruction.flow = Flow::may_yield;
 }
 
@@ -148,11 +180,23 @@ void decode_mbarrier(Decoder& decoder) {
 MbarrierUse::MbarrierUse(Wave& wave, const Instruction& instruction, int lane, uint64_t address)
     : block{touch(wave, instruction, lane, address, Effect::atomic)},
       barrier{barrier_at(wave, instruction, lane, block, address)}, wave_{wave}, instruction_{instruction},
-      lane_{lane} {}
+      lane_{lane} {
+  if (&block != wave.block && wave.checks().races && instruction.engine == Engine::mbarrier)
+    note_visit(wave, block, instruction, lane_bit(lane), author());
+}
 
 Author MbarrierUse::author() const {
   block.has_counted_bytes = true;
   return {block.number, barrier.phase, barrier.agent};
+}
+
+void MbarrierUse::complete_bytes(int64_t bytes) {
+  if (wave_.checks().races) {
+    note_visit(wave_, block, instruction_, lane_bit(lane_), author(), instruction_.engine == Engine::bulk_copy);
+    barrier.gathered.acquired.join(wait_known_to(wave_, lane_));
+  }
+  barrier.phases_with_copies |= instruction_.engine == Engine::bulk_copy ? 1 : 0;
+  expect_bytes(-bytes);
 }
 
 void MbarrierUse::expect_bytes(int64_t bytes) {
@@ -177,6 +221,7 @@ void MbarrierUse::complete_if_due() {
     return;
   barrier.pending = barrier.expected;
   ++barrier.phase;
+  barrier.phases_with_copies <<= 1;
   if (wave_.checks().races) {
     barrier.gathered.acquired.join({block.number, {0, {{barrier.agent, barrier.phase}}}});
     barrier.released = barrier.gathered;

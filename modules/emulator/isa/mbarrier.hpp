@@ -13,6 +13,8 @@ public:
   /// Who makes the accesses whose bytes are counted in the present phase.
   [[nodiscard]] Author author() const;
   void expect_bytes(std::int64_t bytes);
+  /// For a copy that has brought them.
+  void complete_bytes(std::int64_t bytes);
   void arrive(std::uint32_t count, bool drops);
 
   Block& block;

@@ -1,4 +1,5 @@
 // Loads, stores, fences, and conversions of addresses.
+#include "check/proxies.hpp"
 #include "isa/lanewise.hpp"
 #include "isa/transfer.hpp"
 
@@ -231,8 +232,13 @@ void decode_rank_of_address(Decoder& decoder) {
 
 void execute_fence(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (wave.checks().races)
-    fence(wave, lanes, instruction.memory.scope, instruction.memory.order);
+  if (!wave.checks().races)
+    return;
+  if (wave.launch().kernel->traits.uses_async_proxy && instruction.memory.scope == MemoryScope::device &&
+      !wave.checks().strict)
+    fence_proxy(wave, lanes, Space::global);
+  hand_over(wave);
+  fence(wave, lanes, instruction.memory.scope, instruction.memory.order);
 }
 
 void decode_fence(Decoder& decoder) {

@@ -1,5 +1,7 @@
 #include "machine/access.hpp"
 
+#include "check/dependent_launches.hpp"
+
 #include <algorithm>
 #include <format>
 
@@ -157,6 +159,8 @@ private:
         offsets[lane] = any;
     aim(lanes, offsets, address, block.shared.data(),
         block.shared_undefined.empty() ? nullptr : block.shared_undefined.data());
+    if (checks_.races && &block != wave_.block && request_.instruction.engine == Engine::thread)
+      note_visit(wave_, block, request_.instruction, lanes);
     if (checks_.races)
       block.races.note(wave_, block.cluster->history,
                        access_to(access_.kind_in_shared, lanes, offsets, address, block.shared.data()));
@@ -243,6 +247,8 @@ private:
         access.may_be_cached = (page.cached_lines & lines) != 0;
         page.cached_lines |= wave_.block->order.has_drawn_ticket ? 0 : lines;
       }
+      if (wave_.launch().may_start_early && !wave_.core().is_trial())
+        note_early_touches(wave_, access);
       wave_.core().history.check(wave_, page.shadow, access);
       wave_.core().history.insert(wave_, page.shadow, access);
     }

@@ -22,4 +22,19 @@ void Groups::complete(LaneMask lanes, std::optional<std::uint32_t> kept, const A
   });
 }
 
+std::optional<std::uint32_t> Groups::later_groups(std::uint32_t record) const {
+  for (const Started& one : started_)
+    if (const std::uint32_t committed = committed_[first_lane(one.lanes)];
+        record >= one.records.first && record < one.records.end && one.group < committed)
+      return committed - one.group - 1;
+  return std::nullopt;
+}
+
+std::optional<Groups::InFlight> Groups::oldest() const {
+  if (started_.empty())
+    return std::nullopt;
+  const Recorded& records = started_[0].records;
+  return InFlight{started_[0].lanes, records.history->site_of(records.end - 1), later_groups(records.first)};
+}
+
 } // namespace weft::machine

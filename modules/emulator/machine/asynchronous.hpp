@@ -20,10 +20,19 @@ struct Recorded {
 /// The work of one kind that a wave's lanes have started. Each lane counts its own groups.
 class Groups {
 public:
+  struct InFlight {
+    LaneMask lanes;
+    Site site;
+    std::optional<std::uint32_t> later_groups;
+  };
+
   void add(LaneMask lanes, const Recorded& records);
   void commit(LaneMask lanes);
   /// Gives an author to the lanes' work in all but their latest `kept` groups. With none, uncommitted work is included.
   void complete(LaneMask lanes, std::optional<std::uint32_t> kept, const Author& author);
+  /// Returns how many groups were committed after that of a record, if it is committed itself.
+  [[nodiscard]] std::optional<std::uint32_t> later_groups(std::uint32_t record) const;
+  [[nodiscard]] std::optional<InFlight> oldest() const;
   [[nodiscard]] bool is_empty() const { return started_.empty(); }
   void clear() { *this = {}; }
 
@@ -38,10 +47,24 @@ private:
   PerLane<std::uint32_t> committed_{};
 };
 
+inline constexpr int warpgroup_waves = 4;
+
+/// A wave's part in its warpgroup's products.
+struct Products {
+  using Group = std::pair<std::uint32_t, Knowledge>; ///< Its number, and what the wave knew when it committed it.
+
+  std::uint32_t committed = 0, completed = 0;
+  std::uint32_t waits = 0;         ///< Those that ended some work.
+  std::uint32_t fenced_before = 0; ///< What was computed after fewer waits has had its `wgmma.fence`.
+  bool has_uncommitted = false;
+  std::vector<Group> issued; ///< Those with work, until all four waves have waited for them.
+};
+
 struct Mbarrier {
-  Agent agent = first_asynchronous_agent;
+  Agent agent = first_mbarrier_agent;
   std::int32_t expected = 0, pending = 0, pending_bytes = 0;
   std::uint32_t phase = 0;
+  std::uint8_t phases_with_copies = 0; ///< As bits, from the present one back.
   Knowledge gathered = {}, released = {};
 };
 

@@ -1,5 +1,6 @@
 // The barriers of a block and of a cluster. As on the card, they count whole waves, and none waits for a thread that
 // has exited.
+#include "check/proxies.hpp"
 #include "machine/core.hpp"
 
 #include <format>
@@ -68,6 +69,8 @@ void order_participants(Block& block, Barrier& barrier) {
   order_block(block);
   if (block.cluster->blocks.size() > 1)
     return;
+  if (block.launch->checks.strict && block.launch->kernel->traits.uses_async_proxy)
+    return;
   if (block.has_work_in_flight())
     return block.races.forget_reads_put_aside();
   block.races.forget();
@@ -111,6 +114,7 @@ void arrive_at_barrier(Wave& wave) {
   Barrier& barrier = wave.block->barriers[number];
   barrier.expected_waves = static_cast<std::uint32_t>(threads / wave_lanes);
   ++barrier.arrived_waves;
+  hand_over(wave);
   if (wave.checks().barriers)
     check_alignment(wave, barrier);
 
@@ -142,6 +146,8 @@ void leave_barriers(Wave& wave) {
   if (wave.cluster_phase > block.cluster->barrier.phase)
     --block.cluster->barrier.arrived_waves;
   complete_if_full(*block.cluster);
+  if (block.live_waves == 0 && wave.checks().races)
+    check_exit(wave);
 }
 
 void arrive_at_cluster_barrier(Wave& wave, const Instruction& instruction, LaneMask /*lanes*/) {
@@ -150,6 +156,10 @@ void arrive_at_cluster_barrier(Wave& wave, const Instruction& instruction, LaneM
     cluster.barrier.gathered.join(release(wave, wave.lanes));
   else if (wave.checks().races)
     cluster.barrier.gathered.acquired.join(released_by_fences(wave));
+  if (wave.checks().races)
+    cluster.barrier.gathered.acquired.join(
+        {wave.block->number, {}}); // even a relaxed arrival shows that it has started
+  hand_over(wave);
   wave.cluster_phase = cluster.barrier.phase + 1;
   ++cluster.barrier.arrived_waves;
   complete_if_full(cluster);
@@ -157,10 +167,12 @@ void arrive_at_cluster_barrier(Wave& wave, const Instruction& instruction, LaneM
 
 void wait_at_cluster_barrier(Wave& wave, const Instruction& /*instruction*/, LaneMask lanes) {
   const Cluster& cluster = *wave.block->cluster;
-  if (cluster.barrier.phase < wave.cluster_phase)
+  if (cluster.barrier.phase < wave.cluster_phase) {
     wave.pause = Pause::retry;
-  else if (wave.checks().races)
+  } else if (wave.checks().races) {
+    wave.block->passed_cluster_phase = std::max(wave.block->passed_cluster_phase, wave.cluster_phase);
     acquire(wave, lanes, cluster.barrier.released);
+  }
 }
 
 } // namespace weft::machine

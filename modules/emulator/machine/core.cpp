@@ -1,5 +1,7 @@
 #include "machine/core.hpp"
 
+#include "check/deadlocks.hpp"
+
 #include <algorithm>
 #include <format>
 #include <ranges>
@@ -9,37 +11,6 @@ namespace {
 
 constexpr std::uint64_t interleaved_clusters = 4, most_turns_without_a_start = 1 << 14;
 constexpr std::uint32_t yields_in_a_turn = 64, most_patience = 256;
-constexpr std::size_t most_waiters_shown = 4;
-
-/// One line for each place at which threads wait.
-class Waiters {
-public:
-  void add(Cluster& cluster) {
-    for (Block& block : cluster.blocks)
-      for (Wave& wave : block.waves)
-        for (const Path& path : wave.paths) {
-          wave.enter(*path.frame);
-          const bool is_after_poll =
-              path.state == Path::State::yielded && path.pc > 0 && path.instruction().flow != Flow::together;
-          const Site site = wave.site(path.frame->function->code[path.pc - (is_after_poll ? 1 : 0)]);
-          if (sites_.size() < most_waiters_shown && std::ranges::find(sites_, site) == sites_.end()) {
-            sites_.push_back(site);
-            text_ +=
-                std::format("\n  {} {} at {}", wave.name(first_lane(path.lanes)),
-                            path.state == Path::State::yielded ? "polls" : "waits for other threads", describe(site));
-          }
-        }
-  }
-
-  void report(const Core& core, std::string_view summary) const {
-    if (!sites_.empty())
-      core.report("deadlock", sites_[0], 0, [&] { return std::format(": {}{}", summary, text_); });
-  }
-
-private:
-  std::vector<Site> sites_;
-  std::string text_;
-};
 
 } // namespace
 

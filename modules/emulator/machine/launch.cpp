@@ -80,10 +80,16 @@ Triple Launch::block_index(std::uint32_t block_number) const {
   return {outer[0] * cluster[0] + inner[0], outer[1] * cluster[1] + inner[1], outer[2] * cluster[2] + inner[2]};
 }
 
+std::string Launch::name_block(std::uint32_t block_number) const {
+  return name_position(block_index(block_number), grid);
+}
+
 std::string Launch::name_author(const Author& author, int lane) const {
-  const std::string block_name = name_position(block_index(author.block), grid);
-  if (author.agent >= first_asynchronous_agent)
-    return std::format("an asynchronous copy of block {}", block_name);
+  const std::string block_name = name_block(author.block);
+  if (author.agent >= first_mbarrier_agent)
+    return std::format("a copy into block {}", block_name);
+  if (author.agent >= first_warpgroup_agent)
+    return std::format("warpgroup {} of block {}", author.agent - first_warpgroup_agent, block_name);
   const Triple thread = position_of((author.agent - first_wave_agent) * wave_lanes + lane, block);
   return std::format("thread {} of block {}", name_position(thread, block), block_name);
 }

@@ -43,6 +43,7 @@ struct LaunchRequest {
   const Kernel* kernel = nullptr;
   Triple grid{1, 1, 1}, block{1, 1, 1}, cluster{1, 1, 1};
   bool has_explicit_cluster = false;
+  bool may_start_early = false; ///< While the kernel before it in its stream still runs.
   std::uint32_t dynamic_shared_bytes = 0;
   std::vector<std::byte> parameters;
 
@@ -101,6 +102,7 @@ public:
   /// Returns the number of the next cluster to start, if any is left.
   std::optional<std::uint32_t> take_cluster(Schedule schedule);
   [[nodiscard]] Triple block_index(std::uint32_t block_number) const;
+  [[nodiscard]] std::string name_block(std::uint32_t block_number) const;
   [[nodiscard]] std::string name_author(const Author& author, int lane) const;
   [[nodiscard]] std::string name() const;
   void note_fault(Fault fault);
@@ -111,6 +113,9 @@ public:
   /// They are told last, so that only what needs another schedule is said to.
   std::map<FindingKey, std::string> trial_findings;
   std::map<FindingKey, EqualStores> equal_stores;
+  /// For a launch that may start early: what it touches before its wait, and the blocks that free the next kernel then.
+  std::vector<Touch> early_touches;
+  std::uint64_t early_freeing_blocks = 0;
   std::unordered_set<Allocation*> freed_by_kernel; ///< They go when it ends, since its pages point to them.
 
 private:

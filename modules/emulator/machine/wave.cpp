@@ -103,6 +103,7 @@ Frame& open_frame(Wave& wave, const Function& function, Frame* caller, const Ins
   frame.local_end = frame.local_base + function.local_bytes;
   frame.registers.resize(function.register_bytes / slot_bytes);
   frame.undefined.reset(function.register_bytes);
+  frame.accumulators.assign(function.watches_accumulators && wave.checks().races ? function.register_count : 0, {});
   wave.enter(frame);
   for (const Preset& preset : function.presets)
     if (is_new || (preset.source == Source::variable && caller != nullptr) ||
@@ -206,6 +207,11 @@ Site Wave::site(const Instruction& instruction) const {
                                       : instruction.kernel_site = site_of(*frame->function, instruction, 0);
 }
 
+std::span<Wave> Wave::warpgroup() const {
+  const std::span<Wave> rest = std::span{block->waves}.subspan(index - index % warpgroup_waves);
+  return rest.first(std::min<std::size_t>(rest.size(), warpgroup_waves));
+}
+
 std::string Wave::name(int lane) const { return launch().name_author({block->number, 0, agent()}, lane); }
 
 void Wave::report(std::string_view kind, Site site, Site other, const std::function<std::string()>& text) const {
@@ -241,9 +247,9 @@ Block::Block(Cluster& own_cluster, std::uint32_t own_rank)
 }
 
 bool Block::has_work_in_flight() const {
-  return has_counted_bytes || std::ranges::any_of(waves, [](const Wave& wave) {
-           return !wave.copies.is_empty() || !wave.bulk_reads.is_empty();
-         });
+  return has_counted_bytes || launch->kernel->traits.uses_async_proxy ||
+         std::ranges::any_of(waves,
+                             [](const Wave& wave) { return !wave.copies.is_empty() || !wave.bulk_reads.is_empty(); });
 }
 
 Cluster::Cluster(Core& own_core) : core{&own_core} {
@@ -261,7 +267,9 @@ void start_cluster(Cluster& cluster, std::uint32_t number) {
     block.order = {};
     block.mbarriers.clear();
     block.mbarriers_made = 0;
-    block.has_counted_bytes = false;
+    block.has_counted_bytes = block.has_waited_for_earlier_kernel = block.has_freed_next_kernel = false;
+    block.visits.clear();
+    block.passed_cluster_phase = 0;
     block.races.forget();
     if (!keeps_shadows)
       block.races.empty_shadow();
@@ -285,6 +293,8 @@ void start_cluster(Cluster& cluster, std::uint32_t number) {
       admit(wave, frame, wave.alive = wave.lanes);
       wave.paths.assign({{&frame, 0, wave.lanes}});
       wave.polling = {};
+      wave.products = {};
+      wave.failed_wait.reset();
       wave.order = {};
       for (Groups* const groups : {&wave.copies, &wave.bulk_reads, &wave.bulk_writes})
         groups->clear();

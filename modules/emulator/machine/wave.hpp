@@ -1,7 +1,9 @@
 // The state of running threads: waves with their frames and paths, in blocks, in clusters.
 #pragma once
+#include "check/accumulators.hpp"
 #include "check/shared_races.hpp"
 #include "check/undefined.hpp"
+#include "check/visits.hpp"
 #include "machine/asynchronous.hpp"
 #include "machine/launch.hpp"
 
@@ -28,6 +30,7 @@ struct Frame {
   mutable Site call_site = 0; ///< Looked up when it is first needed.
   std::vector<SlotBytes> registers;
   UndefinedRegisters undefined;
+  std::vector<Accumulator> accumulators; ///< By register, if the function watches them.
 };
 
 /// Lanes that are at one instruction.
@@ -74,6 +77,11 @@ struct Polling {
   std::uint32_t patience = 1; ///< How many repeats end a turn. It grows while they lead to nothing.
 };
 
+struct MbarrierWait {
+  const Instruction* instruction;
+  std::uint32_t offset;
+};
+
 /// Thrown out of a kernel that the card would stop. The finding has been told.
 struct Stopped {};
 
@@ -93,6 +101,8 @@ struct Wave {
   std::uint32_t cluster_phase = 0;
   WaveOrder order;
   Groups copies, bulk_reads, bulk_writes;
+  Products products;
+  std::optional<MbarrierWait> failed_wait; ///< Its latest test of an mbarrier, if that failed.
 
   template <class T>
   [[nodiscard]] T* values(Slot slot) const {
@@ -119,6 +129,10 @@ struct Wave {
 
   [[nodiscard]] Agent agent() const { return static_cast<Agent>(first_wave_agent + index); }
   [[nodiscard]] Agent thread(int lane) const { return static_cast<Agent>(index * wave_lanes + lane); }
+  [[nodiscard]] Agent warpgroup_agent() const {
+    return static_cast<Agent>(first_warpgroup_agent + index / warpgroup_waves);
+  }
+  [[nodiscard]] std::span<Wave> warpgroup() const;
   /// Tells one thread's local memory from another's, which a generic address does not.
   [[nodiscard]] std::uint64_t local_address(int lane, std::uint64_t offset) const {
     return local_window + thread(lane) * window_bytes + offset;
@@ -166,6 +180,9 @@ struct Block {
   std::unordered_map<std::uint32_t, Mbarrier> mbarriers; ///< By offset.
   std::uint32_t mbarriers_made = 0;
   bool has_counted_bytes = false;
+  std::vector<Visit> visits;
+  std::uint32_t passed_cluster_phase = 0;
+  bool has_waited_for_earlier_kernel = false, has_freed_next_kernel = false;
 
   /// Whether its shared memory may have accesses that the block's barrier does not order.
   [[nodiscard]] bool has_work_in_flight() const;

@@ -112,6 +112,9 @@ enum class Fusible : std::uint8_t { no, multiply, add, subtract };
 /// What a pass over the code needs to know of an opcode.
 enum class Arithmetic : std::uint8_t { other, offset, difference, resize, low_bits, by_lane, parameter };
 
+/// What makes an instruction's accesses. All but the first go on beside the thread.
+enum class Engine : std::uint8_t { thread, mbarrier, copy, bulk_copy, matrix_unit };
+
 struct Instruction {
   Handler execute = nullptr;
   Flow flow = Flow::next;
@@ -128,10 +131,13 @@ struct Instruction {
   std::vector<Register> outputs, inputs;
   Handler inner = nullptr; ///< What `execute` wraps, if anything.
   Effect effect = Effect::none;
+  Engine engine = Engine::thread;
+  bool is_check = false; ///< The checker has added it.
   Fusible fusible = Fusible::no;
   Arithmetic arithmetic = Arithmetic::other;
   std::vector<std::uint32_t> table; ///< The targets of an indexed branch, or whatever else an opcode tabulates.
   std::string_view text;            ///< The callee of a call, or why an instruction cannot run.
+  std::string_view name;            ///< Its opcode, with the modifiers that say what it does.
   int line = 0;                     ///< In the PTX.
   const Location* location = nullptr;
   mutable std::uint32_t kernel_site = 0; ///< What the checker calls it in a kernel's own frame, once it has asked.
@@ -164,6 +170,7 @@ struct Traits {
   bool releases = false; ///< Something other than the block's barrier may order its waves.
   bool uses_reserved_shared_memory = false;
   bool syncs_lanes = false;
+  bool uses_async_proxy = false;
   bool signals = false;         ///< It makes strong stores.
   bool sees_divergence = false; ///< It asks which lanes are active.
 
@@ -171,6 +178,7 @@ struct Traits {
     observes |= other.observes;
     releases |= other.releases;
     signals |= other.signals;
+    uses_async_proxy |= other.uses_async_proxy;
     syncs_lanes |= other.syncs_lanes;
     uses_reserved_shared_memory |= other.uses_reserved_shared_memory;
     sees_divergence |= other.sees_divergence;
@@ -196,7 +204,7 @@ struct Function {
   std::vector<std::uint32_t> last_live; ///< By register: the last instruction at which it has its slot.
   std::deque<std::string> problems;
   std::uint32_t register_count = 0, register_bytes = 0, local_bytes = 0, parameter_bytes = 0;
-  bool calls_through_pointers = false;
+  bool calls_through_pointers = false, watches_accumulators = false;
   Traits traits;
 };
 

@@ -28,6 +28,19 @@ const typename Map::mapped_type* find_in(const Map& map, std::string_view name) 
   return found != map.end() ? &found->second : nullptr;
 }
 
+std::string_view name_of(const Statement& statement) {
+  constexpr std::string_view telling[] = {"async", "bulk",   "tensor",    "reduce",   "mma_async",
+                                          "init",  "arrive", "expect_tx", "try_wait", "test_wait",
+                                          "load",  "store",  "replace"};
+  std::string_view name = statement.opcode;
+  for (const std::string_view modifier : statement.modifiers) {
+    if (modifier.data() != name.data() + name.size() + 1 || std::ranges::find(telling, modifier) == std::end(telling))
+      break;
+    name = {name.data(), name.size() + 1 + modifier.size()};
+  }
+  return name;
+}
+
 } // namespace
 
 Width width_of(Type type) {
@@ -356,6 +369,7 @@ Instruction& Decoder::emit(Handler handler, std::vector<Register> outputs, std::
   instruction.outputs = std::move(outputs);
   instruction.inputs = std::move(inputs);
   instruction.spread = spread;
+  instruction.name = name_of(*statement_);
   instruction.line = statement_->line;
   instruction.location = statement_->location;
   if (guard_) {

@@ -1,5 +1,6 @@
 #include "ptx/module.hpp"
 
+#include "check/accumulators.hpp"
 #include "ptx/decoder.hpp"
 #include "ptx/passes.hpp"
 
@@ -56,6 +57,7 @@ const Function& Module::function(const FunctionText& text) {
   fuse_multiply_adds(*function);
   classify_accesses(*function);
   hoist_constants(*function);
+  watch_accumulators(*function);
   assign_slots(*function, decoder.temporaries());
   return *(functions_[address_of(text)] = std::move(function));
 }

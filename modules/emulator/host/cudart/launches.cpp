@@ -24,12 +24,14 @@ Configuration configuration_of(const cudaLaunchConfig_t* given) {
       configuration.cluster = {attribute.val.clusterDim.x, attribute.val.clusterDim.y, attribute.val.clusterDim.z};
       break;
     case cudaLaunchAttributeCooperative: configuration.is_cooperative = attribute.val.cooperative != 0; break;
+    case cudaLaunchAttributeProgrammaticStreamSerialization:
+      configuration.may_start_early = attribute.val.programmaticStreamSerializationAllowed != 0;
+      break;
     // These allow the card an order or a place, and the machine need not take it.
     case cudaLaunchAttributeIgnore:
     case cudaLaunchAttributeAccessPolicyWindow:
     case cudaLaunchAttributePriority:
     case cudaLaunchAttributeClusterSchedulingPolicyPreference:
-    case cudaLaunchAttributeProgrammaticStreamSerialization:
     case cudaLaunchAttributeMemSyncDomain:
     case cudaLaunchAttributeMemSyncDomainMap:
     case cudaLaunchAttributePreferredSharedMemoryCarveout:
