@@ -127,6 +127,18 @@ __global__ void equal_by_luck(const int* in, int* out) {
 }
 KERNEL(equal_by_luck, global_race, 4, 64, zeros(64), zeros(257));
 
+/// Blocks copy a row of zeros in parts that overlap, and store the edges apart.
+template <bool Bug>
+__global__ void tiles_of_zeros_overlap(const int* in, int* out) {
+  const unsigned first = Bug ? 0 : 31 * blockIdx.x;
+  if (threadIdx.x < 31)
+    out[first + threadIdx.x] = in[31 * blockIdx.x + threadIdx.x];
+  __syncthreads();
+  if (threadIdx.x == 0)
+    out[first + 31] = in[31 * blockIdx.x + 31];
+}
+KERNEL(tiles_of_zeros_overlap, global_race, 2, 32, zeros(64), zeros(64));
+
 /// The last tile is moved back to fit, so two blocks store its first elements.
 template <bool Bug>
 __global__ void tiles_overlap(int* out, unsigned count) {

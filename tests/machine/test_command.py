@@ -65,7 +65,7 @@ with tempfile.TemporaryDirectory(suffix=" with a space") as name:
     expect(1, ["unknown to weft: multimem.st.global.b32", "program.cu:9"], program, "unknown")
     expect(1, ["unknown to weft: the call cudaIpcGetMemHandle", "801"], program, "call")
     expect(1, ["failed assertion: value > 0", "program.cu:10", "710"], program, "assert")
-    expect(1, ["race in global memory"], "sh", "-c", '"$0" race; true', program)
+    expect(1, ["had these findings:\nweft: race in global memory"], "sh", "-c", '"$0" race 2>/dev/null; true', program)
 
     whole = program.read_bytes()
     header_at = whole.rindex(b"\x50\xed\x55\xba\x01\x00\x10\x00")

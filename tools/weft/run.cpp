@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstring>
 #include <format>
+#include <fstream>
 #include <iostream>
 
 namespace weft::command {
@@ -147,7 +148,12 @@ int run(const fs::path& given, const std::vector<std::string>& arguments) {
   std::vector<std::string> command{program};
   command.insert(command.end(), arguments.begin(), arguments.end());
   const int status = spawn_and_wait(command);
-  return status == 0 && fs::exists(findings) ? 1 : status;
+  if (status != 0 || !fs::exists(findings))
+    return status;
+  if (!fs::is_regular_file(program)) // a runner of tests hides what those that pass have printed
+    std::cerr << std::format("weft: {} passed, but its programs had these findings:\n", given.string())
+              << std::ifstream{findings}.rdbuf();
+  return 1;
 }
 
 } // namespace weft::command

@@ -35,7 +35,7 @@ std::string wait_at(const Wave& wave, const Path& path) {
     return "waits for other lanes";
   if (instruction.execute == wait_at_cluster_barrier)
     return "waits for the rest of its cluster";
-  return instruction.name == "wgmma" ? "waits for the rest of its warpgroup to commit" : "polls";
+  return instruction.name.starts_with("wgmma") ? "waits for the rest of its warpgroup" : "polls";
 }
 
 } // namespace

@@ -1,7 +1,9 @@
 // `wgmma`: the products of four waves, of which each computes its own 16 rows when it reaches the instruction.
 //
-// Their reads of shared memory are made by the warpgroup, in the group that is to be committed next. A wait ends only
-// when all four waves have committed its groups, so one thread may then hand a stage back for all, as CUTLASS does.
+// Their reads of shared memory are made by the warpgroup, in the group that is to be committed next. The manual does not
+// promise it, but an H100 holds the four together, and libraries rely on that. A product starts only when all have
+// passed the fence before it, and a wait ends only when all have committed its groups. So one thread may then hand a
+// stage back for all, as CUTLASS does.
 #include "check/accumulators.hpp"
 #include "check/proxies.hpp"
 #include "isa/fragments.hpp"
@@ -190,8 +192,32 @@ void require_whole_warpgroup(Wave& wave, const Instruction& instruction, LaneMas
               "is in no whole warpgroup of 128 threads");
 }
 
+void fence_registers(Wave& wave, const Instruction& /*instruction*/, LaneMask lanes) {
+  Products& products = wave.products;
+  products.fenced_before = products.waits + 1;
+  ++products.fences;
+  if (wave.checks().races && !wave.checks().strict)
+    products.known_at_fences[products.fences % 2] = release(wave, lanes);
+  ++wave.core().changes;
+}
+
+/// Returns whether all four waves have passed this one's latest fence.
+bool meet_at_fence(Wave& wave) {
+  const uint32_t fences = wave.products.fences;
+  if (std::ranges::any_of(wave.warpgroup(), [&](const Wave& one) { return one.products.fences < fences; }))
+    return false;
+  if (std::exchange(wave.products.fences_met, fences) != fences)
+    for (const Wave& one : wave.warpgroup())
+      acquire(wave, all_lanes, one.products.known_at_fences[fences % 2]);
+  return true;
+}
+
 void multiply(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   require_whole_warpgroup(wave, instruction, lanes);
+  if (!meet_at_fence(wave)) {
+    wave.pause = Pause::retry;
+    return;
+  }
   Multiplication{wave, instruction}.run();
 }
 
@@ -293,12 +319,7 @@ void decode_warpgroup(Decoder& decoder) {
   take_sync_aligned(decoder);
   switch (decoder.take_one({"mma_async", "fence", "commit_group", "wait_group"})) {
   case 0: return decode_product(decoder);
-  case 1:
-    emit_for_wave(
-        decoder,
-        [](Wave& wave, const Instruction&, LaneMask) { wave.products.fenced_before = wave.products.waits + 1; }, {}, {},
-        Spread::used);
-    return;
+  case 1: return void(emit_for_wave(decoder, fence_registers, {}, {}, Spread::used));
   case 2: return void(emit_for_wave(decoder, commit, {}, {}, Spread::used));
   default:
     emit_for_wave(decoder, await, {}, {}, Spread::used).modes.immediate = static_cast<uint32_t>(decoder.integer());

@@ -56,6 +56,8 @@ struct Products {
   std::uint32_t committed = 0, completed = 0;
   std::uint32_t waits = 0;         ///< Those that ended some work.
   std::uint32_t fenced_before = 0; ///< What was computed after fewer waits has had its `wgmma.fence`.
+  std::uint32_t fences = 0, fences_met = 0;
+  std::array<Knowledge, 2> known_at_fences; ///< The latest two.
   bool has_uncommitted = false;
   std::vector<Group> issued; ///< Those with work, until all four waves have waited for them.
 };
