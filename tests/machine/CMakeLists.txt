@@ -31,6 +31,19 @@ weft_add_nvcc_program(runtime_calls ${here}/runtime_calls.cu)
 weft_add_nvcc_program(per_thread_calls ${here}/runtime_calls.cu --default-stream=per-thread)
 weft_add_nvcc_program(blas ${here}/blas.cu -lcublas -lcublasLt)
 weft_add_nvcc_program(libraries ${here}/libraries.cu)
+cmake_path(GET WEFT_NVCC PARENT_PATH nvcc_folder)
+find_path(WEFT_CUTLASS_INCLUDE_DIR cutlass/cutlass.h HINTS ${nvcc_folder}/../include)
+if(WEFT_CUTLASS_INCLUDE_DIR) # its PTX is left as text, for benchmarks/emulator/mutations.py
+  weft_add_nvcc_program(cutlass_gemms ${here}/cutlass_gemms.cu -I${WEFT_CUTLASS_INCLUDE_DIR} -w -DNDEBUG --expt-relaxed-constexpr --no-compress)
+endif()
+foreach(gemm "multistage;a87e5706059935af" "specialised;249c928aa2e816f3")
+  list(POP_FRONT gemm name digest) # as an H100 gave it
+  set(command ${weft} run ./cutlass_gemms ${name} 264 392 456 ${digest})
+  if(NOT WEFT_CUTLASS_INCLUDE_DIR)
+    set(command sh -c "exit 4") # skipped
+  endif()
+  weft_add_program_test("CUTLASS's ${name} GEMM runs on the machine, with no finding" ${command})
+endforeach()
 
 weft_add_program_test("on the machine, each instruction gives the H100's bits" ${weft} run ${Python3_EXECUTABLE} -B ${here}/test_instructions.py)
 weft_add_program_test("on the machine, right kernels are quiet and bugs are found" Python3::Interpreter ${here}/test_findings.py ${weft})

@@ -4,8 +4,11 @@
 
 #include <cuda_runtime.h>
 
+#include <bit>
+#include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 struct Case {
   void (*right)();
@@ -45,4 +48,12 @@ T* zeros(std::size_t count) {
   cudaMemset(memory, 0, count * sizeof(T));
   cudaDeviceSynchronize();
   return memory;
+}
+
+template <class T>
+unsigned long long digest_of(const std::vector<T>& words) {
+  unsigned long long digest = 0;
+  for (const T word : words)
+    digest = (digest ^ std::bit_cast<std::uint32_t>(word)) * 0x100000001b3 + 1;
+  return digest;
 }

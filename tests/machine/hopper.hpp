@@ -4,9 +4,6 @@
 
 #include <cuda.h>
 
-#include <cstdint>
-#include <vector>
-
 using Word = std::uint32_t;
 
 __device__ inline Word in_shared(const void* pointer) { return static_cast<Word>(__cvta_generic_to_shared(pointer)); }
@@ -138,10 +135,7 @@ inline void run_pipeline(void (*launch)(const Word* in, Word* out)) {
   cudaMemcpy(in, values.data(), sizeof(Word) * words, cudaMemcpyHostToDevice);
   launch(in, out);
   cudaMemcpy(values.data(), out, sizeof(Word) * words, cudaMemcpyDeviceToHost);
-  unsigned long long digest = 0;
-  for (const Word value : values)
-    digest = (digest ^ value) * 0x100000001b3 + 1;
-  std::printf("%016llx\n", digest);
+  std::printf("%016llx\n", digest_of(values));
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): it is the name of a template

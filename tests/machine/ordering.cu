@@ -127,6 +127,22 @@ __global__ void equal_by_luck(const int* in, int* out) {
 }
 KERNEL(equal_by_luck, global_race, 4, 64, zeros(64), zeros(257));
 
+/// CUTLASS's stream-K takes a count so, with no fence. That holds unless the block has the line in its cache.
+template <bool Bug>
+__global__ void count_is_taken_by_a_swap(int* parts, int* count, int* out) {
+  if (blockIdx.x != 0) {
+    parts[blockIdx.x] = 1;
+    __threadfence();
+    atomicAdd(count, 1);
+    return;
+  }
+  out[1] = Bug ? parts[0] : 0;
+  for (const int others = static_cast<int>(gridDim.x) - 1; atomicCAS(count, others, 0) != others;) {
+  }
+  out[0] = parts[1] + parts[2];
+}
+KERNEL(count_is_taken_by_a_swap, global_race, 3, 1, zeros(3), zeros(1), zeros(2));
+
 /// Blocks copy a row of zeros in parts that overlap, and store the edges apart.
 template <bool Bug>
 __global__ void tiles_of_zeros_overlap(const int* in, int* out) {

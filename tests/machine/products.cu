@@ -113,6 +113,25 @@ __global__ void tile_is_refilled_under_another_warpgroup(const Word* in, Word* o
 }
 PIPELINE(tile_is_refilled_under_another_warpgroup, race_in_shared, "by wgmma.mma_async", 1, 256);
 
+/// The four waves of a warpgroup need no barrier between their own waits and a product, as in CuTe's tutorial.
+template <bool Bug>
+__global__ void warpgroup_meets_at_its_fence(const Word* in, Word* out) {
+  __shared__ alignas(256) Word tile[tile_words];
+  Sums sums;
+  if (threadIdx.x < 128)
+    copy_chunk(tile + 4 * threadIdx.x, in + 4 * threadIdx.x);
+  commit_copies();
+  await_copies<0>();
+  if (threadIdx.x / 128 != (Bug ? 1 : 0))
+    return;
+  sums.fence();
+  sums.add(tile);
+  Sums::commit();
+  sums.await<0>();
+  sums.store(out);
+}
+PIPELINE(warpgroup_meets_at_its_fence, race_in_shared, "a barrier after that thread's wait", 1, 256);
+
 template <bool Bug>
 __global__ void product_reads_an_unwritten_row(const Word* in, Word* out) {
   __shared__ alignas(256) Word tile[tile_words];

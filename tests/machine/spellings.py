@@ -300,8 +300,24 @@ def matrices():
         yield f"{stored} stmatrix.{tiles} [%shared], {fragment('r', 0, count)}; bar.warp.sync -1; ld.shared.v4.b32 {fragment('r', 4, 4)}, [%shared]"
 
 
+def vector_registers():
+    yield "{ .reg .v2 .b32 pair; mov.b64 pair, %d0; add.u32 pair.x, pair.x, pair.g; mov.b64 %d4, pair; }"
+    yield "{ .reg .v4 .b32 quad<2>; ld.global.v4.b32 quad1, [%own]; mov.b32 %r4, quad1.w; mov.b32 %r5, quad1.r; }"
+
+
 def exact():
-    groups = [integer_arithmetic, bits, video, floating_arithmetic, comparisons, conversions, waves, memory, matrices]
+    groups = [
+        integer_arithmetic,
+        bits,
+        video,
+        floating_arithmetic,
+        comparisons,
+        conversions,
+        waves,
+        memory,
+        matrices,
+        vector_registers,
+    ]
     return [spelling for group in groups for spelling in group()]
 
 

@@ -80,6 +80,11 @@ with tempfile.TemporaryDirectory(suffix=" with a space") as name:
     program.write_bytes(whole.replace(b"%tid.x;", b"%tid.x]"))
     expect(1, ["the PTX cannot be read at its line", '";" is expected'], program, "race")
 
+    source.write_text(PROGRAM.replace("multimem.st.global.b32 [%0], 1;", "tcgen05.fence::before_thread_sync;"))
+    build("-cudart", "shared", "-gencode", "arch=compute_100a,code=compute_100a")
+    expect(1, ["unknown to weft: tcgen05.fence::before_thread_sync"], program, "unknown")
+
+    source.write_text(PROGRAM)
     build("-cudart", "shared", "-gencode", "arch=compute_90,code=sm_90")
     expect(1, ["no PTX", "-gencode arch=compute_90a,code=compute_90a"], program, "print", "")
     build("-arch=sm_90")

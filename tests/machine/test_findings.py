@@ -68,5 +68,7 @@ assert not failures, "\n\n".join(failures)
 
 assert run("./findings", "equal_by_luck", "buggy", checks="-races").returncode == 0
 assert "race in global memory" in run("./findings", "equal_by_luck", "right", checks="Strict").stderr
+assert "race in shared memory" in run("./findings", "warpgroup_meets_at_its_fence", "right", checks="strict").stderr
+assert "a fence.proxy.async" in run("./findings", "count_is_too_low", "right", checks="strict").stderr
 assert 'has "racs"' in run("./findings", checks="racs").stderr
 print(f"{len(jobs) - len(cases) - len(COMPILED_AWAY)} bugs were found")

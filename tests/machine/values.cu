@@ -125,4 +125,18 @@ void constant_is_written() {
 }
 PROGRAM(constant_is_written, "write to constant memory");
 
+/// Each thread puts 4 bits into a word that nothing has written. A sum would use what is there.
+template <bool Bug>
+__global__ void fills_a_word_by_parts(unsigned* words) {
+  unsigned* const word = words + threadIdx.x / 8;
+  const unsigned shift = threadIdx.x % 8 * 4;
+  const auto filled = [&](unsigned old) { return (old & ~(15U << shift)) | 5U << shift; };
+  for (bool is_done = false; !is_done;) {
+    const unsigned old = *word;
+    const unsigned seen = atomicCAS(word, old, Bug ? old + (5U << shift) : filled(old));
+    is_done = Bug || seen == filled(seen);
+  }
+}
+KERNEL(fills_a_word_by_parts, "uninitialised read", 1, 32, unwritten<unsigned>(4));
+
 } // namespace

@@ -45,6 +45,24 @@ void for_each_cell(const Shadow& shadow, const Access& access, int lane, Visit v
       visit(first + index);
 }
 
+/// The same for all its lanes, each of which `visit` gets too. The usual counts of cells have loops of their own.
+template <class Visit>
+[[gnu::always_inline]] inline void for_each_cell(const Shadow& shadow, const Access& access, Visit visit) {
+  const auto with_count = [&, shift = shadow.cell_shift(), offsets = access.offsets](auto count) {
+    for (const int lane : LanesOf{access.lanes})
+      for (std::uint32_t index = 0, first = offsets[lane] >> shift; index < count; ++index)
+        visit(first + index, lane);
+  };
+  switch (access.unused_bytes == 0 ? access.bytes >> shadow.cell_shift() : 0) {
+  case 1: return with_count(std::integral_constant<std::uint32_t, 1>{});
+  case 2: return with_count(std::integral_constant<std::uint32_t, 2>{});
+  case 4: return with_count(std::integral_constant<std::uint32_t, 4>{});
+  default:
+    for (const int lane : LanesOf{access.lanes})
+      for_each_cell(shadow, access, lane, [&](std::uint32_t cell) { visit(cell, lane); });
+  }
+}
+
 /// The cells of an access whose lanes are consecutive, and each touch the next cell. Most are so.
 struct DenseCells {
   std::uint32_t first = 0, count = 0;

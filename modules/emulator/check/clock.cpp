@@ -27,21 +27,47 @@ struct Leaf : Clock::Node {
 const Leaf& leaf_of(const Link& link) { return static_cast<const Leaf&>(*link); }
 
 void drop_implied(BlockTimes& times) {
+  PerLane<Time> of_waves{};
+  for (const auto& [agent, time] : times.agents)
+    if (agent >= first_wave_agent && agent < first_wave_agent + of_waves.size())
+      of_waves[agent - first_wave_agent] = time;
   std::erase_if(times.agents, [&](const std::pair<Agent, Time>& one) {
-    return one.first < first_asynchronous_agent && one.second <= times.all_threads;
+    const auto& [agent, time] = one;
+    return (agent < first_asynchronous_agent && time <= times.all_threads) ||
+           (agent < first_wave_agent && time <= of_waves[agent / wave_lanes]);
   });
+}
+
+/// It may overlook an entry that a wave's implies.
+bool covers(const BlockTimes& times, const BlockTimes& other) {
+  auto own = times.agents.begin();
+  return times.all_threads >= other.all_threads &&
+         std::ranges::all_of(other.agents, [&](const std::pair<Agent, Time>& one) {
+           while (own != times.agents.end() && own->first < one.first)
+             ++own;
+           return (own != times.agents.end() && own->first == one.first && own->second >= one.second) ||
+                  (one.first < first_asynchronous_agent && times.all_threads >= one.second);
+         });
 }
 
 Link join_leaves(const Link& left, const Link& right) {
   const BlockTimes& a = leaf_of(left).times;
   const BlockTimes& b = leaf_of(right).times;
+  if (covers(a, b))
+    return left;
+  if (covers(b, a))
+    return right;
   BlockTimes both{std::max(a.all_threads, b.all_threads)};
-  both.agents.resize(a.agents.size() + b.agents.size());
-  std::ranges::merge(a.agents, b.agents, both.agents.begin());
-  // Of two times of an agent, the later comes second.
-  const auto kept =
-      std::unique(both.agents.rbegin(), both.agents.rend(), [](auto x, auto y) { return x.first == y.first; });
-  both.agents.erase(both.agents.begin(), kept.base());
+  both.agents.reserve(a.agents.size() + b.agents.size());
+  auto other = b.agents.begin();
+  for (auto [agent, time] : a.agents) {
+    for (; other != b.agents.end() && other->first < agent; ++other)
+      both.agents.push_back(*other);
+    if (other != b.agents.end() && other->first == agent)
+      time = std::max(time, other++->second);
+    both.agents.emplace_back(agent, time);
+  }
+  both.agents.insert(both.agents.end(), other, b.agents.end());
   drop_implied(both);
   if (both == a || both == b)
     return both == a ? left : right;
@@ -80,7 +106,10 @@ Link join_nodes(const Link& left, const Link& right, int shift) {
   constexpr int index_bits = 16;
   static auto& remembered = *new std::array<Remembered, 1 << index_bits>; // checked launches run one at a time
   const auto key = reinterpret_cast<std::uint64_t>(left.get()) * 31 + reinterpret_cast<std::uint64_t>(right.get());
-  Remembered& entry = remembered[key * 0x9e3779b97f4a7c15 >> (64 - index_bits)];
+  // The clocks of one cluster change fast, and their dead joins would fill the table.
+  const bool is_small = shift == 0 && std::ranges::all_of(static_cast<const Branch&>(*left).children,
+                                                          [](const Link& child) { return !child || child->is_leaf; });
+  Remembered& entry = remembered[key * 0x9e3779b97f4a7c15 >> (64 - (is_small ? 6 : index_bits))];
   if (entry.left != left || entry.right != right)
     entry = {left, right, join_children(left, right, shift)};
   return entry.both;
@@ -89,10 +118,18 @@ Link join_nodes(const Link& left, const Link& right, int shift) {
 } // namespace
 
 Time BlockTimes::of(Agent agent) const {
-  const auto found = std::ranges::lower_bound(agents, std::pair<Agent, Time>{agent, 0});
+  const auto found = std::ranges::lower_bound(agents, agent, {}, &std::pair<Agent, Time>::first);
   if (found != agents.end() && found->first == agent)
     return found->second;
   return agent < first_asynchronous_agent ? all_threads : 0;
+}
+
+LaneMask BlockTimes::lanes_past(Agent first, Time time) const {
+  LaneMask lanes = 0;
+  for (auto at = std::ranges::lower_bound(agents, first, {}, &std::pair<Agent, Time>::first);
+       at != agents.end() && at->first < first + wave_lanes; ++at)
+    lanes |= time < at->second ? lane_bit(at->first - first) : 0;
+  return lanes;
 }
 
 Clock::Clock(std::uint32_t block, BlockTimes times) {

@@ -4,6 +4,8 @@
 // trie by block, and clocks share what they have in common. A join visits only the nodes in which two clocks differ,
 // and remembers its results, which keeps a chain of locks or a barrier of the whole grid near linear time.
 #pragma once
+#include "machine/lanes.hpp"
+
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -24,9 +26,11 @@ inline constexpr Agent first_mbarrier_agent = 2064, first_fenced_agent = 0xe000;
 /// Which accesses of one block are known: those made before these times.
 struct BlockTimes {
   Time all_threads = 0;
-  std::vector<std::pair<Agent, Time>> agents = {}; ///< In order, and none that `all_threads` implies.
+  std::vector<std::pair<Agent, Time>> agents = {}; ///< In order, and none that `all_threads` or its wave implies.
 
   [[nodiscard]] Time of(Agent agent) const;
+  /// Returns those of 32 agents whose own entries are past that time.
+  [[nodiscard]] LaneMask lanes_past(Agent first, Time time) const;
   bool operator==(const BlockTimes&) const = default;
 };
 

@@ -78,7 +78,7 @@ public:
       Viewpoint view{wave_, lane};
       last_number_ =
           history_.is_live(old) && is_covered(old, lanes) ? 0 : number_of({without_ordered(old, view), key.second});
-      last_key_ = view.is_particular ? Key{} : key;
+      last_key_ = view.is_particular && access_.only_lane < 0 ? Key{} : key;
     }
     return last_number_ != 0 ? last_number_ * wave_lanes + lane : old;
   }
@@ -91,6 +91,17 @@ public:
     if (last_number_ != 0)
       std::iota(plane + cells.first, plane + cells.first + cells.count, first);
     return true;
+  }
+
+  /// For an access that one lane makes of many chunks. Their cells mostly have one stamp.
+  void stamp_chunks(const Shadow& shadow, Stamp* plane) {
+    Stamp before = ~Stamp{0};
+    Stamp after = 0;
+    for_each_cell(shadow, access_, [&](std::uint32_t cell, int /*index*/) {
+      if (plane[cell] != before) [[unlikely]]
+        after = stamp_over(before = plane[cell], access_.only_lane, lane_bit(access_.only_lane));
+      plane[cell] = after;
+    });
   }
 
 private:
@@ -147,8 +158,12 @@ private:
                                (older->agent != author_.agent || older->has_two_apart ||
                                 (!wave_.launch().kernel->traits.syncs_lanes &&
                                  std::rotl(older->lanes, static_cast<int>(key.first % wave_lanes)) != key.second));
-    made_[made_count_++ % made_.size()] = {key, history_.next_number()};
-    history_.add({site_, author_.block, author_.time, key.second, key.first, author_.agent, has_two_apart});
+    const Record record{site_, author_.block, author_.time, key.second, key.first, author_.agent, has_two_apart};
+    // The parts of one large copy or product share a record.
+    if (author_.agent < first_asynchronous_agent || history_.count_ == 0 ||
+        history_.record_at(history_.count_ - 1) != record)
+      history_.add(record);
+    made_[made_count_++ % made_.size()] = {key, history_.next_number() - 1};
     return history_.next_number() - 1;
   }
 
@@ -177,11 +192,13 @@ void History::insert(Wave& wave, Shadow& shadow, const Access& access) {
   for (const int kind : LanesOf{shadow.kinds() & superseded}) {
     Stamp* const other = shadow.plane(AccessKind(kind));
     std::fill_n(other + dense.first, dense.count, 0);
-    for (const int lane : LanesOf{dense.count == 0 ? access.lanes : 0})
-      for_each_cell(shadow, access, lane, [&](std::uint32_t cell) { other[cell] = 0; });
+    if (dense.count == 0)
+      for_each_cell(shadow, access, [other](std::uint32_t cell, int /*index*/) { other[cell] = 0; });
   }
 
   Inserting inserting{*this, wave, access};
+  if (access.only_lane >= 0)
+    return inserting.stamp_chunks(shadow, plane);
   const bool is_done = dense.are_alike(plane, first_number_ * wave_lanes) && inserting.stamp_alike(plane, dense);
   for (LaneMask rest = is_done ? 0 : access.lanes; rest != 0;) {
     const int lane = first_lane(rest);
@@ -189,10 +206,8 @@ void History::insert(Wave& wave, Shadow& shadow, const Access& access) {
     do
       neighbours |= rest & -rest;
     while ((rest &= rest - 1) != 0 && access.offsets[first_lane(rest)] == access.offsets[lane]);
-    for_each_cell(shadow, access, lane, [&](std::uint32_t cell) {
-      plane[cell] = inserting.stamp_over(plane[cell], access.lane_of(lane),
-                                         access.only_lane >= 0 ? lane_bit(access.only_lane) : neighbours);
-    });
+    for_each_cell(shadow, access, lane,
+                  [&](std::uint32_t cell) { plane[cell] = inserting.stamp_over(plane[cell], lane, neighbours); });
   }
 
   if (sees_writes && access.kind == block_write) {

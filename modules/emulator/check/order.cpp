@@ -121,12 +121,13 @@ void Knowledge::join(const Knowledge& other) {
 LaneMask Viewpoint::unknown_in(const BlockTimes& times, const Author& author, LaneMask lanes, Agent first_agent) {
   if (author.time < times.of(first_agent + author.agent))
     return 0;
-  for (const int other : LanesOf{author.agent < first_asynchronous_agent ? lanes : 0})
-    if (author.time < times.of(first_agent + (author.agent - first_wave_agent) * wave_lanes + other)) {
-      is_particular = rests_on_lanes = true;
-      lanes &= ~lane_bit(other);
-    }
-  return lanes;
+  if (author.agent >= first_asynchronous_agent)
+    return lanes;
+  const LaneMask known =
+      lanes & times.lanes_past(first_agent + (author.agent - first_wave_agent) * wave_lanes, author.time);
+  is_particular |= known != 0;
+  rests_on_lanes |= known != 0;
+  return lanes & ~known;
 }
 
 void Viewpoint::for_each_times(std::uint32_t block, const std::function<bool(const BlockTimes&)>& visit) {

@@ -32,6 +32,7 @@
 #include "check/proxies.hpp"
 #include "machine/core.hpp"
 
+#include <bitset>
 #include <cstring>
 #include <format>
 
@@ -82,13 +83,15 @@ public:
         (!history_.is_live(plane[dense_.first]) || is_fine_for_all(kind, dense_.first, dense_.lane)))
       return;
     Stamp known_fine = 0;
-    fine_record_ = 0;
-    for (const int index : LanesOf{access_.lanes})
-      for_each_cell(shadow_, access_, index, [&, lane = access_.lane_of(index)](std::uint32_t cell) {
-        if (plane[cell] / wave_lanes != fine_record_ && history_.is_live(plane[cell]) &&
-            seen_from(lane, plane[cell]) != known_fine && is_fine_for_all(kind, cell, lane))
-          known_fine = seen_from(lane, plane[cell]);
-      });
+    fine_records_ = {};
+    for_each_cell(shadow_, access_, [&, plane](std::uint32_t cell, int index) {
+      if (const std::uint32_t record = plane[cell] / wave_lanes; fine_records_[record % fine_records_.size()] == record)
+        return;
+      const int lane = access_.lane_of(index);
+      if (history_.is_live(plane[cell]) && seen_from(lane, plane[cell]) != known_fine &&
+          is_fine_for_all(kind, cell, lane))
+        known_fine = seen_from(lane, plane[cell]);
+    });
   }
 
   /// The lanes of one store race with each other too.
@@ -102,7 +105,7 @@ public:
       ascends &= offsets[lane] >= next;
       next = offsets[lane] + 1;
     }
-    for (LaneMask rest = ascends ? 0 : access_.lanes; rest != 0;) {
+    for (LaneMask rest = ascends || are_all_apart() ? 0 : access_.lanes; rest != 0;) {
       const int first = first_lane(rest);
       const LaneMask same = rest & lanes_where([&](int lane) { return offsets[lane] == offsets[first]; });
       rest &= ~same;
@@ -121,6 +124,14 @@ private:
     std::uint32_t record = 0;
   };
 
+  /// It may fail to see that they are. A swizzle only permutes the places within some rows.
+  [[nodiscard]] bool are_all_apart() const {
+    std::bitset<2048> is_taken;
+    for (const int shift = std::countr_zero(access_.bytes); const int lane : LanesOf{access_.lanes})
+      is_taken[(access_.offsets[lane] >> shift) % is_taken.size()] = true;
+    return std::cmp_equal(is_taken.count(), std::popcount(access_.lanes));
+  }
+
   [[nodiscard]] Earlier earlier(AccessKind kind, Stamp stamp) const {
     return {kind, history_.record_of(stamp).author(), static_cast<int>(stamp % wave_lanes),
             history_.record_of(stamp).site, stamp / wave_lanes};
@@ -132,7 +143,7 @@ private:
   [[nodiscard]] const std::byte* value_of(int lane) const { return access_.values + std::size_t{access_.bytes} * lane; }
 
   /// Judges one list. Returns whether it is fine, and would be for any other lane that saw it alike.
-  bool is_fine_for_all(AccessKind kind, std::uint32_t cell, int lane) {
+  [[gnu::noinline]] bool is_fine_for_all(AccessKind kind, std::uint32_t cell, int lane) {
     Viewpoint view{wave_, lane, memory_.order != MemoryOrder::weak || memory_.skips_first_cache, kind == read,
                    !access_.may_be_cached};
     const bool is_distant_only = !contains(conflicts_of(access_.kind), kind);
@@ -143,12 +154,17 @@ private:
     int steps = 0;
     for (Stamp stamp = head; history_.is_live(stamp); stamp = history_.older_than(stamp)) {
       const Author author = history_.record_of(stamp).author();
+      if (author == ended_work_)
+        continue;
       const LaneMask lanes = history_.lanes_of(stamp);
       const LaneMask unordered =
           is_distant_only && author.block == wave_.block->number ? 0 : view.unordered(author, lanes);
       if (unordered != lanes && is_by_async_proxy())
         check_proxy(view, kind, stamp, cell);
       view.rests_on_lanes |= unordered != 0;
+      if (unordered == 0 && author.agent >= first_asynchronous_agent && !one_suffices && !is_distant_only &&
+          access_.only_lane >= 0)
+        ended_work_ = author;
       if (one_suffices && unordered != lanes) {
         racing = 0;
         break;
@@ -176,7 +192,7 @@ private:
       report("stale read through the read-only cache", offset, lane, earlier(kind, head));
     const bool serves_other_lanes = racing == 0 && (!view.is_particular || access_.only_lane >= 0);
     if (serves_other_lanes && !view.rests_on_lanes)
-      fine_record_ = head / wave_lanes;
+      fine_records_[head / wave_lanes % fine_records_.size()] = head / wave_lanes;
     return serves_other_lanes;
   }
 
@@ -249,7 +265,8 @@ private:
     // If one instruction's address varies as its value does, both come from one index, which two threads share.
     // So it is with two instructions whose addresses both follow the block, as those of a tile and of its edge do.
     const Variation of_addresses = memory_.address_varies & other_memory.address_varies;
-    const Variation explained = &other_memory == &memory_ || (of_addresses & differences & by_block) != 0 ? of_addresses : 0;
+    const Variation explained =
+        &other_memory == &memory_ || (of_addresses & differences & by_block) != 0 ? of_addresses : 0;
     if (((memory_.value_varies | other_memory.value_varies) & differences & ~explained) == 0)
       return;
     // Tiles that overlap at an edge agree on many values, which luck does not explain.
@@ -295,7 +312,8 @@ private:
   const Access& access_;
   const MemoryAccess& memory_;
   DenseCells dense_;
-  std::uint32_t fine_record_ = 0; ///< Its list is fine for all lanes of this access.
+  std::optional<Author> ended_work_;           ///< Asynchronous work that is known to come before this access.
+  std::array<std::uint32_t, 16> fine_records_; ///< Their lists are fine for all lanes of this access.
 };
 
 void History::check(Wave& wave, Shadow& shadow, const Access& access) {

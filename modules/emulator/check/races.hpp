@@ -88,6 +88,7 @@ private:
     bool has_two_apart; ///< With the older ones it has two threads of one block that only its barrier can order.
 
     [[nodiscard]] Author author() const { return {block, time, agent}; }
+    bool operator==(const Record&) const = default;
   };
   class Checking;
   class Inserting;

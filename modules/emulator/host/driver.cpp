@@ -49,6 +49,15 @@ Strided side_of(Runtime& runtime, CUmemorytype type, const void* host, CUdevicep
   return side;
 }
 
+template <class T>
+cudaError_t fill(CUdeviceptr to, T value, std::size_t count, CUstream stream = nullptr) {
+  return api([&](Runtime& runtime) {
+    const std::size_t bytes = count * sizeof value;
+    runtime.streams.submit(runtime.stream(stream),
+                           fill_task(runtime, {to, bytes}, {bytes, 1, 1}, value, sizeof value, "cuMemset"));
+  });
+}
+
 } // namespace
 
 /// Defines a driver's call as an expression that gives the runtime's error.
@@ -84,8 +93,15 @@ WEFT_DRIVER_CALL(cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, std::size_t
                  cudaMemcpyAsync(pointer_to(to), from, bytes, cudaMemcpyHostToDevice, stream))
 WEFT_DRIVER_CALL(cuMemcpyDtoHAsync(void* to, CUdeviceptr from, std::size_t bytes, CUstream stream),
                  cudaMemcpyAsync(to, pointer_to(from), bytes, cudaMemcpyDeviceToHost, stream))
-WEFT_DRIVER_CALL(cuMemsetD8(CUdeviceptr to, unsigned char value, std::size_t bytes),
-                 cudaMemset(pointer_to(to), value, bytes))
+WEFT_DRIVER_CALL(cuMemsetD8(CUdeviceptr to, unsigned char value, std::size_t count), fill(to, value, count))
+WEFT_DRIVER_CALL(cuMemsetD16(CUdeviceptr to, unsigned short value, std::size_t count), fill(to, value, count))
+WEFT_DRIVER_CALL(cuMemsetD32(CUdeviceptr to, unsigned value, std::size_t count), fill(to, value, count))
+WEFT_DRIVER_CALL(cuMemsetD8Async(CUdeviceptr to, unsigned char value, std::size_t count, CUstream stream),
+                 fill(to, value, count, stream))
+WEFT_DRIVER_CALL(cuMemsetD16Async(CUdeviceptr to, unsigned short value, std::size_t count, CUstream stream),
+                 fill(to, value, count, stream))
+WEFT_DRIVER_CALL(cuMemsetD32Async(CUdeviceptr to, unsigned value, std::size_t count, CUstream stream),
+                 fill(to, value, count, stream))
 WEFT_DRIVER_CALL(cuStreamCreate(CUstream* stream, unsigned flags), cudaStreamCreateWithFlags(stream, flags))
 WEFT_DRIVER_CALL(cuStreamSynchronize(CUstream stream), cudaStreamSynchronize(stream))
 WEFT_DRIVER_CALL(cuStreamDestroy(CUstream stream), cudaStreamDestroy(stream))
@@ -95,12 +111,13 @@ WEFT_DRIVER_CALL(cuFuncSetAttribute(CUfunction function, CUfunction_attribute at
                  cudaFuncSetAttribute(function, cudaFuncAttribute(attribute), value))
 
 WEFT_API CUresult cuGetErrorName(CUresult error, const char** name) {
-  return as_driver([&](Runtime&) { output(name) = cudaGetErrorName(cudaError_t(error)); });
+  return as_driver(
+      [&] { return api_on_any_device([&](Runtime&) { output(name) = cudaGetErrorName(cudaError_t(error)); }); });
 }
 
 WEFT_API CUresult cuGetErrorString(CUresult error, const char** text) {
-  *text = cudaGetErrorString(cudaError_t(error));
-  return CUDA_SUCCESS;
+  return as_driver(
+      [&] { return api_on_any_device([&](Runtime&) { output(text) = cudaGetErrorString(cudaError_t(error)); }); });
 }
 
 WEFT_API CUresult cuDeviceGet(CUdevice* device, int ordinal) {

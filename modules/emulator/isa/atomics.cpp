@@ -96,6 +96,20 @@ void update_128_bits(Wave& wave, const Instruction& instruction, const Targets& 
     wave.set(instruction.outputs[index], lane, old[index]);
 }
 
+/// Returns the lanes whose compare-and-swap puts some bits into a word that nothing has written, as CUTLASS stores an
+/// element of 4 bits. The whole word then counts as written.
+LaneMask filling_lanes(const Wave& wave, const Instruction& instruction, LaneMask lanes) {
+  const UndefinedRegisters& undefined = wave.frame->undefined;
+  const Register& replacement = instruction.inputs.back();
+  const uint64_t all = ~uint64_t{0} >> (64 - std::min(bits_of(instruction.modes.type), 64));
+  LaneMask filling = 0;
+  for (const int lane :
+       LanesOf{instruction.memory.operation == Operation::cas ? undefined.lanes(replacement) & lanes : 0})
+    if (!undefined.origin(replacement).is_computed && (undefined.bits(replacement, lane) & all) != all)
+      filling |= lane_bit(lane);
+  return filling;
+}
+
 /// `immediate` is the count of elements.
 void execute(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const Type type = instruction.modes.type;
@@ -103,9 +117,18 @@ void execute(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const uint32_t count = instruction.modes.immediate;
   const bool is_exchange = instruction.memory.operation == Operation::exch && (bytes == 4 || bytes == 8);
   const std::byte* const values = is_exchange ? wave.values<std::byte>(instruction.in[1]) : nullptr;
+  const LaneMask filling = filling_lanes(wave, instruction, lanes);
+  for (const Register& name : instruction.inputs) {
+    wave.frame->undefined.define(name, filling);
+    report_if_undefined(wave, instruction, name, lanes, "uses it");
+  }
+  for (const Register& name : instruction.outputs)
+    wave.frame->undefined.define(name, lanes);
   Targets targets;
   locate(wave, {instruction, instruction.memory.space, bytes * count, Effect::atomic, values},
          addresses_of(wave, instruction), lanes, targets);
+  for (const int lane : LanesOf{filling & targets.tracked})
+    std::memset(targets.undefined[lane], 0, bytes);
   in_atomic_order(wave, targets.lanes, [&](int lane) {
     if (type == Type::b128)
       return update_128_bits(wave, instruction, targets, lane);
@@ -139,7 +162,7 @@ void decode_atomic(Decoder& decoder) {
   if (take_cache_hints(decoder))
     decoder.operand();
 
-  Instruction& instruction = decoder.emit(execute, outputs, inputs, Spread::used);
+  Instruction& instruction = decoder.emit(execute, outputs, inputs, Spread::moved);
   instruction.effect = Effect::atomic;
   instruction.memory = access;
   instruction.modes = {.type = type, .immediate = count};

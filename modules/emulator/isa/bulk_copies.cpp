@@ -25,19 +25,27 @@ public:
   BulkCopy(Wave& wave, const Instruction& instruction, int lane)
       : wave_{wave}, instruction_{instruction}, lane_{lane}, form_{tabulated<Form>(instruction)} {}
 
-  void run() {
+  /// CUTLASS has a whole wave make one store. Returns the lanes whose copy this was.
+  LaneMask run(LaneMask lanes) {
     if (form_.axes != 0)
       read_map();
+    const auto is_same = [&](int other) {
+      return std::ranges::all_of(
+          instruction_.inputs, [&](const Register& name) { return wave_.get(name, other) == wave_.get(name, lane_); });
+    };
+    lanes &= form_.to == Space::global && !form_.reduces && !std::has_single_bit(lanes) ? lanes_where(is_same)
+                                                                                        : lane_bit(lane_);
     if (form_.to == Space::global)
-      return to_global();
-    if (!form_.multicasts)
-      return to_shared(input(0), input(3));
+      to_global(lanes);
+    else if (!form_.multicasts)
+      to_shared(input(0), input(3));
     for (const int rank : LanesOf{static_cast<LaneMask>(input(4) & 0xffff)}) {
       const auto in_block = [&](uint64_t address) {
         return address % (1U << Block::rank_shift) | rank << Block::rank_shift;
       };
       to_shared(in_block(input(0)), in_block(input(3)));
     }
+    return lanes;
   }
 
 private:
@@ -82,11 +90,10 @@ private:
     use.complete_bytes(move(to, use.author()));
   }
 
-  void to_global() {
-    wave_.bulk_writes.add(lane_bit(lane_), recorded_in(wave_.core().history, [&] {
-                            wave_.bulk_reads.add(lane_bit(lane_), recorded_in(wave_.block->cluster->history, [&] {
-                                                   move(input(0), pending_author(wave_));
-                                                 }));
+  void to_global(LaneMask lanes) {
+    wave_.bulk_writes.add(lanes, recorded_in(wave_.core().history, [&] {
+                            wave_.bulk_reads.add(lanes, recorded_in(wave_.block->cluster->history,
+                                                                    [&] { move(input(0), pending_author(wave_)); }));
                           }));
   }
 
@@ -217,8 +224,8 @@ void decode_bulk_copy(Decoder& decoder) {
   decoder.function().traits.uses_async_proxy = decoder.function().traits.releases = true;
   Instruction& instruction = decoder.emit(
       [](Wave& wave, const Instruction& own, LaneMask lanes) {
-        for (const int lane : LanesOf{lanes})
-          BulkCopy{wave, own, lane}.run();
+        while (lanes != 0)
+          lanes &= ~BulkCopy{wave, own, first_lane(lanes)}.run(lanes);
       },
       {}, inputs, Spread::used);
   instruction.memory = access;

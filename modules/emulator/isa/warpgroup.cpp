@@ -1,7 +1,7 @@
 // `wgmma`: the products of four waves, of which each computes its own 16 rows when it reaches the instruction.
 //
-// Their reads of shared memory are made by the warpgroup, in the group that is to be committed next. The manual does not
-// promise it, but an H100 holds the four together, and libraries rely on that. A product starts only when all have
+// Their reads of shared memory are made by the warpgroup, in the group that is to be committed next. The manual does
+// not promise it, but an H100 holds the four together, and libraries rely on that. A product starts only when all have
 // passed the fence before it, and a wait ends only when all have committed its groups. So one thread may then hand a
 // stage back for all, as CUTLASS does.
 #include "check/accumulators.hpp"
@@ -31,6 +31,7 @@ struct Product {
   int sparsity_selector = 0;
 };
 constexpr std::size_t first_of_a = 4;
+constexpr uint32_t batch_bytes = wave_lanes * chunk_bytes;
 
 /// Where a factor lies in shared memory. Its tiles have 8 rows of the swizzle's span.
 struct Descriptor {
@@ -111,32 +112,25 @@ private:
     const Descriptor descriptor{wave_.get(name, 0)};
     const uint32_t row_bytes = side.is_transposed ? 2 * factor.lines : factor.line_bytes();
     const uint32_t bytes = factor.lines * factor.line_bytes();
+    // All four waves read B, and know the same since their fence. So each takes a quarter of it to the checker.
+    const bool is_shared_out = is_b && bytes >= warpgroup_waves * batch_bytes && !wave_.checks().strict;
     uint32_t row = side.is_transposed ? 0 : first_line;
     uint32_t byte = 0;
-    for (uint32_t done = 0; done < bytes; done += wave_lanes * chunk_bytes) {
-      const int count = std::min<int>(wave_lanes, static_cast<int>((bytes - done) / chunk_bytes));
-      Addresses addresses{};
+    for (uint32_t done = 0; done < bytes; done += batch_bytes) {
+      const int count = static_cast<int>(std::min(batch_bytes, bytes - done) / chunk_bytes);
+      PerLane<uint32_t> rows{};
+      PerLane<uint32_t> offsets{};
       for (int index = 0; index < count; ++index) {
-        addresses[index] =
-            wave_.block->rank << Block::rank_shift |
-            descriptor.address(row, byte + (side.is_transposed ? 2 * first_line : 0), side.is_transposed);
+        rows[index] = row;
+        offsets[index] = byte + (side.is_transposed ? 2 * first_line : 0);
         if ((byte += chunk_bytes) == row_bytes)
           byte = 0, ++row;
       }
-      Targets targets;
-      locate(wave_,
-             {.instruction = instruction_,
-              .space = Space::shared,
-              .bytes = chunk_bytes,
-              .effect = Effect::load,
-              .author = Author{wave_.block->number, wave_.products.committed, wave_.warpgroup_agent()},
-              .only_lane = 0},
-             addresses, all_lanes >> (wave_lanes - count), targets);
-      for (int index = 0; index < count; ++index)
-        std::memcpy(&factor.bytes[done + index * chunk_bytes], targets.data[index], chunk_bytes);
-      for (const int index : LanesOf{targets.tracked})
-        if (read_at<__uint128_t>(targets.undefined[index]) != 0) [[unlikely]]
-          note_undefined(factor, done + index * chunk_bytes, targets, index, spoilt);
+      for (int index = 0; index < wave_lanes; ++index)
+        offsets[index] = descriptor.address(rows[index], offsets[index], side.is_transposed);
+      if (!is_shared_out || std::cmp_equal(done / batch_bytes % warpgroup_waves, wave_.index % warpgroup_waves))
+        check_chunks(offsets, count);
+      take_chunks(std::span{offsets}.first(count), done, factor, spoilt);
     }
     if (side.is_transposed && !is_b && product_.unit.is_sparse)
       put_in_lines(factor);
@@ -152,12 +146,43 @@ private:
       }
   }
 
-  void note_undefined(const Factor& factor, uint32_t first, const Targets& targets, int index, SpoiltLines& spoilt) {
+  [[nodiscard]] uint32_t shared_address(uint32_t offset) const {
+    return wave_.block->rank << Block::rank_shift | offset;
+  }
+
+  void check_chunks(const PerLane<uint32_t>& offsets, int count) {
+    Addresses addresses;
+    std::ranges::transform(offsets, addresses.begin(), [&](uint32_t offset) { return shared_address(offset); });
+    Targets targets;
+    locate(wave_,
+           {.instruction = instruction_,
+            .space = Space::shared,
+            .bytes = chunk_bytes,
+            .effect = Effect::load,
+            .author = Author{wave_.block->number, wave_.products.committed, wave_.warpgroup_agent()},
+            .only_lane = 0},
+           addresses, all_lanes >> (wave_lanes - count), targets);
+  }
+
+  void take_chunks(std::span<const uint32_t> offsets, uint32_t place, Factor& factor, SpoiltLines& spoilt) {
+    const Block& block = *wave_.block;
+    const std::byte* const values = block.shared.data();
+    const std::byte* const undefined = block.shared_undefined.empty() ? nullptr : block.shared_undefined.data();
+    for (const uint32_t end = wave_.launch().shared_end(); const uint32_t given : offsets) {
+      const uint32_t offset = given < end ? given : 0; // what is out of bounds is reported
+      std::memcpy(&factor.bytes[place], values + offset, chunk_bytes);
+      if (undefined != nullptr && read_at<__uint128_t>(undefined + offset) != 0) [[unlikely]]
+        note_undefined(factor, place, offset, spoilt);
+      place += chunk_bytes;
+    }
+  }
+
+  void note_undefined(const Factor& factor, uint32_t place, uint32_t offset, SpoiltLines& spoilt) {
     for (uint32_t byte = 0; byte < chunk_bytes; ++byte)
-      if (targets.undefined[index][byte] != std::byte{}) {
+      if (wave_.block->shared_undefined[offset + byte] != std::byte{}) {
         if (spoilt.lines.none())
-          spoilt.origin = origin_at(wave_, instruction_, targets.generic[index] + byte);
-        spoilt.lines.set(factor.is_transposed ? (first + byte) / 2 % factor.lines : first / factor.line_bytes());
+          spoilt.origin = origin_at(wave_, instruction_, shared_window + shared_address(offset + byte));
+        spoilt.lines.set(factor.is_transposed ? (place + byte) / 2 % factor.lines : place / factor.line_bytes());
       }
   }
 
@@ -206,9 +231,12 @@ bool meet_at_fence(Wave& wave) {
   const uint32_t fences = wave.products.fences;
   if (std::ranges::any_of(wave.warpgroup(), [&](const Wave& one) { return one.products.fences < fences; }))
     return false;
-  if (std::exchange(wave.products.fences_met, fences) != fences)
+  if (std::exchange(wave.products.fences_met, fences) != fences) {
+    Knowledge known;
     for (const Wave& one : wave.warpgroup())
-      acquire(wave, all_lanes, one.products.known_at_fences[fences % 2]);
+      known.join(one.products.known_at_fences[fences % 2]);
+    acquire(wave, all_lanes, known);
+  }
   return true;
 }
 
@@ -223,8 +251,13 @@ void multiply(Wave& wave, const Instruction& instruction, LaneMask lanes) {
 
 void commit(Wave& wave, const Instruction& /*instruction*/, LaneMask lanes) {
   Products& products = wave.products;
-  if (std::exchange(products.has_uncommitted, false))
-    products.issued.emplace_back(products.committed, wave.checks().races ? release(wave, lanes) : Knowledge{});
+  if (std::exchange(products.has_uncommitted, false)) {
+    Knowledge& known = products.issued.emplace_back(products.committed, Knowledge{}).second;
+    if (wave.checks().races)
+      known = release(wave, lanes);
+    if (wave.checks().races && wave.index % warpgroup_waves == 0)
+      known.acquired.join({wave.block->number, {0, {{wave.warpgroup_agent(), products.committed + 1}}}});
+  }
   ++products.committed;
   ++wave.core().changes;
 }
@@ -243,7 +276,7 @@ void await(Wave& wave, const Instruction& instruction, LaneMask lanes) {
     return;
   }
   if (has_work && wave.checks().races) {
-    Knowledge known{{wave.block->number, {0, {{wave.warpgroup_agent(), end}}}}, {}, {}};
+    Knowledge known;
     for (const Wave& one : wave.warpgroup())
       for (const Products::Group& group : one.products.issued)
         if (is_awaited(group))

@@ -51,7 +51,7 @@ inline constexpr int warpgroup_waves = 4;
 
 /// A wave's part in its warpgroup's products.
 struct Products {
-  using Group = std::pair<std::uint32_t, Knowledge>; ///< Its number, and what the wave knew when it committed it.
+  using Group = std::pair<std::uint32_t, Knowledge>; ///< Its number, and what a wait for it learns from this wave.
 
   std::uint32_t committed = 0, completed = 0;
   std::uint32_t waits = 0;         ///< Those that ended some work.

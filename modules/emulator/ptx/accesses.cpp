@@ -81,7 +81,7 @@ private:
   }
 
   [[nodiscard]] std::optional<std::uint64_t> constant_in(const Register& name) const {
-    const Preset* const preset = presets_[name.id];
+    const Preset* const preset = presets_[original_of(name)];
     return preset != nullptr && preset->source == Source::constant ? std::optional{preset->value} : std::nullopt;
   }
 
@@ -265,6 +265,9 @@ private:
 
     access.is_ticket = instruction.effect == Effect::atomic && access.operation <= AtomicOperation::dec &&
                        !std::ranges::binary_search(polled_, address_of(instruction));
+    // CUTLASS waits for a count by a compare-and-swap that resets it. A lock would expect a constant.
+    access.is_ticket |= instruction.effect == Effect::atomic && access.operation == AtomicOperation::cas &&
+                        !constant_in(instruction.inputs[1]) && constant_in(instruction.inputs.back()) == 0;
 
     const AccessKind kind = access.space == Space::shared ? access.kind_in_shared : access.kind;
     const bool is_private = access.space == Space::local || access.space == Space::parameter;

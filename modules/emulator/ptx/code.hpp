@@ -88,7 +88,7 @@ struct MemoryAccess {
   // The analysis finds the rest.
   AccessKind kind = AccessKind::read, kind_in_shared = AccessKind::read;
   bool is_result_used = false;
-  bool is_ticket = false;           ///< An update that counts, outside any loop that polls.
+  bool is_ticket = false; ///< An update that counts, outside any loop that polls, or that takes a whole count.
   std::uint8_t unused_elements = 0; ///< Of a vector, as bits. A compiler loads three elements as four.
   Variation value_varies = by_lane | by_wave | by_block, address_varies = 0;
   int variable = -1; ///< The one of `Function::variables` from whose address this one is computed.

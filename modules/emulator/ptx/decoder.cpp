@@ -12,6 +12,7 @@ namespace weft::machine {
 namespace {
 
 constexpr std::uint64_t most_local_bytes = 512 << 10, most_parameter_bytes = 32764;
+constexpr std::string_view element_names = "xyzwrgba";
 
 /// Returns the first result of `look` from a scope outwards, or an empty one.
 template <class Look>
@@ -55,8 +56,9 @@ void Decoder::decode() {
       use(variable);
 
   std::vector<std::uint32_t> starts;
-  for (const Statement& statement : function_.body.statements) {
+  for (Statement& statement : function_.body.statements) {
     statement_ = &statement;
+    spell_out_vectors(statement);
     starts.push_back(static_cast<std::uint32_t>(function_.code.size()));
     try {
       decode_statement();
@@ -72,6 +74,28 @@ void Decoder::decode() {
 
   move_targets(function_, starts);
   function_.register_count = static_cast<std::uint32_t>(is_temporary_.size());
+}
+
+/// A register that is a vector stands for the list of its elements.
+void Decoder::spell_out_vectors(Statement& statement) const {
+  for (Operand& operand : statement.operands) {
+    const auto declared =
+        operand.kind == Operand::Kind::name && operand.suffix.empty() ? find_register(operand.name) : std::nullopt;
+    if (!declared || declared->elements == 1)
+      continue;
+    Operand list{.kind = Operand::Kind::list};
+    for (int index = 0; index < std::min(declared->elements, 4); ++index)
+      list.items.emplace_back(operand).suffix = element_names.substr(index, 1);
+    operand = std::move(list);
+  }
+}
+
+Register Decoder::element_of(const Operand& operand, const Declared& declared) {
+  const std::size_t found = operand.suffix.size() == 1 ? element_names.find(operand.suffix) : std::string_view::npos;
+  require(declared.elements == 1 ? operand.suffix.empty()
+                                 : found != std::string_view::npos && std::cmp_less(found % 4, declared.elements),
+          "an operand has the wrong form");
+  return named_register(operand.name, declared, declared.elements == 1 ? 0 : static_cast<int>(found % 4));
 }
 
 void Decoder::decode_statement() {
@@ -171,13 +195,13 @@ std::optional<Decoder::Declared> Decoder::find_register(std::string_view name) c
       function_.body, statement_->scope, [&](const Scope& scope, int index) -> std::optional<Declared> {
         if (const auto* const variable = find_in(scope.variables, name);
             variable && (*variable)->space == Space::registers)
-          return Declared{index, (*variable)->type};
+          return Declared{index, (*variable)->type, (*variable)->elements()};
         for (std::size_t split = digits; split < name.size(); ++split) // a family's own name may end in digits
           if (const Scope::Family* const family = find_in(scope.register_families, name.substr(0, split))) {
             std::uint64_t number = family->count;
             std::from_chars(name.data() + split, name.data() + name.size(), number);
             if (number < family->count)
-              return Declared{index, family->type};
+              return Declared{index, family->type, family->elements};
           }
         return std::nullopt;
       });
@@ -286,9 +310,8 @@ Register Decoder::input(const Operand& operand, Type type) {
       return special_register(operand, width);
     return preset({{}, Source::variable, operand.value, variable(operand)}, width);
   }
-  const Register named = named_register(operand.name, *declared);
-  require(operand.suffix.empty() && operand.value == 0 && (!operand.is_negated || type == Type::pred),
-          "an operand has the wrong form");
+  const Register named = element_of(operand, *declared);
+  require(operand.value == 0 && (!operand.is_negated || type == Type::pred), "an operand has the wrong form");
   if (operand.is_negated && named.width == width)
     return compute(predicate_negator(), width, {named}, Spread::by_bit);
   if (named.width == Width::wide && width == Width::word)
@@ -303,9 +326,8 @@ Register Decoder::output(const Operand& operand, Type type) {
     return output(operand.items[0], type);
   if (operand.name == "_")
     return temporary(width);
-  require(declared_type(operand) && operand.suffix.empty() && operand.value == 0 && !operand.is_negated,
-          "its result must go to a register");
-  const Register named = named_register(operand.name, *find_register(operand.name));
+  require(declared_type(operand) && operand.value == 0 && !operand.is_negated, "its result must go to a register");
+  const Register named = element_of(operand, *find_register(operand.name));
   if (named.width == Width::wide && width == Width::word)
     return widenings_.emplace_back(named, temporary(width), type).from;
   require(named.width == width, std::format("{} has another type", operand.name));

@@ -98,6 +98,7 @@ private:
   struct Declared {
     int scope;
     Type type;
+    int elements;
   };
   struct Widening {
     Register to, from;
@@ -105,6 +106,8 @@ private:
   };
 
   void decode_statement();
+  void spell_out_vectors(Statement& statement) const;
+  Register element_of(const Operand& operand, const Declared& declared);
   void emit_failure(const CodeError& error);
   [[nodiscard]] std::optional<Declared> find_register(std::string_view name) const;
   [[nodiscard]] const Variable* find_variable(std::string_view name) const;

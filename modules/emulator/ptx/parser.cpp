@@ -73,7 +73,7 @@ Variable take_variable_type(Lexer& lexer) {
       if (!std::has_single_bit(alignment) || alignment > 1U << 16)
         lexer.fail("an alignment must be a power of two, up to 65,536");
       variable.alignment = describes_pointee ? variable.alignment : alignment;
-    } else if ((directive == ".v2" || directive == ".v4") && *space != Space::registers) {
+    } else if (directive == ".v2" || directive == ".v4") {
       count = directive[2] - '0';
     } else if (directive == ".attribute") {
       lexer.expect("(");
@@ -298,7 +298,7 @@ private:
     do {
       const std::string_view name = lexer_.take_name();
       if (type.space == Space::registers && lexer_.take("<")) {
-        body_.scopes[scope].register_families[name] = {type.type, lexer_.take_integer()};
+        body_.scopes[scope].register_families[name] = {type.type, type.elements(), lexer_.take_integer()};
         lexer_.expect(">");
         continue;
       }

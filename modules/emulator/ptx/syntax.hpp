@@ -69,6 +69,8 @@ struct Variable {
   bool is_managed = false;
   std::vector<std::byte> initial = {}; ///< Zeros follow.
   std::vector<Relocation> relocations = {};
+
+  [[nodiscard]] int elements() const { return static_cast<int>(bytes / bytes_of(type)); }
 };
 
 /// A line of the source, within the line into which its function was inlined.
@@ -91,6 +93,7 @@ struct Statement {
 struct Scope {
   struct Family {
     Type type;
+    int elements; ///< Of each, which may be a vector.
     std::uint64_t count;
   };
 
