@@ -123,8 +123,11 @@ private:
       for (int index = 0; index < count; ++index) {
         rows[index] = row;
         offsets[index] = byte + (side.is_transposed ? 2 * first_line : 0);
-        if ((byte += chunk_bytes) == row_bytes)
-          byte = 0, ++row;
+        byte += chunk_bytes;
+        if (byte == row_bytes) {
+          byte = 0;
+          ++row;
+        }
       }
       for (int index = 0; index < wave_lanes; ++index)
         offsets[index] = descriptor.address(rows[index], offsets[index], side.is_transposed);
