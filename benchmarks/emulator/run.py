@@ -41,6 +41,14 @@ def measure(
     return Figures(*map(float, output.split()))
 
 
+def cutlass_speed(build: pathlib.Path, name: str, checks: str, cores: set[int], size: int = 1024) -> float:
+    os.sched_setaffinity(0, cores)
+    command = [str(build / "bin/weft"), "run", str(build / "tests/machine/cutlass_gemms"), name, *3 * [str(size)]]
+    environment = os.environ | {"WEFT_EMULATED_CHECKS": checks}
+    seconds = min(float(subprocess.check_output(command, env=environment).split()[1]) for _ in range(5))
+    return 2e-9 * size**3 / seconds
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=pathlib.Path, help="the folder of the host preset")
@@ -57,6 +65,10 @@ def main() -> None:
         new, old = (measure(command, name, size, 5, "", one_core).seconds for command in (machine, emulator))
         alone, together = (measure(machine, name, size, 5, "none", cores).seconds for cores in (one_core, all_cores))
         print(f"{f'{name} {size}':24} {new:9.3f} {old:9.3f} {new / old:6.2f} {alone:10.3f} {together:9.3f}", flush=True)
+
+    print(f"\n{'GFLOP/s at 1,024^3':24} {'checked':>9} {'unchecked':>9}")
+    for name in ("multistage", "specialised"):
+        print(f"{name:24}", *(f"{cutlass_speed(build, name, checks, one_core):9.1f}" for checks in ("", "none")))
 
     print(
         f"\n{'at ten times the size':24} {'seconds':>9} {'growth':>7} {'checker MB':>11} {'growth':>7} {'/ touched':>10}"

@@ -6,6 +6,7 @@ import re
 root = pathlib.Path(__file__).resolve().parents[2]
 sources = [
     *root.glob("examples/**/*.[ch]pp"),
+    *root.glob("examples/*.cu"),
     *root.glob("examples/python/*.py"),
     root / "examples/project/CMakeLists.txt",
     root / "tests/package/CMakeLists.txt",

@@ -53,3 +53,5 @@ weft_add_program_test("the machine's runtime has a default stream for each threa
 weft_add_program_test("the machine's cuBLAS multiplies" ${weft} run ./blas)
 weft_add_program_test("CUB and Thrust run on the machine, with no finding" ${weft} run ./libraries)
 weft_add_program_test("weft run builds afresh, and says what it cannot run" Python3::Interpreter ${here}/test_command.py ${weft} ${WEFT_NVCC})
+weft_add_program_test("example: loose_wait has its race" ${weft} run ${PROJECT_SOURCE_DIR}/examples/loose_wait.cu)
+set_tests_properties("example: loose_wait has its race" PROPERTIES PASS_REGULAR_EXPRESSION "missing: a cp.async.wait_group 1 or less")

@@ -90,9 +90,10 @@ __global__ void prefetch_and_add(const Word* early, const Word* late, Word* out)
 
 template <class... Parameters, class... Arguments>
 void launch_early(void (*kernel)(Parameters...), Arguments... arguments) {
-  cudaLaunchAttribute attribute{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  cudaLaunchAttribute attribute{};
+  attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   attribute.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t configuration{.gridDim = 1, .blockDim = row, .attrs = &attribute, .numAttrs = 1};
+  const cudaLaunchConfig_t configuration{1, row, 0, nullptr, &attribute, 1};
   cudaLaunchKernelEx(&configuration, kernel, arguments...);
 }
 
