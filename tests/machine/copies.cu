@@ -90,7 +90,7 @@ __device__ void add_by_ring(const Word* in, Word* out) {
 FLAWED(stage_is_read_before_it_is_full, add_by_ring, Ring::skips_full, race_in_shared, "parity", 1, 96);
 FLAWED(stage_is_filled_before_it_is_empty, add_by_ring, Ring::skips_empty, race_in_shared, "parity", 1, 96);
 FLAWED(stage_is_freed_before_it_is_read, add_by_ring, Ring::frees_early, race_in_shared, "between the two", 1, 96);
-FLAWED(parity_never_changes, add_by_ring, Ring::fixed_parity, "deadlock", "a parity or a count is wrong", 1, 96);
+FLAWED(parity_never_changes, add_by_ring, Ring::fixed_parity, "deadlock", "waits with parity 1 on the mbarrier", 1, 96);
 FLAWED(count_is_too_low, add_by_ring, Ring::low_count, "deadlock", "a parity or a count is wrong", 1, 96);
 FLAWED(count_is_too_high, add_by_ring, Ring::high_count, "deadlock", "lacks 32 of 96 arrivals", 1, 96);
 FLAWED(too_few_bytes_are_expected, add_by_ring, Ring::few_bytes, race_in_shared, "for phase 1 of the mbarrier", 1, 96);

@@ -68,6 +68,11 @@ std::string decompress(const ImageHeader& header, std::span<const std::byte> ima
   return {unpacked.get(), length};
 }
 
+/// The newest that the machine has comes first. Later PTX serves last, and its new instructions then fail by name.
+int preference_for(std::uint32_t architecture) {
+  return architecture == 0 ? 0 : architecture > newest_architecture ? 1 : 1 + static_cast<int>(architecture);
+}
+
 } // namespace
 
 std::span<const std::byte> fat_binary_at(const void* first) {
@@ -89,14 +94,13 @@ std::string ptx_of(std::span<const std::byte> fat_binary) {
   for (std::span<const std::byte> rest = take(fat_binary, file.body_bytes); !rest.empty();) {
     const auto header = take_header<ImageHeader>(rest);
     const std::span<const std::byte> image = take(rest, header.padded_bytes);
-    if (header.kind == ImageHeader::ptx && header.architecture <= newest_architecture &&
-        header.architecture > best.architecture) {
+    if (header.kind == ImageHeader::ptx && preference_for(header.architecture) > preference_for(best.architecture)) {
       best = header;
       best_image = image;
     }
   }
   if (best.architecture == 0)
-    throw CodeError{"the program has no PTX for sm_90a or earlier. Add -gencode arch=compute_90a,code=compute_90a to "
+    throw CodeError{"the program has no PTX. Add -gencode arch=compute_90a,code=compute_90a to "
                     "nvcc's flags, or --cuda-include-ptx=all to Clang's. Separate compilation (-rdc) and dynamic "
                     "parallelism are not supported"};
   std::string text = decompress(best, best_image);
