@@ -1,4 +1,4 @@
-# The toolchain that cmake/workflow provisions.
+# The toolchain that cmake/workflow provisions. After a change to any of these files, run tools/lock.
 name: weft
 channels:
   - conda-forge
@@ -16,8 +16,9 @@ dependencies:
   - dlpack=1
   - nlohmann_json=3 # for safetensors files and timings
   - cli11 # for the weft command
-  - lz4-c # for fat binaries
-  - zstd
+  - lz4-c=1.9.4 # for fat binaries
+  - lz4-c-static=1.9.4
+  - zstd-static
   - rocm-device-libs # for the amd preset on a machine without ROCm
   # The Python package.
   - libboost-headers>=1.87 # for PFR

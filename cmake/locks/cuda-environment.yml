@@ -1,0 +1,49 @@
+# tools/lock has made this from cmake/cuda-environment.yml.
+name: weft-cuda
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - _openmp_mutex==4.5
+  - binutils_impl_linux-64==2.46.1
+  - conda-gcc-specs==14.4.0
+  - cuda-cccl_linux-64==13.2.75
+  - cuda-crt-dev_linux-64==13.2.51
+  - cuda-crt-tools==13.2.51
+  - cuda-cudart==13.2.51
+  - cuda-cudart-dev==13.2.51
+  - cuda-cudart-dev_linux-64==13.2.51
+  - cuda-cudart-static==13.2.51
+  - cuda-cudart-static_linux-64==13.2.51
+  - cuda-cudart_linux-64==13.2.51
+  - cuda-driver-dev==13.2.51
+  - cuda-driver-dev_linux-64==13.2.75
+  - cuda-nvcc-dev_linux-64==13.2.51
+  - cuda-nvcc-impl==13.2.51
+  - cuda-nvcc-tools==13.2.51
+  - cuda-nvtx==13.2.20
+  - cuda-nvtx-dev==13.2.20
+  - cuda-nvvm-dev_linux-64==13.2.51
+  - cuda-nvvm-impl==13.2.51
+  - cuda-nvvm-tools==13.2.51
+  - cuda-profiler-api==13.2.20
+  - cuda-version==13.2
+  - cutlass==4.3.5
+  - gcc==14.4.0
+  - gcc_impl_linux-64==14.4.0
+  - gxx==14.4.0
+  - gxx_impl_linux-64==14.4.0
+  - kernel-headers_linux-64==5.14.0
+  - ld_impl_linux-64==2.46.1
+  - libgcc==16.2.0
+  - libgcc-devel_linux-64==14.4.0
+  - libgomp==16.2.0
+  - libnvptxcompiler-dev==13.2.51
+  - libnvptxcompiler-dev_linux-64==13.2.51
+  - libsanitizer==14.4.0
+  - libstdcxx==16.2.0
+  - libstdcxx-devel_linux-64==14.4.0
+  - libzlib==1.3.2
+  - sysroot_linux-64==2.34
+  - tzdata==2026c
+  - zstd==1.5.7
