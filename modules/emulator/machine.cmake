@@ -4,29 +4,43 @@ find_program(WEFT_NVCC NAMES "$ENV{WEFT_NVCC}" nvcc DOC "The nvcc that `weft run
 cmake_path(GET WEFT_NVCC PARENT_PATH nvcc_folder)
 find_path(WEFT_CUDA_INCLUDE_DIR cublasLt.h NO_DEFAULT_PATH
           PATHS "${nvcc_folder}/../targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include" "${nvcc_folder}/../targets/sbsa-linux/include" "${nvcc_folder}/../include")
-find_library(WEFT_ZSTD zstd)
-find_library(WEFT_LZ4 lz4)
+# A wheel must not need the toolchain's libraries.
+find_library(WEFT_ZSTD NAMES libzstd.a zstd)
+find_library(WEFT_LZ4 NAMES liblz4.a lz4)
 find_path(WEFT_LZ4_INCLUDE_DIR lz4.h)
 find_package(magic_enum QUIET)
-if(NOT WEFT_CUDA_INCLUDE_DIR OR NOT WEFT_ZSTD OR NOT WEFT_LZ4 OR NOT magic_enum_FOUND)
-  message(STATUS "weft: CUDA's headers, zstd, LZ4 or magic_enum were not found, so there is no `weft run`")
+if(NOT WEFT_ZSTD OR NOT WEFT_LZ4 OR NOT WEFT_LZ4_INCLUDE_DIR OR NOT magic_enum_FOUND)
+  message(STATUS "weft: zstd, LZ4 or magic_enum was not found, so there is no PTX machine")
   return()
 endif()
 
 set(here "${CMAKE_CURRENT_LIST_DIR}")
-file(GLOB machine_sources CONFIGURE_DEPENDS ${here}/ptx/*.cpp ${here}/isa/*.cpp ${here}/machine/*.cpp ${here}/check/*.cpp)
+file(GLOB machine_sources CONFIGURE_DEPENDS ${here}/ptx/*.cpp ${here}/isa/*.cpp ${here}/machine/*.cpp ${here}/check/*.cpp
+     ${here}/amd/*.cpp ${here}/direct/*.cpp)
 add_library(weft_machine OBJECT ${machine_sources})
 target_include_directories(weft_machine PUBLIC ${here} ${here}/../include)
 target_include_directories(weft_machine SYSTEM PUBLIC ${WEFT_LZ4_INCLUDE_DIR})
 target_link_libraries(weft_machine PUBLIC magic_enum::magic_enum ${WEFT_ZSTD} ${WEFT_LZ4})
 # Registers are read as several types, integers wrap as on the card, and no multiply and add may be fused unasked.
-target_compile_options(weft_machine PUBLIC -fno-strict-aliasing -fwrapv -ffp-contract=off -fno-math-errno -ftls-model=initial-exec)
+target_compile_options(weft_machine PUBLIC -fno-strict-aliasing -fwrapv -ffp-contract=off -fno-math-errno)
 target_compile_options(weft_machine PUBLIC -Wno-psabi) # wide vectors pass only between its own functions
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_compile_options(weft_machine PUBLIC -march=x86-64-v3)
 endif()
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Sanitize")
   target_compile_options(weft_machine PUBLIC -O3)
+endif()
+
+set(object_properties EXCLUDE_FROM_ALL ON CXX_SCAN_FOR_MODULES OFF POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden
+                      VISIBILITY_INLINES_HIDDEN ON)
+set_target_properties(weft_machine PROPERTIES ${object_properties})
+if(NOT WEFT_LINT_ONLY)
+  target_precompile_headers(weft_machine PRIVATE <algorithm> <chrono> <deque> <format> <functional> <list> <map> <mutex> <ranges>
+                            <set> <thread> <unordered_map> <unordered_set> <magic_enum/magic_enum.hpp>)
+endif()
+if(NOT WEFT_CUDA_INCLUDE_DIR)
+  message(STATUS "weft: CUDA's headers were not found, so there is no `weft run`")
+  return()
 endif()
 
 set(with_streams copies graphs launches memory streams)
@@ -66,7 +80,7 @@ target_include_directories(weft_unknown_calls PRIVATE ${CMAKE_CURRENT_BINARY_DIR
 add_library(weft_cuda SHARED $<TARGET_OBJECTS:weft_cuda_calls> $<TARGET_OBJECTS:weft_cuda_calls_per_thread>
             $<TARGET_OBJECTS:weft_unknown_calls>)
 target_link_libraries(weft_cuda PRIVATE weft_machine)
-target_link_options(weft_cuda PRIVATE -static-libstdc++ "LINKER:--version-script=${here}/host/versions.map" LINKER:-z,nodelete LINKER:-z,defs)
+target_link_options(weft_cuda PRIVATE -static-libstdc++ -static-libgcc "LINKER:--version-script=${here}/host/versions.map" LINKER:-z,nodelete LINKER:-z,defs)
 set_target_properties(weft_cuda PROPERTIES OUTPUT_NAME cudart SOVERSION 13 LINKER_LANGUAGE CXX LINK_DEPENDS ${here}/host/versions.map
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft INSTALL_RPATH_USE_LINK_PATH ON)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft)
@@ -74,11 +88,8 @@ foreach(name libcuda.so libcuda.so.1 libcublas.so libcublas.so.13 libcublasLt.so
   file(CREATE_LINK libcudart.so.13 ${PROJECT_BINARY_DIR}/lib/weft/${name} SYMBOLIC)
 endforeach()
 
-set_target_properties(weft_machine weft_cuda_calls weft_cuda_calls_per_thread weft_unknown_calls PROPERTIES EXCLUDE_FROM_ALL ON
-                      CXX_SCAN_FOR_MODULES OFF POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+set_target_properties(weft_cuda_calls weft_cuda_calls_per_thread weft_unknown_calls PROPERTIES ${object_properties})
 if(NOT WEFT_LINT_ONLY)
-  target_precompile_headers(weft_machine PRIVATE <algorithm> <chrono> <deque> <format> <functional> <list> <map> <mutex> <ranges>
-                            <set> <thread> <unordered_map> <unordered_set> <magic_enum/magic_enum.hpp>)
   target_precompile_headers(weft_cuda_calls REUSE_FROM weft_machine)
   target_precompile_headers(weft_cuda_calls_per_thread REUSE_FROM weft_machine)
 endif()

@@ -8,7 +8,6 @@ endif()
 
 find_package(CLI11 QUIET)
 find_package(nlohmann_json 3.9 REQUIRED)
-find_package(Iconv REQUIRED)
 if(NOT CLI11_FOUND)
   message(STATUS "weft: CLI11 was not found, so there is no weft command")
   return()
@@ -16,16 +15,25 @@ endif()
 include(../../modules/emulator/machine.cmake)
 
 add_executable(weft_command compare.cpp main.cpp program.cpp run.cpp)
-target_link_libraries(weft_command PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json Iconv::Iconv)
+target_link_libraries(weft_command PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_include_directories(weft_command PRIVATE ../../modules/emulator)
-target_compile_definitions(weft_command PRIVATE WEFT_DEFAULT_NVCC="$<IF:$<BOOL:${WEFT_NVCC}>,${WEFT_NVCC},nvcc>")
-set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin CXX_SCAN_FOR_MODULES OFF
-                      INSTALL_RPATH_USE_LINK_PATH ON)
+# The C library's iconv, although the toolchain's header is that of another.
+target_compile_definitions(weft_command PRIVATE libiconv=iconv libiconv_open=iconv_open libiconv_close=iconv_close)
+# A wheel goes to other machines.
+target_compile_definitions(weft_command PRIVATE WEFT_DEFAULT_NVCC="$<IF:$<AND:$<BOOL:${WEFT_NVCC}>,$<NOT:$<BOOL:${SKBUILD}>>>,${WEFT_NVCC},nvcc>")
+set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin CXX_SCAN_FOR_MODULES OFF)
 target_compile_options(weft_command PRIVATE -O0) # it only starts programs
-target_link_options(weft_command PRIVATE -static-libstdc++)
-install(TARGETS weft_command OPTIONAL)
-if(TARGET weft_cuda)
-  install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft DESTINATION lib USE_SOURCE_PERMISSIONS)
+target_link_options(weft_command PRIVATE -static-libstdc++ -static-libgcc)
+if(SKBUILD) # a wheel holds no links, so the command makes those that it needs
+  install(TARGETS weft_command DESTINATION weft/bin)
+  if(TARGET weft_cuda)
+    install(TARGETS weft_cuda LIBRARY DESTINATION weft/lib/weft NAMELINK_SKIP)
+  endif()
+else()
+  install(TARGETS weft_command OPTIONAL)
+  if(TARGET weft_cuda)
+    install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft DESTINATION lib USE_SOURCE_PERMISSIONS)
+  endif()
 endif()
 
 # A sanitizer's runtime cannot be put into a program that was built without it.

@@ -115,8 +115,8 @@ int build(const fs::path& source, const fs::path& program, const fs::path& libra
 } // namespace
 
 int run(const fs::path& given, const std::vector<std::string>& arguments) {
-  const fs::path libraries = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/weft";
-  if (!fs::exists(libraries / "libcudart.so.13"))
+  const fs::path library = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/weft/libcudart.so.13";
+  if (!fs::exists(library))
     throw std::runtime_error{
         "this weft was built without CUDA's headers, so it cannot run programs. `cmake/workflow run` installs them."};
 #ifdef __x86_64__
@@ -130,6 +130,11 @@ int run(const fs::path& given, const std::vector<std::string>& arguments) {
     throw std::runtime_error{std::format("there is no file {}", given.string())};
 
   const TemporaryFolder folder;
+  // LD_PRELOAD can hold no path with a space, and a wheel no link.
+  const fs::path libraries = folder.path / "weft.lib";
+  fs::create_directory(libraries);
+  for (const char* const name : {"libcudart.so", "libcudart.so.13", "libcuda.so", "libcuda.so.1", "libcublas.so", "libcublas.so.13", "libcublasLt.so", "libcublasLt.so.13"})
+    fs::create_symlink(library, libraries / name);
   fs::path program = given;
   if (is_source) {
     program = folder.path / given.stem();
@@ -142,9 +147,7 @@ int run(const fs::path& given, const std::vector<std::string>& arguments) {
   const fs::path findings = folder.path / "findings.txt";
   setenv(machine::findings_file_variable, findings.c_str(), 1);
   prepend_to("LD_LIBRARY_PATH", libraries);
-  // A path that is built into the program would come before that one. This variable can hold no path with a space.
-  fs::create_directory_symlink(libraries, folder.path / "lib");
-  prepend_to("LD_PRELOAD", folder.path / "lib/libcudart.so.13");
+  prepend_to("LD_PRELOAD", libraries / "libcudart.so.13"); // a path that is built into the program would come first
   std::vector<std::string> command{program};
   command.insert(command.end(), arguments.begin(), arguments.end());
   const int status = spawn_and_wait(command);

@@ -16,7 +16,8 @@ bool only_moves(const Instruction& instruction) {
 
 void check_use(Wave& wave, const Instruction& instruction, int lane, const Accumulator& used) {
   const Products& products = wave.products;
-  if (used.group_end <= products.completed)
+  // Triton 3.6 omits this wait in some loops, which their author cannot help, and ptxas then serialises the products.
+  if (used.group_end <= products.completed || (wave.launch().dialect == Dialect::triton && !wave.checks().strict))
     return;
   const Site site = wave.site(instruction);
   wave.report("race in registers", site, used.site, [&] {

@@ -29,8 +29,6 @@ struct Registry {
   std::recursive_mutex mutex;
   std::vector<SiteParts> sites{1};
   std::unordered_map<const Instruction*, std::map<Site, Site>> by_instruction;
-  std::set<std::tuple<std::string_view, Site, Site>> told_sites;
-  std::set<std::string> told_lines;
 };
 
 Registry& registry() {
@@ -42,6 +40,11 @@ struct Line {
   std::string text;
   bool is_library = false, is_algorithm = false;
 };
+
+bool is_library_file(std::string_view path) {
+  const auto has = [&](std::string_view part) { return path.find(part) != std::string_view::npos; };
+  return path.ends_with(".py") ? has("/triton/language/") : path.starts_with("/usr/") || has("-linux/include/") || has("/include/c++/");
+}
 
 /// From the innermost outwards.
 std::vector<Line> lines_of(Site site) {
@@ -55,8 +58,7 @@ std::vector<Line> lines_of(Site site) {
           {std::format("line {} of the PTX (-lineinfo would give the source's)", instruction->line), false});
     for (const Location* at = instruction->location; at != nullptr; at = at->inlined_at) {
       std::string_view path = files.contains(at->file) ? std::string_view{files.at(at->file)} : "?";
-      const bool is_library = path.starts_with("/usr/") || path.find("-linux/include/") != std::string_view::npos ||
-                              path.find("/include/c++/") != std::string_view::npos;
+      const bool is_library = is_library_file(path);
       const bool is_algorithm =
           path.find("/cub/") != std::string_view::npos || path.find("/thrust/") != std::string_view::npos;
       if (is_library)
@@ -96,6 +98,13 @@ const Instruction& instruction_at(Site site) {
   return *registry().sites[site].instruction;
 }
 
+void forget_sites(const Module& module) {
+  Registry& all = registry();
+  const std::scoped_lock lock{all.mutex};
+  std::erase_if(all.by_instruction,
+                [&](const auto& entry) { return all.sites[entry.second.begin()->second].function->module == &module; });
+}
+
 std::string describe(Site site) {
   const std::scoped_lock lock{registry().mutex};
   const std::vector<Line> lines = lines_of(site);
@@ -133,25 +142,29 @@ std::string source_name(std::string_view symbol) {
   return name.size() > longest_name ? name.substr(0, longest_name) + "..." : name;
 }
 
-void tell(std::string_view kind, Site site, Site other, const std::function<std::string()>& text,
-          std::string_view subject) {
-  Registry& all = registry();
-  const std::scoped_lock lock{all.mutex};
-  if (subject.empty() && !all.told_sites.emplace(kind, site, other).second)
+void Findings::tell(std::string_view kind, Site site, Site other, const std::function<std::string()>& text,
+                    std::string_view subject) {
+  const std::scoped_lock lock{registry().mutex};
+  if (subject.empty() && !told_sites_.emplace(kind, site, other).second)
     return;
   const std::string first = key_of(site);
   const std::string second = key_of(other);
   const std::string key =
       std::format("{}\n{}\n{}\n{}", kind, std::min(first, second), std::max(first, second), subject);
-  if (all.told_lines.size() > most_findings || !all.told_lines.insert(key).second)
+  if (told_lines_.size() > most_findings || !told_lines_.insert(key).second)
     return;
+  show_(told_lines_.size() > most_findings ? std::format("findings after the first {} are not shown", most_findings)
+                                           : std::format("{}{}", kind, text()));
+}
 
-  const std::string finding = all.told_lines.size() > most_findings
-                                  ? std::format("weft: findings after the first {} are not shown\n", most_findings)
-                                  : std::format("weft: {}{}\n", kind, text());
-  std::fputs(finding.c_str(), stderr);
-  if (const char* const path = std::getenv(findings_file_variable))
-    std::ofstream{path, std::ios::app} << finding;
+Findings& findings_of_process() {
+  static auto* const findings = new Findings{[](const std::string& text) {
+    const std::string line = std::format("weft: {}\n", text);
+    std::fputs(line.c_str(), stderr);
+    if (const char* const path = std::getenv(findings_file_variable))
+      std::ofstream{path, std::ios::app} << line;
+  }};
+  return *findings;
 }
 
 } // namespace weft::machine

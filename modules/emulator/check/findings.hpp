@@ -1,8 +1,9 @@
-// What is checked, and how a finding is told: at once, and once in a process for each pair of source lines.
+// What is checked, and how a finding is told: at once, and once for each pair of source lines.
 #pragma once
 #include "ptx/code.hpp"
 
 #include <functional>
+#include <set>
 
 namespace weft::machine {
 
@@ -20,6 +21,9 @@ using Site = std::uint32_t;
 [[nodiscard]] Site site_of(const Function& function, const Instruction& instruction, Site caller);
 [[nodiscard]] const Instruction& instruction_at(Site site);
 
+/// For a module that is about to go. Its sites must not be used again.
+void forget_sites(const Module& module);
+
 /// Returns the user's line, with the library's line inside it and the lines of its callers.
 [[nodiscard]] std::string describe(Site site);
 
@@ -29,9 +33,27 @@ using Site = std::uint32_t;
 /// Returns a symbol as the source spells it. That of a function's own variable is only its last part.
 [[nodiscard]] std::string source_name(std::string_view symbol);
 
-/// Prints `kind` and then `text()`, unless this process has told that kind for those lines before.
-/// `subject` tells apart findings that have no lines.
-void tell(std::string_view kind, Site site, Site other, const std::function<std::string()>& text,
-          std::string_view subject = {});
+class Findings {
+public:
+  explicit Findings(std::function<void(const std::string&)> show) : show_{std::move(show)} {}
+
+  /// Shows `kind` and then `text()`, unless it has told that kind for those lines before.
+  /// `subject` tells apart findings that have no lines.
+  void tell(std::string_view kind, Site site, Site other, const std::function<std::string()>& text,
+            std::string_view subject = {});
+
+private:
+  std::function<void(const std::string&)> show_;
+  std::set<std::tuple<std::string_view, Site, Site>> told_sites_;
+  std::set<std::string> told_lines_;
+};
+
+/// They are printed, and added to the file that the weft command reads.
+[[nodiscard]] Findings& findings_of_process();
+
+inline void tell(std::string_view kind, Site site, Site other, const std::function<std::string()>& text,
+                 std::string_view subject = {}) {
+  findings_of_process().tell(kind, site, other, text, subject);
+}
 
 } // namespace weft::machine

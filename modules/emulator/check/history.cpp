@@ -153,11 +153,12 @@ private:
     if (site_ == 0)
       site_ = access_.site != 0 ? access_.site : wave_.site(*access_.instruction);
     const Record* const older = key.first != 0 ? &history_.record_of(key.first) : nullptr;
-    const bool has_two_apart = older != nullptr && older->block == author_.block &&
-                               older->time >= wave_.block->order.last_barrier &&
-                               (older->agent != author_.agent || older->has_two_apart ||
-                                (!wave_.launch().kernel->traits.syncs_lanes &&
-                                 std::rotl(older->lanes, static_cast<int>(key.first % wave_lanes)) != key.second));
+    const bool has_two_apart =
+        older != nullptr && older->block == author_.block && older->time >= wave_.block->order.last_barrier &&
+        ((older->agent != author_.agent && !(wave_.includes(older->agent) && wave_.includes(author_.agent))) ||
+         older->has_two_apart ||
+         (!wave_.launch().kernel->traits.syncs_lanes && !wave_.is_in_lock_step() &&
+          std::rotl(older->lanes, static_cast<int>(key.first % wave_lanes)) != key.second));
     const Record record{site_, author_.block, author_.time, key.second, key.first, author_.agent, has_two_apart};
     // The parts of one large copy or product share a record.
     if (author_.agent < first_asynchronous_agent || history_.count_ == 0 ||

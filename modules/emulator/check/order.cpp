@@ -12,6 +12,8 @@ LaneOrder& order_of(Wave& wave, int lane) {
 }
 
 Knowledge& to_extend(Wave& wave, int lane) {
+  if (wave.is_in_lock_step())
+    return wave.order.known;
   wave.order.lanes_differ = true;
   return order_of(wave, lane).known;
 }
@@ -19,6 +21,8 @@ Knowledge& to_extend(Wave& wave, int lane) {
 Knowledge known_to(const Wave& wave, LaneMask lanes) {
   Knowledge known = wave.block->order.known;
   known.join(wave.order.known);
+  if (const Wave* const other = wave.other_half())
+    known.join(other->order.known);
   if (wave.order.lanes_differ)
     for (const int lane : LanesOf{lanes})
       known.join((*wave.order.lanes)[lane].known);
@@ -33,10 +37,13 @@ void forget_lanes_knowledge(WaveOrder& order) {
 
 /// Adds what the lanes themselves had done by then.
 Clock published(const Wave& wave, LaneMask lanes, const Fenced& fenced) {
-  const bool is_whole_wave = lanes == wave.lanes;
+  const bool is_whole_wave = lanes == wave.lanes || wave.is_in_lock_step();
   BlockTimes times{fenced.last_barrier, {{wave.agent(), is_whole_wave ? fenced.time : fenced.last_wave_sync}}};
   for (const int lane : LanesOf{is_whole_wave ? 0 : lanes})
     times.agents.emplace_back(wave.thread(lane), fenced.time);
+  if (const Wave* const other = wave.other_half())
+    times.agents = {{std::min(wave.agent(), other->agent()), fenced.time},
+                    {std::max(wave.agent(), other->agent()), fenced.time}};
   Clock clock = fenced.acquired;
   clock.join({wave.block->number, std::move(times)});
   return clock;
@@ -100,7 +107,9 @@ void consult(Viewpoint& view, std::uint32_t block, const Visit& visit) {
            (!view.trusts_observation || (goes_on(known.observed) && goes_on(known.observed_in_block)));
   };
   const Wave& wave = view.wave;
-  if (goes_past(wave.order.known) && goes_past(wave.block->order.known) && wave.order.lanes_differ) {
+  const Wave* const other = wave.other_half();
+  if (goes_past(wave.order.known) && goes_past(wave.block->order.known) &&
+      (other == nullptr || goes_past(other->order.known)) && wave.order.lanes_differ) {
     view.is_particular = true;
     goes_past((*wave.order.lanes)[view.lane].known);
   }
@@ -145,7 +154,9 @@ LaneMask Viewpoint::unordered(const Author& author, LaneMask lanes) {
   if (author.block == wave.block->number && author.agent < first_asynchronous_agent) {
     if (author.time < block.last_barrier || (author.agent == wave.agent() && author.time < wave.order.last_sync))
       return 0;
-    if (author.agent == wave.agent() && author.time <= block.now) {
+    if (wave.includes(author.agent) && author.time <= block.now) {
+      if (wave.is_in_lock_step())
+        return 0;
       rests_on_lanes = true;
       lanes &= ~lane_bit(lane);
     }

@@ -19,6 +19,11 @@
 //   - A volatile read of shared memory that is not polled, or one that starts an update, beside a volatile write.
 //   - A volatile write beside atomics that only accumulate.
 //
+// Triton's code has no lanes that part, so a wave's accesses are in order. And where a tensor has fewer elements than
+// its block has threads, several waves load each, and only the first stores. So a load that races with a store of its
+// own block only makes the value undefined, which is a finding where it is used. That needs the storing wave to run
+// first, as it does in the natural schedule alone: in the others, such a store after a load is let pass.
+//
 // history.cpp says which accesses are remembered: none that still matters is forgotten. machine/asynchronous.hpp and
 // proxies.hpp have the rules for asynchronous work.
 //
@@ -175,7 +180,7 @@ private:
         return false;
       if (kind != access_.kind && raises_same_flag(stamp, cell << shadow_.cell_shift(), lane))
         return false;
-      if (may_be_peek(kind, stamp))
+      if (may_be_peek(kind, stamp) || may_be_spare_copy(kind, author))
         continue;
       if (racing == 0)
         racing = stamp - stamp % wave_lanes + first_lane(unordered);
@@ -186,6 +191,8 @@ private:
     const std::uint32_t offset = cell << shadow_.cell_shift();
     if (racing != 0 && kind == write && leaves_value(offset, lane))
       judge_equal_stores(racing, offset, lane);
+    else if (racing != 0 && access_.raced != nullptr && is_by_threads_of_block(history_.record_of(racing).author()))
+      defer(offset, lane, earlier(kind, racing));
     else if (racing != 0)
       report(race_name(), offset, lane, earlier(kind, racing));
     else if (memory_.is_non_coherent && access_.kind == read && access_.address < shared_window)
@@ -234,6 +241,24 @@ private:
       return false;
     const Instruction& update = kind == read ? *access_.instruction : instruction_at(history_.record_of(stamp).site);
     return update.effect == Effect::atomic && update.memory.operation >= AtomicOperation::min;
+  }
+
+  [[nodiscard]] bool is_by_threads_of_block(const Author& author) const {
+    return author.block == wave_.block->number && author.agent < first_asynchronous_agent;
+  }
+
+  [[nodiscard]] bool may_be_spare_copy(AccessKind kind, const Author& author) const {
+    return kind == read && wave_.launch().dialect == Dialect::triton && wave_.core().is_trial() &&
+           access_.address < shared_window && is_by_threads_of_block(author);
+  }
+
+  void defer(std::uint32_t offset, int lane, const Earlier& other) {
+    std::vector<DeferredRace>& races = wave_.launch().deferred_races;
+    const auto found = std::ranges::find_if(
+        races, [&](const DeferredRace& race) { return race.read == site() && race.write == other.site; });
+    *access_.raced = {access_.raced->lanes | lane_bit(lane), static_cast<std::uint32_t>(found - races.begin())};
+    if (found == races.end())
+      races.push_back({site(), other.site, describe_pair(offset, lane, other)});
   }
 
   /// One thread raises a flag with a plain store, and another with an exchange.

@@ -31,6 +31,12 @@ private:
   std::vector<std::unique_ptr<Stamp[]>> planes_; ///< In the order of their kinds.
 };
 
+/// Lanes whose reads have raced, with the number of one of the launch's deferred races.
+struct RacedLanes {
+  LaneMask lanes = 0;
+  std::uint32_t race = 0;
+};
+
 /// One instruction's accesses to the memory of one shadow.
 struct Access {
   const Instruction* instruction;
@@ -47,6 +53,7 @@ struct Access {
   Site site = 0;                     ///< If it is not the wave's present one.
 
   bool may_be_cached = false;
+  RacedLanes* raced = nullptr; ///< If it is given, races within the block go there and are not told.
 
   [[nodiscard]] int lane_of(int index) const { return only_lane >= 0 ? only_lane : index; }
 };

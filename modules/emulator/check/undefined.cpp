@@ -59,25 +59,6 @@ void probe(Wave& wave, const Instruction& instruction, LaneMask lanes, Origin or
   }
 }
 
-/// Returns where the ways from a guarded instruction meet again, if until then they only compute.
-std::optional<std::size_t> end_of_computation(const Function& function, std::size_t first) {
-  constexpr std::size_t longest = 1024;
-  std::size_t end = first + 1;
-  for (std::size_t at = first; at < end; ++at) {
-    const Instruction& instruction = function.code[at];
-    const bool only_computes =
-        instruction.flow == Flow::next &&
-        (instruction.effect == Effect::store ? instruction.memory.space == Space::local
-                                             : !instruction.outputs.empty() || instruction.is_check);
-    if (instruction.flow == Flow::branch && instruction.target > first && instruction.target < first + longest)
-      end = std::max<std::size_t>(end, instruction.target);
-    else if (!only_computes || instruction.effect == Effect::atomic ||
-             (at == first && instruction.effect == Effect::store))
-      return std::nullopt;
-  }
-  return end;
-}
-
 void copy_undefined(UndefinedRegisters& undefined, const Register& from, const Register& to, LaneMask lanes) {
   if (from.slot == to.slot)
     return;
@@ -146,7 +127,7 @@ void UndefinedRegisters::spoil_later(const Instruction& end, std::vector<Registe
 
 void UndefinedRegisters::spoil_what_is_due(const Instruction& present, LaneMask lanes) {
   spoilt_slots_ -= std::erase_if(due_, [&](Due& due) {
-    if (&present < due.end)
+    if (&present != due.end)
       return false;
     for (const Register& name : due.names)
       spoil_wholly(name, due.lanes & lanes, due.origin);
@@ -195,6 +176,13 @@ void execute_with_undefined(Wave& wave, const Instruction& instruction, LaneMask
 void report_undefined(Wave& wave, const Instruction& instruction, int lane, const Origin& origin,
                       std::string_view use) {
   using enum Origin::Cause;
+  if (origin.cause == race) {
+    const DeferredRace& pair = wave.launch().deferred_races[origin.address];
+    return wave.report("race in global memory", pair.read, pair.write, [&] {
+      return std::format("{}\n  {} {} at {}\n  missing: a tl.debug_barrier() between the first two", pair.text,
+                         wave.name(lane), use, describe(wave.site(instruction)));
+    });
+  }
   if (!(origin.cause == inactive_lane ? wave.checks().masks : wave.checks().uninitialised))
     return;
   const std::string_view kind = origin.cause == inactive_lane      ? "shuffle from an inactive lane"
@@ -222,17 +210,13 @@ void judge_guard(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const bool is_librarys_own = origin.site == 0 || (!origin.is_in_global_memory() && is_within_algorithms(origin.site));
   if (is_librarys_own && is_within_algorithms(wave.site(instruction)))
     return;
-  // The maths library branches on its argument, and lanes past the end of a tile drop what it gives them.
-  const Function& function = *wave.frame->function;
-  const std::size_t first = &instruction - function.code.data();
-  const std::optional<std::size_t> end = end_of_computation(function, first);
-  if (!end)
+  const auto [known, is_new] = wave.launch().computations.try_emplace(&instruction);
+  std::optional<Computation>& computation = known->second;
+  if (is_new)
+    computation = computation_from(*wave.frame->function, instruction);
+  if (!computation)
     return report_undefined(wave, instruction, first_lane(spoilt), origin, "branches on it");
-  std::vector<Register> written;
-  for (std::size_t at = first; at < *end; ++at)
-    std::ranges::copy_if(function.code[at].outputs, std::back_inserter(written),
-                         [&](const Register& name) { return function.last_live[name.id] >= *end; });
-  wave.frame->undefined.spoil_later(function.code[*end], std::move(written), spoilt, origin);
+  wave.frame->undefined.spoil_later(*computation->end, computation->results, spoilt, origin);
 }
 
 void report_if_undefined(Wave& wave, const Instruction& instruction, const Register& name, LaneMask lanes,

@@ -7,12 +7,12 @@
 namespace weft::machine {
 
 struct Origin {
-  enum class Cause : std::uint8_t { unwritten_memory, unwritten_register, inactive_lane, division_by_zero };
+  enum class Cause : std::uint8_t { unwritten_memory, unwritten_register, inactive_lane, division_by_zero, race };
 
   Cause cause = Cause::unwritten_memory;
   bool is_computed = false; ///< It has been through more than copies.
   Site site = 0;
-  std::uint64_t address = 0; ///< The generic one of unwritten memory.
+  std::uint64_t address = 0; ///< The generic one of unwritten memory, or the number of a deferred race.
 
   [[nodiscard]] bool is_in_global_memory() const { return cause == Cause::unwritten_memory && address < shared_window; }
 };

@@ -11,7 +11,7 @@ namespace {
 
 void report_visit(const Block& visited, const Visit& visit, std::string_view kind, std::string_view missing) {
   visit.visitor->report(kind, visit.site, 0, [&] {
-    return std::format("\n  {} uses the shared memory of block {} by {} at {}\n  missing: {}",
+    return std::format("\n  {} uses the shared memory of {} by {} at {}\n  missing: {}",
                        visit.visitor->name(first_lane(visit.lanes)), visited.launch->name_block(visited.number),
                        instruction_at(visit.site).name, describe(visit.site), missing);
   });

@@ -1,8 +1,8 @@
 #include "host/modules.hpp"
 
+#include "machine/variables.hpp"
 #include "ptx/fat_binary.hpp"
 
-#include <cstring>
 #include <format>
 
 namespace weft::machine {
@@ -11,28 +11,6 @@ namespace {
 [[noreturn]] void refuse_code(const CodeError& error, cudaError_t code) {
   tell("device code cannot be loaded", 0, 0, [&] { return std::format(": {}", error.what()); }, error.what());
   throw ApiError{code};
-}
-
-void initialise(Allocation& allocation, const Variable& variable, const ModuleText& text,
-                const VariableAddresses& addresses) {
-  allocation.define(0, allocation.bytes);
-  if (allocation.is_host_visible())
-    std::memset(allocation.data, 0, allocation.bytes);
-  std::ranges::copy(variable.initial, allocation.data);
-  for (const Relocation& relocation : variable.relocations) {
-    std::uint64_t address = relocation.addend;
-    if (const auto target = text.variables.find(relocation.name);
-        target != text.variables.end() && addresses.contains(&target->second))
-      address += addresses.at(&target->second);
-    else if (const auto function = text.functions.find(relocation.name); function != text.functions.end())
-      address += Module::address_of(function->second);
-    else
-      refuse_code(
-          CodeError{std::format("{} points to {}, which its module does not define", variable.name, relocation.name)},
-          cudaErrorInvalidPtx);
-    address >>= 8 * relocation.first_byte;
-    std::memcpy(allocation.data + relocation.offset, &address, relocation.bytes);
-  }
 }
 
 } // namespace
@@ -73,27 +51,11 @@ const Kernel& LoadedModule::kernel(std::string_view name) {
 const VariableAddresses& LoadedModule::variables(GlobalMemory& memory, int device) {
   if (const auto found = by_device_.find(device); found != by_device_.end())
     return found->second;
-  const ModuleText& text = code().text();
-  VariableAddresses addresses = managed_;
-  std::vector<std::pair<const Variable*, Allocation*>> fresh;
-  for (const auto& [name, variable] : text.variables) {
-    if ((variable.space != Space::global && variable.space != Space::constant) || variable.is_external ||
-        addresses.contains(&variable))
-      continue;
-    const MemoryKind kind = variable.is_managed                 ? MemoryKind::managed
-                            : variable.space == Space::constant ? MemoryKind::constant
-                                                                : MemoryKind::device;
-    Allocation* const allocation = memory.allocate(kind, variable.bytes, device, source_name(name));
-    require(allocation != nullptr, cudaErrorMemoryAllocation);
-    allocation->is_variable = true;
-    addresses[&variable] = allocation->address;
-    if (variable.is_managed)
-      managed_[&variable] = allocation->address;
-    fresh.emplace_back(&variable, allocation);
+  try {
+    return by_device_[device] = place_variables(code().text(), memory, device, managed_);
+  } catch (const CodeError& error) {
+    refuse_code(error, cudaErrorInvalidPtx);
   }
-  for (const auto& [variable, allocation] : fresh)
-    initialise(*allocation, *variable, text, addresses);
-  return by_device_[device] = std::move(addresses);
 }
 
 Allocation& LoadedModule::variable(GlobalMemory& memory, int device, std::string_view name) {
@@ -108,12 +70,6 @@ int KernelEntry::dynamic_shared_limit(int device) const {
   return found != most_dynamic_shared_bytes.end()
              ? found->second
              : std::max(Card::shared_per_block - static_cast<int>(kernel().static_shared_bytes), 0);
-}
-
-int KernelEntry::most_threads() const {
-  const FunctionText& text = *kernel().entry->text;
-  const Triple most = text.required_threads.value_or(text.most_threads.value_or(Triple{Card::threads_per_block, 1, 1}));
-  return static_cast<int>(std::min<std::uint64_t>(volume(most), Card::threads_per_block));
 }
 
 KernelEntry& Modules::add_kernel(LoadedModule& module, std::string name, const void* host_function) {

@@ -5,8 +5,6 @@
 
 namespace weft::machine {
 
-using VariableAddresses = std::unordered_map<const Variable*, std::uint64_t>;
-
 class LoadedModule {
 public:
   /// The image is a fat binary or the text of PTX. With `is_lasting`, it stays where it is.
@@ -36,7 +34,7 @@ struct KernelEntry {
 
   [[nodiscard]] const Kernel& kernel() const { return module->kernel(name); }
   [[nodiscard]] int dynamic_shared_limit(int device) const;
-  [[nodiscard]] int most_threads() const;
+  [[nodiscard]] int most_threads() const { return Card::most_threads(kernel()); }
 };
 
 class Modules {

@@ -139,7 +139,7 @@ const Opcodes& opcodes() {
          {add_integer_opcodes, add_bit_opcodes, add_comparison_opcodes, add_floating_opcodes, add_conversion_opcodes,
           add_video_opcodes, add_memory_opcodes, add_atomic_opcodes, add_wave_opcodes, add_control_opcodes,
           add_texture_opcodes, add_matrix_opcodes, add_tile_opcodes, add_warpgroup_opcodes, add_tensor_map_opcodes,
-          add_mbarrier_opcodes, add_copy_opcodes})
+          add_mbarrier_opcodes, add_copy_opcodes, add_amd_opcodes})
       add(*table);
     return table;
   }();

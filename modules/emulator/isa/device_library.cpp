@@ -122,7 +122,7 @@ void print(Wave& wave, const Instruction& instruction, LaneMask lanes) {
     const Call call{wave, instruction, lane};
     Formatter formatter{call};
     const std::string text = formatter.format(call.string_at(call.argument(0)));
-    if (!wave.core().is_trial())
+    if (wave.core().keeps_results())
       std::fwrite(text.data(), 1, text.size(), stdout);
     call.give(formatter.arguments);
   }

@@ -23,6 +23,7 @@ void add_warpgroup_opcodes(Opcodes& table);
 void add_tensor_map_opcodes(Opcodes& table);
 void add_mbarrier_opcodes(Opcodes& table);
 void add_copy_opcodes(Opcodes& table);
+void add_amd_opcodes(Opcodes& table);
 
 /// Decodes an opcode that integers have too, once its type is known to be a floating one.
 void decode_floating(Decoder& decoder, Type type);

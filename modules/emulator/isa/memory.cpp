@@ -19,9 +19,13 @@ void load(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   Targets targets;
   locate(wave,
          {instruction, instruction.memory.space, static_cast<uint32_t>(bytes * instruction.outputs.size()),
-          Effect::load, nullptr, unused_bytes},
+          Effect::load, nullptr, unused_bytes, false, std::nullopt, -1, true},
          addresses_of(wave, instruction), lanes, targets);
   load_registers(wave, instruction, instruction.outputs, bytes, is_signed(instruction.modes.type), targets, lanes);
+  if (targets.raced.lanes != 0) [[unlikely]]
+    for (const Register& output : instruction.outputs)
+      wave.frame->undefined.spoil_wholly(output, targets.raced.lanes,
+                                         {Origin::Cause::race, false, wave.site(instruction), targets.raced.race});
 }
 
 template <class T>

@@ -47,10 +47,10 @@ void scatter(Wave& wave, const Targets& targets, const std::byte* values) {
 }
 
 /// A result that reaches global memory is used. But a structure's padding is copied with it, and a kernel may copy a
-/// buffer of which only a part is written: those bits stay undefined there.
-bool is_use(const Origin& origin, bool is_whole_access) {
+/// buffer of which only a part is written: those bits stay undefined there. Borrowed memory cannot keep that.
+bool is_use(const Launch& launch, const Origin& origin, bool is_whole_access) {
   return origin.is_computed || origin.cause >= Origin::Cause::inactive_lane ||
-         (is_whole_access && !origin.is_in_global_memory());
+         (origin.is_in_global_memory() ? launch.is_direct : is_whole_access);
 }
 
 void store_undefined(Wave& wave, const Instruction& instruction, std::span<const Register> registers, uint32_t bytes,
@@ -68,7 +68,7 @@ void store_undefined(Wave& wave, const Instruction& instruction, std::span<const
       continue;
     const Origin& origin = undefined.origin(registers[index]);
     const bool is_global = targets.generic[lane] < shared_window;
-    if (is_global && is_use(origin, is_whole_access)) {
+    if (is_global && is_use(wave.launch(), origin, is_whole_access)) {
       report_undefined(wave, instruction, lane, origin, "stores it");
     } else if (has_lane(targets.tracked, lane)) {
       std::memcpy(targets.undefined[lane] + index * bytes, &bits, bytes);

@@ -24,6 +24,7 @@ public:
 
   void locate(LaneMask lanes) {
     targets_.lanes = targets_.tracked = 0;
+    targets_.raced = {};
     if (lanes != all_lanes)
       targets_.data.fill(zeros);
     check_alignment(lanes);
@@ -212,7 +213,7 @@ private:
         continue;
       }
       if (request_.effect != Effect::load && !page->may_write && !core.pages.open_for_writing(*page))
-        wave_.fail(Fault::illegal_address, "write to constant memory", request_.instruction, leader, deed(),
+        wave_.fail(Fault::illegal_address, page->allocation->views.empty() ? "write to constant memory" : "write to a read-only tensor", request_.instruction, leader, deed(),
                    describe_address(wave_, addresses_[leader]));
       if (request_.has_undefined_values)
         core.pages.open_for_undefined(*page);
@@ -220,9 +221,20 @@ private:
       const std::uint64_t last_start = page->bytes - used_bytes_;
       const LaneMask inside =
           lanes & lanes_where([&](int lane) { return addresses_[lane] - page->address <= last_start; });
-      in_page(*page, inside);
+      if (const LaneMask allowed = page->gaps ? refuse_gaps(*page, inside) : inside; allowed != 0)
+        in_page(*page, allowed);
       lanes &= ~inside;
     }
+  }
+
+  /// Returns the other lanes.
+  LaneMask refuse_gaps(const Page& page, LaneMask lanes) {
+    for (const int lane : LanesOf{lanes})
+      if (std::memchr(&page.gaps[addresses_[lane] - page.address], 1, used_bytes_) != nullptr) {
+        refuse_global(lane);
+        lanes &= ~lane_bit(lane);
+      }
+    return lanes;
   }
 
   void in_page(Page& page, LaneMask lanes) {
@@ -249,6 +261,8 @@ private:
       }
       if (wave_.launch().may_start_early && !wave_.core().is_trial())
         note_early_touches(wave_, access);
+      if (request_.takes_deferred_races && wave_.launch().dialect == Dialect::triton && checks_.tracks_values())
+        access.raced = &targets_.raced;
       wave_.core().history.check(wave_, page.shadow, access);
       wave_.core().history.insert(wave_, page.shadow, access);
     }
@@ -260,11 +274,12 @@ private:
     std::unique_lock lock{launch.mutex};
     targets_.data[lane] = zeros;
     const Allocation* const near = launch.memory->nearest(address);
+    if (near != nullptr)
+      if (const std::uint64_t outside = near->first_outside(address, used_bytes_); outside < address + used_bytes_)
+        return out_of_bounds(lane, [&] { return describe_address(wave_, near->views.empty() ? address : outside); });
     const std::string subject = describe_address(wave_, address);
     if (near == nullptr)
       wave_.fail(Fault::illegal_address, "out of bounds", request_.instruction, lane, deed(), subject);
-    if (!near->contains(address, used_bytes_))
-      return out_of_bounds(lane, [&] { return std::string{subject}; });
     if (near->data != nullptr && !wave_.core().pages.is_shut(*near))
       wave_.fail(Fault::illegal_address, "no peer access", request_.instruction, lane, deed(),
                  std::format("{}, on device {}", subject, near->device));

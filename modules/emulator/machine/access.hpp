@@ -19,6 +19,7 @@ struct Request {
   bool has_undefined_values = false;
   std::optional<Author> author = {}; ///< Of asynchronous work.
   int only_lane = -1;                ///< If one lane makes all the accesses.
+  bool takes_deferred_races = false; ///< The caller sees to `Targets::raced`.
 };
 
 struct Targets {
@@ -28,6 +29,7 @@ struct Targets {
   LaneMask lanes = 0;            ///< Those that make their access.
   LaneMask tracked = 0;
   bool is_host_visible = false; ///< For any lane.
+  RacedLanes raced;
 };
 
 /// Returns the instruction's first input, with its offset.

@@ -15,7 +15,7 @@ constexpr std::uint32_t yields_in_a_turn = 64, most_patience = 256;
 } // namespace
 
 Core::Core(Launch& own_launch, Schedule own_schedule, std::uint64_t most_clusters)
-    : launch{own_launch}, schedule{own_schedule}, pages{own_launch, is_trial()}, most_clusters_{most_clusters} {}
+    : launch{own_launch}, schedule{own_schedule}, pages{own_launch, !keeps_results()}, most_clusters_{most_clusters} {}
 
 Core::~Core() {
   for (Allocation* const allocation : trial_allocations)
@@ -25,7 +25,7 @@ Core::~Core() {
 void Core::report(std::string_view kind, Site site, Site other, const std::function<std::string()>& text) const {
   const auto whole = [&] { return std::format("{}\n  in the kernel {}", text(), launch.name()); };
   if (!is_trial()) {
-    tell(kind, site, other, whole);
+    launch.findings->tell(kind, site, other, whole);
   } else if (const auto [finding, is_new] = launch.trial_findings.try_emplace({kind, site, other}); is_new) {
     finding->second =
         whole() + (schedule == Schedule::reversed ? ", when later threads run first" : ", when threads take turns");
@@ -95,6 +95,7 @@ unsigned Core::run_round(Cluster& cluster) const {
 
 Core::Turn Core::take_turn(Cluster& cluster) {
   for (cluster.far_yields = 0;;) {
+    stop_if_told();
     const std::uint64_t changes_before = changes;
     const std::uint64_t events_before = cluster.events;
     const unsigned outcomes = run_round(cluster);

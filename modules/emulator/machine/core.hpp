@@ -22,6 +22,11 @@ public:
   bool run();
 
   [[nodiscard]] bool is_trial() const { return schedule != Schedule::natural; }
+  [[nodiscard]] bool keeps_results() const { return !is_trial() && launch.keeps_results; }
+  void stop_if_told() const {
+    if (launch.has_stopped())
+      throw Stopped{};
+  }
   [[nodiscard]] bool has_failed() const { return has_failed_; }
   [[nodiscard]] bool polls_host() const { return polls_host_; }
   void report(std::string_view kind, Site site, Site other, const std::function<std::string()>& text) const;
@@ -68,7 +73,28 @@ private:
 /// How a wave's turn ended.
 enum class WaveTurn : std::uint8_t { ended, blocked, spinning, interrupted };
 
+/// Returns those of the lanes at an instruction that its guard lets run it.
+[[gnu::always_inline]] inline LaneMask guarded_lanes(Wave& wave, const Instruction& instruction, LaneMask lanes) {
+  if (UndefinedRegisters& undefined = wave.frame->undefined; undefined.any()) [[unlikely]] {
+    undefined.spoil_what_is_due(instruction, lanes);
+    if (instruction.is_guarded)
+      judge_guard(wave, instruction, lanes);
+  }
+  return instruction.is_guarded ? lanes & (wave.predicate(instruction.guard.slot) ^ instruction.guard_flip) : lanes;
+}
+
+[[gnu::always_inline]] inline void carry_out(Wave& wave, const Instruction& instruction, LaneMask lanes) {
+  if (wave.frame->undefined.any()) [[unlikely]]
+    execute_with_undefined(wave, instruction, lanes);
+  else
+    instruction.execute(wave, instruction, lanes);
+}
+
 WaveTurn run_wave(Wave& wave);
+/// Runs both halves of one of AMD's waves, if this is the first.
+WaveTurn run_in_lock_step(Wave& wave);
+
+inline constexpr std::uint32_t loops_in_a_turn = 1 << 22, loops_between_stops = 1 << 10;
 
 /// The wave's lanes have all gathered at barrier instructions.
 void arrive_at_barrier(Wave& wave);

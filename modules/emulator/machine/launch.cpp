@@ -38,6 +38,41 @@ int Card::resident_blocks(std::uint32_t threads, std::uint64_t shared_bytes) {
   return static_cast<int>(std::min<std::uint64_t>({blocks_per_multiprocessor, by_threads, by_shared}));
 }
 
+int Card::most_threads(const Kernel& kernel) {
+  const FunctionText& text = *kernel.entry->text;
+  const Triple most = text.required_threads.value_or(text.most_threads.value_or(Triple{threads_per_block, 1, 1}));
+  return static_cast<int>(std::min<std::uint64_t>(volume(most), threads_per_block));
+}
+
+std::string LaunchRequest::shape_flaw() const {
+  if (volume(grid) == 0 || grid[0] >= 1U << 31 || grid[1] >= 1U << 16 || grid[2] >= 1U << 16)
+    return std::format("the grid {} is empty, or past (2^31 - 1, 65535, 65535)", name_position(grid, grid));
+  if (const int most = Card::most_threads(*kernel); volume(block) == 0 || std::cmp_greater(volume(block), most) ||
+      std::max(block[0], block[1]) > Card::threads_per_block || block[2] > 64)
+    return std::format("the block {} is empty, or has more than {} threads, or 64 on its third axis",
+                       name_position(block, block), most);
+  if (const Triple required = kernel->entry->text->required_threads.value_or(block); block != required)
+    return std::format("the block is {}, and the kernel needs {}", name_position(block, block),
+                       name_position(required, required));
+  return "";
+}
+
+std::string LaunchRequest::cluster_flaw(bool allows_large_clusters) const {
+  const std::uint64_t most = allows_large_clusters ? 16 : 8;
+  if (volume(cluster) == 0 || volume(cluster) > most ||
+      cluster != kernel->entry->text->required_cluster.value_or(cluster))
+    return std::format("the cluster {} is empty, has more than {} blocks, or is not the kernel's",
+                       name_position(cluster, cluster), most);
+  if (grid[0] % cluster[0] != 0 || grid[1] % cluster[1] != 0 || grid[2] % cluster[2] != 0)
+    return std::format("the cluster {} does not divide the grid", name_position(cluster, cluster));
+  return "";
+}
+
+bool LaunchRequest::fits_card_at_once() const {
+  return std::cmp_less_equal(volume(grid), Card::multiprocessors * Card::resident_blocks(volume(block),
+                                                 kernel->static_shared_bytes + dynamic_shared_bytes));
+}
+
 Launch::Launch(LaunchRequest request) : LaunchRequest{std::move(request)} {
   ++unfinished_launches;
   for (int variable = -1; variable < std::ssize(kernel->entry->variables); ++variable)
@@ -81,17 +116,19 @@ Triple Launch::block_index(std::uint32_t block_number) const {
 }
 
 std::string Launch::name_block(std::uint32_t block_number) const {
-  return name_position(block_index(block_number), grid);
+  if (dialect == Dialect::cuda)
+    return "block " + name_position(block_index(block_number), grid);
+  return "program " + name_position(quotient(block_index(block_number), cluster), quotient(grid, cluster));
 }
 
 std::string Launch::name_author(const Author& author, int lane) const {
   const std::string block_name = name_block(author.block);
   if (author.agent >= first_mbarrier_agent)
-    return std::format("a copy into block {}", block_name);
+    return std::format("a copy into {}", block_name);
   if (author.agent >= first_warpgroup_agent)
-    return std::format("warpgroup {} of block {}", author.agent - first_warpgroup_agent, block_name);
+    return std::format("warpgroup {} of {}", author.agent - first_warpgroup_agent, block_name);
   const Triple thread = position_of((author.agent - first_wave_agent) * wave_lanes + lane, block);
-  return std::format("thread {} of block {}", name_position(thread, block), block_name);
+  return std::format("thread {} of {}", name_position(thread, block), block_name);
 }
 
 std::string Launch::name() const { return source_name(kernel->entry->text->name); }
@@ -101,15 +138,25 @@ void Launch::note_fault(Fault fault) {
     fault_ = fault;
 }
 
+bool Launch::tries_schedules() const {
+  return checks.races && (kernel->traits.observes || kernel->traits.sees_divergence) && volume(grid) * threads() > 1;
+}
+
+double Launch::share_done() const {
+  const double of_run = std::min(1.0, static_cast<double>(clusters_taken_ * volume(cluster)) / static_cast<double>(volume(grid)));
+  return std::max(runs_started_ - 1 + of_run, 0.0) / (tries_schedules() ? 3 : 1);
+}
+
 void Launch::start(Schedule schedule) {
   const std::uint64_t worthwhile =
       std::min(volume(grid) * threads() / least_threads_for_a_core, volume(grid) / volume(cluster));
   const std::uint64_t count =
-      checks.any() || worthwhile < 2 ? 1 : std::min({worthwhile, usable_cores(), resident_clusters()});
+      checks.any() || !keeps_results || worthwhile < 2 ? 1 : std::min({worthwhile, usable_cores(), resident_clusters()});
   cores_.clear();
   for (std::uint64_t index = 0; index < count; ++index)
     cores_.push_back(std::make_unique<Core>(*this, schedule, (resident_clusters() + index) / count));
   clusters_taken_ = 0;
+  ++runs_started_;
   changes_seen_ = ~std::uint64_t{0};
 }
 
@@ -150,8 +197,7 @@ void Launch::try_schedule(Schedule schedule) {
 
 bool Launch::advance() {
   if (cores_.empty()) {
-    const bool order_matters = kernel->traits.observes || kernel->traits.sees_divergence;
-    if (checks.races && order_matters && volume(grid) * threads() > 1)
+    if (tries_schedules())
       for (const Schedule schedule : {Schedule::reversed, Schedule::interleaved})
         try_schedule(schedule);
     start(Schedule::natural);
@@ -188,7 +234,7 @@ void Launch::finish() {
     if (!stores.finding.empty())
       trial_findings.try_emplace(key, stores.finding);
   for (const auto& [key, text] : trial_findings)
-    tell(std::get<0>(key), std::get<1>(key), std::get<2>(key), [&] { return text; });
+    findings->tell(std::get<0>(key), std::get<1>(key), std::get<2>(key), [&] { return text; });
   for (const std::unique_ptr<Core>& core : cores_)
     core->pages.close(core->history, touches_, unfinished_launches == 1);
   cores_.clear();

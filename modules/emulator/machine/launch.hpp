@@ -1,5 +1,6 @@
 // One launch of a kernel, as the host's side sees it.
 #pragma once
+#include "check/computations.hpp"
 #include "check/shared_races.hpp"
 #include "machine/memory.hpp"
 #include "machine/texture.hpp"
@@ -23,6 +24,7 @@ struct Card {
 
   /// PTX does not say how many registers a kernel takes, so this is the most that any assembler could reach.
   [[nodiscard]] static int resident_blocks(std::uint32_t threads, std::uint64_t shared_bytes);
+  [[nodiscard]] static int most_threads(const Kernel& kernel);
 };
 
 /// How a launch ended. After a fault the card fails all later calls. Any other finding leaves the program to go on.
@@ -39,7 +41,24 @@ enum class Fault : std::uint8_t {
   return std::uint64_t{lengths[0]} * lengths[1] * lengths[2];
 }
 
+/// Whose conventions the code keeps. check/races.cpp says what Triton's change.
+enum class Dialect : std::uint8_t { cuda, triton };
+
+using VariableAddresses = std::unordered_map<const Variable*, std::uint64_t>;
+
+/// Returns room for a kernel's parameters. A load may be wider than what it uses.
+[[nodiscard]] inline std::vector<std::byte> blank_parameters(const Function& entry) {
+  return std::vector<std::byte>(round_up(entry.parameter_bytes, 16) + 48);
+}
+
 struct LaunchRequest {
+  static constexpr std::uint64_t most_blocks = (1ULL << 32) - 1, grid_barrier_bytes = 64;
+
+  [[nodiscard]] bool fits_card_at_once() const;
+  /// These return the rule that it breaks, if any.
+  [[nodiscard]] std::string shape_flaw() const;
+  [[nodiscard]] std::string cluster_flaw(bool allows_large_clusters) const;
+
   const Kernel* kernel = nullptr;
   Triple grid{1, 1, 1}, block{1, 1, 1}, cluster{1, 1, 1};
   bool has_explicit_cluster = false;
@@ -48,13 +67,20 @@ struct LaunchRequest {
   std::vector<std::byte> parameters;
 
   GlobalMemory* memory = nullptr;
-  const std::unordered_map<const Variable*, std::uint64_t>* variables = nullptr; ///< Their addresses on this device.
+  const VariableAddresses* variables = nullptr; ///< On this device.
   const Textures* textures = nullptr;
   int device = 0;
   std::uint32_t peers = 0; ///< As bits: the devices whose memory it may touch.
   std::uint64_t heap_bytes = 0, grid_barrier = 0, number = 0;
   std::uint64_t start_nanoseconds = 0;
   Checks checks;
+  Dialect dialect = Dialect::cuda;
+  Findings* findings = &findings_of_process();
+
+  bool is_direct = false;    ///< It is in no stream, and runs on borrowed memory.
+  bool keeps_results = true; ///< If not, it is only checked.
+  /// Is asked about an address of the host's that `memory` does not know. It may return null.
+  std::function<Allocation*(std::uint64_t)> adopt_around;
 };
 
 /// The order in which threads run. A checked kernel whose result may depend on it is tried in the first two, on copies
@@ -72,6 +98,12 @@ struct EqualStores {
   std::string value, finding;
 };
 
+/// A read has raced with a write of its own block. It is a finding if the value is used.
+struct DeferredRace {
+  Site read, write;
+  std::string text;
+};
+
 class Launch : public LaunchRequest {
 public:
   explicit Launch(LaunchRequest request);
@@ -87,11 +119,16 @@ public:
   void end_as_deadlock();
   void withdraw(const Allocation& allocation);
 
+  /// These two may be called from any thread.
+  void stop() { note_fault(Fault::launch_failure); }
+  [[nodiscard]] double share_done() const;
+
   /// For a launch that has ended.
   [[nodiscard]] Fault fault() const { return fault_; }
   [[nodiscard]] std::vector<Touch> take_touches() { return std::move(touches_); }
 
   // The rest is for its cores.
+  const bool is_for_amd = kernel->entry->module->text().is_for_amd;
   [[nodiscard]] std::uint32_t threads() const { return static_cast<std::uint32_t>(volume(block)); }
   [[nodiscard]] std::uint32_t shared_end() const { return kernel->dynamic_shared_address + dynamic_shared_bytes; }
   /// Returns the addresses of one of a function's variables, or all of shared memory for anything else.
@@ -113,6 +150,8 @@ public:
   /// They are told last, so that only what needs another schedule is said to.
   std::map<FindingKey, std::string> trial_findings;
   std::map<FindingKey, EqualStores> equal_stores;
+  std::vector<DeferredRace> deferred_races;
+  std::unordered_map<const Instruction*, std::optional<Computation>> computations;
   /// For a launch that may start early: what it touches before its wait, and the blocks that free the next kernel then.
   std::vector<Touch> early_touches;
   std::uint64_t early_freeing_blocks = 0;
@@ -120,6 +159,7 @@ public:
 
 private:
   [[nodiscard]] Range find_shared_range(const Function& function, int variable) const;
+  [[nodiscard]] bool tries_schedules() const;
   void start(Schedule schedule);
   bool run_cores();
   void try_schedule(Schedule schedule);
@@ -128,6 +168,7 @@ private:
   std::vector<Range> shared_ranges_;
   std::vector<std::unique_ptr<Core>> cores_;
   std::atomic<std::uint64_t> clusters_taken_ = 0;
+  std::atomic<int> runs_started_ = 0;
   std::atomic<Fault> fault_ = Fault::none;
   std::vector<Touch> touches_;
 

@@ -15,6 +15,8 @@ namespace {
 constexpr std::uint64_t reserved_bytes = 1ULL << 42;
 constexpr std::uint64_t least_gap = 1 << 18, widest_gap = 1 << 30;
 constexpr std::size_t remembered_frees = 1 << 16;
+/// A host's allocator aligns to this, and a card's to more.
+constexpr std::uint64_t kept_alignment = 64;
 constexpr std::byte all_undefined{0xff};
 
 /// The host's writes cannot be seen, so memory that it can reach starts with this in each word: as a float, a NaN.
@@ -30,7 +32,59 @@ void* as_pointer(std::uint64_t address) { return reinterpret_cast<void*>(address
 
 } // namespace
 
+bool Allocation::is_read_only() const {
+  return kind == MemoryKind::constant || (!views.empty() && std::ranges::all_of(views, &View::is_read_only));
+}
+
+std::uint64_t Allocation::first_outside(std::uint64_t first, std::uint64_t length) const {
+  const auto is_inside = [&](std::uint64_t at) {
+    return views.empty() ? contains(at)
+                         : std::ranges::any_of(views, [&](const View& view) { return view.has(host_address(at)); });
+  };
+  std::uint64_t at = first;
+  while (at < first + length && is_inside(at))
+    ++at;
+  return at;
+}
+
+std::unique_ptr<bool[]> Allocation::gaps_of_page(std::uint64_t offset) const {
+  if (kind != MemoryKind::borrowed)
+    return nullptr;
+  const std::uint64_t first = host_address(address + offset);
+  const std::uint64_t length = length_of_page(offset);
+  const auto has_all = [&](const View& view) {
+    return !view.has_gaps() && view.first() <= first && first + length <= view.end();
+  };
+  if (std::ranges::any_of(views, has_all))
+    return nullptr;
+  auto gaps = std::make_unique_for_overwrite<bool[]>(length);
+  std::fill_n(gaps.get(), length, true);
+  for (const View& view : views)
+    view.for_each_run(first, first + length,
+                      [&](std::uint64_t at, std::uint64_t run) { std::fill_n(&gaps[at - first], run, false); });
+  return gaps;
+}
+
+void Allocation::find_unwritten_elements() {
+  pages_.resize(round_up(bytes, page_bytes) / page_bytes);
+  define(0, bytes);
+  for (const View& view : views) {
+    const std::size_t size = view.unwritten.size();
+    view.for_each_run(view.first(), size != 0 ? view.end() : 0, [&](std::uint64_t first, std::uint64_t run) {
+      const std::uint64_t start = first - host_address(address);
+      for (std::uint64_t offset = start; offset < start + run; offset += size)
+        if (std::memcmp(data + offset, view.unwritten.data(), size) == 0)
+          for (std::uint64_t at = offset; at < offset + size; ++at)
+            spell_out(at)[at % page_bytes] = all_undefined;
+    });
+  }
+}
+
 std::string Allocation::describe(std::uint64_t byte_address) const {
+  if (!views.empty()) {
+    const auto owner = std::ranges::find_if(views, [&](const View& view) { return view.has(host_address(byte_address)); });
+    return (owner != views.end() ? *owner : views.front()).describe(host_address(byte_address));
+  }
   const auto offset = static_cast<std::int64_t>(byte_address - address);
   return is_variable ? std::format("byte {} of {}, which has {}", offset, name, bytes)
                      : std::format("byte {} of {} from {}", offset, bytes, name);
@@ -186,8 +240,25 @@ Allocation* GlobalMemory::adopt(void* first, std::uint64_t bytes, int device) {
   return &allocation;
 }
 
+Allocation& GlobalMemory::borrow(std::vector<View> views) {
+  const std::uint64_t first = std::ranges::min(views, {}, &View::first).first() / kept_alignment * kept_alignment;
+  const std::uint64_t bytes = std::ranges::max(views, {}, &View::end).end() - first;
+  const std::uint64_t address = bytes <= reserved_bytes / 4 ? reserve(bytes) : 0;
+  if (address == 0)
+    throw std::bad_alloc{};
+  Allocation& allocation = allocations_[address];
+  allocation.address = address;
+  allocation.bytes = bytes;
+  allocation.data = static_cast<std::byte*>(as_pointer(first));
+  allocation.kind = MemoryKind::borrowed;
+  allocation.views = std::move(views);
+  if (tracks_undefined_ && std::ranges::any_of(allocation.views, [](const View& view) { return !view.unwritten.empty(); }))
+    allocation.find_unwritten_elements();
+  return allocation;
+}
+
 void GlobalMemory::free(Allocation& allocation) {
-  if (allocation.kind == MemoryKind::registered) {
+  if (allocation.kind == MemoryKind::registered || allocation.kind == MemoryKind::borrowed) {
     allocations_.erase(allocation.address);
     return;
   }

@@ -4,7 +4,11 @@
 // or a stale pointer hits no other allocation. The bytes of device memory lie elsewhere, and the host faults on their
 // addresses, as it does with a card. Pinned and managed memory is mapped twice: at its address for the host, where
 // check/host_guard.cpp may protect it, and elsewhere for the machine.
+//
+// Borrowed memory is the host's own, behind a reserved address. Only the elements of its views are in bounds.
 #pragma once
+#include "machine/view.hpp"
+
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -22,7 +26,7 @@ inline constexpr std::uint32_t page_bytes = 4096;
 inline constexpr std::uint64_t shared_window = 1ULL << 56, local_window = 2ULL << 56, parameter_window = 3ULL << 56;
 inline constexpr std::uint64_t window_bytes = 1ULL << 32;
 
-enum class MemoryKind : std::uint8_t { device, constant, heap, managed, pinned, registered };
+enum class MemoryKind : std::uint8_t { device, constant, heap, borrowed, managed, pinned, registered };
 
 class Allocation {
 public:
@@ -32,12 +36,22 @@ public:
   int device = 0;
   bool is_variable = false, is_open_to_peers = false;
   std::string name; ///< Of the variable, or of the call that made it.
+  std::vector<View> views; ///< Of borrowed memory.
 
   [[nodiscard]] bool contains(std::uint64_t first, std::uint64_t length = 1) const {
     return first - address <= bytes && length <= bytes - (first - address);
   }
   [[nodiscard]] bool is_host_visible() const { return kind >= MemoryKind::managed; }
+  [[nodiscard]] bool is_read_only() const;
   [[nodiscard]] std::string describe(std::uint64_t byte_address) const;
+
+  [[nodiscard]] std::uint64_t host_address(std::uint64_t byte_address) const {
+    return reinterpret_cast<std::uint64_t>(data) + (byte_address - address);
+  }
+  /// Returns the first byte of a range that is out of bounds, or the range's end.
+  [[nodiscard]] std::uint64_t first_outside(std::uint64_t first, std::uint64_t length) const;
+  /// Returns a flag for each byte of the page at this offset that is in none of its views, or null if there is none.
+  [[nodiscard]] std::unique_ptr<bool[]> gaps_of_page(std::uint64_t offset) const;
 
   /// Returns the undefined bits of the page that holds this offset, from the page's start, or null if there are none.
   std::byte* undefined_page(std::uint64_t offset);
@@ -57,6 +71,7 @@ private:
   };
 
   [[nodiscard]] std::uint64_t length_of_page(std::uint64_t offset) const;
+  void find_unwritten_elements();
   std::byte* spell_out(std::uint64_t offset);
   [[nodiscard]] bool holds_pattern(std::uint64_t word) const;
   template <class Visit>
@@ -73,6 +88,8 @@ public:
   Allocation* allocate(MemoryKind kind, std::uint64_t bytes, int device, std::string name);
   /// Takes in the program's own memory. Returns null if it overlaps some that is known.
   Allocation* adopt(void* first, std::uint64_t bytes, int device);
+  /// Gives one address range to views that share bytes.
+  Allocation& borrow(std::vector<View> views);
   void free(Allocation& allocation);
 
   /// Returns the one that holds this byte, unless it is freed.

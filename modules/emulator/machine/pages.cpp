@@ -12,7 +12,9 @@ Page* Pages::open(std::uint64_t address) {
       return at->second;
 
   const std::scoped_lock lock{launch_.mutex};
-  Allocation* const allocation = launch_.memory->find(address);
+  Allocation* allocation = launch_.memory->find(address);
+  if (allocation == nullptr && launch_.adopt_around && !launch_.memory->is_reserved(address))
+    allocation = launch_.adopt_around(address);
   if (allocation == nullptr || is_shut(*allocation))
     return nullptr;
   if (!allocation->is_host_visible() && !allocation->is_open_to_peers && (launch_.peers >> allocation->device & 1) == 0)
@@ -30,6 +32,7 @@ Page* Pages::open(std::uint64_t address) {
   page.allocation = allocation;
   page.data = allocation->data + page.offset();
   page.undefined = allocation->undefined_page(page.offset());
+  page.gaps = allocation->gaps_of_page(page.offset());
   page.shadow = Shadow{page.bytes};
   if (first % 16 != 0) // registered memory starts anywhere, and cells are counted from there
     page.shadow.narrow_cells_to(first & -first);
@@ -37,7 +40,7 @@ Page* Pages::open(std::uint64_t address) {
 }
 
 bool Pages::open_for_writing(Page& page) const {
-  if (page.allocation->kind == MemoryKind::constant)
+  if (page.allocation->is_read_only())
     return false;
   if (is_trial_) {
     const std::uint64_t room = round_up(page.bytes, 32);
@@ -68,7 +71,8 @@ void Pages::shut(const Allocation& allocation) {
 void Pages::close(const History& history, std::vector<Touch>& touches, bool is_alone) {
   for (Page& page : pages_)
     if (page.bytes != 0) {
-      history.add_touches(page.shadow, page.address, page.bytes, touches);
+      if (!launch_.is_direct)
+        history.add_touches(page.shadow, page.address, page.bytes, touches);
       if (is_alone)
         page.allocation->settle_page(page.offset());
     }

@@ -20,6 +20,7 @@ struct Page {
   Allocation* allocation = nullptr;
   Shadow shadow;
   std::unique_ptr<std::byte[]> trial_copy;
+  std::unique_ptr<bool[]> gaps; ///< By byte, if any is out of bounds.
 
   [[nodiscard]] std::uint64_t offset() const { return address - allocation->address; }
 };
@@ -34,7 +35,7 @@ public:
     return recent != nullptr && address - recent->address < recent->bytes ? recent : recent = open(address);
   }
 
-  /// Returns false for constant memory.
+  /// Returns false for read-only memory.
   bool open_for_writing(Page& page) const;
   /// Gives a page that is all defined its bits, so that undefined ones can be stored.
   void open_for_undefined(Page& page) const;

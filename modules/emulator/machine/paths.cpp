@@ -13,7 +13,6 @@ namespace weft::machine {
 namespace {
 
 using State = Path::State;
-constexpr std::uint32_t loops_in_a_turn = 1 << 22;
 
 class WaveRun {
 public:
@@ -55,36 +54,21 @@ private:
     return true;
   }
 
-  void execute(const Instruction& instruction, LaneMask lanes) {
-    if (wave_.frame->undefined.any()) [[unlikely]]
-      execute_with_undefined(wave_, instruction, lanes);
-    else
-      instruction.execute(wave_, instruction, lanes);
-  }
-
   void run_path(Path path, std::uint32_t stop) {
     wave_.enter(*path.frame);
     const Instruction* const code = path.frame->function->code.data();
-    UndefinedRegisters& undefined = path.frame->undefined;
     const LaneMask present = path.lanes;
     for (std::uint32_t pc = path.pc;; ++pc) {
       if (pc >= stop)
         return paths_.push_back({path.frame, pc, present});
       const Instruction& instruction = code[pc];
-      LaneMask lanes = present;
-      if (undefined.any()) [[unlikely]] {
-        undefined.spoil_what_is_due(instruction, lanes);
-        if (instruction.is_guarded)
-          judge_guard(wave_, instruction, lanes);
-      }
-      if (instruction.is_guarded)
-        lanes &= wave_.predicate(instruction.guard.slot) ^ instruction.guard_flip;
+      const LaneMask lanes = guarded_lanes(wave_, instruction, present);
       if (lanes == 0)
         continue;
       if (instruction.flow == Flow::next) [[likely]] {
-        execute(instruction, lanes);
+        carry_out(wave_, instruction, lanes);
       } else if (instruction.flow == Flow::branch && lanes == present &&
-                 (instruction.target > pc || ++loops_ < loops_in_a_turn)) {
+                 (instruction.target > pc || (++loops_ < loops_in_a_turn && loops_ % loops_between_stops != 0))) {
         pc = instruction.target - 1;
       } else if (!goes_on(instruction, lanes)) {
         if (lanes != present)
@@ -97,7 +81,7 @@ private:
   /// Carries out an instruction that needs the scheduler only at times, and returns whether its lanes simply go on.
   bool goes_on(const Instruction& instruction, LaneMask lanes) {
     if (instruction.flow == Flow::may_yield)
-      execute(instruction, lanes);
+      carry_out(wave_, instruction, lanes);
     else if (instruction.flow != Flow::together || !execute_together(instruction, lanes))
       return false;
     return wave_.pause == Pause::none;
@@ -113,12 +97,12 @@ private:
   bool execute_together(const Instruction& instruction, LaneMask lanes) {
     const LaneMask* const members = wave_.values<LaneMask>(instruction.in[0]);
     if (lanes == all_lanes && std::reduce(members, members + wave_lanes, all_lanes, std::bit_and{}) == all_lanes)
-      return execute(instruction, lanes), true;
+      return carry_out(wave_, instruction, lanes), true;
     for (LaneMask rest = lanes, group = 0; rest != 0; rest &= ~group)
       if (group = group_of(instruction, rest); (members[first_lane(rest)] & wave_.alive) != group)
         return false;
     for (LaneMask rest = lanes, group = 0; rest != 0; rest &= ~group)
-      execute(instruction, group = group_of(instruction, rest));
+      carry_out(wave_, instruction, group = group_of(instruction, rest));
     return true;
   }
 
@@ -141,6 +125,7 @@ private:
   }
 
   void branch(const Path& path, std::uint32_t target) {
+    wave_.core().stop_if_told();
     const bool has_run_long = target <= path.pc && ++loops_ >= loops_in_a_turn;
     is_interrupted_ |= has_run_long;
     wave_.block->cluster->far_yields += has_run_long ? 1 : 0;
@@ -183,8 +168,9 @@ private:
       const std::uint64_t events = wave_.block->cluster->events;
       arrive_at_barrier(wave_);
       // The wave that completes a barrier goes on first. In one schedule it is last, as it was before the barrier.
-      is_blocked_ = wave_.is_at_barrier ||
-                    (wave_.core().schedule == Schedule::reversed && wave_.block->cluster->events != events);
+      // So it always is with Triton, whose deferred races need the first wave to go first.
+      const bool keeps_order = wave_.core().schedule == Schedule::reversed || wave_.launch().dialect == Dialect::triton;
+      is_blocked_ = wave_.is_at_barrier || (keeps_order && wave_.block->cluster->events != events);
       return true;
     }
 
@@ -242,7 +228,7 @@ private:
                      std::format("is not in its own mask, {:#x},", members));
     }
     if (parts.size() == 1)
-      execute(parts[0].instruction(), lanes);
+      carry_out(wave_, parts[0].instruction(), lanes);
     else
       execute_across_paths(parts, lanes);
     std::erase_if(paths_, [&](Path& path) { return (path.lanes &= ~lanes) == 0; });
@@ -285,7 +271,7 @@ private:
     const auto old_outputs = read(*host.frame, instruction.outputs, instruction.outputs, lanes & ~host.lanes);
     for (const Path& guest : guests)
       write(*host.frame, read(*guest.frame, guest.instruction().inputs, instruction.inputs, guest.lanes));
-    execute(instruction, lanes);
+    carry_out(wave_, instruction, lanes);
     std::vector<std::vector<Loan>> results;
     for (const Path& guest : guests)
       results.push_back(read(*host.frame, instruction.outputs, guest.instruction().outputs, guest.lanes));
@@ -324,6 +310,8 @@ private:
 } // namespace
 
 WaveTurn run_wave(Wave& wave) {
+  if (wave.launch().is_for_amd)
+    return run_in_lock_step(wave);
   if (wave.is_at_barrier || wave.alive == 0)
     return wave.is_at_barrier ? WaveTurn::blocked : WaveTurn::ended;
   return WaveRun{wave}.run();

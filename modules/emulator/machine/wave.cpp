@@ -116,7 +116,8 @@ void admit(Wave& wave, Frame& frame, LaneMask lanes) {
   frame.lanes |= lanes;
   if (frame.local_end > frame.local_base)
     wave.local.open(lanes, frame.local_base, frame.local_end);
-  if (wave.checks().uninitialised)
+  // Triton has no variable without a value. What is unset there is only LLVM's padding of a short vector.
+  if (wave.checks().uninitialised && wave.launch().dialect != Dialect::triton)
     for (const Register& name : frame.function->unwritten)
       frame.undefined.spoil_wholly(name, lanes, {Origin::Cause::unwritten_register});
 }
@@ -292,6 +293,8 @@ void start_cluster(Cluster& cluster, std::uint32_t number) {
       Frame& frame = open_frame(wave, *block.launch->kernel->entry, nullptr, nullptr);
       admit(wave, frame, wave.alive = wave.lanes);
       wave.paths.assign({{&frame, 0, wave.lanes}});
+      wave.levels.clear();
+      wave.saturates_8_bits = false;
       wave.polling = {};
       wave.products = {};
       wave.failed_wait.reset();
@@ -342,7 +345,7 @@ std::string describe_address(const Wave& wave, std::uint64_t address) {
     return std::format("byte {} of the {} of the kernel's arguments", address - parameter_window,
                        launch.parameters.size());
   if (const Allocation* const allocation = launch.memory->nearest(address))
-    return allocation->describe(address) + describe_argument(launch, *allocation);
+    return allocation->describe(address) + (allocation->views.empty() ? describe_argument(launch, *allocation) : "");
   return address < page_bytes ? std::format("the address {}", address) : "an address that is not in device memory";
 }
 

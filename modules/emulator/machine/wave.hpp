@@ -49,6 +49,19 @@ struct Path {
   [[nodiscard]] const Instruction& instruction() const { return frame->function->code[pc]; }
 };
 
+/// The lanes of one of AMD's waves, which is two of the machine's.
+using WideMask = std::uint64_t;
+inline constexpr int wide_lanes = 2 * wave_lanes;
+
+/// Lanes of such a wave that run together until they reach `join`. machine/lock_step.cpp keeps a stack of these.
+struct Level {
+  std::array<Frame*, 2> frames; ///< By half.
+  const Function* function;
+  int depth;
+  std::uint32_t pc, join;
+  WideMask lanes;
+};
+
 /// Each lane's bytes, and after them their undefined bits.
 class LocalMemory {
 public:
@@ -94,6 +107,8 @@ struct Wave {
   Pause pause = Pause::none;
   bool is_at_barrier = false;
   std::vector<Path> paths;
+  std::vector<Level> levels;                  ///< Of the first half of one of AMD's waves.
+  bool saturates_8_bits = false;              ///< A mode of AMD's conversions.
   std::vector<std::unique_ptr<Frame>> frames; ///< The kernel's comes first. One with no lanes is free.
   LocalMemory local;
   Polling polling;
@@ -140,6 +155,12 @@ struct Wave {
   [[nodiscard]] Core& core() const;
   [[nodiscard]] Launch& launch() const;
   [[nodiscard]] const Checks& checks() const { return launch().checks; }
+
+  /// Whether whatever one lane has done happens before the next instruction of each other.
+  [[nodiscard]] bool is_in_lock_step() const { return launch().dialect != Dialect::cuda || launch().is_for_amd; }
+  /// Returns null unless it is half of one of AMD's waves.
+  [[nodiscard]] Wave* other_half() const;
+  [[nodiscard]] bool includes(Agent other) const { return (other ^ agent()) <= (launch().is_for_amd ? 1 : 0); }
 
   /// The instruction is one of the present frame.
   [[nodiscard]] Site site(const Instruction& instruction) const;
@@ -209,6 +230,9 @@ struct Cluster {
   } barrier;
 };
 
+inline Wave* Wave::other_half() const {
+  return launch().is_for_amd && std::cmp_less(index ^ 1, block->waves.size()) ? &block->waves[index ^ 1] : nullptr;
+}
 inline Core& Wave::core() const { return *block->core; }
 inline Launch& Wave::launch() const { return *block->launch; }
 

@@ -30,8 +30,9 @@ struct Register {
 /// What the scheduler must know of an instruction.
 enum class Flow : std::uint8_t {
   next,
-  may_yield, ///< Other threads may be due a turn after it.
-  together,  ///< It waits for the lanes that its first input names.
+  may_yield,  ///< Other threads may be due a turn after it.
+  together,   ///< It waits for the lanes that its first input names.
+  whole_wave, ///< It runs once for both halves of one of AMD's waves.
   barrier,
   branch,
   indexed_branch,
@@ -199,9 +200,11 @@ struct Function {
   Body body; ///< Only its variables and locations are kept.
   std::vector<Instruction> code;
   std::vector<Preset> presets;
-  std::vector<Use> variables;           ///< The results come first, and then the parameters.
-  std::vector<Register> unwritten;      ///< Those that some path reads before it writes them.
-  std::vector<std::uint32_t> last_live; ///< By register: the last instruction at which it has its slot.
+  std::vector<Use> variables;      ///< The results come first, and then the parameters.
+  std::vector<Register> unwritten; ///< Those that some path reads before it writes them.
+  /// By register: the first and the last instruction at which it has its slot.
+  std::vector<std::pair<std::uint32_t, std::uint32_t>> live_ranges;
+  std::vector<std::uint32_t> joins; ///< For AMD, by branch: where its lanes meet again, or the end of the code.
   std::deque<std::string> problems;
   std::uint32_t register_count = 0, register_bytes = 0, local_bytes = 0, parameter_bytes = 0;
   bool calls_through_pointers = false, watches_accumulators = false;

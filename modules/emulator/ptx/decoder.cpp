@@ -143,6 +143,13 @@ bool Decoder::take(std::string_view modifier) {
   return true;
 }
 
+std::string_view Decoder::take_next() {
+  require(!modifiers_.empty());
+  const std::string_view first = modifiers_.front();
+  modifiers_.erase(modifiers_.begin());
+  return first;
+}
+
 std::optional<int> Decoder::take_any(std::initializer_list<std::string_view> modifiers) {
   const auto found = std::ranges::find_first_of(modifiers_, modifiers);
   if (found == modifiers_.end())

@@ -33,6 +33,7 @@ public:
   // Modifiers may come in any order, but types are taken from the left.
   [[nodiscard]] bool has(std::string_view modifier) const;
   bool take(std::string_view modifier);
+  std::string_view take_next();
   /// Returns the index of the one that was there.
   std::optional<int> take_any(std::initializer_list<std::string_view> modifiers);
   int take_one(std::initializer_list<std::string_view> modifiers);

@@ -59,6 +59,8 @@ const Function& Module::function(const FunctionText& text) {
   hoist_constants(*function);
   watch_accumulators(*function);
   assign_slots(*function, decoder.temporaries());
+  if (text_.is_for_amd)
+    find_joins(*function);
   return *(functions_[address_of(text)] = std::move(function));
 }
 

@@ -204,6 +204,7 @@ void take_target(Lexer& lexer, ModuleText& module) {
   do {
     const std::string_view name = lexer.take_name();
     module.is_for_debugging |= name == "debug";
+    module.is_for_amd |= name == "gfx942";
     if (name.starts_with("sm_"))
       std::from_chars(name.data() + 3, name.data() + name.size(), module.architecture);
   } while (lexer.take(","));

@@ -31,4 +31,7 @@ void move_targets(Function& function, const std::vector<std::uint32_t>& new_plac
 /// Gives each register a slot, which it shares with those that are never live with it.
 void assign_slots(Function& function, const std::vector<bool>& is_temporary);
 
+/// Finds each instruction's immediate post-dominator.
+void find_joins(Function& function);
+
 } // namespace weft::machine

@@ -144,9 +144,9 @@ void assign_slots(Function& function, const std::vector<bool>& is_temporary) {
   // An output never takes the slot of its instruction's input, unless they are one register.
   using Lease = std::pair<std::uint32_t, Slot>; // until which instruction
   std::array<std::priority_queue<Lease, std::vector<Lease>, std::greater<>>, 3> leases;
-  function.last_live.resize(function.register_count);
+  function.live_ranges.resize(function.register_count);
   for (const Usage& usage : usages) {
-    function.last_live[usage.name.id] = usage.range.last;
+    function.live_ranges[usage.name.id] = {usage.range.first, usage.range.last};
     auto& of_width = leases[static_cast<int>(usage.name.width)];
     const bool can_reuse = !of_width.empty() && of_width.top().first < usage.range.first;
     slots[usage.name.id] = can_reuse ? of_width.top().second : new_slot(usage.name.width);

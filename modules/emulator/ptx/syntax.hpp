@@ -125,6 +125,7 @@ struct FunctionText {
 struct ModuleText {
   std::unique_ptr<const std::string> text; ///< Every name points into it.
   int architecture = 0;
+  bool is_for_amd = false;       ///< Its waves have 64 lanes, which run in lock step.
   bool is_for_debugging = false; ///< Nothing in it is inlined.
   std::map<std::string_view, Variable> variables;
   std::map<std::string_view, FunctionText> functions;
