@@ -97,6 +97,12 @@ void check_call(const CompareCall& call, const detail::DynamicShard& shard) {
   }
 }
 
+void keep_start(std::string lines, std::span<char> room) {
+  if (lines.size() >= room.size())
+    lines = lines.substr(0, room.size() - 5) + "...\n";
+  lines.copy(room.data(), lines.size());
+}
+
 /// A call against one form of its expected side.
 class Comparing {
 public:
@@ -284,9 +290,8 @@ DynamicComparison CompareCall::run(DynamicExecutor executor) const {
   std::string stray_writes = stray_writes_around(executor, actual);
   if (GuardedMemory::around(expected) != GuardedMemory::around(actual))
     stray_writes += stray_writes_around(executor, expected);
-  if (stray_writes.size() >= sizeof result.core_.stray_writes)
-    stray_writes = stray_writes.substr(0, sizeof result.core_.stray_writes - 5) + "...\n";
-  stray_writes.copy(result.core_.stray_writes, stray_writes.size());
+  keep_start(stray_writes, result.core_.stray_writes);
+  keep_start(reference ? reference->note : "", result.core_.note);
 
   if (const auto handler = inconclusive_handler.load(); handler != nullptr && !result.conclusive())
     handler(result.report());

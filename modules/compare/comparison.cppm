@@ -141,6 +141,7 @@ struct ComparisonCore {
   std::optional<WholeCriteria> whole;
   Evidence evidence;
   Coverage coverage;
+  char note[600]{};         ///< The start of the reference's.
   char stray_writes[400]{}; ///< The start of the report of a side's guards.
 };
 

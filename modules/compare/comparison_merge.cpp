@@ -85,6 +85,8 @@ void merge_comparisons(ComparisonCore& core, std::span<AxisCounts> axes, const C
     core.hint = core.statistics.mismatches == 0 || core.hint == other.hint ? other.hint : Hint::none;
   add_statistics(core.statistics, other.statistics);
   add_evidence(core.evidence, other.evidence);
+  if (core.note[0] == 0)
+    ranges::copy(other.note, core.note);
   if (core.stray_writes[0] == 0)
     ranges::copy(other.stray_writes, core.stray_writes);
   core.share_of_allowance = std::max(core.share_of_allowance, other.share_of_allowance);

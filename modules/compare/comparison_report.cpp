@@ -343,7 +343,7 @@ std::string comparison_report(const ComparisonCore& core, std::span<const AxisCo
     return whole +
            detail::format("all {} compared elements of {} {}\n", all.compared, shape,
                           is_passed(core) ? "agree" : "are within their own allowance") +
-           warning + allowance_text(core) + sharpness_text(core) + statistics_text(all);
+           warning + allowance_text(core) + sharpness_text(core) + core.note + statistics_text(all);
 
   const double percent = 100.0 * static_cast<double>(all.mismatches) / static_cast<double>(all.compared);
   std::string text =
@@ -352,7 +352,7 @@ std::string comparison_report(const ComparisonCore& core, std::span<const AxisCo
   text += warning + pattern_text(parts) + precision_text(core) + "worst: " + mismatch_text(parts, core.furthest) + "\n";
   if (core.worst.error > core.furthest.error)
     text += "largest: " + mismatch_text(parts, core.worst) + "\n";
-  text += allowance_text(core) + sharpness_text(core) + statistics_text(all) + "first:\n";
+  text += allowance_text(core) + sharpness_text(core) + core.note + statistics_text(all) + "first:\n";
   for (const ListedMismatch& mismatch : parts.core.first)
     text += "  " + mismatch_text(parts, mismatch) + "\n";
   if (parts.shape.empty())

@@ -148,20 +148,29 @@ GuardResult GuardedMemory::check_stray_writes(DynamicExecutor executor) const {
   return result;
 }
 
+Finding GuardedMemory::find_unwritten(DynamicExecutor executor) const {
+  const Finding fresh =
+      find_elements(executor, elements_, Bits::equal, repeated(executor, poisons_.fresh, elements_).view());
+  // A right result of four bytes equals the poison once in billions.
+  const bool is_untouched = fresh.count == elements_.numel() && fresh.count * elements_.element_bytes >= 4;
+  return poisons_.fresh_is_unlikely || is_untouched ? fresh : Finding{};
+}
+
+std::vector<std::uint8_t> GuardedMemory::unwritten_pattern(const DynamicView& view) const {
+  const bool can_tell = !sealed_ && view.element_bytes == elements_.element_bytes && elements_.space == SpaceKind::host &&
+                        (poisons_.fresh_is_unlikely || find_unwritten(Cpu{}).count > 0);
+  return can_tell ? poisons_.fresh : std::vector<std::uint8_t>{};
+}
+
 GuardResult GuardedMemory::check(DynamicExecutor executor) const {
   check_no_pending_error("check_guards");
   GuardResult result = check_stray_writes(executor);
   if (sealed_)
     return result;
-  const Finding fresh =
-      find_elements(executor, elements_, Bits::equal, repeated(executor, poisons_.fresh, elements_).view());
-  const bool is_untouched = fresh.count > 0 && fresh.count == elements_.numel();
-  // A right result of four bytes equals the poison once in billions.
-  if (!poisons_.fresh_is_unlikely && !(is_untouched && fresh.count * elements_.element_bytes >= 4))
-    return result;
+  const Finding fresh = find_unwritten(executor);
   result.never_written = fresh.count;
   result.report_ += describe(fresh, "were never written");
-  if (is_untouched)
+  if (fresh.count > 0 && fresh.count == elements_.numel())
     result.report_ += name_ + ": nothing has written to it. Did the kernel run, or is a wait for its stream missing?\n";
   return result;
 }

@@ -89,12 +89,16 @@ public:
   void seal(DynamicExecutor executor);
   GuardResult check(DynamicExecutor executor) const;
 
+  /// Returns the bytes by which an unwritten element of a view on the host can be told, or none if it cannot.
+  [[nodiscard]] std::vector<std::uint8_t> unwritten_pattern(const DynamicView& view) const;
+
   /// `check` for a caller that may look at only some elements, and so need not have the others written.
   GuardResult check_stray_writes(DynamicExecutor executor) const;
 
 private:
   GuardedMemory(std::string name, DynamicTensor storage, DynamicView elements, Index begin, Index end, Poisons poisons);
 
+  [[nodiscard]] Finding find_unwritten(DynamicExecutor executor) const;
   void check_zones(DynamicExecutor executor, GuardResult& result) const;
   void check_padding(DynamicExecutor executor, GuardResult& result) const;
   [[nodiscard]] std::string describe(const Finding& finding, const char* what) const;

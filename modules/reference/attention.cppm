@@ -2,6 +2,7 @@ export module weft.reference:attention;
 import weft.prelude.standard;
 import weft.algorithm;
 import weft.kernel;
+import :lists;
 import :operands;
 import :precision;
 import :result;
@@ -21,19 +22,19 @@ enum class Causal : std::uint8_t {
 struct AttentionOptions {
   std::optional<double> scale = {}; ///< By default, one over the root of the head size.
   Causal causal = Causal::none;
-  std::vector<Index> query_lengths = {};  ///< For each sequence, or empty for all. Later queries give 0.
-  std::vector<Index> key_lengths = {};    ///< Likewise. Later keys are never read.
+  List<Index> query_lengths = {};         ///< For each sequence, or empty for all. Later queries give 0.
+  List<Index> key_lengths = {};           ///< Likewise. Later keys are never read.
   std::optional<Index> window_left = {};  ///< A query sees at most so many keys before its own,
   std::optional<Index> window_right = {}; ///< and so many after it.
   double softcap = 0;                     ///< If not 0, a scaled score `s` becomes `softcap * tanh(s / softcap)`.
-  std::vector<double> alibi_slopes = {};  ///< For each head of `q`, what a score loses with each step of distance.
-  std::vector<double> sinks = {};         ///< For each head of `q`, the score of one more key, whose value is 0.
+  List<double> alibi_slopes = {};         ///< For each head of `q`, what a score loses with each step of distance.
+  List<double> sinks = {};                ///< For each head of `q`, the score of one more key, whose value is 0.
   /// For sequences that are packed along the positions of a `q` whose first axis has length 1: where each starts, and
   /// then where the last ends.
-  std::vector<Index> query_starts = {};
-  std::vector<Index> key_starts = {}; ///< Likewise for `k` and `v`.
+  List<Index> query_starts = {};
+  List<Index> key_starts = {}; ///< Likewise for `k` and `v`.
   /// The pages of each sequence. `k` and `v` are then indexed as (page, head, slot, feature).
-  std::vector<std::vector<Index>> pages = {};
+  List<std::vector<Index>> pages = {};
   Precision precision = {};
 };
 
@@ -52,10 +53,13 @@ void attention_gradients(DynamicExecutor executor, const DynamicOperand& dy, con
 
 namespace weft {
 
+/// The last operand is the bias.
 template <std::size_t... Ranks, class Epilogue, class... Operands>
 auto run_attention(const detail::Step& step, const Epilogue& epilogue, const Operands&... operands) {
-  static_assert(have_rank<4, std::conditional_t<std::same_as<Operands, NoOperand>, Reference<4>, Operands>...>,
-                "the operands of reference_attention have rank 4");
+  using Bias = __type_pack_element<sizeof...(Operands) - 1, Operands...>;
+  static_assert(operand_rank<Bias> <= 4 &&
+                    ((operand_rank<Operands> == 4 ? 0 : 1) + ...) == (operand_rank<Bias> == 4 ? 0 : 1),
+                "the operands of reference_attention have rank 4, and its bias at most that");
   check_user_kernels<Epilogue, Operands...>("reference_attention");
   return run_reference<Ranks...>(step, epilogue, operands...);
 }
@@ -65,9 +69,9 @@ auto run_attention(const detail::Step& step, const Epilogue& epilogue, const Ope
 export namespace weft {
 
 /// Returns `softmax(scale * q * k^T + bias) * v`. Each operand is indexed as (sequence, head, position, feature), and
-/// the bias as (sequence, head, query, key), where an axis of length 1 repeats. Neighbouring heads of `q` share a head
-/// of `k` and `v`. A bias of `bool` is a mask: false hides a key, as minus infinity does.
-/// One of another integer type is refused, since it may be meant as either. A query that sees no key gives 0.
+/// the bias as (sequence, head, query, key), where an axis of length 1, or one missing in front, repeats. Neighbouring
+/// heads of `q` share a head of `k` and `v`. A bias of `bool` is a mask: false hides a key, as minus infinity does. One
+/// of another integer type is refused, since it may be meant as either. A query that sees no key gives 0.
 template <ReferenceOperand Q, ReferenceOperand K, ReferenceOperand V, ReferenceOperand Bias,
           class Epilogue = NoEpilogue>
 [[nodiscard]] auto reference_attention(const Q& q, const K& k, const V& v, const Bias& bias,

@@ -19,25 +19,33 @@ export namespace weft::detail {
 /// Returns the values at the upper or the lower end of their bounds.
 [[nodiscard]] DynamicTensor extreme_values(DynamicExecutor executor, const DynamicReference& reference, bool upper);
 
+/// How the runs' spread becomes a bound.
+struct SpreadRule {
+  double spreads = 8;      ///< In a bound. Pooled over rows, 10^8 elements needed 6.4.
+  double own_rounding = 0; ///< One more relative error, of the step itself.
+  /// No spread is far below the tensor's usual one, since another formula may reach a small value by cancelling.
+  bool has_floor = false;
+};
+
 /// Gathers how the runs of one result differ from its exact values.
 class NoisyResult {
 public:
   /// It gives the draft its deviations.
-  NoisyResult(DynamicExecutor executor, DynamicReference& draft);
+  explicit NoisyResult(DynamicReference& draft);
 
   /// The values are packed doubles.
-  void add_noisy_run(int run, const DynamicView& values) const;
+  void add_noisy_run(DynamicExecutor executor, int run, const DynamicView& values) const;
 
-  /// For a run with an operand at an end of its bounds, which finds the jumps that noise seldom reaches.
-  void add_extreme_run(const DynamicView& values);
+  /// For a run with far larger errors, which finds the jumps that noise seldom reaches.
+  void add_extreme_run(DynamicExecutor executor, const DynamicView& values, double margin = 1);
+  void forget_extreme_runs() { jumps_.reset(); }
 
   /// Adds to each bound a multiple of the deviations' spread, pooled over its row, or its jump if that is larger.
-  /// `own_rounding` is one more relative error of the step itself. The result stays a draft if that is asked for.
-  void finish(double own_rounding, bool stays_draft) const;
+  /// The result stays a draft if that is asked for.
+  void finish(DynamicExecutor executor, const SpreadRule& rule, bool stays_draft) const;
 
 private:
-  DynamicExecutor executor_;
-  const DynamicReference& draft_;
+  const DynamicReference* draft_;
   std::optional<DynamicTensor> jumps_;
 };
 

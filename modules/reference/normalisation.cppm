@@ -33,20 +33,20 @@ struct RmsNormOptions {
 };
 
 namespace detail {
-void layer_norm(DynamicExecutor executor, const DynamicOperand& x, const DynamicOperand& scale,
-                const DynamicOperand& shift, const LayerNormOptions& options, ResultSink& result);
-void group_norm(DynamicExecutor executor, const DynamicOperand& x, const DynamicOperand& scale,
-                const DynamicOperand& shift, const GroupNormOptions& options, ResultSink& result);
-void rms_norm(DynamicExecutor executor, const DynamicOperand& x, const DynamicOperand& weight,
+void layer_norm(DynamicExecutor executor, const DynamicOperand& x, const OptionalOperand& scale,
+                const OptionalOperand& shift, const LayerNormOptions& options, ResultSink& result);
+void group_norm(DynamicExecutor executor, const DynamicOperand& x, const OptionalOperand& scale,
+                const OptionalOperand& shift, const GroupNormOptions& options, ResultSink& result);
+void rms_norm(DynamicExecutor executor, const DynamicOperand& x, const OptionalOperand& weight,
               const RmsNormOptions& options, ResultSink& result);
 void residual_rms_norm(DynamicExecutor executor, const DynamicOperand& x, const DynamicOperand& residual,
-                       const DynamicOperand& weight, const RmsNormOptions& options, ResultSink& result,
+                       const OptionalOperand& weight, const RmsNormOptions& options, ResultSink& result,
                        ResultSink& sum);
 void layer_norm_gradients(DynamicExecutor executor, const DynamicOperand& dy, const DynamicOperand& x,
-                          const DynamicOperand& scale, const LayerNormOptions& options, ResultSink& dx,
+                          const OptionalOperand& scale, const LayerNormOptions& options, ResultSink& dx,
                           ResultSink& dscale, ResultSink& dshift);
 void rms_norm_gradients(DynamicExecutor executor, const DynamicOperand& dy, const DynamicOperand& x,
-                        const DynamicOperand& weight, const RmsNormOptions& options, ResultSink& dx,
+                        const OptionalOperand& weight, const RmsNormOptions& options, ResultSink& dx,
                         ResultSink& dweight);
 } // namespace detail
 

@@ -4,6 +4,16 @@ import weft.kernel;
 
 namespace weft::detail {
 
+DynamicOperand with_rank(DynamicOperand operand, std::size_t rank) {
+  const std::size_t missing = rank - std::min(rank, operand.shape.size());
+  operand.shape.insert(operand.shape.begin(), missing, 1);
+  if (operand.values) {
+    operand.values->shape = operand.shape;
+    operand.values->strides.insert(operand.values->strides.begin(), missing, 0);
+  }
+  return operand;
+}
+
 DynamicOperand operand_of(const SharedReference& reference) {
   // Until an actual tensor says otherwise, a kernel on doubles keeps them from step to step.
   const DataType type =

@@ -65,6 +65,9 @@ private:
 
 [[nodiscard]] DynamicOperand operand_of(const SharedReference& reference);
 
+/// Returns the operand with axes of length 1 in front, if it has fewer than `rank`.
+[[nodiscard]] DynamicOperand with_rank(DynamicOperand operand, std::size_t rank);
+
 /// Returns an operand's values as `double`, packed, where the executor can read them.
 [[nodiscard]] DynamicTensor packed_doubles(DynamicExecutor executor, const DynamicOperand& operand);
 
@@ -115,6 +118,8 @@ template <detail::Quantized X>
 inline constexpr std::size_t operand_rank<X> = X::rank;
 template <std::size_t Rank, class Space>
 inline constexpr std::size_t operand_rank<Reference<Rank, Space>> = Rank;
+template <>
+inline constexpr std::size_t operand_rank<NoOperand> = 0;
 
 template <std::size_t Rank, class... Operands>
 inline constexpr bool have_rank = ((operand_rank<Operands> == Rank) && ...);

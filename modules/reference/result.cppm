@@ -132,6 +132,7 @@ struct DynamicReference {
   std::optional<DynamicTensor> deviations;
   /// The same for a kernel that rounds once more inside. A result must pass against either one as a whole.
   std::shared_ptr<DynamicReference> other_form;
+  std::string note; ///< Lines for each report, on why the bounds are wide.
 
   [[nodiscard]] const std::vector<Index>& shape() const { return values.view().shape; }
   [[nodiscard]] ResultWriter writer(bool is_draft) const;
@@ -142,7 +143,8 @@ struct DynamicReference {
   /// See `Buffer::used_on`.
   void used_on(DynamicExecutor executor) const;
 
-  /// Gives the reference room for `deviations`, which start undefined.
+  /// These give the reference room for as many bounds or `deviations` as it has values. They start undefined.
+  void add_bounds();
   void add_deviations();
 };
 

@@ -18,12 +18,12 @@ public:
   void carry(const std::vector<std::size_t>& inexact, std::span<const ResultSink> drafts) {
     std::vector<NoisyResult> results;
     for (const ResultSink& draft : drafts)
-      results.emplace_back(executor_, *draft.made());
+      results.emplace_back(*draft.made());
 
     for (int run = 0; run < noisy_runs; ++run) {
       evaluate(inexact, [&](const DynamicReference& operand) { return noisy_values(executor_, operand, run); });
       for (const auto [result, sink] : ranges::views::zip(results, sinks_))
-        result.add_noisy_run(run, sink.made()->values.view());
+        result.add_noisy_run(executor_, run, sink.made()->values.view());
     }
     if (ranges::any_of(drafts, &ResultSink::has_branches))
       for (const std::size_t position : inexact)
@@ -31,11 +31,11 @@ public:
           evaluate({position},
                    [&](const DynamicReference& operand) { return extreme_values(executor_, operand, upper); });
           for (const auto [result, sink] : ranges::views::zip(results, sinks_))
-            result.add_extreme_run(sink.made()->values.view());
+            result.add_extreme_run(executor_, sink.made()->values.view());
         }
 
     for (const auto [number, draft] : ranges::views::enumerate(drafts))
-      results[number].finish(draft.holds_both_forms() ? draft.made()->model.input : 0,
+      results[number].finish(executor_, {.own_rounding = draft.holds_both_forms() ? draft.made()->model.input : 0},
                              number == 0 && step_.apply_epilogue != nullptr);
   }
 
@@ -97,6 +97,10 @@ void run_step(DynamicExecutor executor, const Step& step, std::span<const Option
     sinks.emplace_back(scratch_space(executor), has_more_to_come ? Wanted::draft : Wanted::result, !inexact.empty());
   }
   step.compute({executor, exact, step.options, sinks});
+  for (const std::size_t position : inexact)
+    for (const ResultSink& sink : sinks)
+      if (sink.made()->note.empty())
+        sink.made()->note = operands[position]->reference->note;
   if (!inexact.empty())
     ChainedStep{executor, step, std::move(exact)}.carry(inexact, sinks);
   if (step.apply_epilogue != nullptr)

@@ -5,6 +5,7 @@
 #include <functional>
 #include <tuple>
 #include <utility>
+#include <vector>
 import tests.support;
 import weft;
 
@@ -129,4 +130,26 @@ TEST_CASE("attention and its gradients take every kind of operand, and an epilog
   all.check("attention", [&](const auto& x, auto... last) { return weft::reference_attention(y, x, x, {}, last...); });
   all.check("gradients",
             [&](const auto& x, auto... last) { return weft::reference_attention_gradients(y, y, x, x, {}, last...); });
+}
+
+TEST_CASE("axes that are missing in front repeat", "[reference]") {
+  const auto a = normal(Extent{2, 5, 7}, 1);
+  const auto b = normal(Extent{1, 7, 3}, 2);
+  CHECK(weft::compare(weft::reference_gemm(a, weft::select(b, 0, 0)).values, weft::reference_gemm(a, b).values,
+                      weft::Bitwise{})
+            .passed());
+  const auto q = normal(Extent{2, 2, 6, 8}, 3);
+  const auto bias = normal(Extent{1, 1, 6, 6}, 4);
+  CHECK(weft::compare(weft::reference_attention(q, q, q, weft::select(weft::select(bias, 0, 0), 0, 0)).values,
+                      weft::reference_attention(q, q, q, bias).values, weft::Bitwise{})
+            .passed());
+}
+
+TEST_CASE("lengths and page tables may be tensors", "[reference]") {
+  const auto lengths = tests::on_device<int>({9, 4});
+  const auto pages = tests::on_device<int>({1, 0, 0, -1});
+  const weft::AttentionOptions options{.key_lengths = lengths, .pages = weft::reshape(pages, Extent{2, 2})};
+  CHECK(options.key_lengths == std::vector<weft::Index>{9, 4});
+  CHECK(options.pages == std::vector<std::vector<weft::Index>>{{1, 0}, {0, -1}});
+  CHECK_THROWS_AS(weft::List<weft::Index>{normal(Extent{3}, 1)}, weft::Error);
 }

@@ -68,8 +68,8 @@ std::vector<Sequence> sequences_of(const std::vector<Index>& q, const std::vecto
   if (bias) {
     const std::vector scores{std::ssize(queries), q[1], options.query_starts.empty() ? q[2] : longest(queries),
                              options.key_starts.empty() && options.pages.empty() ? k[2] : longest(keys)};
-    check(bias->shape.size() == 4 && detail::broadcasts_to(bias->shape, scores),
-          "{}: cannot add the bias {} to the scores {}", operation, bias->shape, scores);
+    check(detail::broadcasts_to(bias->shape, scores), "{}: cannot add the bias {} to the scores {}", operation,
+          bias->shape, scores);
     check(!detail::is_integer(bias->type.type) || bias->type.type == DataType::boolean,
           "{}: a bias of {} may be meant as a mask, or to be added. Give a mask as bool, and a bias as floats",
           operation, bias->type.type);
@@ -133,7 +133,7 @@ AttentionPlan::AttentionPlan(DynamicExecutor on, const DynamicOperand& q, const 
   check(softcap >= 0 && softcap < infinity, "{}: the softcap {} is not a finite number of at least 0", operation,
         softcap);
   if (bias)
-    bias_.emplace(on, *bias);
+    bias_.emplace(on, detail::with_rank(*bias, 4));
 }
 
 Piece AttentionPlan::piece_of(Range slices, Range asking) const {

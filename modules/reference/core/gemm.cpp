@@ -9,17 +9,19 @@ import :products;
 
 namespace weft {
 
-void detail::gemm(DynamicExecutor executor, const DynamicOperand& a, const DynamicOperand& b, const OptionalOperand& c,
-                  const GemmOptions& options, ResultSink& result) {
+void detail::gemm(DynamicExecutor executor, const DynamicOperand& given_a, const DynamicOperand& given_b,
+                  const OptionalOperand& c, const GemmOptions& options, ResultSink& result) {
+  const DynamicOperand a = with_rank(given_a, given_b.shape.size());
+  const DynamicOperand b = with_rank(given_b, given_a.shape.size());
   const double beta = options.beta.value_or(c ? 1 : 0);
   check(c || beta == 0, "reference_gemm: beta is {}, but there is no c", beta);
-  bool fits = a.shape.size() >= 2 && a.shape.size() == b.shape.size() && a.shape.back() == b.shape.end()[-2];
+  bool fits = given_a.shape.size() >= 2 && given_b.shape.size() >= 2 && a.shape.back() == b.shape.end()[-2];
   std::vector<Index> shape = a.shape;
   for (std::size_t axis = 0; fits && axis + 2 < shape.size(); ++axis) {
     shape[axis] = shape[axis] == 1 ? b.shape[axis] : shape[axis];
     fits = b.shape[axis] == 1 || b.shape[axis] == shape[axis];
   }
-  check(fits, "reference_gemm: cannot multiply {} by {}", a.shape, b.shape);
+  check(fits, "reference_gemm: cannot multiply {} by {}", given_a.shape, given_b.shape);
   shape.back() = b.shape.back();
   if (c)
     check(detail::broadcasts_to(c->shape, shape), "reference_gemm: cannot add {} to {}", c->shape, shape);

@@ -173,21 +173,11 @@ Gathered Gatherer::gather(const Lines& lines, const Scratch<Stretch>& stretches)
 }
 
 std::vector<Index> whole_numbers(DynamicExecutor executor, const char* operation, const DynamicOperand& operand) {
-  const Index count = detail::element_count(operand.shape);
   const DynamicTensor exact =
       detail::packed_doubles(executor, operand.reference ? detail::operand_of(operand.reference) : operand);
-  const DynamicTensor on_host{exact.view(), detail::result_space(executor)};
-  detail::copy_view(executor, exact.view(), on_host.view());
-  detail::wait_for(executor);
-
-  std::vector<Index> numbers;
-  numbers.reserve(count);
-  for (const double value : std::span{on_host.view().data<const double>(), static_cast<std::size_t>(count)}) {
-    check(size(value) <= 0x1p53 && value == static_cast<double>(static_cast<Index>(value)), "{}: {} is no index",
-          operation, value);
-    numbers.push_back(static_cast<Index>(value));
-  }
-  return numbers;
+  std::vector<double> values;
+  detail::read_list(executor, exact.view(), values);
+  return detail::as_indices(operation, values);
 }
 
 void check_shape(const char* operation, const char* name, const DynamicOperand& operand,

@@ -192,7 +192,7 @@ public:
 
 private:
   DynamicExecutor executor_;
-  const DynamicOperand& operand_;
+  DynamicOperand operand_;
   std::optional<Stored> stored_;
   std::vector<Index> strides_;
 };

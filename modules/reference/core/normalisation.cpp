@@ -150,6 +150,30 @@ Scratch<Moments> Normaliser::moments(DynamicExecutor executor, const Input& x, c
   return result;
 }
 
+/// Returns the shape of the first weights that have axes, or else that of the last axis.
+std::vector<Index> weights_shape(const DynamicOperand& x, const OptionalOperand& first,
+                                 const OptionalOperand& second = {}) {
+  if (first && !first->shape.empty())
+    return first->shape;
+  return second && !second->shape.empty() ? second->shape : std::vector{x.shape.empty() ? 1 : x.shape.back()};
+}
+
+/// One number stands for all, and `neutral` for weights that are left out.
+DynamicOperand weights_of(DynamicExecutor executor, const OptionalOperand& given, const std::vector<Index>& shape,
+                          double neutral) {
+  if (given && !given->shape.empty())
+    return *given;
+  const auto one = std::make_shared<detail::DynamicTensor>(
+      given ? detail::packed_doubles(executor, *given)
+            : detail::DynamicTensor{detail::packed_model({}, DataType::float64), detail::scratch_space(executor)});
+  if (!given)
+    each_number(executor, 1, [neutral, to = one->view().data<double>()](Index) { *to = neutral; });
+  return {.shape = shape,
+          .type = given ? given->type : OperandType{DataType::float32},
+          .values = one->view().as_strided(shape, std::vector<Index>(shape.size())),
+          .owner = one};
+}
+
 /// Returns the lines over the last axes of `x`, which the weights have.
 Lines last_axes(const char* operation, const DynamicOperand& x, const DynamicOperand& weights) {
   const auto outer = std::ssize(x.shape) - std::ssize(weights.shape);
@@ -299,18 +323,22 @@ void differentiate(DynamicExecutor executor, const char* operation, const Normal
 
 } // namespace
 
-void detail::layer_norm(DynamicExecutor executor, const DynamicOperand& x, const DynamicOperand& scale,
-                        const DynamicOperand& shift, const LayerNormOptions& options, ResultSink& result) {
+void detail::layer_norm(DynamicExecutor executor, const DynamicOperand& x, const OptionalOperand& given_scale,
+                        const OptionalOperand& given_shift, const LayerNormOptions& options, ResultSink& result) {
+  const DynamicOperand scale = weights_of(executor, given_scale, weights_shape(x, given_scale, given_shift), 1);
+  const DynamicOperand shift = weights_of(executor, given_shift, scale.shape, 0);
   const Lines lines = last_axes("reference_layer_norm", x, scale);
   check_shape("reference_layer_norm", "the shift", shift, scale.shape);
   scale_and_shift(executor, norm_of(lines, true, x, options), x, scale, shift, 1, 1, options.precision, result);
 }
 
-void detail::group_norm(DynamicExecutor executor, const DynamicOperand& x, const DynamicOperand& scale,
-                        const DynamicOperand& shift, const GroupNormOptions& options, ResultSink& result) {
+void detail::group_norm(DynamicExecutor executor, const DynamicOperand& x, const OptionalOperand& given_scale,
+                        const OptionalOperand& given_shift, const GroupNormOptions& options, ResultSink& result) {
   const char* const operation = "reference_group_norm";
   check(x.shape.size() >= 2 && options.groups > 0 && x.shape[1] % options.groups == 0,
         "{}: the channels of {} do not make {} groups", operation, x.shape, options.groups);
+  const DynamicOperand scale = weights_of(executor, given_scale, {x.shape[1]}, 1);
+  const DynamicOperand shift = weights_of(executor, given_shift, {x.shape[1]}, 0);
   check_shape(operation, "the scale", scale, {x.shape[1]});
   check_shape(operation, "the shift", shift, {x.shape[1]});
   const Index places = element_count(std::span{x.shape}.subspan(2));
@@ -319,8 +347,9 @@ void detail::group_norm(DynamicExecutor executor, const DynamicOperand& x, const
                   options.precision, result);
 }
 
-void detail::rms_norm(DynamicExecutor executor, const DynamicOperand& x, const DynamicOperand& weight,
+void detail::rms_norm(DynamicExecutor executor, const DynamicOperand& x, const OptionalOperand& given_weight,
                       const RmsNormOptions& options, ResultSink& result) {
+  const DynamicOperand weight = weights_of(executor, given_weight, weights_shape(x, given_weight), 1);
   const Normaliser norm = norm_of(last_axes("reference_rms_norm", x, weight), false, x, options);
   const Stored stored{executor, x, options.precision};
   weigh(executor, norm, stored.input(), false, weight, {options.precision, x.type}, options.rounds_before_weight,
@@ -328,8 +357,9 @@ void detail::rms_norm(DynamicExecutor executor, const DynamicOperand& x, const D
 }
 
 void detail::residual_rms_norm(DynamicExecutor executor, const DynamicOperand& x, const DynamicOperand& residual,
-                               const DynamicOperand& weight, const RmsNormOptions& options, ResultSink& result,
+                               const OptionalOperand& given_weight, const RmsNormOptions& options, ResultSink& result,
                                ResultSink& sum) {
+  const DynamicOperand weight = weights_of(executor, given_weight, weights_shape(x, given_weight), 1);
   const Normaliser norm = norm_of(last_axes("reference_rms_norm", x, weight), false, x, options);
   check_shape("reference_rms_norm", "the residual", residual, x.shape);
   const Stored stored{executor, x, options.precision};
@@ -349,17 +379,19 @@ void detail::residual_rms_norm(DynamicExecutor executor, const DynamicOperand& x
 }
 
 void detail::layer_norm_gradients(DynamicExecutor executor, const DynamicOperand& dy, const DynamicOperand& x,
-                                  const DynamicOperand& scale, const LayerNormOptions& options, ResultSink& dx,
+                                  const OptionalOperand& given_scale, const LayerNormOptions& options, ResultSink& dx,
                                   ResultSink& dscale, ResultSink& dshift) {
   const char* const operation = "reference_layer_norm_gradients";
+  const DynamicOperand scale = weights_of(executor, given_scale, weights_shape(x, given_scale), 1);
   differentiate(executor, operation, norm_of(last_axes(operation, x, scale), true, x, options), dy, x, scale,
                 options.precision, {}, dx, dscale, &dshift);
 }
 
 void detail::rms_norm_gradients(DynamicExecutor executor, const DynamicOperand& dy, const DynamicOperand& x,
-                                const DynamicOperand& weight, const RmsNormOptions& options, ResultSink& dx,
+                                const OptionalOperand& given_weight, const RmsNormOptions& options, ResultSink& dx,
                                 ResultSink& dweight) {
   const char* const operation = "reference_rms_norm_gradients";
+  const DynamicOperand weight = weights_of(executor, given_weight, weights_shape(x, given_weight), 1);
   const Normaliser norm = norm_of(last_axes(operation, x, weight), false, x, options);
   const InputGrid grid =
       options.rounds_before_weight.value_or(is_narrow(norm.model)) ? InputGrid{options.precision, x.type} : InputGrid{};

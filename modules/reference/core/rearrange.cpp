@@ -50,6 +50,7 @@ detail::SharedReference detail::gather_reference(DynamicExecutor executor, const
                                                  const DynamicView& numbers) {
   const DynamicTensor packed = packed_doubles(executor, {numbers.shape, {DataType::float64}, numbers});
   const std::shared_ptr<DynamicReference> result = gather_form(executor, from, packed.view());
+  result->note = from.note;
   if (from.other_form)
     result->other_form = gather_form(executor, *from.other_form, packed.view());
   return result;

@@ -64,10 +64,16 @@ SharedReference with_shape(const SharedReference& reference, const std::vector<I
 } // namespace
 
 DynamicReference::DynamicReference(std::span<const Index> shape, const ErrorModel& kernel, SpaceKind space)
-    : model{kernel}, values{packed_tensor<double>(shape, space)}, bounds{packed_tensor<double>(shape, space)},
-      parts{packed_tensor<BoundParts>(shape, space)} {
+    : model{kernel}, values{packed_tensor<double>(shape, space)}, bounds{values}, parts{values} {
+  add_bounds();
+}
+
+void DynamicReference::add_bounds() {
+  const SpaceKind space = values.view().space;
+  bounds = packed_tensor<double>(shape(), space);
+  parts = packed_tensor<BoundParts>(shape(), space);
   if (model.own != OwnPrecision::none)
-    own_bounds = packed_tensor<double>(shape, space);
+    own_bounds = packed_tensor<double>(shape(), space);
 }
 
 void DynamicReference::add_deviations() {
@@ -116,6 +122,10 @@ SharedReference detail::reference_of(DynamicExecutor executor, const SharedRefer
   copy_view(executor, values, copy->values.view());
   copy_view(executor, bounds.as_strided(values.shape, broadcast_strides(bounds.shape, bounds.strides, values.rank())),
             copy->bounds.view());
+  const auto is_flawed = [bound = copy->bounds.view().data<const double>()](Index at) {
+    return bound[at] >= 0 ? 0.0 : 1.0;
+  };
+  check(!(largest_of(executor, values.numel(), is_flawed) > 0), "a Reference has a bound that is negative or NaN");
   each_element(executor, values.numel(),
                [write = copy->writer(false)](Index at) { write.parts[at] = {{write.bounds[at]}, write.bounds[at]}; });
   return copy;
@@ -136,6 +146,7 @@ detail::SharedReference detail::readable_reference(DynamicExecutor executor, con
           copy->add_deviations();
           copy_view(executor, from.deviations->view(), copy->deviations.value().view());
         }
+        copy->note = from.note;
         if (from.other_form)
           copy->other_form = uploaded(*from.other_form);
         return copy;
