@@ -12,16 +12,38 @@ add_library(weft_nanobind OBJECT "${nanobind}/src/nb_combined.cpp")
 target_compile_options(weft_nanobind PRIVATE ${options} -w)
 set_target_properties(weft_nanobind PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_SCAN_FOR_MODULES OFF)
 
-set(sources arguments.cpp compare.cpp guards.cpp module.cpp options.cpp process.cpp quantize.cpp
+set(sources arguments.cpp compare.cpp function_noise.cpp guards.cpp module.cpp options.cpp process.cpp quantize.cpp
             reference_calls.cpp references.cpp tensor.cpp timer.cpp)
 list(TRANSFORM sources PREPEND native/)
 add_library(weft_python MODULE ${sources} $<TARGET_OBJECTS:weft_nanobind>)
 set_property(SOURCE ${sources} PROPERTY COMPILE_OPTIONS ${options} -DWEFT_NO_KERNELS -O1)
 target_link_libraries(weft_python PRIVATE weft::weft)
 _weft_compile_for_gpu(weft_python)
-set_target_properties(weft_python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so)
 
-# The process may have loaded an older C++ library, or another CUDA runtime. So the extension has its own, and hides them.
-target_link_options(weft_python PRIVATE -static-libstdc++ -static-libgcc
-                    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map")
-install(TARGETS weft_python LIBRARY DESTINATION weft)
+# The process may have loaded an older C++ library, or another CUDA runtime. So each extension has its own, and hides them.
+function(make_extension target folder)
+  set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME _${folder} SUFFIX .abi3.so)
+  target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc
+                      "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/${folder}/exports.map")
+  install(TARGETS ${target} LIBRARY DESTINATION weft)
+endfunction()
+make_extension(weft_python native)
+
+if(NOT TARGET weft_machine)
+  message(FATAL_ERROR "weft: the Python package needs the PTX machine, and so CLI11, zstd, LZ4 and magic_enum")
+endif()
+add_library(weft_python_machine MODULE machine/module.cpp $<TARGET_OBJECTS:weft_nanobind>)
+set_property(SOURCE machine/module.cpp PROPERTY COMPILE_OPTIONS ${options} -O1)
+set_property(TARGET weft_python_machine PROPERTY CXX_SCAN_FOR_MODULES OFF)
+target_link_libraries(weft_python_machine PRIVATE weft_machine)
+make_extension(weft_python_machine machine)
+
+add_custom_target(weft_wheel DEPENDS weft_python weft_python_machine weft_command $<TARGET_NAME_IF_EXISTS:weft_cuda>)
+
+# The toolchain's compiler writes its own folder into each as a search path.
+install(CODE [[
+  file(GLOB binaries "${CMAKE_INSTALL_PREFIX}/weft/*.so" "${CMAKE_INSTALL_PREFIX}/weft/bin/*" "${CMAKE_INSTALL_PREFIX}/weft/lib/weft/*")
+  foreach(binary IN LISTS binaries)
+    file(RPATH_REMOVE FILE "${binary}")
+  endforeach()
+]])

@@ -1,13 +1,21 @@
-# pip takes no preset, so a wheel is for the GPU that the environment names, or else for the one that is present.
-execute_process(COMMAND nvidia-smi --list-gpus OUTPUT_VARIABLE nvidia_gpus ERROR_QUIET)
+# pip takes no preset. A wheel is for NVIDIA's cards, and works without one, unless the environment or an AMD GPU says otherwise.
 if(DEFINED ENV{WEFT_PLATFORM})
   set(platform "$ENV{WEFT_PLATFORM}")
-elseif(nvidia_gpus MATCHES "^GPU")
-  set(platform nvidia)
 elseif(EXISTS /dev/kfd)
   set(platform amd)
 else()
-  set(platform host)
+  set(platform nvidia)
+endif()
+set(architectures "$ENV{WEFT_GPU_ARCHITECTURES}")
+if(platform STREQUAL "nvidia")
+  if(NOT architectures)
+    set(architectures sm_75 sm_80 sm_90) # their PTX serves the later ones
+  endif()
+  # The machine's own toolkit suits its driver. Without one, the toolchain's serves.
+  find_package(CUDAToolkit QUIET)
+  if(NOT CUDAToolkit_FOUND AND DEFINED ENV{WEFT_NVCC})
+    set(CUDAToolkit_NVCC_EXECUTABLE "$ENV{WEFT_NVCC}" CACHE FILEPATH "" FORCE)
+  endif()
 endif()
 set(WEFT_PLATFORM "${platform}" CACHE STRING "What weft::Gpu is")
-set(WEFT_GPU_ARCHITECTURES "$ENV{WEFT_GPU_ARCHITECTURES}" CACHE STRING "GPU architectures to compile for")
+set(WEFT_GPU_ARCHITECTURES "${architectures}" CACHE STRING "GPU architectures to compile for")

@@ -183,6 +183,7 @@ void bind_options(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_quantize(nb::module_& module);
 void bind_references(nb::module_& module);
+void bind_function_noise(nb::module_& module);
 void bind_compare(nb::module_& module);
 void bind_guards(nb::module_& module);
 void bind_timer(nb::module_& module);

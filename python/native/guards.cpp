@@ -108,6 +108,11 @@ void bind_guards(nb::module_& module) {
         tensor.after_all_work([&](auto& memory, auto executor) { result = memory.check(executor); });
         return result;
       });
+  module.def("unwritten_pattern", [](const Tensor& tensor) {
+    const auto memory = core::GuardedMemory::around(tensor.view);
+    const std::vector<std::uint8_t> pattern = memory ? memory->unwritten_pattern(tensor.view) : std::vector<std::uint8_t>{};
+    return nb::bytes{pattern.data(), pattern.size()};
+  });
   module.def("awkward_shapes", awkward_shapes, "tile"_a, "seed"_a.none(), "options"_a);
   module.def("awkward_layouts", awkward_layouts, "shape"_a, "seed"_a.none());
   module.def("shrink_shape", shrink_shape, "shape"_a, "fails"_a, "least"_a = nb::none());

@@ -30,12 +30,18 @@ NB_MODULE(_native, module) {          // NOLINT: the macro's own code
   });
   module.attr("platform") = std::string{weft::Gpu::is_emulated ? "host" : weft::Gpu::name};
   module.attr("version") = nanobind::make_tuple(weft::version.major, weft::version.minor, weft::version.patch);
+#ifdef __x86_64__
+  module.attr("can_run_machine") = __builtin_cpu_supports("x86-64-v3") != 0;
+#else
+  module.attr("can_run_machine") = true;
+#endif
   binding::watch_process();
   core::set_report_language(core::Language::python);
   binding::bind_options(module);
   binding::bind_tensor(module);
   binding::bind_quantize(module);
   binding::bind_references(module);
+  binding::bind_function_noise(module);
   binding::bind_compare(module);
   binding::bind_guards(module);
   binding::bind_timer(module);

@@ -6,11 +6,15 @@ Fields::Fields(nb::handle source) {
   left_.update(nb::isinstance<nb::dict>(source) ? nb::borrow(source) : nb::object{source.attr("__dict__")});
 }
 
-nb::object Fields::take(const char* name) { return left_.attr("pop")(name, nb::none()); }
+nb::object Fields::take(const char* name) {
+  if (left_.size() > 0)
+    known_.emplace_back(name);
+  return left_.attr("pop")(name, nb::none());
+}
 
 void Fields::finish() const {
   if (left_.size() > 0)
-    throw nb::type_error(("there is no option " + std::string{nb::str(left_.keys()[0]).c_str()}).c_str());
+    call_python("weft._options", "refuse_unknown", left_, known_);
 }
 
 bool Fields::assign(const char* /*name*/, nb::handle given, DataType& option) {

@@ -12,6 +12,10 @@ template <class T>
 inline constexpr bool is_vector = false;
 template <class T>
 inline constexpr bool is_vector<std::vector<T>> = true;
+template <class T>
+inline constexpr bool is_list = false;
+template <class T>
+inline constexpr bool is_list<weft::List<T>> = true;
 
 using Seconds = std::chrono::duration<double>;
 
@@ -70,10 +74,23 @@ private:
       return nb::try_cast(given, option[0]);
     return false;
   }
+  template <class T>
+  static bool assign(const char* name, nb::handle given, weft::List<T>& option) {
+    if (!nb::hasattr(given, "__dlpack__"))
+      return nb::try_cast(given, static_cast<std::vector<T>&>(option));
+    Call call;
+    const Tensor tensor = call.take(given, name);
+    const std::size_t rank = std::is_arithmetic_v<T> ? 1 : 2;
+    weft::check(tensor.view.rank() == rank, "{} must have rank {}, and has the shape {}", name, rank,
+                tensor.view.shape);
+    call.run([&] { core::read_list(call.executor(), call.elements(tensor), option); });
+    return true;
+  }
   static std::size_t choice(const char* name, nb::handle given, std::span<const std::string_view> names);
 
   Visit visit_;
   nb::dict left_;
+  std::vector<std::string> known_;
 };
 
 /// Returns the options that keyword arguments, or a dataclass, give.
@@ -113,6 +130,8 @@ template <class T>
 std::string python_type() {
   if constexpr (is_optional<T>) {
     return python_type<typename T::value_type>();
+  } else if constexpr (is_list<T>) {
+    return "Sequence[" + python_type<typename T::value_type>() + "] | TensorLike";
   } else if constexpr (is_vector<T>) {
     return "Sequence[" + python_type<typename T::value_type>() + "]";
   } else if constexpr (std::is_enum_v<T>) {

@@ -189,6 +189,18 @@ Reference rearranged(const Reference& reference, const nb::callable& view_of) {
   return {result, reference.device, reference.library};
 }
 
+void make_reference(Reference* self, nb::handle given_values, nb::handle given_bounds, nb::handle output) {
+  Call call;
+  const auto values = call.take_operand(given_values, "values");
+  const auto bounds = call.take_operand(given_bounds, "bounds");
+  const DataType type = type_named(output);
+  core::SharedReference result;
+  call.run([&] {
+    result = core::reference_of(call.executor(), nullptr, values().values.value(), bounds().values.value(), type);
+  });
+  new (self) Reference{result, call.device(), call.library()};
+}
+
 } // namespace
 
 void define_reference(nb::module_& module, const ReferenceSpelling& spelling, const ReferenceKind& kind) {
@@ -223,13 +235,25 @@ core::DynamicPooling Keywords<core::DynamicPooling>::read(const nb::dict& given,
 }
 
 void bind_reference_class(nb::module_& module) {
+  const auto moved_by = [](const char* function) {
+    return [function](nb::handle self, const nb::args& arguments) {
+      return call_python("weft._chaining", function, self, *arguments);
+    };
+  };
   nb::class_<Reference>(module, "Reference")
+      .def("__init__", make_reference, "values"_a.none(), "bounds"_a.none(), "output"_a = "float32")
+      .def("__getitem__", moved_by("indexed"))
+      .def("reshape", moved_by("reshaped"))
+      .def("permute", moved_by("permuted"))
+      .def_prop_ro("T", [](nb::handle self) { return call_python("weft._chaining", "reversed_axes", self); })
+      .def_prop_ro("mT", [](nb::handle self) { return call_python("weft._chaining", "swapped_last_axes", self); })
       .def_prop_ro("values",
                    [](const Reference& reference) { return Tensor{reference.result->values, reference.device}; })
       .def_prop_ro("bounds",
                    [](const Reference& reference) { return Tensor{reference.result->bounds, reference.device}; })
       .def_prop_ro("shape", [](const Reference& reference) { return tuple_of(reference.result->shape()); })
-      .def_prop_ro("output", [](const Reference& reference) { return to_string(reference.result->model.output_type); });
+      .def_prop_ro("output", [](const Reference& reference) { return to_string(reference.result->model.output_type); })
+      .attr("__iter__") = nb::none(); // or unpacking one that was taken for several would give its rows
   const auto fields_of = [](const weft::NumberFormat& format) {
     return nb::make_tuple(python_value(format.type), format.digits, python_value(format.rounding),
                           format.terms_per_step);

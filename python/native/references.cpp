@@ -39,22 +39,21 @@ void bind_references(nb::module_& module) {
   bind<core::gated_activation_gradients>(all, {"reference_gated_activation_gradients",
                                                {"output_gradient", "gate", "up"},
                                                "Returns the gradients with respect to `gate` and `up`."});
-  bind<core::gemm>(
-      all, {"reference_gemm",
-            {"a", "b", "c?"},
-            "Returns `alpha * a @ b + beta * c`. All three have one rank, and `beta` is 1 unless it is given."});
+  bind<core::gemm>(all, {"reference_gemm",
+                         {"a", "b", "c?"},
+                         "Returns `alpha * a @ b + beta * c`. They broadcast, and `beta` is 1 unless it is given."});
   bind<core::group_norm>(all, {"reference_group_norm",
-                               {"input", "scale", "shift"},
+                               {"input", "scale?", "shift?"},
                                "Normalises each group of the channels of (batch, channel, ...)."});
   bind<core::grouped_gemm>(all, {"reference_grouped_gemm",
                                  {"a", "b"},
                                  "Multiplies each group of the rows of `a` by its own matrix of `b`.",
                                  "row_starts"});
-  bind<core::layer_norm>(
-      all,
-      {"reference_layer_norm", {"input", "scale", "shift"}, "Normalises over the last axes, as many as `scale` has."});
+  bind<core::layer_norm>(all, {"reference_layer_norm",
+                               {"input", "scale?", "shift?"},
+                               "Normalises over the last axes, as many as `scale` has, or one."});
   bind<core::layer_norm_gradients>(all, {"reference_layer_norm_gradients",
-                                         {"output_gradient", "input", "scale"},
+                                         {"output_gradient", "input", "scale?"},
                                          "Returns the gradients with respect to the input, the scale and the shift."});
   bind<core::log_softmax>(all,
                           {"reference_log_softmax", {"input"}, "Returns the logarithm of the softmax along one axis."});
@@ -68,13 +67,13 @@ void bind_references(nb::module_& module) {
   bind<core::pooling>(all, {"reference_pooling", {"input"}, "Pools the spatial axes of (batch, channel, spatial...)."});
   bind<core::prefix_sum>(all, {"reference_prefix_sum", {"input"}, "Returns the running sums along one axis."});
   bind<core::rms_norm>(all, {"reference_rms_norm",
-                             {"input", "weight"},
-                             "Divides by the root mean square over the last axes, as many as `weight` has."});
+                             {"input", "weight?"},
+                             "Divides by the root mean square over the last axes, as many as `weight` has, or one."});
   bind<core::residual_rms_norm>(all, {"reference_rms_norm",
-                                      {"input", "residual", "weight"},
+                                      {"input", "residual", "weight?"},
                                       "Returns the norm of the sum of `input` and `residual`, and that sum."});
   bind<core::rms_norm_gradients>(all, {"reference_rms_norm_gradients",
-                                       {"output_gradient", "input", "weight"},
+                                       {"output_gradient", "input", "weight?"},
                                        "Returns the gradients with respect to the input and the weight."});
   bind<core::rope>(
       all, {"reference_rope", {"input", "positions"}, "Turns pairs of the features on the last axis, by positions."});

@@ -162,6 +162,24 @@ void save_npy(nb::handle path, nb::handle object) {
                   {view.data<const std::byte>(), static_cast<std::size_t>(view.numel() * view.element_bytes)});
 }
 
+template <class T>
+Tensor tensor_of_number(nb::handle number, const char* name) {
+  const auto value = std::make_shared<T>();
+  if (!nb::try_cast(number, *value))
+    refuse_type(name, "within 64 bits", number);
+  return {
+      {reinterpret_cast<Index>(value.get()), sizeof(T), weft::data_type_of<T>, SpaceKind::host, {}, {}}, cpu, value};
+}
+
+/// Returns a tensor of no axes for one of Python's own real numbers.
+std::optional<Tensor> as_tensor(nb::handle object, const char* name) {
+  if (nb::isinstance<nb::bool_>(object))
+    return tensor_of_number<bool>(object, name);
+  if (nb::isinstance<nb::int_>(object))
+    return tensor_of_number<std::int64_t>(object, name);
+  return nb::isinstance<nb::float_>(object) ? std::optional{tensor_of_number<double>(object, name)} : std::nullopt;
+}
+
 } // namespace
 
 Tensor borrow(nb::handle object, const char* name, Use use) {
@@ -171,6 +189,8 @@ Tensor borrow(nb::handle object, const char* name, Use use) {
   };
   if (nb::isinstance<Tensor>(object))
     return checked(nb::cast<const Tensor&>(object));
+  if (std::optional<Tensor> number = use == Use::read ? as_tensor(object, name) : std::nullopt)
+    return *std::move(number);
   const auto lent = nb::cast<nb::tuple>(call_python("weft._exchange", "lend", object, name, use == Use::write));
   const std::shared_ptr<DLManagedTensorVersioned> managed = consume(lent[0]);
   const DLTensor& given = managed->dl_tensor;
@@ -189,6 +209,7 @@ Tensor borrow(nb::handle object, const char* name, Use use) {
   Tensor tensor{{}, is_on_host ? cpu : given.device.device_id, managed};
   const auto scope = device_scope(tensor);
   tensor.view = core::read_dlpack(managed.get(), wanted, true);
+  weft::check(given.data != nullptr || tensor.view.numel() == 0, "{} has no memory of its own", name);
   weft::check(tensor.view.address % wanted.element_bytes == 0 || tensor.view.numel() == 0,
               "{} is not aligned to the size of its elements", name);
   tensor.packed = is_packed ? type : std::nullopt;
@@ -211,6 +232,8 @@ void bind_tensor(nb::module_& module) {
           "shape"_a, "dtype"_a = "float32", "device"_a = "cpu")
       .def_prop_ro("shape", [](const Tensor& tensor) { return tuple_of(tensor.view.shape); })
       .def_prop_ro("_value_shape", [](const Tensor& tensor) { return tuple_of(value_shape(tensor)); })
+      .def_prop_ro("_element_bytes", [](const Tensor& tensor) { return tensor.view.element_bytes; })
+      .def_ro("_is_read_only", &Tensor::is_read_only)
       .def_prop_ro("strides", [](const Tensor& tensor) { return tuple_of(tensor.view.strides); })
       .def_prop_ro("dtype",
                    [](const Tensor& tensor) { return to_string(tensor.packed.value_or(tensor.view.type.value())); })
@@ -221,6 +244,11 @@ void bind_tensor(nb::module_& module) {
                                 : core::message("{}:{}", {weft::Gpu::is_emulated ? "gpu" : "cuda", tensor.device});
                    })
       .def("data_ptr", [](const Tensor& tensor) { return tensor.view.address; })
+      .def("_repeated",
+           [](Tensor number, const std::vector<Index>& shape) {
+             number.view = number.view.as_strided(shape, std::vector<Index>(shape.size()));
+             return number;
+           })
       .def("_for_numpy",
            [](Tensor tensor, bool as_bits) {
              if (as_bits)

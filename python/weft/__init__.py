@@ -3,6 +3,7 @@
 from weft import _native, _references
 from weft._chaining import reference_rearranged, reference_transform
 from weft._compare import InconclusiveWarning, assert_close, compare
+from weft._emulate import each_config, emulate
 from weft._formats import (
     fp8_1x128,
     fp8_128x128,
@@ -20,6 +21,7 @@ from weft._formats import (
     nvfp4,
     tf32,
 )
+from weft._function import References, reference
 from weft._native import (
     Comparison,
     ErrorStatistics,
@@ -47,6 +49,7 @@ from weft._native import (
     to_device,
     to_host,
 )
+from weft._raw import RawKernel, RawModule
 from weft._references import *
 from weft._timer import measure, measure_ceiling
 from weft._values import (
@@ -95,7 +98,10 @@ __all__ = [
     "QuantFormat",
     "QuantizedComparison",
     "QuantizedTensor",
+    "RawKernel",
+    "RawModule",
     "Reference",
+    "References",
     "RunComparison",
     "Seed",
     "Shard",
@@ -114,6 +120,8 @@ __all__ = [
     "compare_runs",
     "compare_top_k",
     "copy_tensor",
+    "each_config",
+    "emulate",
     "fill_random",
     "fp8_1x128",
     "fp8_128x128",
@@ -134,6 +142,7 @@ __all__ = [
     "platform",
     "quantize",
     "quantized_view",
+    "reference",
     "reference_rearranged",
     "reference_transform",
     "save_npy",

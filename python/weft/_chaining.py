@@ -37,3 +37,24 @@ def reference_rearranged(reference: Reference, view_of: Callable[[Any], TensorLi
     if not isinstance(reference, Reference):
         raise TypeError(f"reference must be a Reference, not {type(reference).__name__}")
     return _native.rearranged(reference, lambda tensor, library: view_of(_exchange.to_library(tensor, library)))
+
+
+def indexed(reference: Reference, index: Any) -> Reference:
+    return reference_rearranged(reference, lambda tensor: tensor[index])
+
+
+def reshaped(reference: Reference, *shape: Any) -> Reference:
+    return reference_rearranged(reference, lambda tensor: tensor.reshape(*shape))
+
+
+def permuted(reference: Reference, *axes: Any) -> Reference:
+    order = tuple(axes[0]) if len(axes) == 1 and not isinstance(axes[0], int) else axes
+    return reference_rearranged(reference, lambda one: (getattr(one, "permute", None) or one.transpose)(order))
+
+
+def reversed_axes(reference: Reference) -> Reference:
+    return permuted(reference, range(len(reference.shape))[::-1])
+
+
+def swapped_last_axes(reference: Reference) -> Reference:
+    return reference_rearranged(reference, lambda tensor: tensor.swapaxes(-1, -2))

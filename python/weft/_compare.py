@@ -3,15 +3,17 @@
 import contextvars
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Never
 
-from weft import _exchange, _native
+from weft import _exchange, _native, _options
 from weft._native import Comparison, QuantizedTensor, Reference, Tensor
-from weft._values import TensorLike, Tolerance
+from weft._values import Bitwise, Bounds, NoWorseThan, TensorLike, Tolerance, WholeTensor
 
 # PyTorch's relative and absolute tolerances. Its other types must be equal.
 _DEFAULTS = {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7)}
 _DEFAULTS |= {"complex64": _DEFAULTS["float32"], "complex128": _DEFAULTS["float64"]}
+_NUMBERS = (bool, int, float)
+_CRITERIA = (Bitwise, Bounds, NoWorseThan, Tolerance, WholeTensor)
 
 
 class InconclusiveWarning(UserWarning):
@@ -58,7 +60,7 @@ def _warn(result: Comparison) -> None:
 def assert_close(
     actual: TensorLike,
     expected: TensorLike,
-    *,
+    *options: object,
     allow_subclasses: bool = True,
     rtol: float | None = None,
     atol: float | None = None,
@@ -68,12 +70,15 @@ def assert_close(
     check_layout: bool = True,
     check_stride: bool = False,
     msg: str | Callable[[str], str] | None = None,
+    **unknown: Never,
 ) -> None:
     """Takes the arguments of `torch.testing.assert_close`, and raises an `AssertionError` with weft's report.
 
-    `expected` may also be a `Reference`. Its bounds then take the place of the default tolerances.
+    `expected` may also be a `Reference`. Its bounds then take the place of the default tolerances. Either side may be a
+    number, which stands for a tensor full of it. The options are those of `compare`, such as `AxisNames`.
     """
     __tracebackhide__ = True
+    _options.refuse_unknown(unknown, list(assert_close.__kwdefaults__ or ()))
     if (rtol is None) != (atol is None):
         raise ValueError(f"{'rtol' if rtol is None else 'atol'} is missing: give both rtol and atol, or neither")
     for name, value in [("rtol", rtol), ("atol", atol)]:
@@ -84,11 +89,14 @@ def assert_close(
     checks = {"device": check_device, "dtype": check_dtype, "strides": check_stride}
 
     named: list[object] = [] if rtol is None or atol is None else [Tolerance(atol, rtol)]
-    nans = [MatchingNans()] if equal_nan else []
+    others = [*options, *([MatchingNans()] if equal_nan else [])]
+    has_criterion = bool(named) or any(isinstance(option, _CRITERIA) for option in options)
 
     def fault_of(a: Any, e: Any) -> str | None:
         if isinstance(a, Mapping | Sequence) and not isinstance(a, str):
             return _fault_among(a, e, fault_of)
+        has_number = type(a) in _NUMBERS or type(e) in _NUMBERS
+        a, e = _like(a, e, "actual"), _like(e, a, "expected")
         if isinstance(a, QuantizedTensor) or isinstance(e, Reference | QuantizedTensor):
             shapes = [
                 x.shape if isinstance(x, Reference | QuantizedTensor) else _native.borrow(x, name)._value_shape
@@ -96,8 +104,8 @@ def assert_close(
             ]
             if shapes[0] != shapes[1]:
                 return _differs("shape", *shapes)
-            return _report_if_failed(compare(a, e, *named, *nans))
-        if not allow_subclasses and type(a) is not type(e):
+            return _report_if_failed(compare(a, e, *named, *others))
+        if not allow_subclasses and not has_number and type(a) is not type(e):
             raise TypeError(
                 f"actual is a {type(a).__name__} and expected a {type(e).__name__}, and allow_subclasses is off"
             )
@@ -109,12 +117,17 @@ def assert_close(
         if a._value_shape != e._value_shape:
             return _differs("shape", a._value_shape, e._value_shape)
         for name, is_checked in checks.items():
-            if is_checked and getattr(a, name) != getattr(e, name):
+            if is_checked and not has_number and getattr(a, name) != getattr(e, name):
                 return _differs(name, getattr(a, name), getattr(e, name))
-        return _report_if_failed(compare(a, e, *(named or [_usual_tolerance(a, e)]), *nans))
+        return _report_if_failed(compare(a, e, *(named if has_criterion else [_usual_tolerance(a, e)]), *others))
 
     if (fault := fault_of(actual, expected)) is not None:
         raise AssertionError(fault if msg is None else msg(fault) if callable(msg) else msg)
+
+
+def _like(value: Any, other: Any, name: str) -> Any:
+    """Repeats a number to the other side's shape."""
+    return _native.borrow(value, name)._repeated(getattr(other, "shape", ())) if type(value) in _NUMBERS else value
 
 
 def _usual_tolerance(*tensors: Tensor) -> UsualTolerance:

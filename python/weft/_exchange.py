@@ -9,6 +9,8 @@ _ON_HOST = {1, 3, 11}  # DLPack's numbers for the CPU and for pinned memory
 _ROCM = 10
 _NOT_IN_NUMPY = re.compile(r"bfloat16|float[468]_.*|u?int4")
 
+is_cuda_on_cpu = False  # `emulate` sets it
+
 
 def library_of(tensor: object) -> str:
     """Returns the module that takes DLPack for a tensor's library."""
@@ -29,7 +31,7 @@ def device_number(device: object) -> int | None:
         return -1
     if not (match := re.fullmatch(r"(?:gpu|cuda)(?::(\d{1,4}))?", str(device))):
         raise ValueError(f"device must be cpu, gpu or cuda, or one of these two with a number, not {device!r}")
-    return int(match[1]) if match[1] else None
+    return -1 if is_cuda_on_cpu else int(match[1]) if match[1] else None
 
 
 def lend(tensor: Any, name: str, is_written: bool) -> tuple[object, str, str | None]:
@@ -38,6 +40,7 @@ def lend(tensor: Any, name: str, is_written: bool) -> tuple[object, str, str | N
     own_type = None
     if library == "torch":
         tensor = tensor.detach() if is_written else tensor.detach().resolve_conj().resolve_neg()
+        tensor = tensor.clone() if tensor._is_zerotensor() and not is_written else tensor  # autograd's, with no memory
     elif library == "jax.numpy" and is_written:
         raise ValueError(f"{name} is read-only, as every array of JAX is")
     elif library == "numpy":
@@ -49,7 +52,8 @@ def lend(tensor: Any, name: str, is_written: bool) -> tuple[object, str, str | N
     if not hasattr(tensor, "__dlpack__"):
         raise TypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
     try:
-        if library == "torch" and tensor.is_cuda and tensor.device.index != sys.modules["torch"].cuda.current_device():
+        is_on_gpu = library == "torch" and not is_cuda_on_cpu and tensor.is_cuda
+        if is_on_gpu and tensor.device.index != sys.modules["torch"].cuda.current_device():
             with sys.modules["torch"].cuda.device(tensor.device):
                 return _capsule(tensor), library, own_type
         return _capsule(tensor), library, own_type

@@ -8,6 +8,7 @@ from weft._values import (
     Layout,
     Mismatch,
     Normal,
+    Precision,
     QuantFormat,
     Seed,
     Shard,
@@ -19,6 +20,7 @@ from weft._values import (
 platform: Literal["host", "nvidia", "amd"]
 """The GPU that this build is for. `host` emulates one on the CPU."""
 
+can_run_machine: bool
 version: tuple[int, int, int]
 formats: dict[str, dict[str, Any]]
 number_formats: dict[str, tuple[Any, ...]]
@@ -30,9 +32,12 @@ class Tensor:
     def __init__(self, shape: Sequence[int] | Layout, dtype: DataType = "float32", device: object = "cpu") -> None: ...
     shape: Final[tuple[int, ...]]
     _value_shape: Final[tuple[int, ...]]
+    _element_bytes: Final[int]
+    _is_read_only: Final[bool]
     strides: Final[tuple[int, ...]]
     dtype: Final[str]
     device: Final[str]
+    def _repeated(self, shape: Sequence[int], /) -> Tensor: ...
     def data_ptr(self) -> int:
         """Returns the address of index zero."""
     def __array__(self, dtype: object = None, copy: bool | None = None) -> Any: ...
@@ -90,10 +95,43 @@ class QuantizedTensor:
 class Reference:
     """Exact values, and how far a right kernel may be from each."""
 
+    def __init__(self, values: TensorLike, bounds: TensorLike, output: DataType = "float32") -> None:
+        """Copies your own. The bounds broadcast, and include the rounding to `output`. `compare` adds a coarser type's."""
     values: Final[Tensor]
     bounds: Final[Tensor]
     shape: Final[tuple[int, ...]]
     output: Final[str]
+    T: Final[Reference]
+    mT: Final[Reference]
+    def __getitem__(self, index: Any) -> Reference:
+        """Indexes as its operands' library does, and keeps the bounds. So do the other ways to move its elements."""
+    def reshape(self, *shape: int | Sequence[int]) -> Reference: ...
+    def permute(self, *axes: int | Sequence[int]) -> Reference: ...
+
+noisy_runs: int
+loud_runs: int
+
+class Place:
+    def __init__(self, address: int, count: int, device: int, stream: int, /) -> None: ...
+
+class NoisyOperation:
+    def __init__(self, dtype: DataType, summing: str, terms: float, /) -> None: ...
+
+class NoisyRun:
+    def __init__(self, seed: Seed | int, run: int, narrowest: DataType, precision: Precision | None) -> None: ...
+    def constant(self, value: float, /) -> float: ...
+    def find_spreads(
+        self, operation: NoisyOperation, sums: Place, squares: int, terms: int, spreads: int, /
+    ) -> None: ...
+    def round(self, key: int, operation: NoisyOperation, values: Place, spreads: int, /) -> None: ...
+    def disturb(self, key: int, like: NoisyOperation, values: Place, /) -> None: ...
+
+class FunctionResult:
+    def __init__(self, exact: TensorLike, type: DataType, precision: Precision | None) -> None: ...
+    def add_run(self, run: int, values: TensorLike, /) -> None: ...
+    def finish(self, note: str, /) -> Reference: ...
+
+def noisy_values(reference: Reference, run: int, /) -> Tensor: ...
 
 class ErrorStatistics:
     """What `compare` measures over all compared elements."""
@@ -243,6 +281,7 @@ def shrink_shape(
 
 def option_defaults() -> dict[str, dict[str, object]]: ...
 def enumerations() -> list[str]: ...
+def unwritten_pattern(tensor: Tensor) -> bytes: ...
 def borrow(tensor: TensorLike, name: str) -> Tensor: ...
 def compare(actual: TensorLike, expected: TensorLike, *options: object) -> Comparison | QuantizedComparison: ...
 def transform(apply: Callable[[list[Tensor], str], object], *operands: object, **options: object) -> Reference: ...

@@ -62,16 +62,16 @@ def reference_attention(
     *,
     scale: float | None = None,
     causal: Literal["none", "from_start", "from_end"] = "none",
-    query_lengths: Sequence[int] | None = None,
-    key_lengths: Sequence[int] | None = None,
+    query_lengths: Sequence[int] | TensorLike | None = None,
+    key_lengths: Sequence[int] | TensorLike | None = None,
     window_left: int | None = None,
     window_right: int | None = None,
     softcap: float = 0.0,
-    alibi_slopes: Sequence[float] | None = None,
-    sinks: Sequence[float] | None = None,
-    query_starts: Sequence[int] | None = None,
-    key_starts: Sequence[int] | None = None,
-    pages: Sequence[Sequence[int]] | None = None,
+    alibi_slopes: Sequence[float] | TensorLike | None = None,
+    sinks: Sequence[float] | TensorLike | None = None,
+    query_starts: Sequence[int] | TensorLike | None = None,
+    key_starts: Sequence[int] | TensorLike | None = None,
+    pages: Sequence[Sequence[int]] | TensorLike | None = None,
     precision: Precision | None = None,
 ) -> Reference:
     """Takes (sequence, head, position, feature). A bias of bool is a mask."""
@@ -85,16 +85,16 @@ def reference_attention_gradients(
     *,
     scale: float | None = None,
     causal: Literal["none", "from_start", "from_end"] = "none",
-    query_lengths: Sequence[int] | None = None,
-    key_lengths: Sequence[int] | None = None,
+    query_lengths: Sequence[int] | TensorLike | None = None,
+    key_lengths: Sequence[int] | TensorLike | None = None,
     window_left: int | None = None,
     window_right: int | None = None,
     softcap: float = 0.0,
-    alibi_slopes: Sequence[float] | None = None,
-    sinks: Sequence[float] | None = None,
-    query_starts: Sequence[int] | None = None,
-    key_starts: Sequence[int] | None = None,
-    pages: Sequence[Sequence[int]] | None = None,
+    alibi_slopes: Sequence[float] | TensorLike | None = None,
+    sinks: Sequence[float] | TensorLike | None = None,
+    query_starts: Sequence[int] | TensorLike | None = None,
+    key_starts: Sequence[int] | TensorLike | None = None,
+    pages: Sequence[Sequence[int]] | TensorLike | None = None,
     precision: Precision | None = None,
 ) -> list[Reference]:
     """Returns the gradients with respect to `q`, `k` and `v`."""
@@ -107,16 +107,16 @@ def reference_attention_with_log_sum_exp(
     *,
     scale: float | None = None,
     causal: Literal["none", "from_start", "from_end"] = "none",
-    query_lengths: Sequence[int] | None = None,
-    key_lengths: Sequence[int] | None = None,
+    query_lengths: Sequence[int] | TensorLike | None = None,
+    key_lengths: Sequence[int] | TensorLike | None = None,
     window_left: int | None = None,
     window_right: int | None = None,
     softcap: float = 0.0,
-    alibi_slopes: Sequence[float] | None = None,
-    sinks: Sequence[float] | None = None,
-    query_starts: Sequence[int] | None = None,
-    key_starts: Sequence[int] | None = None,
-    pages: Sequence[Sequence[int]] | None = None,
+    alibi_slopes: Sequence[float] | TensorLike | None = None,
+    sinks: Sequence[float] | TensorLike | None = None,
+    query_starts: Sequence[int] | TensorLike | None = None,
+    key_starts: Sequence[int] | TensorLike | None = None,
+    pages: Sequence[Sequence[int]] | TensorLike | None = None,
     precision: Precision | None = None,
 ) -> list[Reference]:
     """Also returns the logarithm of each softmax's denominator."""
@@ -215,12 +215,12 @@ def reference_gemm(
     beta: float | None = None,
     precision: Precision | None = None,
 ) -> Reference:
-    """Returns `alpha * a @ b + beta * c`. All three have one rank, and `beta` is 1 unless it is given."""
+    """Returns `alpha * a @ b + beta * c`. They broadcast, and `beta` is 1 unless it is given."""
 
 def reference_group_norm(
     input: TensorLike,
-    scale: TensorLike,
-    shift: TensorLike,
+    scale: TensorLike = None,
+    shift: TensorLike = None,
     *,
     groups: int = 1,
     epsilon: float = 1e-05,
@@ -232,26 +232,26 @@ def reference_grouped_gemm(
     a: TensorLike,
     b: TensorLike,
     *,
-    row_starts: Sequence[int],
-    rows: Sequence[int] | None = None,
+    row_starts: Sequence[int] | TensorLike,
+    rows: Sequence[int] | TensorLike | None = None,
     precision: Precision | None = None,
 ) -> Reference:
     """Multiplies each group of the rows of `a` by its own matrix of `b`."""
 
 def reference_layer_norm(
     input: TensorLike,
-    scale: TensorLike,
-    shift: TensorLike,
+    scale: TensorLike = None,
+    shift: TensorLike = None,
     *,
     epsilon: float = 1e-05,
     precision: Precision | None = None,
 ) -> Reference:
-    """Normalises over the last axes, as many as `scale` has."""
+    """Normalises over the last axes, as many as `scale` has, or one."""
 
 def reference_layer_norm_gradients(
     output_gradient: TensorLike,
     input: TensorLike,
-    scale: TensorLike,
+    scale: TensorLike = None,
     *,
     epsilon: float = 1e-05,
     precision: Precision | None = None,
@@ -293,19 +293,19 @@ def reference_prefix_sum(
 @overload
 def reference_rms_norm(
     input: TensorLike,
-    weight: TensorLike,
+    weight: TensorLike = None,
     *,
     epsilon: float = 1e-05,
     rounds_before_weight: bool | None = None,
     precision: Precision | None = None,
 ) -> Reference:
-    """Divides by the root mean square over the last axes, as many as `weight` has."""
+    """Divides by the root mean square over the last axes, as many as `weight` has, or one."""
 
 @overload
 def reference_rms_norm(
     input: TensorLike,
     residual: TensorLike,
-    weight: TensorLike,
+    weight: TensorLike = None,
     *,
     epsilon: float = 1e-05,
     rounds_before_weight: bool | None = None,
@@ -316,7 +316,7 @@ def reference_rms_norm(
 def reference_rms_norm_gradients(
     output_gradient: TensorLike,
     input: TensorLike,
-    weight: TensorLike,
+    weight: TensorLike = None,
     *,
     epsilon: float = 1e-05,
     rounds_before_weight: bool | None = None,

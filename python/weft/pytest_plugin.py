@@ -1,10 +1,13 @@
 """Adds to a failed test its seed and the whole reports of its verdicts, and saves its tensors on request.
+With `--weft-emulate`, it runs the whole suite's Triton kernels on the PTX machine.
 
 pytest loads this into every run, so it keeps to what pytest 7 and pluggy 1.0 have: `hookwrapper`, and not `wrapper`.
 """
 
+import contextlib
 import dis
 import hashlib
+import os
 import pathlib
 import re
 import secrets
@@ -16,6 +19,7 @@ from typing import Any
 import pytest
 
 import weft
+from weft import _emulate
 from weft._compare import Failure, failures
 
 _VERDICTS = (weft.Comparison, weft.GuardResult, weft.QuantizedComparison, weft.RunComparison, weft.TopKComparison)
@@ -48,6 +52,7 @@ _SEED = pytest.StashKey[int]()
 _SEEDED_FIXTURES = pytest.StashKey[set[str]]()
 _LOG = pytest.StashKey[_FailureLog]()
 _SAVES = pytest.StashKey[int]()
+_IS_EMULATING = pytest.StashKey[bool]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -56,9 +61,71 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--weft-save-failures", metavar="FOLDER", help="save the tensors and picture of a failed comparison"
     )
+    group.addoption(
+        "--weft-emulate",
+        choices=list(_emulate.CARDS),
+        help="run Triton's kernels on the CPU under the checker, and put tensors for cuda there",
+    )
+    group.addoption(
+        "--weft-autotune",
+        choices=["check", "first", "each"],
+        default="check",
+        help="with --weft-emulate: check every configuration (the default), run only the first, or repeat each test in each",
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A conftest.py may ask for the GPU as it is imported."""
+    _start_emulation(early_config, early_config.known_args_namespace)
+
+
+def _start_emulation(config: pytest.Config, options: Any) -> None:
+    if options.weft_emulate is None or _IS_EMULATING in config.stash:
+        return
+    config.stash[_IS_EMULATING] = True
+    stack = contextlib.ExitStack()
+    config.add_cleanup(stack.close)
+    autotune: Any = "first" if options.weft_autotune == "first" else "check"
+    try:
+        stack.enter_context(weft.emulate(options.weft_emulate, autotune=autotune, cuda_on_cpu=True))
+    except (ImportError, RuntimeError) as error:
+        raise pytest.UsageError(f"--weft-emulate: {error}") from error
+
+
+def _show_progress(config: pytest.Config) -> None:
+    """Nothing is captured while pytest is configured, so this copy leads to the real standard error."""
+    from weft import _launching
+
+    file = _launching.progress_file = os.fdopen(os.dup(2), "w")
+
+    def restore() -> None:
+        _launching.progress_file = None
+        file.close()
+
+    config.add_cleanup(restore)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
+    if _IS_EMULATING in item.config.stash and item.config.getoption("weft_autotune") == "each":
+        run_once = item.runtest
+
+        def run_in_each() -> None:
+            __tracebackhide__ = True
+            with contextlib.closing(weft.each_config()) as turns:
+                for _ in turns:
+                    run_once()
+
+        vars(item)["runtest"] = run_in_each
+    yield
+    vars(item).pop("runtest", None)
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    _start_emulation(config, config.option)
+    if _IS_EMULATING in config.stash:
+        _show_progress(config)
     given = config.getoption("weft_seed")
     if given is not None and not 0 <= given < 2**64:
         raise pytest.UsageError(f"--weft-seed must be from 0 to 2**64 - 1, not {given}")
