@@ -88,7 +88,7 @@ def softmax(x: Any, base: float = math.e, padding: int = 0) -> Any:
 
 def product(a: Any, b: Any, dropped: int = 0, pieces: int = 1) -> Any:
     if pieces > 1:  # it adds them up in bfloat
-        return sum((x @ y).bfloat16() for x, y in zip(a.chunk(pieces, -1), b.chunk(pieces), strict=True)).to(a.dtype)  # type: ignore[attr-defined]
+        return sum((x @ y).bfloat16() for x, y in zip(a.chunk(pieces, -1), b.chunk(pieces), strict=True)).to(a.dtype)
     return a[:, dropped:] @ b[dropped:]
 
 

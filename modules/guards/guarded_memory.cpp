@@ -157,7 +157,8 @@ Finding GuardedMemory::find_unwritten(DynamicExecutor executor) const {
 }
 
 std::vector<std::uint8_t> GuardedMemory::unwritten_pattern(const DynamicView& view) const {
-  const bool can_tell = !sealed_ && view.element_bytes == elements_.element_bytes && elements_.space == SpaceKind::host &&
+  const bool can_tell = !sealed_ && view.element_bytes == elements_.element_bytes &&
+                        elements_.space == SpaceKind::host &&
                         (poisons_.fresh_is_unlikely || find_unwritten(Cpu{}).count > 0);
   return can_tell ? poisons_.fresh : std::vector<std::uint8_t>{};
 }

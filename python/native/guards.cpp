@@ -110,7 +110,8 @@ void bind_guards(nb::module_& module) {
       });
   module.def("unwritten_pattern", [](const Tensor& tensor) {
     const auto memory = core::GuardedMemory::around(tensor.view);
-    const std::vector<std::uint8_t> pattern = memory ? memory->unwritten_pattern(tensor.view) : std::vector<std::uint8_t>{};
+    const std::vector<std::uint8_t> pattern =
+        memory ? memory->unwritten_pattern(tensor.view) : std::vector<std::uint8_t>{};
     return nb::bytes{pattern.data(), pattern.size()};
   });
   module.def("awkward_shapes", awkward_shapes, "tile"_a, "seed"_a.none(), "options"_a);

@@ -61,7 +61,7 @@ class _CpuGenerator(_Generator, metaclass=_GeneratorType):  # type: ignore[misc,
         return _Generator(_on_cpu(device))
 
 
-def _answers(card: Card) -> dict[str, object]:
+def _answers(card: Card) -> dict[str, Any]:
     properties = types.SimpleNamespace(
         name=card.name,
         major=card.capability[0],

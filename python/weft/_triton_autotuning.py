@@ -46,11 +46,11 @@ class _Call:
         order = self.configs[start:] + self.configs[:start]
         return next((config for config in order if len(order) == 1 or self.fits(config)), order[0])
 
-    def shape(self) -> Hashable:
+    def shape(self) -> object:
         return tuple(_shape_of(value) for value in self.named.values())
 
 
-def _shape_of(value: Any) -> Hashable:
+def _shape_of(value: Any) -> object:
     if isinstance(value, tuple):
         return tuple(map(_shape_of, value))
     if hasattr(value, "shape"):

@@ -104,7 +104,7 @@ class _Driver:
 
         return torch.device("cuda:0" if _exchange.is_cuda_on_cpu else "cpu")
 
-    def get_device_properties(self, _device: object) -> dict[str, int]:
+    def get_device_properties(self, _device: object) -> dict[str, int | str]:
         return {
             "max_shared_mem": self._card.shared_bytes,
             "max_num_regs": 65536,

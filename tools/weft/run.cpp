@@ -133,7 +133,8 @@ int run(const fs::path& given, const std::vector<std::string>& arguments) {
   // LD_PRELOAD can hold no path with a space, and a wheel no link.
   const fs::path libraries = folder.path / "weft.lib";
   fs::create_directory(libraries);
-  for (const char* const name : {"libcudart.so", "libcudart.so.13", "libcuda.so", "libcuda.so.1", "libcublas.so", "libcublas.so.13", "libcublasLt.so", "libcublasLt.so.13"})
+  for (const char* const name : {"libcudart.so", "libcudart.so.13", "libcuda.so", "libcuda.so.1", "libcublas.so",
+                                 "libcublas.so.13", "libcublasLt.so", "libcublasLt.so.13"})
     fs::create_symlink(library, libraries / name);
   fs::path program = given;
   if (is_source) {

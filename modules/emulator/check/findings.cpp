@@ -43,7 +43,8 @@ struct Line {
 
 bool is_library_file(std::string_view path) {
   const auto has = [&](std::string_view part) { return path.find(part) != std::string_view::npos; };
-  return path.ends_with(".py") ? has("/triton/language/") : path.starts_with("/usr/") || has("-linux/include/") || has("/include/c++/");
+  return path.ends_with(".py") ? has("/triton/language/")
+                               : path.starts_with("/usr/") || has("-linux/include/") || has("/include/c++/");
 }
 
 /// From the innermost outwards.

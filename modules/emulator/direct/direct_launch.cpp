@@ -20,7 +20,8 @@ void refuse_if_any(const std::string& flaw) {
 
 std::vector<std::byte> pack(const Function& entry, const std::vector<Argument>& arguments) {
   if (arguments.size() != entry.text->parameters.size())
-    refuse_if_any(std::format("the kernel takes {} arguments, not {}", entry.text->parameters.size(), arguments.size()));
+    refuse_if_any(
+        std::format("the kernel takes {} arguments, not {}", entry.text->parameters.size(), arguments.size()));
   std::vector<std::byte> parameters = blank_parameters(entry);
   for (std::size_t index = 0; index < arguments.size(); ++index) {
     const Function::Use& use = entry.variables[index];
@@ -47,8 +48,10 @@ LaunchRequest checked_request(Program& program, const DirectRequest& given) {
   refuse_if_any(request.cluster_flaw(true));
   if (volume(request.grid) > LaunchRequest::most_blocks)
     refuse_if_any("weft runs no grid of 2^32 blocks or more");
-  if (const std::uint64_t shared = std::uint64_t{kernel.static_shared_bytes} + given.shared_bytes; shared > Card::most_shared_per_block)
-    refuse_if_any(std::format("it needs {} bytes of shared memory, and a block has at most {}", shared, Card::most_shared_per_block));
+  if (const std::uint64_t shared = std::uint64_t{kernel.static_shared_bytes} + given.shared_bytes;
+      shared > Card::most_shared_per_block)
+    refuse_if_any(std::format("it needs {} bytes of shared memory, and a block has at most {}", shared,
+                              Card::most_shared_per_block));
   if (given.is_cooperative && !request.fits_card_at_once())
     refuse_if_any("the launch is cooperative, and the card cannot hold all its blocks at once");
   refuse_if_any(detail::read_check_switches(request.checks));
@@ -106,12 +109,14 @@ void DirectLaunch::lend_arguments() {
       members.push_back(*views[index]);
     const Allocation& allocation = *allocations_.emplace_back(&launch_.memory->borrow(std::move(members)));
     for (const std::size_t index : group) {
-      const std::uint64_t address = allocation.address + (views[index]->address() - allocation.host_address(allocation.address));
+      const std::uint64_t address =
+          allocation.address + (views[index]->address() - allocation.host_address(allocation.address));
       std::memcpy(&launch_.parameters[launch_.kernel->entry->variables[index].offset], &address, sizeof address);
     }
   }
   if (request_.is_cooperative) {
-    Allocation* const barrier = launch_.memory->allocate(MemoryKind::device, LaunchRequest::grid_barrier_bytes, 0, "a cooperative launch");
+    Allocation* const barrier =
+        launch_.memory->allocate(MemoryKind::device, LaunchRequest::grid_barrier_bytes, 0, "a cooperative launch");
     if (barrier == nullptr)
       throw std::bad_alloc{};
     barrier->define(0, barrier->bytes);

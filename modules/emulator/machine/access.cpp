@@ -213,8 +213,9 @@ private:
         continue;
       }
       if (request_.effect != Effect::load && !page->may_write && !core.pages.open_for_writing(*page))
-        wave_.fail(Fault::illegal_address, page->allocation->views.empty() ? "write to constant memory" : "write to a read-only tensor", request_.instruction, leader, deed(),
-                   describe_address(wave_, addresses_[leader]));
+        wave_.fail(Fault::illegal_address,
+                   page->allocation->views.empty() ? "write to constant memory" : "write to a read-only tensor",
+                   request_.instruction, leader, deed(), describe_address(wave_, addresses_[leader]));
       if (request_.has_undefined_values)
         core.pages.open_for_undefined(*page);
 

@@ -48,7 +48,8 @@ std::string LaunchRequest::shape_flaw() const {
   if (volume(grid) == 0 || grid[0] >= 1U << 31 || grid[1] >= 1U << 16 || grid[2] >= 1U << 16)
     return std::format("the grid {} is empty, or past (2^31 - 1, 65535, 65535)", name_position(grid, grid));
   if (const int most = Card::most_threads(*kernel); volume(block) == 0 || std::cmp_greater(volume(block), most) ||
-      std::max(block[0], block[1]) > Card::threads_per_block || block[2] > 64)
+                                                    std::max(block[0], block[1]) > Card::threads_per_block ||
+                                                    block[2] > 64)
     return std::format("the block {} is empty, or has more than {} threads, or 64 on its third axis",
                        name_position(block, block), most);
   if (const Triple required = kernel->entry->text->required_threads.value_or(block); block != required)
@@ -69,8 +70,9 @@ std::string LaunchRequest::cluster_flaw(bool allows_large_clusters) const {
 }
 
 bool LaunchRequest::fits_card_at_once() const {
-  return std::cmp_less_equal(volume(grid), Card::multiprocessors * Card::resident_blocks(volume(block),
-                                                 kernel->static_shared_bytes + dynamic_shared_bytes));
+  return std::cmp_less_equal(
+      volume(grid),
+      Card::multiprocessors * Card::resident_blocks(volume(block), kernel->static_shared_bytes + dynamic_shared_bytes));
 }
 
 Launch::Launch(LaunchRequest request) : LaunchRequest{std::move(request)} {
@@ -143,15 +145,17 @@ bool Launch::tries_schedules() const {
 }
 
 double Launch::share_done() const {
-  const double of_run = std::min(1.0, static_cast<double>(clusters_taken_ * volume(cluster)) / static_cast<double>(volume(grid)));
+  const double of_run =
+      std::min(1.0, static_cast<double>(clusters_taken_ * volume(cluster)) / static_cast<double>(volume(grid)));
   return std::max(runs_started_ - 1 + of_run, 0.0) / (tries_schedules() ? 3 : 1);
 }
 
 void Launch::start(Schedule schedule) {
   const std::uint64_t worthwhile =
       std::min(volume(grid) * threads() / least_threads_for_a_core, volume(grid) / volume(cluster));
-  const std::uint64_t count =
-      checks.any() || !keeps_results || worthwhile < 2 ? 1 : std::min({worthwhile, usable_cores(), resident_clusters()});
+  const std::uint64_t count = checks.any() || !keeps_results || worthwhile < 2
+                                  ? 1
+                                  : std::min({worthwhile, usable_cores(), resident_clusters()});
   cores_.clear();
   for (std::uint64_t index = 0; index < count; ++index)
     cores_.push_back(std::make_unique<Core>(*this, schedule, (resident_clusters() + index) / count));

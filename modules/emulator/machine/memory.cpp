@@ -82,7 +82,8 @@ void Allocation::find_unwritten_elements() {
 
 std::string Allocation::describe(std::uint64_t byte_address) const {
   if (!views.empty()) {
-    const auto owner = std::ranges::find_if(views, [&](const View& view) { return view.has(host_address(byte_address)); });
+    const auto owner =
+        std::ranges::find_if(views, [&](const View& view) { return view.has(host_address(byte_address)); });
     return (owner != views.end() ? *owner : views.front()).describe(host_address(byte_address));
   }
   const auto offset = static_cast<std::int64_t>(byte_address - address);
@@ -252,7 +253,8 @@ Allocation& GlobalMemory::borrow(std::vector<View> views) {
   allocation.data = static_cast<std::byte*>(as_pointer(first));
   allocation.kind = MemoryKind::borrowed;
   allocation.views = std::move(views);
-  if (tracks_undefined_ && std::ranges::any_of(allocation.views, [](const View& view) { return !view.unwritten.empty(); }))
+  if (tracks_undefined_ &&
+      std::ranges::any_of(allocation.views, [](const View& view) { return !view.unwritten.empty(); }))
     allocation.find_unwritten_elements();
   return allocation;
 }

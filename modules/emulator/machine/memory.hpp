@@ -35,7 +35,7 @@ public:
   MemoryKind kind = MemoryKind::device;
   int device = 0;
   bool is_variable = false, is_open_to_peers = false;
-  std::string name; ///< Of the variable, or of the call that made it.
+  std::string name;        ///< Of the variable, or of the call that made it.
   std::vector<View> views; ///< Of borrowed memory.
 
   [[nodiscard]] bool contains(std::uint64_t first, std::uint64_t length = 1) const {

@@ -29,7 +29,8 @@ void initialise(Allocation& allocation, const Variable& variable, const ModuleTe
 
 } // namespace
 
-VariableAddresses place_variables(const ModuleText& text, GlobalMemory& memory, int device, VariableAddresses& managed) {
+VariableAddresses place_variables(const ModuleText& text, GlobalMemory& memory, int device,
+                                  VariableAddresses& managed) {
   VariableAddresses addresses = managed;
   std::vector<std::pair<const Variable*, Allocation*>> fresh;
   for (const auto& [name, variable] : text.variables) {

@@ -5,6 +5,7 @@
 namespace weft::machine {
 
 /// Gives them memory on a device, and their initial values. All devices share `managed`. Throws `CodeError`.
-[[nodiscard]] VariableAddresses place_variables(const ModuleText& text, GlobalMemory& memory, int device, VariableAddresses& managed);
+[[nodiscard]] VariableAddresses place_variables(const ModuleText& text, GlobalMemory& memory, int device,
+                                                VariableAddresses& managed);
 
 } // namespace weft::machine

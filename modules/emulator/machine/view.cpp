@@ -90,8 +90,8 @@ std::string View::describe(std::uint64_t byte_address) const {
   const std::string element = std::format("element {} of {}", tuple_text(index), name_);
   if (is_inside)
     return element;
-  return std::format("{}{}, {} {}", axes_.empty() || beyond == 0 ? "" : std::format("the gap {} past ", beyond), element,
-                     shape_.size() == 1 ? "whose length is" : "whose shape is", tuple_text(shape_));
+  return std::format("{}{}, {} {}", axes_.empty() || beyond == 0 ? "" : std::format("the gap {} past ", beyond),
+                     element, shape_.size() == 1 ? "whose length is" : "whose shape is", tuple_text(shape_));
 }
 
 } // namespace weft::machine

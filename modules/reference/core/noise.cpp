@@ -161,7 +161,8 @@ void NoisyResult::finish(DynamicExecutor executor, const SpreadRule& rule, bool 
                 const double by_noise = rule.spreads * std::max(std::clamp(usual, own, 2 * own), least);
                 const double jump = jumps != nullptr ? std::max(jumps[at] - by_noise, 0.0) : 0;
                 // Later steps see the jump as a noise for which they would give it as their bound.
-                const double as_noise = write.model.own == OwnPrecision::integers ? 0 : jump / (SpreadRule{}.spreads * rounding_deviation);
+                const double as_noise =
+                    write.model.own == OwnPrecision::integers ? 0 : jump / (SpreadRule{}.spreads * rounding_deviation);
                 const double scattered = as_noise + rule.own_rounding * size(write.values[at]);
                 write.add(at, {.total = scattered, .scattered = scattered}, by_noise + jump - as_noise);
               };

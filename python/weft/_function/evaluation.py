@@ -156,10 +156,7 @@ class Evaluation:
         floats = [one for one in private.tree_leaves(given[0]) if is_float(one)]
         for one in floats:
             one.requires_grad_(differentiates or one.requires_grad)
-        is_module = differentiates and isinstance(self._function, torch.nn.Module)
-        parameters = (
-            {name: one for name, one in self._function.named_parameters() if one.requires_grad} if is_module else {}
-        )  # type: ignore[attr-defined]
+        parameters = _trained_parameters(self._function) if differentiates else {}
 
         with (
             _on_plain_operations(),
@@ -175,6 +172,11 @@ class Evaluation:
                 leaves += _differentiate(leaves, [*floats, *parameters.values()], private.tree_leaves(given[1]))
         leaves = [primitives.held(one) if isinstance(one, torch.Tensor) else one for one in leaves]
         return _Recording(tape, leaves, structure, list(parameters))
+
+
+def _trained_parameters(function: Any) -> dict[str, Any]:
+    named = function.named_parameters() if isinstance(function, torch.nn.Module) else ()
+    return {name: one for name, one in named if one.requires_grad}
 
 
 def _differentiate(results: Sequence[Any], inputs: Sequence[Any], gradients: Sequence[Any]) -> Sequence[Any]:
