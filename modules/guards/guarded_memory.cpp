@@ -157,10 +157,13 @@ Finding GuardedMemory::find_unwritten(DynamicExecutor executor) const {
 }
 
 std::vector<std::uint8_t> GuardedMemory::unwritten_pattern(const DynamicView& view) const {
-  const bool can_tell = !sealed_ && view.element_bytes == elements_.element_bytes &&
-                        elements_.space == SpaceKind::host &&
-                        (poisons_.fresh_is_unlikely || find_unwritten(Cpu{}).count > 0);
-  return can_tell ? poisons_.fresh : std::vector<std::uint8_t>{};
+  if (sealed_ || elements_.space != SpaceKind::host)
+    return {};
+  std::vector<std::uint8_t> pattern = poisons_.fresh;
+  while (std::cmp_less(pattern.size(), view.element_bytes)) // as when a workspace of bytes holds floats
+    pattern.insert(pattern.end(), poisons_.fresh.begin(), poisons_.fresh.end());
+  const bool can_tell = poisons_.fresh_is_unlikely || pattern.size() >= 4 || find_unwritten(Cpu{}).count > 0;
+  return can_tell ? pattern : std::vector<std::uint8_t>{};
 }
 
 GuardResult GuardedMemory::check(DynamicExecutor executor) const {

@@ -23,10 +23,18 @@ enum class Summing : std::uint8_t {
   atomics,  ///< It rounds to its own type at each addition.
 };
 
+/// What is known of the factors of a product in `float`.
+enum class Factors : std::uint8_t {
+  any,
+  exact_in_16_bits, ///< No kernel need round them.
+  of_8_bits,        ///< The H100's units add those with fewer digits.
+};
+
 struct NoisyOperation {
   DataType type; ///< That the function gives its result.
   Summing summing = Summing::none;
   double terms = 1; ///< In each sum.
+  Factors factors = Factors::any;
 };
 
 /// Its calls take packed doubles, and do not wait. `key` tells the operations of a function apart.

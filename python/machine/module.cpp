@@ -72,7 +72,7 @@ void make_launch(DirectLaunch* self, Program& program, std::string kernel,
                  const std::vector<std::pair<nb::bytes, std::optional<View>>>& arguments,
                  std::function<std::optional<View>(std::uint64_t)> buffer_around, Triple grid, Triple block,
                  std::optional<Triple> cluster, std::uint32_t shared_bytes, bool is_cooperative, bool keeps_results,
-                 bool is_triton) {
+                 bool is_triton, std::optional<std::pair<int, int>> capacity) {
   DirectRequest request{.kernel = std::move(kernel),
                         .grid = grid,
                         .block = block,
@@ -81,6 +81,7 @@ void make_launch(DirectLaunch* self, Program& program, std::string kernel,
                         .is_cooperative = is_cooperative,
                         .keeps_results = keeps_results,
                         .dialect = is_triton ? Dialect::triton : Dialect::cuda,
+                        .capacity = capacity ? Capacity{capacity->first, capacity->second} : Capacity{},
                         .buffer_around = std::move(buffer_around)};
   for (const auto& [bytes, view] : arguments)
     request.arguments.push_back({string_of(bytes), view});
@@ -92,7 +93,6 @@ void make_launch(DirectLaunch* self, Program& program, std::string kernel,
 NB_MODULE(_machine, module) { // NOLINT: the macro's own code
   nb::set_leak_warnings(false);
   const nb::exception<CodeError> code_error{module, "CodeError", PyExc_ValueError};
-  module.attr("multiprocessors") = Card::multiprocessors;
   module.attr("kilohertz") = Card::kilohertz;
   module.def("retarget_to_ptx", retarget_to_ptx);
   module.def("encode_tensor_map", encode_tensor_map);
@@ -110,7 +110,7 @@ NB_MODULE(_machine, module) { // NOLINT: the macro's own code
   nb::class_<DirectLaunch>(module, "Launch")
       .def("__init__", make_launch, "program"_a, "kernel"_a, "arguments"_a, "buffer_around"_a, nb::kw_only(), "grid"_a,
            "block"_a, "cluster"_a.none(), "shared_bytes"_a, "is_cooperative"_a, "keeps_results"_a, "is_triton"_a,
-           nb::keep_alive<1, 2>())
+           "capacity"_a.none(), nb::keep_alive<1, 2>())
       .def("run", &DirectLaunch::run, nb::call_guard<nb::gil_scoped_release>())
       .def("stop", &DirectLaunch::stop)
       .def("share_done", &DirectLaunch::share_done);

@@ -88,9 +88,14 @@ void bind_function_noise(nb::module_& module) {
   module.attr("loud_runs") = core::loud_runs;
   nb::class_<Place>(module, "Place").def(nb::init<std::uintptr_t, std::size_t, int, std::uintptr_t>());
   nb::class_<NoisyOperation>(module, "NoisyOperation")
-      .def("__init__", [](NoisyOperation* self, nb::handle type, const std::string& summing, double terms) {
-        new (self) NoisyOperation{type_named(type), magic_enum::enum_cast<core::Summing>(summing).value(), terms};
-      });
+      .def(
+          "__init__",
+          [](NoisyOperation* self, nb::handle type, const std::string& summing, double terms,
+             const std::string& factors) {
+            new (self) NoisyOperation{type_named(type), magic_enum::enum_cast<core::Summing>(summing).value(), terms,
+                                      magic_enum::enum_cast<core::Factors>(factors).value()};
+          },
+          "type"_a, "summing"_a, "terms"_a, "factors"_a = "any");
   bind_run(module);
   nb::class_<FunctionResult>(module, "FunctionResult")
       .def("__init__", make_result, "exact"_a, "type"_a, "precision"_a.none())

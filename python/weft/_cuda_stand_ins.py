@@ -9,7 +9,6 @@ from unittest import mock
 
 import torch
 
-from weft import _machine
 from weft._emulate import Card
 
 _MEMORY_BYTES = 16 << 30
@@ -67,13 +66,13 @@ def _answers(card: Card) -> dict[str, Any]:
         major=card.capability[0],
         minor=card.capability[1],
         total_memory=_MEMORY_BYTES,
-        multi_processor_count=_machine.multiprocessors,
+        multi_processor_count=card.multiprocessors,
         max_threads_per_multi_processor=2048,
         max_threads_per_block=1024,
         regs_per_multiprocessor=65536,
         shared_memory_per_block=48 << 10,
         shared_memory_per_block_optin=card.shared_bytes,
-        shared_memory_per_multiprocessor=card.shared_bytes + 1024,
+        shared_memory_per_multiprocessor=card.shared_bytes_per_multiprocessor,
         L2_cache_size=50 << 20,
         warp_size=card.wave,
         gcnArchName=card.amd_architecture or card.name,

@@ -14,7 +14,12 @@ class Card:
     name: str
     capability: tuple[int, int]
     shared_bytes: int  # the most for one block
+    multiprocessors: int
     amd_architecture: str = ""
+
+    @property
+    def shared_bytes_per_multiprocessor(self) -> int:
+        return self.shared_bytes + 1024  # the machine keeps that much in front of each block's
 
     @property
     def wave(self) -> int:
@@ -22,9 +27,9 @@ class Card:
 
 
 CARDS = {
-    "sm_80": Card("NVIDIA A100", (8, 0), 163 << 10),
-    "sm_90": Card("NVIDIA H100", (9, 0), 227 << 10),
-    "gfx942": Card("AMD Instinct MI300X", (9, 4), 64 << 10, "gfx942"),
+    "sm_80": Card("NVIDIA A100", (8, 0), 163 << 10, 108),
+    "sm_90": Card("NVIDIA H100", (9, 0), 227 << 10, 132),
+    "gfx942": Card("AMD Instinct MI300X", (9, 4), 64 << 10, 304, "gfx942"),
 }
 
 

@@ -47,6 +47,7 @@ class Configuration:
     is_cooperative: bool = False
     keeps_results: bool = True
     is_triton: bool = False
+    capacity: tuple[int, int] | None = None  # the multiprocessors and the shared bytes of each, if not an H100's
 
 
 def load(ptx: str) -> _machine.Program:

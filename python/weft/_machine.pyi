@@ -1,6 +1,5 @@
 from collections.abc import Callable, Sequence
 
-multiprocessors: int
 kilohertz: int
 
 class CodeError(ValueError): ...
@@ -40,6 +39,7 @@ class Launch:
         is_cooperative: bool,
         keeps_results: bool,
         is_triton: bool,
+        capacity: tuple[int, int] | None,
     ) -> None: ...
     def run(self) -> list[str]: ...
     def stop(self) -> None: ...

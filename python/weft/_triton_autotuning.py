@@ -33,6 +33,15 @@ class _Call:
         finally:
             purpose.reset(token)
 
+    def rehearse(self, config: Any) -> None:
+        """Triton times a kernel on the caller's tensors, which spoils those that it is not told to restore or reset."""
+        __tracebackhide__ = True
+        named = self.named | config.all_kwargs()
+        self._tuner.pre_hook(named)
+        self.launch(config)
+        self._tuner.post_hook(named, exception=None)
+        self._tuner.pre_hook(named, reset_only=True)
+
     def fits(self, config: Any) -> bool:
         """Triton passes over the others."""
         try:
@@ -73,10 +82,12 @@ def installed(checks_all: bool) -> Iterator[None]:
                 sweep.chosen[name] = str(chosen)
                 print(f"weft: {name} runs with {chosen}")
         if len(tuner.configs) > 1 and call.shape() not in seen.setdefault(tuner, set()):
-            tuner.pre_hook(call.named | chosen.all_kwargs(), reset_only=True)  # as Triton does when it has tuned
+            tuner.pre_hook(call.named | chosen.all_kwargs(), reset_only=True)
             for config in call.configs if checks_all and sweep is None else []:
                 if config is not chosen and call.fits(config):
                     call.launch(config, keeps_results=False)
+            if checks_all:
+                call.rehearse(chosen)
             result = call.launch(chosen)
             seen[tuner].add(call.shape())
         else:

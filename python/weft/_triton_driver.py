@@ -29,6 +29,7 @@ purpose = contextvars.ContextVar("purpose", default=Purpose())  # noqa: B039 (it
 class _Function(NamedTuple):
     program: _machine.Program
     symbol: str
+    card: Card
 
 
 class _Launcher:
@@ -56,6 +57,7 @@ class _Launcher:
             bool(metadata.launch_cooperative_grid),
             wanted.keeps_results,
             is_triton=True,
+            capacity=(function.card.multiprocessors, function.card.shared_bytes_per_multiprocessor),
         )
         arguments = _triton_arguments.convert(self._source, metadata, values, math.prod(grid))
         if enter_hook is not None:
@@ -108,7 +110,7 @@ class _Driver:
         return {
             "max_shared_mem": self._card.shared_bytes,
             "max_num_regs": 65536,
-            "multiprocessor_count": _machine.multiprocessors,
+            "multiprocessor_count": self._card.multiprocessors,
             "warpSize": self._card.wave,
             "arch": self._card.amd_architecture,
             "max_threads_per_sm": 2048,
@@ -119,7 +121,7 @@ class _Driver:
         """PTX does not say how many registers a kernel takes. Programs divide by that count, so it is a plausible one."""
         program = _launching.load(ptx.decode())
         registers, spills, most_threads = 32, 0, 1024
-        return program, _Function(program, symbol), registers, spills, most_threads
+        return program, _Function(program, symbol, self._card), registers, spills, most_threads
 
     def get_device_interface(self) -> None:
         raise RuntimeError("a kernel cannot be timed while weft emulates the GPU")

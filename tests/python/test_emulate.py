@@ -1,6 +1,7 @@
 """Triton's kernels on the PTX machine."""
 
 import pathlib
+import re
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ triton = pytest.importorskip("triton")
 import triton.language as tl
 import triton_kernels
 from triton.language.extra import libdevice
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 DIGESTS = dict(map(str.split, pathlib.Path(__file__).with_name("triton_digests.txt").read_text().splitlines()))
 
@@ -186,6 +188,48 @@ def test_a_fresh_guarded_tensor_is_unwritten(dtype):
     assert (y == 4).all() and guarded.check_guards()
 
 
+@pytest.mark.parametrize(("made_as", "used_as"), [(torch.uint8, torch.float32), (torch.float32, torch.float16)])
+def test_a_workspace_is_unwritten_in_any_type(made_as, used_as):
+    x = torch.from_dlpack(weft.GuardedTensor("x", (256,), made_as)).view(used_as)
+    x[:8] = 1
+    assert "uninitialised read: element 8 of x" in finding_of(lambda: double_rows[(1,)](x, x.clone(), 0, 64, 64))
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_an_unwritten_element_is_named_after_an_asynchronous_copy():
+    x, y = torch.ones(2, 64, 256, dtype=torch.float16)
+    unwritten = torch.from_dlpack(weft.GuardedTensor("b", x.shape, x.dtype))
+    described = [TensorDescriptor.from_tensor(one, [64, 64]) for one in (x, unwritten, y)]
+    assert re.search(
+        r"uninitialised read: element \(\d+, \d+\) of",
+        finding_of(lambda: triton_kernels.multiply_tiles[1, 1](*described, 256)),
+    )
+
+
+@triton.jit
+def meet(counter):
+    tl.atomic_add(counter, 1)
+    while tl.atomic_add(counter, 0) < tl.num_programs(0):
+        pass
+
+
+@pytest.mark.parametrize("architecture", ["sm_80"])
+def test_a_card_holds_its_own_number_of_programs():
+    counter = torch.zeros(1, dtype=torch.int32)
+    assert "holds 216 of the 217 blocks" in finding_of(lambda: meet[(217,)](counter, num_warps=32))
+
+
+@triton.jit(debug=True)
+def insist(x):
+    tl.device_assert(tl.load(x + tl.arange(0, 64)) > 0, "not positive")
+
+
+@on_both_vendors
+def test_an_assertion_counts_only_if_it_fails():
+    insist[(1,)](torch.ones(64))
+    assert "assertion" in finding_of(lambda: insist[(1,)](torch.arange(64.0)))
+
+
 @triton.jit
 def copy_through_table(table, y):
     source = tl.load(table + tl.program_id(0)).to(tl.pointer_type(tl.float32))
@@ -201,7 +245,7 @@ def test_a_table_of_pointers_leads_to_live_tensors():
     assert "out of bounds" in finding_of(lambda: copy_through_table[(3,)](table, y))
 
 
-@triton.autotune([triton.Config({"BLOCK": block}) for block in (32, 64, 128)], key=["count"])
+@triton.autotune([triton.Config({"BLOCK": block}) for block in (32, 64, 128)], key=["count"], restore_value=["x"])
 @triton.heuristics({"IS_EVEN": lambda arguments: arguments["count"] % 64 == 0})
 @triton.jit
 def add_block_size(x, count, BLOCK: tl.constexpr, IS_EVEN: tl.constexpr):
@@ -224,6 +268,22 @@ def test_every_configuration_is_checked_and_the_first_gives_the_results():
     with weft.emulate("sm_90", autotune="first"):
         assert tuned(192) == [32]
     assert [tuned(100) for _ in weft.each_config()] == [[32], [64], [128]]
+
+
+def test_tuning_spoils_a_tensor_that_is_not_restored():
+    forgetful, x = triton.autotune(add_block_size.configs, key=[])(add_block_size.fn), torch.zeros(32)
+    forgetful[(1,)](x, 32)
+    assert (x != 32).all()
+    forgetful[(1,)](x.zero_(), 32)
+    assert (x == 32).all()
+
+
+def test_a_function_on_fp8_allows_for_the_short_accumulator():
+    a, b, c = *torch.randn(2, 64, 4096).to(torch.float8_e4m3fn), torch.zeros(64, 64)
+    triton_kernels.product_kernel[1, 1](a, b, c, 64, 64, 4096, 64, None)
+    expected = weft.reference(lambda a, b: a.float() @ b.float().T, a, b)
+    weft.assert_close(c, expected)
+    assert not weft.compare(c * 1.03, expected)
 
 
 def test_what_cannot_be_emulated_is_named(monkeypatch):

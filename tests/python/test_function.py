@@ -49,6 +49,13 @@ def test_the_function_states_the_precision():
     assert not weft.compare(with_tf32, weft.reference(torch.mm, x, x, precision=weft.Precision(input="float32")))
 
 
+def test_a_product_in_float_tells_an_accumulator_of_bfloat():
+    a, b = torch.randn(64, 512).bfloat16(), torch.randn(512, 64).bfloat16()
+    expected = weft.reference(lambda a, b: (a.float() @ b.float()).bfloat16(), a, b)
+    weft.assert_close(a @ b, expected)
+    assert not weft.compare(a[:, :256] @ b[:256] + a[:, 256:] @ b[256:], expected)
+
+
 def test_a_convolution_may_round_before_its_bias():
     x, filters, bias = torch.randn(2, 64, 2000).half(), torch.randn(64, 1, 4).half(), torch.randn(64).half()
     expected = weft.reference(lambda *operands: torch.conv1d(*operands, groups=64), x, filters, bias)

@@ -82,6 +82,12 @@ void remove_assembly(std::string& line) {
   if (!code.empty() && std::ranges::none_of(std::array{"s_waitcnt", "s_nop", "s_setprio"}, is_named))
     throw CodeError{std::format("weft does not know the assembly \"{}\"", code)};
   line.erase(start, code.size());
+  if (const std::size_t call = line.find(" = ");
+      call != std::string::npos) { // it only hides a value from the optimiser
+    const std::size_t open = line.find("\"(") + 2;
+    const std::string value = line.substr(open, line.rfind(')') - open);
+    line = std::format("{} = bitcast {} to {}", line.substr(0, call), value, ir::type_in(value));
+  }
 }
 
 /// A barrier orders its block's memory by itself, and the fences around it would only slow the checker.

@@ -39,6 +39,7 @@ LaunchRequest checked_request(Program& program, const DirectRequest& given) {
   LaunchRequest request;
   const Kernel& kernel = *(request.kernel = &program.kernel(given.kernel));
   const std::optional<Triple> cluster = given.cluster ? given.cluster : kernel.entry->text->required_cluster;
+  request.capacity = given.capacity;
   request.grid = given.grid;
   request.block = given.block;
   request.cluster = cluster.value_or(request.cluster);
@@ -101,10 +102,12 @@ DirectLaunch::DirectLaunch(Program& program, DirectRequest request)
 
 void DirectLaunch::lend_arguments() {
   std::vector<const View*> views;
+  views.reserve(request_.arguments.size());
   for (const Argument& argument : request_.arguments)
     views.push_back(argument.view ? &*argument.view : nullptr);
   for (const std::vector<std::size_t>& group : sharing_groups(views)) {
     std::vector<View> members;
+    members.reserve(group.size());
     for (const std::size_t index : group)
       members.push_back(*views[index]);
     const Allocation& allocation = *allocations_.emplace_back(&launch_.memory->borrow(std::move(members)));

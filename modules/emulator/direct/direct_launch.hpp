@@ -21,6 +21,7 @@ struct DirectRequest {
   std::vector<Argument> arguments = {};
   bool is_cooperative = false, keeps_results = true;
   Dialect dialect = Dialect::cuda;
+  Capacity capacity = {};
   /// Returns the buffer around one of the host's addresses, if any. A kernel may find those in a table of pointers.
   std::function<std::optional<View>(std::uint64_t)> buffer_around = {};
 };

@@ -17,8 +17,10 @@ void Payload::take(const Targets& targets, uint32_t stride, uint32_t offset, uin
   const auto take_lanes = [&](auto size) {
     for (const int lane : LanesOf{targets.lanes})
       std::memcpy(&values[lane * stride + offset], targets.data[lane], size);
-    for (const int lane : LanesOf{targets.tracked})
+    for (const int lane : LanesOf{targets.tracked}) {
       std::memcpy(&undefined[lane * stride + offset], targets.undefined[lane], size);
+      sources[lane] = targets.generic[lane] - offset;
+    }
   };
   bytes == chunk_bytes ? take_lanes(std::integral_constant<uint32_t, chunk_bytes>{}) : take_lanes(bytes);
   std::byte any{};
@@ -27,14 +29,19 @@ void Payload::take(const Targets& targets, uint32_t stride, uint32_t offset, uin
   has_undefined |= any != std::byte{};
 }
 
-void Payload::give(Wave& wave, const Targets& targets, uint32_t bytes) const {
+void Payload::give(Wave& wave, const Instruction& instruction, const Targets& targets, uint32_t bytes) const {
   const auto give_lanes = [&](auto size) {
     for (const int lane : LanesOf{targets.lanes})
       store_defined(wave, targets, lane, &values[lane * bytes], size);
   };
   bytes == chunk_bytes ? give_lanes(std::integral_constant<uint32_t, chunk_bytes>{}) : give_lanes(bytes);
-  for (const int lane : LanesOf{has_undefined ? targets.tracked : 0})
+  for (const int lane : LanesOf{has_undefined ? targets.tracked : 0}) {
     std::memcpy(targets.undefined[lane], &undefined[lane * bytes], bytes);
+    // A finding is to name the argument. A whole program is spared this, since a benchmark may copy nothing else.
+    for (uint32_t at = 0; wave.launch().is_direct && at < bytes; ++at)
+      if (undefined[lane * bytes + at] != std::byte{})
+        wave.block->origins[targets.generic[lane] + at] = origin_at(wave, instruction, sources[lane] + at);
+  }
 }
 
 void ChunkCopy::add(uint64_t to, uint64_t from, uint32_t bytes) {
@@ -93,11 +100,21 @@ void ChunkCopy::finish() {
   Payload payload;
   read(payload);
   const LaneMask chunks = all_lanes >> (wave_lanes - std::exchange(count_, 0));
+  if (payload.has_undefined && !reduced_type && to_.space == Space::global && wave_.launch().is_direct)
+    report_first_undefined(payload);
   if (reduced_type)
     reduce(payload, reach(to_, destinations_, chunks, chunk_bytes, Effect::atomic), *reduced_type);
   else
-    payload.give(wave_, reach(to_, destinations_, chunks, chunk_bytes, Effect::store, payload.has_undefined),
-                 chunk_bytes);
+    payload.give(wave_, instruction_,
+                 reach(to_, destinations_, chunks, chunk_bytes, Effect::store, payload.has_undefined), chunk_bytes);
+}
+
+/// Borrowed memory cannot keep undefined bits.
+void ChunkCopy::report_first_undefined(const Payload& payload) const {
+  const std::size_t at = std::ranges::find_if(payload.undefined, [](std::byte bits) { return bits != std::byte{}; }) -
+                         payload.undefined.begin();
+  report_undefined(wave_, instruction_, lane_,
+                   origin_at(wave_, instruction_, payload.sources[at / chunk_bytes] + at % chunk_bytes), "stores it");
 }
 
 void ChunkCopy::reduce(const Payload& payload, const Targets& targets, Type type) const {

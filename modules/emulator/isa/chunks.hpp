@@ -9,9 +9,10 @@ namespace weft::machine {
 struct Payload {
   std::array<std::byte, wave_lanes * chunk_bytes> values{}, undefined{};
   bool has_undefined = false;
+  Addresses sources; ///< Of the lanes that may have undefined bits.
 
   void take(const Targets& targets, uint32_t stride, uint32_t offset, uint32_t bytes);
-  void give(Wave& wave, const Targets& targets, uint32_t bytes) const;
+  void give(Wave& wave, const Instruction& instruction, const Targets& targets, uint32_t bytes) const;
 };
 
 /// One lane's copy of many chunks, which go 32 at a time.
@@ -39,6 +40,7 @@ private:
   [[nodiscard]] Targets reach(const End& end, const Addresses& addresses, LaneMask chunks, uint32_t bytes,
                               Effect effect, bool has_undefined = false) const;
   void read(Payload& payload);
+  void report_first_undefined(const Payload& payload) const;
   void reduce(const Payload& payload, const Targets& targets, Type type) const;
 
   Wave& wave_;

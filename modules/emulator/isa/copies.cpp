@@ -45,7 +45,7 @@ void copy_to_shared(Wave& wave, const Instruction& instruction, LaneMask lanes) 
                             .author = pending_author(wave)},
                            addresses_of(wave, instruction), lanes, targets);
                   }));
-  load.give(wave, targets, bytes);
+  load.give(wave, instruction, targets, bytes);
 }
 
 void decode_copy_to_shared(Decoder& decoder) {

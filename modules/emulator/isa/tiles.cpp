@@ -80,8 +80,12 @@ void store_tiles(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const Rows bits = scatter([&](const Register& name, int lane) {
     return has_lane(undefined.lanes(name), lane) ? undefined.bits(name, lane) : 0;
   });
-  for (const int row : LanesOf{targets.tracked})
+  for (const int row : LanesOf{targets.tracked}) {
     std::memcpy(targets.undefined[row], bits[row].data(), tile_row_bytes);
+    for (uint32_t byte = 0; wave.launch().is_direct && byte < tile_row_bytes; byte += 2) // as `Payload::give` does
+      if (targets.undefined[row][byte] != std::byte{})
+        wave.block->origins[targets.generic[row] + byte] = undefined.origin(tiles[row / 8]);
+  }
 }
 
 void decode_tile_move(Decoder& decoder) {

@@ -32,9 +32,9 @@ std::string name_position(const Triple& index, const Triple& lengths) {
 
 } // namespace
 
-int Card::resident_blocks(std::uint32_t threads, std::uint64_t shared_bytes) {
+int Card::resident_blocks(std::uint32_t threads, std::uint64_t shared_bytes, int shared_room) {
   const std::uint64_t by_threads = threads_per_multiprocessor / round_up(threads, wave_lanes);
-  const std::uint64_t by_shared = shared_per_multiprocessor / round_up(shared_bytes + first_shared_address, 128);
+  const std::uint64_t by_shared = shared_room / round_up(shared_bytes + first_shared_address, 128);
   return static_cast<int>(std::min<std::uint64_t>({blocks_per_multiprocessor, by_threads, by_shared}));
 }
 
@@ -71,8 +71,7 @@ std::string LaunchRequest::cluster_flaw(bool allows_large_clusters) const {
 
 bool LaunchRequest::fits_card_at_once() const {
   return std::cmp_less_equal(
-      volume(grid),
-      Card::multiprocessors * Card::resident_blocks(volume(block), kernel->static_shared_bytes + dynamic_shared_bytes));
+      volume(grid), capacity.resident_blocks(volume(block), kernel->static_shared_bytes + dynamic_shared_bytes));
 }
 
 Launch::Launch(LaunchRequest request) : LaunchRequest{std::move(request)} {
@@ -92,8 +91,7 @@ Range Launch::find_shared_range(const Function& function, int variable) const {
 }
 
 std::uint64_t Launch::resident_clusters() const {
-  return Card::multiprocessors * Card::resident_blocks(threads(), shared_end() - first_shared_address) /
-         volume(cluster);
+  return capacity.resident_blocks(threads(), shared_end() - first_shared_address) / volume(cluster);
 }
 
 std::optional<std::uint32_t> Launch::take_cluster(Schedule schedule) {

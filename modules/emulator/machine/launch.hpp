@@ -23,8 +23,18 @@ struct Card {
                        most_shared_per_block = 227 << 10;
 
   /// PTX does not say how many registers a kernel takes, so this is the most that any assembler could reach.
-  [[nodiscard]] static int resident_blocks(std::uint32_t threads, std::uint64_t shared_bytes);
+  [[nodiscard]] static int resident_blocks(std::uint32_t threads, std::uint64_t shared_bytes,
+                                           int shared_room = shared_per_multiprocessor);
   [[nodiscard]] static int most_threads(const Kernel& kernel);
+};
+
+/// What decides how many blocks may wait for each other.
+struct Capacity {
+  int multiprocessors = Card::multiprocessors, shared_per_multiprocessor = Card::shared_per_multiprocessor;
+
+  [[nodiscard]] int resident_blocks(std::uint32_t threads, std::uint64_t shared_bytes) const {
+    return multiprocessors * Card::resident_blocks(threads, shared_bytes, shared_per_multiprocessor);
+  }
 };
 
 /// How a launch ended. After a fault the card fails all later calls. Any other finding leaves the program to go on.
@@ -73,6 +83,7 @@ struct LaunchRequest {
   std::uint32_t peers = 0; ///< As bits: the devices whose memory it may touch.
   std::uint64_t heap_bytes = 0, grid_barrier = 0, number = 0;
   std::uint64_t start_nanoseconds = 0;
+  Capacity capacity;
   Checks checks;
   Dialect dialect = Dialect::cuda;
   Findings* findings = &findings_of_process();

@@ -72,7 +72,7 @@ void Allocation::find_unwritten_elements() {
     const std::size_t size = view.unwritten.size();
     view.for_each_run(view.first(), size != 0 ? view.end() : 0, [&](std::uint64_t first, std::uint64_t run) {
       const std::uint64_t start = first - host_address(address);
-      for (std::uint64_t offset = start; offset < start + run; offset += size)
+      for (std::uint64_t offset = start + (round_up(first, size) - first); offset + size <= start + run; offset += size)
         if (std::memcmp(data + offset, view.unwritten.data(), size) == 0)
           for (std::uint64_t at = offset; at < offset + size; ++at)
             spell_out(at)[at % page_bytes] = all_undefined;

@@ -87,7 +87,7 @@ std::string View::describe(std::uint64_t byte_address) const {
   const std::int64_t beyond = floor_quotient(rest, element_bytes_);
   if (axes_.empty())
     index.back() = beyond;
-  const std::string element = std::format("element {} of {}", tuple_text(index), name_);
+  std::string element = std::format("element {} of {}", tuple_text(index), name_);
   if (is_inside)
     return element;
   return std::format("{}{}, {} {}", axes_.empty() || beyond == 0 ? "" : std::format("the gap {} past ", beyond),

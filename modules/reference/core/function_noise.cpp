@@ -11,8 +11,8 @@ import :noise_sources;
 namespace weft {
 namespace {
 
-using detail::Deviation, detail::DynamicReference, detail::DynamicTensor, detail::FunctionResult,
-    detail::NoisyOperation, detail::NoisyRun, detail::noisy_runs, detail::NumberGrid, detail::Summing;
+using detail::Deviation, detail::DynamicReference, detail::DynamicTensor, detail::Factors, detail::FunctionResult,
+    detail::NoisyOperation, detail::NoisyRun, detail::NumberGrid, detail::Summing;
 
 constexpr double loud_gain = 8, jump_margin = 1.25, spreads_in_bound = 10;
 /// Rounding both factors of a product gives it this many unit roundoffs as its standard deviation.
@@ -29,11 +29,16 @@ NumberGrid working_grid(DataType type) {
   return detail::grid_of({type, digits, Rounding::nearest});
 }
 
+NumberFormat accumulator_of(const NoisyOperation& operation, const Precision& precision) {
+  return operation.factors == Factors::of_8_bits && !precision.accumulator.is_named ? hopper_fp8_accumulator
+                                                                                    : precision.accumulator;
+}
+
 double addition_unit(const NoisyOperation& operation, const Precision& precision) {
   if (operation.summing == Summing::atomics)
     return 0.7 * working_grid(operation.type).unit;
-  if (precision.accumulator.is_named)
-    return detail::grid_of(precision.accumulator).unit;
+  if (const NumberFormat accumulator = accumulator_of(operation, precision); accumulator.is_named)
+    return detail::grid_of(accumulator).unit;
   return operation.type == DataType::float64 ? 0x1p-53 : 0x1p-24;
 }
 
@@ -94,6 +99,8 @@ double NoisyRun::term_unit(const NoisyOperation& operation) const {
   if (precision_.input.is_named)
     return std::max(grid_of(precision_.input).unit * (precision_.input.rounding == Rounding::toward_zero ? 2 : 1),
                     working_grid(DataType::float32).unit);
+  if (operation.factors == Factors::exact_in_16_bits)
+    return working_grid(DataType::float32).unit;
   const double narrow = working_grid(narrowest_).unit;
   return operation.summing == Summing::products && narrowest_ == DataType::float32 ? tf32_unit : narrow;
 }
@@ -106,8 +113,8 @@ double NoisyRun::lean_of(const NoisyOperation& operation) const {
       precision_.input.is_named ? precision_.input.rounding == Rounding::toward_zero : narrowest_ == DataType::float32;
   const double of_operands =
       operation.summing == Summing::products && truncates ? operand_lean * term_unit(operation) : 0;
-  const double steps =
-      std::min(operation.terms, chain_limit(operation, precision_)) / precision_.accumulator.terms_per_step;
+  const double steps = std::min(operation.terms, chain_limit(operation, precision_)) /
+                       accumulator_of(operation, precision_).terms_per_step;
   return of_operands + addition_lean * steps * addition_unit(operation, precision_);
 }
 

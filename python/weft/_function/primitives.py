@@ -183,6 +183,8 @@ class Primitives:
         is_noisy = any(facts.is_noisy for facts in given)
         step.has_exact_operands = not is_noisy
         kept_in = _finest([facts.kept_in for facts in given if facts.kept_in] or [dtype])
+        if step.rule.summing == "products" and dtype == torch.float32 and kept_in.itemsize <= 2:
+            step.factors = "of_8_bits" if kept_in.itemsize == 1 else "any" if is_noisy else "exact_in_16_bits"
         is_from_integers = (
             step.operation is aten._to_copy.default
             and not operands[0].is_floating_point()

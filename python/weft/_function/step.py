@@ -52,6 +52,7 @@ class Step:
     coarse_constants: Any = None  # the type in which every other run has them
     breaks_ties: bool = False
     has_exact_operands: bool = False
+    factors: str = "any"
 
     # The first noisy run finds these.
     _operations: list[_native.NoisyOperation | None] | None = None
@@ -137,7 +138,7 @@ class Step:
                 continue
             sums, squares, terms = call.results[index].contiguous(), all_squares[index].contiguous(), all_terms[index]
             counts = terms.contiguous() if isinstance(terms, torch.Tensor) else None
-            operation = _native.NoisyOperation(dtype, self.rule.summing, terms if counts is None else 1)
+            operation = _native.NoisyOperation(dtype, self.rule.summing, terms if counts is None else 1, self.factors)
             spreads = torch.empty(sums.numel(), dtype=torch.int16, device=sums.device)
             addresses = squares.data_ptr(), 0 if counts is None else counts.data_ptr(), spreads.data_ptr()
             run.noise.find_spreads(operation, place_of(sums), *addresses)
