@@ -126,7 +126,7 @@ private:
     option = static_cast<T>(numbers[0]);
   }
   template <class T>
-  static void assign(const Numbers& numbers, std::vector<T>& option) {
+  static void assign(const Numbers& numbers, weft::List<T>& option) {
     option.assign(numbers.data(), numbers.data() + numbers.numel());
   }
   template <std::size_t Rank>
