@@ -304,9 +304,11 @@ def spin(x, turns):
     tl.store(x, value)
 
 
-def test_a_long_launch_shows_progress_and_stops_on_ctrl_c(monkeypatch, capsys):
+def test_a_long_launch_shows_progress_and_stops_on_ctrl_c(monkeypatch, capsys, request):
     from weft import _launching
 
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     x = torch.zeros(1)
     spin[(1,)](x, 3)
     spin.warmup(x, 2**40 + 1, grid=(1,))
