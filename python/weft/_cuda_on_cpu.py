@@ -18,6 +18,7 @@ from weft import _cuda_stand_ins, _exchange
 from weft._emulate import Card
 
 _MARK = "_weft_is_on_gpu"
+_PINNED_MARK = "_weft_is_pinned"
 _GPU = torch.device("cuda", 0)
 _ANSWERS: dict[object, object] = {
     torch.Tensor.device.__get__: _GPU,
@@ -55,6 +56,23 @@ def _mark(values: object, but_not: object = ()) -> None:
     for storage in _storages(values):
         if id(storage) not in kept:
             setattr(storage, _MARK, True)
+
+
+def _pinned(tensor: Any) -> Any:
+    for storage in _storages(tensor):
+        setattr(storage, _PINNED_MARK, True)
+    return tensor
+
+
+def is_out_of_reach(value: object) -> bool:
+    """Returns whether a card could not read it. Borrowed memory has no mark, nor has what is made while the mode is off."""
+    return any(isinstance(mode, _Redirection) for mode in torch.overrides._get_current_function_mode_stack()) and any(
+        storage.resizable()
+        and storage.nbytes() > 0
+        and not hasattr(storage, _MARK)
+        and not hasattr(storage, _PINNED_MARK)
+        for storage in _storages(value)
+    )
 
 
 def _is_gpu(device: Any) -> bool:
@@ -102,12 +120,14 @@ class _Redirection(TorchFunctionMode):  # type: ignore[misc]
             return _move(*arguments, **keywords)
         if function in (torch.Tensor.cuda, torch.Tensor.cpu):
             return _move(arguments[0], _GPU if function is torch.Tensor.cuda else "cpu")
-        if function in (torch.Tensor.pin_memory, torch.Tensor.record_stream):
+        if function is torch.Tensor.pin_memory:
+            return _pinned(arguments[0])
+        if function is torch.Tensor.record_stream:
             return arguments[0]
         if function is torch._C._nn._parse_to or function is torch.device:
             return function(*arguments, **keywords)
 
-        keywords.pop("pin_memory", None)
+        is_pinned = keywords.pop("pin_memory", False)
         device = keywords.get("device")
         if device is None and function in _device._device_constructors():
             device = _device.CURRENT_DEVICE
@@ -121,7 +141,7 @@ class _Redirection(TorchFunctionMode):  # type: ignore[misc]
             _mark(result, but_not=(arguments, keywords))
         if is_for_gpu and function in _UNINITIALISED and result.is_floating_point() and "out" not in keywords:
             result.untyped_storage().fill_(0xFF)  # NaN, so that a result which rests on it is wrong in every run
-        return result
+        return _pinned(result) if is_pinned else result
 
 
 def _in_backward(apply: Callable[..., Any]) -> Callable[..., Any]:

@@ -65,13 +65,17 @@ def emulate(
     if ".".join(version.split(".")[:2]) not in TRITON_VERSIONS:
         raise RuntimeError(f"weft does not know Triton {version}. It emulates {', '.join(TRITON_VERSIONS)}")
 
-    from weft import _triton_autotuning, _triton_driver
+    from unittest import mock
+
+    from weft import _triton_arguments, _triton_autotuning, _triton_driver
 
     with contextlib.ExitStack() as stack:
         if cuda_on_cpu:
             from weft import _cuda_on_cpu
 
             stack.enter_context(_cuda_on_cpu.redirected(CARDS[architecture]))
+        check = _cuda_on_cpu.is_out_of_reach if cuda_on_cpu else lambda _: False
+        stack.enter_context(mock.patch.object(_triton_arguments, "is_out_of_reach", check))
         stack.enter_context(_triton_driver.installed(CARDS[architecture]))
         stack.enter_context(_triton_autotuning.installed(checks_all=autotune == "check"))
         yield

@@ -11,6 +11,11 @@ _INTEGER_BYTES = {"1": 1, "8": 1, "16": 2, "32": 4, "64": 8}
 _FLOAT_TYPES = ("fp16", "bf16", "fp32", "f32", "fp64")
 
 
+def is_out_of_reach(_tensor: object) -> bool:
+    """`emulate` replaces this while PyTorch has a GPU."""
+    return False
+
+
 def convert(source: Any, metadata: Any, values: Sequence[object], blocks: int) -> list[Argument]:
     names = getattr(getattr(source, "fn", None), "arg_names", None) or [f"argument {key}" for key in source.signature]
     descriptors = iter(getattr(metadata, "tensordesc_meta", None) or ())
@@ -47,6 +52,8 @@ def _pointer(name: str, value: Any) -> Argument:
         return _number("u64", value or 0)
     if not hasattr(value, "__dlpack__") and hasattr(value, "base"):  # from `triton.reinterpret`
         return _pointer(name, value.base)
+    if is_out_of_reach(value):
+        raise ValueError(f"{name} is on the CPU, where a card could not read it")
     return pointer_to(value, name)
 
 

@@ -286,6 +286,15 @@ def test_a_function_on_fp8_allows_for_the_short_accumulator():
     assert not weft.compare(c * 1.03, expected)
 
 
+def test_a_tensor_that_was_never_moved_to_the_gpu_is_refused():
+    with weft.emulate("sm_90", cuda_on_cpu=True):
+        y = torch.from_dlpack(weft.GuardedTensor("y", (8,), torch.float32, "cuda"))
+        for x in (torch.ones(8).cuda(), torch.ones(8).pin_memory(), torch.ones(8, pin_memory=True)):
+            double_rows[(1,)](x, y, 0, 8, 8)
+        with pytest.raises(ValueError, match="x is on the CPU"):
+            double_rows[(1,)](torch.ones(8), y, 0, 8, 8)
+
+
 def test_what_cannot_be_emulated_is_named(monkeypatch):
     with pytest.raises(ValueError, match="sm_80, sm_90, gfx942"), weft.emulate("sm_120"):
         pass
