@@ -5,8 +5,10 @@ write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMin
 
 install(DIRECTORY modules docs examples DESTINATION share/weft)
 install(FILES LICENSE README.md DESTINATION share/weft)
-install(FILES cmake/architectures.cmake cmake/offload_launcher.cmake cmake/platform.cmake cmake/requirements.cmake
-              cmake/targets.cmake cmake/weft-config.cmake ${PROJECT_BINARY_DIR}/weft-config-version.cmake DESTINATION share/weft/cmake)
+install(DIRECTORY tools/launcher tools/to_ptx tools/weft DESTINATION share/weft/tools)
+install(FILES cmake/architectures.cmake cmake/launcher.cmake cmake/platform.cmake cmake/requirements.cmake cmake/targets.cmake
+              cmake/vendor_names.cmake cmake/vendors.cmake cmake/weft-config.cmake ${PROJECT_BINARY_DIR}/weft-config-version.cmake
+        DESTINATION share/weft/cmake)
 
 set(CPACK_GENERATOR TGZ)
 set(CPACK_PACKAGE_FILE_NAME weft-${PROJECT_VERSION})

@@ -4,10 +4,16 @@ set(WEFT_PLATFORM host CACHE STRING "What weft::Gpu is: host (emulated), amd or 
 set_property(CACHE WEFT_PLATFORM PROPERTY STRINGS host amd nvidia)
 set(WEFT_GPU_ARCHITECTURES "" CACHE STRING "GPU architectures to compile for, such as sm_80;sm_90 or gfx942")
 
+set(WEFT_MACHINE_DIR "$ENV{WEFT_MACHINE_DIR}" CACHE PATH "A build folder or prefix of this weft whose PTX machine is built, to save building another")
+option(WEFT_AMD_ON_MACHINE "Build the amd platform's kernels for the PTX machine, and not for a card")
+
 include("${CMAKE_CURRENT_LIST_DIR}/architectures.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/vendors.cmake")
+cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH weft_root)
+_weft_write_vendor_names("${CMAKE_CURRENT_BINARY_DIR}/include")
 
 add_library(weft_platform INTERFACE)
-target_include_directories(weft_platform INTERFACE "${CMAKE_CURRENT_LIST_DIR}/../modules/include")
+target_include_directories(weft_platform INTERFACE "${weft_root}/modules/include" "${CMAKE_CURRENT_BINARY_DIR}/include")
 
 # Another language's compiler brings the folder of its own libstdc++ to the link, and that one may be older.
 execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libstdc++.so OUTPUT_VARIABLE standard_library
@@ -21,11 +27,11 @@ endif()
 set(CUDAToolkit_rt_LIBRARY -lrt CACHE STRING "How the static CUDA runtime links librt")
 
 # The other vendor's headers, which map its usual names onto this one's.
-set(spellings "${CMAKE_CURRENT_LIST_DIR}/../modules/include/${WEFT_PLATFORM}")
+set(spellings "${weft_root}/modules/include/${WEFT_PLATFORM}")
 
 if(WEFT_PLATFORM STREQUAL "nvidia")
   find_package(CUDAToolkit REQUIRED)
-  set(language cuda)
+  set(route cuda)
   set(offload_flags "--cuda-path=${CUDAToolkit_LIBRARY_ROOT}" -Wno-unknown-cuda-version)
   # With PTX, the driver can compile the kernels for a newer GPU.
   list(APPEND offload_flags --cuda-include-ptx=all -Xcuda-fatbinary --compress-all)
@@ -37,17 +43,23 @@ if(WEFT_PLATFORM STREQUAL "nvidia")
   else()
     target_link_libraries(weft_platform INTERFACE CUDA::cudart_static)
   endif()
+elseif(WEFT_PLATFORM STREQUAL "amd" AND WEFT_AMD_ON_MACHINE)
+  if(NOT WEFT_ROCM)
+    message(FATAL_ERROR "weft: WEFT_AMD_ON_MACHINE needs the headers of ROCm 6 or later. Install libamdhip64-dev, or set WEFT_ROCM.")
+  endif()
+  set(route hip-on-machine)
+  set(WEFT_GPU_ARCHITECTURES gfx942)
+  target_compile_definitions(weft_platform INTERFACE WEFT_PLATFORM_AMD __HIP_PLATFORM_AMD__)
+  target_compile_options(weft_platform INTERFACE "-idirafter${WEFT_ROCM}/include" "-idirafter${spellings}")
 elseif(WEFT_PLATFORM STREQUAL "amd")
-  cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH compiler_folder)
   find_path(WEFT_HIP_ROOT include/hip/hip_runtime.h HINTS ENV ROCM_PATH PATHS /opt/rocm /usr
             DOC "ROCm, or the prefix of libamdhip64-dev" REQUIRED)
   find_library(WEFT_HIP_LIBRARY amdhip64 HINTS "${WEFT_HIP_ROOT}"
                PATH_SUFFIXES lib lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu REQUIRED)
-  # The compiler's own come first, since they know every architecture that it does.
-  find_path(WEFT_HIP_DEVICE_LIBRARIES ocml.bc HINTS "${compiler_folder}/.." "${WEFT_HIP_ROOT}"
-            PATH_SUFFIXES amdgcn/bitcode lib/amdgcn/bitcode NO_CMAKE_PATH NO_CMAKE_ENVIRONMENT_PATH REQUIRED)
-  file(STRINGS "${WEFT_HIP_ROOT}/include/hip/hip_version.h" hip_version REGEX "define HIP_VERSION_(MAJOR|MINOR) ")
-  string(REGEX REPLACE "^[^0-9]*([0-9]+)[^0-9]+([0-9]+)$" "\\1.\\2" hip_version "${hip_version}")
+  if(NOT WEFT_HIP_DEVICE_LIBRARIES)
+    message(FATAL_ERROR "weft: ROCm's device libraries were not found. Install rocm-device-libs, or set WEFT_HIP_DEVICE_LIBRARIES.")
+  endif()
+  _weft_hip_version(hip_version "${WEFT_HIP_ROOT}")
   # Left alone, Clang writes the newest form of a kernel, which an older runtime cannot load.
   set(code_object_version 6)
   if(hip_version VERSION_LESS 6.0)
@@ -57,9 +69,10 @@ elseif(WEFT_PLATFORM STREQUAL "amd")
   endif()
   message(STATUS "weft: HIP ${hip_version}, code object version ${code_object_version}, and the device libraries in "
                  "${WEFT_HIP_DEVICE_LIBRARIES}")
-  set(language hip)
+  set(route hip)
   set(offload_flags "--rocm-path=${WEFT_HIP_ROOT}" "--rocm-device-lib-path=${WEFT_HIP_DEVICE_LIBRARIES}")
   list(APPEND offload_flags -mcode-object-version=${code_object_version})
+  list(APPEND offload_flags -DHIP_ENABLE_WARP_SYNC_BUILTINS)
   # The newer driver hands bitcode to lld, which must then be as new as Clang.
   list(APPEND offload_flags --no-offload-new-driver)
   # Not every build of Clang has the bundler, and another version's serves.
@@ -80,7 +93,22 @@ elseif(WEFT_PLATFORM STREQUAL "amd")
   # The compiler's libstdc++ must be found before an older one that lies beside libamdhip64.
   target_link_options(weft_platform INTERFACE "LINKER:-rpath,${compiler_folder}/../lib" LINKER:--allow-shlib-undefined)
 elseif(WEFT_PLATFORM STREQUAL "host")
+  set(route host)
   target_compile_definitions(weft_platform INTERFACE WEFT_PLATFORM_HOST)
+  # They come after every include folder, so a source that finds a vendor's header there keeps that one.
+  set(folders "${weft_root}/modules/include/missing")
+  if(WEFT_CUDA_INCLUDE_DIR)
+    set(folders "${WEFT_CUDA_INCLUDE_DIR}" "${WEFT_CUDA_INCLUDE_DIR}/cccl")
+  endif()
+  if(WEFT_ROCM AND WEFT_HIP_DEVICE_LIBRARIES)
+    list(APPEND folders "${WEFT_ROCM}/include")
+    target_compile_definitions(weft_platform INTERFACE __HIP_PLATFORM_AMD__ ihipStream_t=CUstream_st ihipEvent_t=CUevent_st)
+  else()
+    list(APPEND folders "${weft_root}/modules/include/nvidia")
+    message(STATUS "weft: the headers of ROCm 6 or later were not found, so a HIP source is built as CUDA, and only for waves of 32")
+  endif()
+  list(TRANSFORM folders REPLACE .+ "$<$<COMPILE_LANGUAGE:CXX>:-idirafter\\0>")
+  target_compile_options(weft_platform INTERFACE ${folders})
 else()
   message(FATAL_ERROR "weft: WEFT_PLATFORM is \"${WEFT_PLATFORM}\"; it must be host, amd or nvidia.")
 endif()
@@ -90,21 +118,5 @@ if(NOT WEFT_PLATFORM STREQUAL "host")
   list(JOIN weft_architectures "," weft_architectures)
 endif()
 
-if(NOT WEFT_PLATFORM STREQUAL "host" AND NOT WEFT_LINT_ONLY)
-  # Kernels are optimised unless a flag says otherwise, as nvcc's are. libstdc++'s assertions call abort, which a GPU lacks.
-  list(APPEND offload_flags -Xarch_device -O3 -Xarch_device -Wp,-U_GLIBCXX_ASSERTIONS,-D_GLIBCXX_NO_ASSERTIONS)
-  list(JOIN offload_flags "\"\n\"" offload_flags)
-  set(flags_file "${CMAKE_CURRENT_BINARY_DIR}/offload.rsp")
-  file(CONFIGURE OUTPUT "${flags_file}" CONTENT "\"${offload_flags}\"\n")
-
-  # Ninja sees only the command line, so a hash there makes an edit to either file rebuild every BMI.
-  set(launcher "${CMAKE_CURRENT_LIST_DIR}/offload_launcher.cmake")
-  file(READ "${launcher}" launcher_text)
-  string(MD5 revision "${launcher_text}${offload_flags}")
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${launcher}")
-  set_property(GLOBAL PROPERTY WEFT_OFFLOAD_LAUNCHER
-    "${CMAKE_COMMAND}" -DLANGUAGE=${language} -DARCHITECTURES=${weft_architectures} "-DFLAGS_FILE=${flags_file}"
-    -DREVISION=${revision} -P "${launcher}" --)
-endif()
-
+include("${CMAKE_CURRENT_LIST_DIR}/launcher.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/targets.cmake")

@@ -1,11 +1,20 @@
 # Defines weft_enable_kernels, which fits a target of any project to weft.
 
-# Compiles the C++ sources of `target` for a real GPU as well, if the platform has one.
+function(_weft_use_launcher target)
+  get_property(launcher GLOBAL PROPERTY WEFT_LAUNCHER)
+  get_property(machine GLOBAL PROPERTY WEFT_MACHINE_TARGET)
+  get_property(own TARGET ${target} PROPERTY CXX_COMPILER_LAUNCHER)
+  if(launcher AND NOT own MATCHES "weft_launcher")
+    set_property(TARGET ${target} PROPERTY CXX_COMPILER_LAUNCHER ${launcher} ${own})
+    add_dependencies(${target} weft_launcher ${machine})
+  endif()
+endfunction()
+
+# For a target whose only kernels are weft's. On the host platform, those are plain C++.
 function(_weft_compile_for_gpu target)
   set_property(TARGET ${target} PROPERTY CXX_SCAN_FOR_MODULES ON)
-  get_property(launcher GLOBAL PROPERTY WEFT_OFFLOAD_LAUNCHER)
-  if(launcher)
-    set_property(TARGET ${target} PROPERTY CXX_COMPILER_LAUNCHER ${launcher})
+  if(NOT WEFT_PLATFORM STREQUAL "host")
+    _weft_use_launcher(${target})
   endif()
 endfunction()
 
@@ -47,12 +56,6 @@ function(_weft_adopt_kernel_sources target)
       endif()
     elseif(source MATCHES "\\.(cu|hip)$")
       set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} PROPERTY LANGUAGE CXX)
-      if(WEFT_PLATFORM STREQUAL "host" AND source MATCHES "cu$")
-        set(options -DWEFT_EMULATOR_KERNEL_SOURCE -include cuda_runtime.h)
-      elseif(WEFT_PLATFORM STREQUAL "host")
-        set(options -DWEFT_EMULATOR_KERNEL_SOURCE -include hip/hip_runtime.h)
-      endif()
-      set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS ${options})
     endif()
   endforeach()
 endfunction()
@@ -123,16 +126,11 @@ endfunction()
 # Lets the sources of `target` launch kernels, and have __global__ functions of their own.
 function(weft_enable_kernels target)
   _weft_compile_for_gpu(${target})
+  _weft_use_launcher(${target})
   # At the end of the folder, when the target has all its sources.
   cmake_language(EVAL CODE "cmake_language(DEFER CALL _weft_finish_target [[${target}]])")
   # Not target_link_libraries, which would fix the signature that the project may use for this target.
   set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES "$<BUILD_INTERFACE:weft_platform>")
-  get_property(launcher TARGET ${target} PROPERTY CXX_COMPILER_LAUNCHER)
-  if(TARGET weft_emulate AND NOT WEFT_LINT_ONLY AND NOT launcher MATCHES "weft_emulate")
-    set_property(TARGET ${target} PROPERTY CXX_COMPILER_LAUNCHER
-                 "$<TARGET_FILE:weft_emulate>" "${CMAKE_CXX_COMPILER}" ${launcher})
-    add_dependencies(${target} weft_emulate)
-    set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES weft_emulator)
-    set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES "$<BUILD_INTERFACE:$<LINK_ONLY:weft_emulator>>")
-  endif()
+  set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES "$<BUILD_INTERFACE:weft_machine_link>")
+  set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES "$<BUILD_INTERFACE:$<LINK_ONLY:weft_machine_link>>")
 endfunction()

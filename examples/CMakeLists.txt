@@ -1,6 +1,6 @@
 add_executable(quickstart quickstart.cpp)
 target_link_libraries(quickstart PRIVATE weft::weft)
-_weft_compile_for_gpu(quickstart) # it has no __global__ function, so it need not wait for the emulator's build
+_weft_compile_for_gpu(quickstart) # it has no __global__ function, so it need not wait for the machine's build
 add_custom_target(run_quickstart quickstart USES_TERMINAL)
 if(WEFT_THREADED_TESTS_ONLY)
   set_property(TARGET quickstart PROPERTY EXCLUDE_FROM_ALL ON)

@@ -51,9 +51,9 @@ TEST_CASE("without a GPU, the checker names the line of a bug") {
     SKIP("the checker is part of the emulation");
   Problem problem{{31, 67, 20}};
   problem.run(Bug::missing_barrier);
-  CHECK_THROWS_WITH(weft::synchronize(), ContainsSubstring("race in shared memory: left[0][0]"));
+  CHECK_THROWS_WITH(weft::synchronize(), ContainsSubstring("race in shared memory: right[0][0]"));
   problem.run(Bug::tail_overrun);
-  CHECK_THROWS_WITH(weft::synchronize(), ContainsSubstring("out of bounds: element 2077 of c, which has 2077"));
+  CHECK_THROWS_WITH(weft::synchronize(), ContainsSubstring("out of bounds: element (31, 0) of c, whose shape is (31, 67)"));
 }
 
 TEST_CASE("each planted bug gets a report that leads to it") {

@@ -2,9 +2,9 @@
 cmake_minimum_required(VERSION 3.25...4.3)
 
 include(../cmake/requirements.cmake)
-include(../cmake/platform.cmake)
 find_package(range-v3 REQUIRED GLOBAL)
 find_package(nlohmann_json 3.9 REQUIRED GLOBAL)
+include(../cmake/platform.cmake)
 
 # Defines weft::<name> from the current folder.
 #   INTERFACES       the module and its partitions
@@ -46,10 +46,6 @@ foreach(module prelude core numeric layout runtime memory tensor kernel algorith
                cases testing weft)
   add_subdirectory(${module})
 endforeach()
-
-if(WEFT_PLATFORM STREQUAL "host")
-  add_subdirectory(emulator)
-endif()
 
 find_package(Catch2 3.7.1 QUIET GLOBAL) # before that, four failures exit as a skip does
 if(Catch2_FOUND OR TARGET Catch2::Catch2)

@@ -35,7 +35,7 @@ endif()
 add_library(weft_python_machine MODULE machine/module.cpp $<TARGET_OBJECTS:weft_nanobind>)
 set_property(SOURCE machine/module.cpp PROPERTY COMPILE_OPTIONS ${options} -O1)
 set_property(TARGET weft_python_machine PROPERTY CXX_SCAN_FOR_MODULES OFF)
-target_link_libraries(weft_python_machine PRIVATE weft_machine)
+target_link_libraries(weft_python_machine PRIVATE weft_machine weft_retarget)
 make_extension(weft_python_machine machine)
 
 add_custom_target(weft_wheel DEPENDS weft_python weft_python_machine weft_command $<TARGET_NAME_IF_EXISTS:weft_cuda>)

@@ -1,4 +1,4 @@
-# What `cmake/workflow run` builds: the one SOURCE, with FLAGS, on the emulator.
+# What `cmake/workflow run` builds: the one SOURCE, with FLAGS, for the host platform.
 cmake_minimum_required(VERSION 4.0)
 project(program LANGUAGES CXX)
 set(CMAKE_CXX_STANDARD 20)

@@ -58,7 +58,7 @@ private:
 template <Executor E, TensorLike... Tensors>
 void declare(const E& executor, const Tensors&... tensors) {
   if constexpr (!std::same_as<E, Cpu>) {
-    (note_operand(executor, tensors.view().data()), ...);
+    (note_operand(executor, tensors.view().numel() > 0 ? tensors.view().data() : nullptr), ...);
     (declare_use(executor, tensors), ...);
   }
 }

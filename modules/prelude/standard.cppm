@@ -155,8 +155,8 @@ using ranges::enable_borrowed_range, ranges::enable_view;
 
 export namespace weft {
 #ifdef WEFT_PLATFORM_HOST
-using NativeStream = EmulatedStream*;
-using NativeEvent = EmulatedEvent*;
+using NativeStream = CUstream_st*;
+using NativeEvent = CUevent_st*;
 #else
 using NativeStream = hipStream_t;
 using NativeEvent = hipEvent_t;

@@ -1,10 +1,6 @@
 if(NOT WEFT_PLATFORM STREQUAL "host")
   return() # corpus/on_gpu.py runs the same kernels there
 endif()
-if(NOT TARGET weft_emulate)
-  weft_add_program_test("the emulator" sh -c "exit 4") # skipped
-  return()
-endif()
 
 file(GLOB corpus CONFIGURE_DEPENDS corpus/*.cu)
 list(FILTER corpus EXCLUDE REGEX "main.cu$")

@@ -22,7 +22,7 @@ namespace {
 
 __global__ void store(float* data, long at) { data[at] = 1; }
 __global__ void move(const float* from, long at, float* to) { *to = from[at]; }
-__global__ void store_thread(float* data, bool are_equal) { *data = are_equal ? 1 : static_cast<float>(threadIdx.x); }
+__global__ void store_thread(float* data) { *data = static_cast<float>(threadIdx.x); }
 
 __global__ void store_words_then_byte(int* words, int byte) {
   words[threadIdx.x] = 1;
@@ -96,6 +96,8 @@ bool has_race(const RandomProgram& program, bool in_shared, int wave) {
     if (a.block != b.block)
       return !in_shared;
     const Meeting needed = a.thread * 16 / wave == b.thread * 16 / wave ? Meeting::wave : Meeting::block;
+    if (needed == Meeting::wave && wave == 64) // in lock step, only the lanes of one instruction can meet
+      return a.thread != b.thread && a.round == b.round && first.writes && second.writes;
     return a.thread != b.thread &&
            std::none_of(program.meetings + std::min(a.round, b.round), program.meetings + std::max(a.round, b.round),
                         [&](Meeting meeting) { return meeting >= needed; });
@@ -140,7 +142,7 @@ TEST_CASE("a random program is reported exactly if two of its accesses race", "[
 
 TEST_CASE("a pool hides no access outside a tensor, nor after its end of life", "[emulator]") {
   Tensor<float, 1> before{Extent{1024}};
-  Tensor<float, 2> tensor{Extent{32, 32}};
+  Tensor<float, 1> tensor{Extent{1024}};
   const Tensor<float, 1> after{Extent{1024}};
   for (const long at : {-1L, 1024L, 1100L, -1000L}) {
     store<<<1, 1>>>(tensor.data(), at);
@@ -166,7 +168,7 @@ TEST_CASE("a host pointer is never taken for a stale one, wherever the heap puts
     REQUIRE(cudaFree(stale) == cudaSuccess);
     const auto on_host = std::make_unique_for_overwrite<float[]>(count);
     move<<<1, 1>>>(on_host.get() + count / 2, 0, result.data());
-    CHECK_THAT(findings(), StartsWith("out of bounds: the address is not in device memory"));
+    CHECK_THAT(findings(), StartsWith("out of bounds: an address that is not in device memory"));
     move<<<1, 1>>>(stale, 5, result.data());
     CHECK_THAT(findings(), StartsWith("use after free"));
   }
@@ -184,10 +186,10 @@ TEST_CASE("a race is found between a word and a byte of it", "[emulator]") {
 TEST_CASE("a finding names a guarded tensor and its element, and the access does no harm", "[emulator]") {
   weft::GuardedTensor<float, 2> guarded{"c", weft::Layout{Extent{3, 5}, weft::PaddedRowsLayout{8}}};
   store<<<1, 1>>>(guarded.data(), -1);
-  CHECK_THAT(findings(), StartsWith("out of bounds: element -1 of c"));
-  store_thread<<<1, 2>>>(guarded.data() + 10, false);
+  CHECK_THAT(findings(), StartsWith("out of bounds: element (-1, 7) of c, whose shape is (3, 5)"));
+  store_thread<<<1, 2>>>(guarded.data() + 10);
   CHECK_THAT(findings(),
-             StartsWith("race in global memory: c[1][2]") && ContainsSubstring("store_thread(float*, bool)"));
+             StartsWith("race in global memory: element (1, 2) of c") && ContainsSubstring("store_thread(float*)"));
   CHECK(guarded.check_guards().writes_before == 0);
 
   const weft::ScopedGuards guards;
@@ -205,7 +207,7 @@ TEST_CASE("what weft's own calls write counts as written", "[emulator]") {
     return findings();
   };
   const std::vector<float> values(100);
-  CHECK_THAT(findings_after([](auto&) {}), StartsWith("uninitialised read: nothing has written element 99"));
+  CHECK_THAT(findings_after([](auto&) {}), StartsWith("uninitialised read: element 99 of the memory allocated at"));
   CHECK_THAT(findings_after([&](auto& x) { weft::fill_bytes(x.buffer().first(99), 0); }), StartsWith("uninitialised"));
   CHECK(findings_after([&](auto& x) { weft::copy(values, x.buffer()); }) == "");
   CHECK(findings_after([](auto& x) { weft::fill_tensor(x, 1); }) == "");
@@ -220,14 +222,14 @@ TEST_CASE("what weft's own calls write counts as written", "[emulator]") {
   weft::fill_tensor(output, 1);
   output.rearm();
   move<<<1, 1>>>(output.data(), 2, result.data());
-  CHECK_THAT(findings(), StartsWith("uninitialised read: nothing has written output[2]"));
+  CHECK_THAT(findings(), StartsWith("uninitialised read: element 2 of output"));
 }
 
 TEST_CASE("equal stores and early returns are reported only under the strict option", "[emulator]") {
   Tensor<float, 1> flag{Extent{1}};
   for (const bool strict : {false, true}) {
     const ScopedEmulation scope{{.checks = {.strict = strict}}};
-    store_thread<<<2, 64>>>(flag.data(), true);
+    store<<<2, 64>>>(flag.data(), 0);
     CHECK(findings().starts_with("race in global memory") == strict);
     return_early<<<1, 64>>>();
     CHECK(findings().starts_with("divergent barrier") == strict);
@@ -237,7 +239,7 @@ TEST_CASE("equal stores and early returns are reported only under the strict opt
 TEST_CASE("a kind that is switched off leaves the others on", "[emulator]") {
   const ScopedEmulation scope{{.checks = {.races = false}}};
   Tensor<float, 1> data{Extent{1}};
-  store_thread<<<1, 2>>>(data.data(), false);
+  store_thread<<<1, 2>>>(data.data());
   CHECK(findings() == "");
   store<<<1, 1>>>(data.data(), 1);
   CHECK_THAT(findings(), StartsWith("out of bounds"));
@@ -245,14 +247,14 @@ TEST_CASE("a kind that is switched off leaves the others on", "[emulator]") {
 
 TEST_CASE("a finding appears once, at the next synchronize of any stream", "[emulator]") {
   Tensor<float, 1> data{Extent{1}};
-  store_thread<<<3, 64>>>(data.data(), false);
+  store_thread<<<3, 64>>>(data.data());
   const std::string once = findings();
   CHECK(std::ranges::count(once, '\n') == 4);
 
   const weft::Stream side;
   weft::Event done;
   for (int launch = 0; launch < 3; ++launch)
-    store_thread<<<3, 64, 0, side.native_handle()>>>(data.data(), false);
+    store_thread<<<3, 64, 0, side.native_handle()>>>(data.data());
   side.record(done);
   done.synchronize();
   CHECK(weft::try_call(weft::synchronize).status().code() == weft::ErrorCode::kernel_fault);
@@ -263,9 +265,9 @@ TEST_CASE("a trap and a failed assertion stop their kernel, and the next one run
   for (const weft::KernelChecks checks : {weft::KernelChecks{}, weft::KernelChecks::none()}) {
     const ScopedEmulation scope{{.checks = checks}};
     fail<<<1, 8>>>(true);
-    CHECK_THAT(findings(), StartsWith("trap: at " __FILE__) && ContainsSubstring("thread 2 of block 0"));
+    CHECK_THAT(findings(), StartsWith("trap\n  thread 2 of block 0 stops the kernel at " __FILE__));
     fail<<<1, 8>>>(false);
-    CHECK_THAT(findings(), StartsWith("failed assertion: it holds, at own.cu:7"));
+    CHECK_THAT(findings(), StartsWith("failed assertion: it holds\n  thread 3 of block 0 asserts it at " __FILE__));
 
     Tensor<float, 2> tensor{Extent{3, 4}};
     fill_view<<<3, 4>>>(tensor.view());

@@ -103,9 +103,8 @@ TEST_CASE("with AMD's streams, destroying one waits, and only the handles of its
   weft::current_stream().wait(event);
   CHECK(weft::detail::finish_all_work().empty());
 
-#ifdef WEFT_PLATFORM_HOST
-  CHECK_REFUSED("after its stream had been destroyed", weft::detail::emulation::is_done(event.native_handle()));
-#endif
+  weft::set_emulation_options({}); // weft now takes the handle to outlive its stream
+  CHECK_REFUSED("after its stream had been destroyed", event.is_done());
   CHECK(weft::detail::finish_all_work().size() == 1);
   weft::set_emulation_options(before);
 }

@@ -30,6 +30,7 @@ def start(folder, **variables):
         manager.chmod(0o755)
         (folder / "steps").touch()
     variables |= {"PATH": f"{folder}:{os.environ['PATH']}", "WEFT_CACHE": str(folder / "cache"), "WEFT_NVCC": "nvcc"}
+    variables |= {"WEFT_ROCM": "none"}
     command = [WORKFLOW, "exec", "bash", "-c", 'cat "${CXX%/bin/*}"/include/llvm-c/{toolchain,headers}.h']
     return subprocess.Popen(
         command, env=os.environ | variables, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True

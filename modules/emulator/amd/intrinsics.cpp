@@ -1,7 +1,9 @@
 #include "amd/intrinsics.hpp"
 
+#include "amd/buffers.hpp"
+
 #include <algorithm>
-#include <bit>
+#include <map>
 #include <optional>
 
 namespace weft::machine {
@@ -16,68 +18,69 @@ bool is_among(std::string_view name, std::initializer_list<std::string_view> fam
   });
 }
 
-/// They only concern the timing. The machine's loads have arrived when their instruction ends.
+/// They only concern the timing.
 bool is_hint(std::string_view name) {
-  return is_among(name, {"amdgcn.s.waitcnt", "amdgcn.s.setprio", "amdgcn.s.sleep", "amdgcn.s.nop", "amdgcn.sched",
-                         "amdgcn.iglp.opt", "amdgcn.wave.barrier", "prefetch"});
+  return is_among(name, {"amdgcn.s.setprio", "amdgcn.s.sleep", "amdgcn.s.nop", "amdgcn.sched", "amdgcn.iglp.opt",
+                         "amdgcn.wave.barrier", "amdgcn.s.dcache", "amdgcn.s.incperflevel", "amdgcn.s.decperflevel",
+                         "amdgcn.s.ttracedata", "amdgcn.s.prefetch", "prefetch"});
 }
 
-/// A resource has the base in its first 48 bits, and the size in its third word.
-class Buffer {
-public:
-  Buffer(Body& body, const Value& resource, const Value& offset, const Value& scalar_offset, int bytes) {
-    const Words words = body.to_words(resource);
-    const auto wide = [&](const std::string& word) { return body.compute("zext i32 {} to i64", word); };
-    const std::string high = body.compute("shl i64 {}, 32", wide(body.compute("and i32 {}, 65535", words[1])));
-    const std::string base = body.compute("or i64 {}, {}", high, wide(words[0]));
-    const std::string start = body.compute("add i64 {}, {}", base, wide(scalar_offset.name));
-    address = {"i64", body.compute("add i64 {}, {}", start, wide(offset.name))};
-    is_in_range = {"i1", body.compute("icmp ult i32 {}, {}", offset.name, words[2])};
-    const std::string room = body.compute("sub i32 {}, {}", words[2], offset.name);
-    const Value is_cut{
-        "i1", body.compute("and i1 {}, {}", is_in_range.name, body.compute("icmp ult i32 {}, {}", room, bytes))};
-    body.assemble("@$0 amd.buffer_access_across_its_end;", 0, {{'b', is_cut}});
-  }
-
-  Value address, is_in_range;
-};
+/// Those that are one statement of PTX, with words for their results. The wall clock counts at 100 MHz.
+std::optional<std::string_view> as_ptx(std::string_view name) {
+  constexpr std::string_view clock = "{ .reg .b64 t; mov.u64 t, %clock64; mov.b64 {$0, $1}, t; }";
+  constexpr std::string_view wall_clock = "{ .reg .b64 t; mov.u64 t, %globaltimer; div.u64 t, t, 10; mov.b64 {$0, $1}, t; }";
+  // A barrier only counts waves, so it is not aligned: in a ping-pong schedule, half of them are one barrier behind.
+  static const std::map<std::string_view, std::string_view> all{{"amdgcn.s.barrier", "barrier.sync 0;"},
+                                                                {"amdgcn.s.endpgm", "exit;"},
+                                                                {"amdgcn.endpgm", "exit;"},
+                                                                {"amdgcn.s.getreg", "mov.u32 $0, 0;"},
+                                                                {"amdgcn.s.memtime", clock},
+                                                                {"readcyclecounter", clock},
+                                                                {"amdgcn.s.memrealtime", wall_clock},
+                                                                {"amdgcn.s.sendmsg.rtn.i64", wall_clock},
+                                                                {"readsteadycounter", wall_clock},
+                                                                {"debugtrap", "trap;"},
+                                                                {"ubsantrap", "trap;"}};
+  const auto found = all.find(name);
+  return found != all.end() ? std::optional{found->second} : std::nullopt;
+}
 
 class StandIn {
 public:
-  StandIn(std::string name, std::string result_type, const std::vector<std::string>& parameter_types)
-      : name_{std::move(name)}, result_type_{std::move(result_type)} {
+  StandIn(std::string name, std::string result_type, const std::vector<std::string>& parameter_types,
+          const AmdTarget& target)
+      : name_{std::move(name)}, result_type_{std::move(result_type)}, target_{target} {
     for (const std::string& type : parameter_types)
       parameters_.push_back({type, std::format("%p{}", parameters_.size())});
   }
 
-  std::string definition() {
-    const Words results = write_body();
-    std::span<const std::string> rest = results;
-    body_.add(result_type_ == "void" ? "ret void"
-                                     : std::format("ret {} {}", result_type_, body_.from_words(result_type_, rest)));
-    std::string list;
-    for (const auto& [type, name] : parameters_)
-      list += std::format("{}{} {}", list.empty() ? "" : ", ", type, name);
-    return std::format("define internal {} @amd.{}({}) alwaysinline convergent {{\n{}}}\n", result_type_, name_, list,
-                       body_.text());
-  }
+  std::string definition() { return body_.definition("amd." + name_, parameters_, result_type_, write_body()); }
 
 private:
   Words write_body() {
     if (is_hint(name_))
       return {};
-    // It only counts waves, so it is not aligned: in a ping-pong schedule, half of them are one barrier behind.
-    if (name_ == "amdgcn.s.barrier")
-      return body_.assemble("barrier.sync 0;", 0, {});
+    if (const std::optional<std::string_view> code = as_ptx(name_))
+      return body_.assemble(*code, ir::words_in(result_type_), {});
+    if (name_ == "amdgcn.s.waitcnt")
+      return await_counters(body_, parameters_[0].name, target_), Words{};
+    if (name_ == "amdgcn.wavefrontsize")
+      return {std::to_string(target_.lanes)};
     if (is_among(name_, {"amdgcn.workitem.id", "amdgcn.workgroup.id"}))
       return body_.assemble(
           std::format("mov.u32 $0, %{}.{};", ir::contains(name_, "item") ? "tid" : "ctaid", name_.back()), 1, {});
+    if (is_among(name_, {"amdgcn.is.shared", "amdgcn.is.private"}))
+      return body_.assemble(std::format("{{ .reg .pred is; isspacep.{} is, $1; selp.b32 $0, 1, 0, is; }}",
+                                        name_.ends_with("shared") ? "shared" : "local"),
+                            1, {{'l', parameters_[0]}});
     if (is_among(name_, {"amdgcn.make.buffer.rsrc"}))
       return make_resource();
-    if (is_among(name_, {"amdgcn.raw.ptr.buffer", "amdgcn.raw.buffer"}))
-      if (std::optional<Words> results = access_buffer(name_.substr(name_.find("buffer.") + 7)))
-        return *results;
-    return leave_to_decoder();
+    std::optional<Words> results;
+    if (is_among(name_, {"amdgcn.global.load.lds", "amdgcn.load.to.lds"}) && parameters_[0].type.starts_with("ptr"))
+      results = load_from_pointer_to_lds();
+    else if (is_among(name_, {"amdgcn.raw.ptr.buffer", "amdgcn.raw.buffer"}))
+      results = access_buffer(name_.substr(name_.find("buffer.") + 7));
+    return results ? (count(body_, target_), *results) : leave_to_decoder();
   }
 
   Words leave_to_decoder() {
@@ -103,52 +106,43 @@ private:
             parameters_[3].name};
   }
 
-  /// Out of range, a load gives zeros, and nothing is written.
-  std::optional<Words> access_buffer(std::string_view operation) {
-    const std::size_t operands = operation.starts_with("load") ? 0 : operation.starts_with("atomic.cmpswap") ? 2 : 1;
-    const int bits = ir::bits_in(operands == 0 ? result_type_ : parameters_[0].type);
-    if (parameters_.size() != operands + 4 || ir::contains(operation, "format") || !std::has_single_bit<unsigned>(bits))
-      return std::nullopt;
-    const Buffer buffer{body_, parameters_[operands], parameters_[operands + 1], parameters_[operands + 2], bits / 8};
-    if (operation.starts_with("atomic."))
-      return update(buffer, operation.substr(7, operation.find('.', 7) - 7));
-
-    const int count = (bits + 31) / 32;
-    const std::string type = count > 1 ? std::format("v{}.b32", count) : std::format("u{}", bits);
-    const std::string values = "{" + ir::placeholders(operands == 0 ? 0 : 2, count) + "}";
-    std::vector<std::pair<char, Value>> inputs{{'b', buffer.is_in_range}, {'l', buffer.address}};
-    if (operands == 0) {
-      std::string zeros;
-      for (int index = 0; index < count; ++index)
-        zeros += std::format("mov.b32 ${}, 0; ", index);
-      return body_.assemble(std::format("{}@${} ld.global.{} {}, [${}];", zeros, count, type, values, count + 1), count,
-                            inputs);
-    }
-    for (const std::string& word : body_.to_words(parameters_[0]))
-      inputs.emplace_back('r', Value{"i32", word});
-    return body_.assemble(std::format("@$0 st.global.{} [$1], {};", type, values), 0, inputs);
+  /// Its pointer and its size come one after the other.
+  std::string lds_address(std::size_t pointer, const Value& offset) {
+    body_.assemble("@$0 amd.load_to_lds_of_that_size;", 0,
+                   {{'b', {"i1", body_.compute("icmp ne i32 {}, 4", parameters_[pointer + 1].name)}}});
+    return body_.compute("add i32 {}, {}", body_.to_words(parameters_[pointer])[0], offset.name);
   }
 
-  std::optional<Words> update(const Buffer& buffer, std::string_view operation) {
-    if (!is_among(operation, {"add", "sub", "and", "or", "xor", "umin", "umax", "smin", "smax", "fadd", "fmin", "fmax",
-                              "swap", "cmpswap"}))
+  Words load_from_pointer_to_lds() {
+    const std::string start = body_.compute("ptrtoint {} {} to i64", parameters_[0].type, parameters_[0].name);
+    const std::string address = body_.compute("add i64 {}, {}", start, body_.compute("sext i32 {} to i64", parameters_[3].name));
+    load_to_lds(body_, lds_address(1, parameters_[3]), address, "true");
+    return {};
+  }
+
+  std::optional<Words> access_buffer(std::string_view operation) {
+    if (operation == "load.lds") {
+      const std::string offset = body_.compute("add i32 {}, {}", parameters_[3].name, parameters_[5].name);
+      Buffer{body_, parameters_[0], offset, parameters_[4].name}.load_to_lds(lds_address(1, parameters_[5]));
+      return Words{};
+    }
+    const std::size_t operands = operation.starts_with("load") ? 0 : operation.starts_with("atomic.cmpswap") ? 2 : 1;
+    const int bytes = ir::bits_in(operands == 0 ? result_type_ : parameters_[0].type) / 8;
+    if (parameters_.size() != operands + 4 || ir::contains(operation, "format") || (bytes > 2 && bytes % 4 != 0) || bytes > 16)
       return std::nullopt;
-    const auto& [type, value] = parameters_[0];
-    const std::string pointer = body_.compute("inttoptr i64 {} to ptr addrspace(1)", buffer.address.name);
-    body_.add("br label %test\ntest:");
-    body_.add(std::format("br i1 {}, label %update, label %end\nupdate:", buffer.is_in_range.name));
-    const std::string_view own = operation == "swap" ? "xchg" : operation.substr(operation.starts_with("sm") ? 1 : 0);
-    const std::string old =
-        operation == "cmpswap"
-            ? body_.compute("extractvalue {{{}, i1}} {}, 0", type,
-                            body_.compute("cmpxchg ptr addrspace(1) {0}, {1} {2}, {1} {3} monotonic monotonic", pointer,
-                                          type, parameters_[1].name, value))
-            : body_.compute("atomicrmw {} ptr addrspace(1) {}, {} {} monotonic", own, pointer, type, value);
-    body_.add("br label %end\nend:");
-    return body_.to_words({type, body_.compute("phi {} [{}, %update], [zeroinitializer, %test]", type, old)});
+    Buffer buffer{body_, parameters_[operands], parameters_[operands + 1].name, parameters_[operands + 2].name};
+    if (operation.starts_with("atomic.")) {
+      const std::optional<Value> old = buffer.update(operation.substr(7, operation.find('.', 7) - 7), parameters_);
+      return old ? std::optional{body_.to_words(*old)} : std::nullopt;
+    }
+    if (operands == 0)
+      return buffer.load(bytes);
+    buffer.store(body_.to_words(parameters_[0]), bytes);
+    return Words{};
   }
 
   std::string name_, result_type_;
+  const AmdTarget& target_;
   std::vector<Value> parameters_;
   Body body_;
 };
@@ -164,12 +158,28 @@ bool is_portable_intrinsic(std::string_view name) {
                          "rint",         "round",   "roundeven",  "sadd",     "scmp",       "smax",
                          "smin",         "smul",    "sqrt",       "ssub",     "trap",       "trunc",
                          "uadd",         "ucmp",    "umax",       "umin",     "umul",       "usub",
-                         "vector.reduce"});
+                         "vector.reduce", "nvvm", "experimental.constrained", "invariant", "launder", "strip", "ptrmask", "stacksave", "stackrestore", "sideeffect", "donothing", "minimumnum", "maximumnum", "arithmetic.fence", "is.constant", "objectsize"});
 }
 
 std::string stand_in_for(const std::string& name, const std::string& result_type,
-                         const std::vector<std::string>& parameter_types) {
-  return StandIn{name, result_type, parameter_types}.definition();
+                         const std::vector<std::string>& parameter_types, const AmdTarget& target) {
+  return StandIn{name, result_type, parameter_types, target}.definition();
+}
+
+void count(Body& body, const AmdTarget& target) {
+  if (target.has_loads_to_lds)
+    body.assemble("amd.count_access _, _;", 0, {});
+}
+
+void await(Body& body, const std::string& left, const AmdTarget& target) {
+  if (target.has_loads_to_lds)
+    body.assemble("amd.await_accesses _, {$0};", 0, {{'r', {"i32", left}}});
+}
+
+/// gfx942 has that count in bits 0 to 3, and 14 and 15. gfx1100 has no loads to LDS.
+void await_counters(Body& body, const std::string& counters, const AmdTarget& target) {
+  const std::string high = body.compute("and i32 {}, 48", body.compute("lshr i32 {}, 10", counters));
+  await(body, body.compute("or i32 {}, {}", body.compute("and i32 {}, 15", counters), high), target);
 }
 
 } // namespace weft::machine

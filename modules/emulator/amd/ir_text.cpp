@@ -24,12 +24,6 @@ std::vector<std::string> split_at(std::string_view text, char separator) {
   return parts;
 }
 
-std::vector<std::string> members_of(const std::string& structure) {
-  std::vector<std::string> members = split_list(std::string_view{structure}.substr(1, structure.size() - 2));
-  std::ranges::transform(members, members.begin(), type_in);
-  return members;
-}
-
 int scalar_bits(std::string_view type) {
   if (type.size() > 1 && type[0] == 'i' && std::isdigit(static_cast<unsigned char>(type[1])) != 0)
     return std::stoi(std::string{type.substr(1)});
@@ -56,6 +50,21 @@ std::string type_in(std::string_view text) {
     else if (*word == "void" || *word == "metadata" || contains("<{", word->substr(0, 1)) || scalar_bits(*word) != 0)
       return *word;
   throw CodeError{std::format("the IR has a type that weft does not know, in \"{}\"", text)};
+}
+
+std::string_view within_brackets(std::string_view text, std::size_t open) {
+  std::size_t close = open;
+  for (int depth = 0; close < text.size() && (depth += text[close] == '(' ? 1 : text[close] == ')' ? -1 : 0) != 0;)
+    ++close;
+  return text.substr(open + 1, close - open - 1);
+}
+
+std::vector<std::string> members_of(const std::string& type) {
+  if (!type.starts_with('{'))
+    return std::vector<std::string>(type == "void" ? 0 : 1, type);
+  std::vector<std::string> members = split_list(std::string_view{type}.substr(1, type.size() - 2));
+  std::ranges::transform(members, members.begin(), type_in);
+  return members;
 }
 
 int bits_in(const std::string& type) {
@@ -124,7 +133,7 @@ std::vector<std::string> Body::assemble(std::string_view code, int results,
   std::string members;
   std::string arguments;
   for (int index = 0; index < results; ++index) {
-    constraints += "=r,";
+    constraints += "=&r,";
     members += index == 0 ? "i32" : ", i32";
   }
   for (const auto& [constraint, value] : inputs) {
@@ -141,6 +150,24 @@ std::vector<std::string> Body::assemble(std::string_view code, int results,
   for (int index = 0; results > 1 && index < results; ++index)
     words[index] = compute("extractvalue {} {}, {}", type, whole, index);
   return words;
+}
+
+std::pair<std::string, std::string> Body::only_if(const std::string& condition, const std::function<void()>& write) {
+  const int number = count_++;
+  add(std::format("br label %before{0}\nbefore{0}:\n  br i1 {1}, label %within{0}, label %after{0}\nwithin{0}:", number,
+                  condition));
+  write();
+  add(std::format("br label %after{0}\nafter{0}:", number));
+  return {std::format("%before{}", number), std::format("%within{}", number)};
+}
+
+std::string Body::definition(const std::string& name, const std::vector<Value>& parameters,
+                             const std::string& result_type, std::span<const std::string> results) {
+  add(result_type == "void" ? "ret void" : std::format("ret {} {}", result_type, from_words(result_type, results)));
+  std::string list;
+  for (const Value& parameter : parameters)
+    list += std::format("{}{} {}", list.empty() ? "" : ", ", parameter.type, parameter.name);
+  return std::format("define internal {} @{}({}) alwaysinline convergent {{\n{}}}\n", result_type, name, list, text_);
 }
 
 } // namespace weft::machine::ir

@@ -1,6 +1,7 @@
 // The little that retargeting needs to read and write of LLVM's text.
 #pragma once
 #include <format>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,6 +18,12 @@ void replace_all(std::string& text, std::string_view from, std::string_view to);
 
 /// Returns the type in a parameter or a result, without the attributes around it.
 [[nodiscard]] std::string type_in(std::string_view text);
+
+/// Returns what lies between the round bracket at `open` and its partner.
+[[nodiscard]] std::string_view within_brackets(std::string_view text, std::size_t open);
+
+/// Returns the types in a structure, none for `void`, or else the type itself.
+[[nodiscard]] std::vector<std::string> members_of(const std::string& type);
 
 struct Value {
   std::string type, name;
@@ -42,6 +49,12 @@ public:
   std::vector<std::string> assemble(std::string_view code, int results,
                                     const std::vector<std::pair<char, Value>>& inputs);
 
+  /// Lets `write` add what runs only on a condition. Returns the blocks from which the two ways come, for a `phi`.
+  std::pair<std::string, std::string> only_if(const std::string& condition, const std::function<void()>& write);
+
+  /// Ends the function, which returns these words, and returns all its text.
+  [[nodiscard]] std::string definition(const std::string& name, const std::vector<Value>& parameters,
+                                       const std::string& result_type, std::span<const std::string> results);
   [[nodiscard]] const std::string& text() const { return text_; }
 
 private:

@@ -39,7 +39,7 @@ bool LaunchFields::rewrite(std::string& line) {
   const bool takes_packet = ir::contains(line, "@llvm.amdgcn.dispatch.ptr(");
   if (takes_packet || ir::contains(line, "@llvm.amdgcn.implicitarg.ptr(")) {
     pointers_[result] = {takes_packet, 0};
-    line = std::format("  {} = inttoptr i64 0 to ptr addrspace(1)", result);
+    line = std::format("  {} = inttoptr i64 0 to ptr", result);
     return true;
   }
 

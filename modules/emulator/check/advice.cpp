@@ -68,6 +68,9 @@ std::string missing_between(const Wave& wave, const Instruction& earlier, const 
     const Wave& other = block->waves[author.agent - first_wave_agent];
     later_groups = (!is_bulk ? other.copies : is_global ? other.bulk_writes : other.bulk_reads).later_groups(record);
   }
+  if (wave.launch().is_for_amd)
+    return std::format("an s_waitcnt vmcnt({}){}, and a barrier after it if the waves differ", later_groups.value_or(0),
+                       later_groups.value_or(0) != 0 ? " or less" : "");
   return missing_wait(is_bulk ? "cp.async.bulk" : "cp.async", later_groups, is_bulk && !is_global ? ".read" : "") +
          (is_bulk && is_global ? ", without .read" : "") + ", and a barrier after it if the threads differ";
 }

@@ -39,12 +39,13 @@ Registry& registry() {
 struct Line {
   std::string text;
   bool is_library = false, is_algorithm = false;
+  std::string_view path = {};
 };
 
 bool is_library_file(std::string_view path) {
   const auto has = [&](std::string_view part) { return path.find(part) != std::string_view::npos; };
   return path.ends_with(".py") ? has("/triton/language/")
-                               : path.starts_with("/usr/") || has("-linux/include/") || has("/include/c++/");
+                               : path.starts_with("/usr/") || has("-linux/include/") || has("/include/c++/") || has("/lib/clang/") || has("/include/hip/") || has("/include/rocprim/") || has("/include/hipcub/") || has("/include/amd/cuda_");
 }
 
 /// From the innermost outwards.
@@ -58,13 +59,14 @@ std::vector<Line> lines_of(Site site) {
       lines.push_back(
           {std::format("line {} of the PTX (-lineinfo would give the source's)", instruction->line), false});
     for (const Location* at = instruction->location; at != nullptr; at = at->inlined_at) {
-      std::string_view path = files.contains(at->file) ? std::string_view{files.at(at->file)} : "?";
+      const std::string_view whole = files.contains(at->file) ? std::string_view{files.at(at->file)} : "?";
+      std::string_view path = whole;
       const bool is_library = is_library_file(path);
       const bool is_algorithm =
-          path.find("/cub/") != std::string_view::npos || path.find("/thrust/") != std::string_view::npos;
+          path.find("/cub/") != std::string_view::npos || path.find("/thrust/") != std::string_view::npos || path.find("/rocprim/") != std::string_view::npos;
       if (is_library)
         path.remove_prefix(path.rfind('/') + 1);
-      lines.push_back({std::format("{}:{}", path, at->line), is_library, is_algorithm});
+      lines.push_back({std::format("{}:{}", path, at->line), is_library, is_algorithm, whole});
     }
   }
   return lines;
@@ -132,12 +134,20 @@ bool is_within_algorithms(Site site) {
   return *parts.is_within_algorithms;
 }
 
-std::string source_name(std::string_view symbol) {
-  std::string name{symbol};
+bool passes_through(Site site, std::string_view file) {
+  const std::scoped_lock lock{registry().mutex};
+  return std::ranges::any_of(lines_of(site), [&](const Line& line) { return line.path.ends_with(file); });
+}
+
+std::string demangled(std::string_view symbol) {
+  const std::string name{symbol};
   const std::unique_ptr<char, decltype(&std::free)> plain{
       symbol.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr) : nullptr, std::free};
-  if (plain)
-    name = plain.get();
+  return plain ? plain.get() : name;
+}
+
+std::string source_name(std::string_view symbol) {
+  std::string name = demangled(symbol);
   if (const std::size_t last = name.rfind("::"); symbol.starts_with("_ZZ") && last != std::string::npos)
     name.erase(0, last + 2);
   return name.size() > longest_name ? name.substr(0, longest_name) + "..." : name;
@@ -158,13 +168,43 @@ void Findings::tell(std::string_view kind, Site site, Site other, const std::fun
                                            : std::format("{}{}", kind, text()));
 }
 
-Findings& findings_of_process() {
-  static auto* const findings = new Findings{[](const std::string& text) {
-    const std::string line = std::format("weft: {}\n", text);
-    std::fputs(line.c_str(), stderr);
-    if (const char* const path = std::getenv(findings_file_variable))
-      std::ofstream{path, std::ios::app} << line;
-  }};
+void Findings::forget() {
+  const std::scoped_lock lock{registry().mutex};
+  told_sites_.clear();
+  told_lines_.clear();
+}
+
+ProcessFindings::ProcessFindings()
+    : Findings{[this](std::string text) {
+        if (!has_seen_cuda)
+          for (std::size_t at = 0; (at = text.find(" cuda", at)) != std::string::npos; ++at)
+            if (std::isupper(text[at + 5]) != 0)
+              text.replace(at, 5, " hip");
+        const std::string line = std::format("weft: {}\n", text);
+        const char* const path = std::getenv(findings_file_variable);
+        if (path != nullptr)
+          std::ofstream{path, std::ios::app} << line;
+        if (are_held)
+          held_.push_back(text + '\n');
+        else
+          std::fputs(line.c_str(), stderr);
+        are_unnoticed |= path == nullptr && !are_held;
+      }} {}
+
+std::string ProcessFindings::take_held() {
+  const std::scoped_lock lock{registry().mutex};
+  if (!held_.empty())
+    forget();
+  // A read that comes too early is also one of unwritten memory, and the race is the cause.
+  std::ranges::stable_partition(held_, [](const std::string& text) { return text.starts_with("race"); });
+  std::string all;
+  for (const std::string& text : std::exchange(held_, {}))
+    all += text;
+  return all;
+}
+
+ProcessFindings& findings_of_process() {
+  static auto* const findings = new ProcessFindings;
   return *findings;
 }
 

@@ -27,8 +27,13 @@ void forget_sites(const Module& module);
 /// Returns the user's line, with the library's line inside it and the lines of its callers.
 [[nodiscard]] std::string describe(Site site);
 
-/// Whether the instruction is in CUB or Thrust, or in something that those call.
+/// Whether the instruction is in CUB, rocPRIM or Thrust, or in something that those call.
 [[nodiscard]] bool is_within_algorithms(Site site);
+
+/// Whether one of its lines is in a file whose path ends so.
+[[nodiscard]] bool passes_through(Site site, std::string_view file);
+
+[[nodiscard]] std::string demangled(std::string_view symbol);
 
 /// Returns a symbol as the source spells it. That of a function's own variable is only its last part.
 [[nodiscard]] std::string source_name(std::string_view symbol);
@@ -41,6 +46,8 @@ public:
   /// `subject` tells apart findings that have no lines.
   void tell(std::string_view kind, Site site, Site other, const std::function<std::string()>& text,
             std::string_view subject = {});
+  /// Lets all be told again.
+  void forget();
 
 private:
   std::function<void(const std::string&)> show_;
@@ -49,7 +56,22 @@ private:
 };
 
 /// They are printed, and added to the file that the weft command reads.
-[[nodiscard]] Findings& findings_of_process();
+class ProcessFindings : public Findings {
+public:
+  ProcessFindings();
+
+  /// Returns those that are held, each of which may then be found again.
+  [[nodiscard]] std::string take_held();
+
+  bool are_held = false;      ///< For the next call that waits, and not printed.
+  bool are_unnoticed = false; ///< Some were printed, and no weft command will fail for them.
+  bool has_seen_cuda = false; ///< If not, calls get HIP's names.
+
+private:
+  std::vector<std::string> held_;
+};
+
+[[nodiscard]] ProcessFindings& findings_of_process();
 
 inline void tell(std::string_view kind, Site site, Site other, const std::function<std::string()>& text,
                  std::string_view subject = {}) {

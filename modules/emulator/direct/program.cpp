@@ -7,8 +7,7 @@
 namespace weft::machine {
 
 Program::Program(std::string ptx) : module_{std::move(ptx)} {
-  VariableAddresses managed;
-  variables_ = place_variables(module_.text(), memory(), 0, managed);
+  variables_ = place_variables(module_.text(), memory(), 0);
 }
 
 Program::~Program() { forget_sites(module_); }

@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <functional>
+#include <string>
 #include <string_view>
 
 /// Weak, since the sources with streams are compiled a second time, under which the headers give some of their
@@ -15,11 +16,12 @@ class Runtime;
 
 struct ApiError {
   cudaError_t code;
+  std::string reason = {}; ///< For `weft::check_hip`, since the vendors' calls have no room for it.
 };
 
-inline void require(bool holds, cudaError_t code = cudaErrorInvalidValue) {
+inline void require(bool holds, cudaError_t code = cudaErrorInvalidValue, std::string_view reason = {}) {
   if (!holds)
-    throw ApiError{code};
+    throw ApiError{code, std::string{reason}};
 }
 
 /// Returns what an output argument points to.

@@ -20,8 +20,12 @@ Allocation* check_side(Runtime& runtime, const Strided& side, const cudaExtent& 
                     static_cast<unsigned __int128>(extent.height - 1) * side.pitch + extent.width;
   Allocation* const allocation = runtime.memory.find(side.address);
   require(span < shared_window && side.address != 0);
-  require(allocation != nullptr ? allocation->contains(side.address, span)
-                                : !must_be_known && !runtime.memory.is_reserved(side.address));
+  if (allocation != nullptr && !allocation->contains(side.address, span))
+    throw ApiError{cudaErrorInvalidValue, std::format("it starts at {}, and fewer than the {} bytes follow",
+                                                      allocation->describe(side.address), static_cast<std::uint64_t>(span))};
+  require(allocation != nullptr || !runtime.memory.is_reserved(side.address), cudaErrorInvalidValue,
+          "the memory has been freed, or lies between allocations");
+  require(allocation != nullptr || !must_be_known, cudaErrorInvalidValue, "the device's side is not device memory");
   return allocation;
 }
 

@@ -247,16 +247,8 @@ WEFT_API CUresult cuOccupancyMaxPotentialBlockSize(int* least_grid, int* block, 
                                                    CUoccupancyB2DSize shared_bytes_of, std::size_t shared_bytes,
                                                    int limit) {
   return as_driver([&](Runtime& runtime) {
-    const KernelEntry& entry = runtime.modules.kernel(function);
-    output(least_grid) = output(block) = 0;
-    for (int threads = std::min(entry.most_threads(), limit > 0 ? limit : Card::threads_per_block); threads > 0;
-         threads = (threads - 1) / wave_lanes * wave_lanes) {
-      const std::size_t dynamic = shared_bytes_of != nullptr ? shared_bytes_of(threads) : shared_bytes;
-      if (const int grid =
-              Card::multiprocessors * Card::resident_blocks(threads, entry.kernel().static_shared_bytes + dynamic);
-          grid * threads > *least_grid * *block)
-        std::tie(*least_grid, *block) = std::tie(grid, threads);
-    }
+    std::tie(output(least_grid), output(block)) = runtime.modules.kernel(function).fullest_launch(
+        limit, wave_lanes, [&](int threads) { return shared_bytes_of != nullptr ? shared_bytes_of(threads) : shared_bytes; });
   });
 }
 

@@ -11,6 +11,7 @@ template <class Call>
 CUresult as_driver(Call call) {
   const cudaError_t last_error = Runtime::last_error;
   cudaError_t error = cudaSuccess;
+  findings_of_process().has_seen_cuda = true;
   if constexpr (std::is_invocable_v<Call, Runtime&>)
     error = api(call);
   else

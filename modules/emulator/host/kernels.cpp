@@ -1,6 +1,7 @@
 #include "host/kernels.hpp"
 
 #include <cstring>
+#include <format>
 
 namespace weft::machine {
 namespace {
@@ -29,11 +30,16 @@ Task kernel_task(Runtime& runtime, const void* function, const Configuration& co
   request->block = {configuration.block.x, configuration.block.y, configuration.block.z};
   request->cluster = configuration.cluster.value_or(required_cluster.value_or(request->cluster));
   request->has_explicit_cluster = configuration.cluster || required_cluster;
-  require(request->shape_flaw().empty());
-  require(request->cluster_flaw(entry.allows_large_clusters).empty(), cudaErrorInvalidClusterSize);
+  // CUDA 13 has one code for these. Earlier versions and HIP have two, as programs for the `host` platform expect.
+  const bool has_two_codes = Runtime::is_hosted || entry.module->code().text().is_for_amd;
+  if (const std::string flaw = request->shape_flaw(); !flaw.empty())
+    throw ApiError{has_two_codes ? cudaErrorInvalidConfiguration : cudaErrorInvalidValue, flaw};
+  if (const std::string flaw = request->cluster_flaw(entry.allows_large_clusters); !flaw.empty())
+    throw ApiError{cudaErrorInvalidClusterSize, flaw};
   if (volume(request->grid) > LaunchRequest::most_blocks)
     refuse("a grid of 2^32 blocks or more");
-  require(configuration.shared_bytes <= static_cast<std::size_t>(entry.dynamic_shared_limit(device)));
+  if (const int limit = entry.dynamic_shared_limit(device); std::cmp_greater(configuration.shared_bytes, limit))
+    throw ApiError{cudaErrorInvalidValue, std::format("it asks for {} bytes of dynamic shared memory, past its {}", configuration.shared_bytes, limit)};
   request->dynamic_shared_bytes = static_cast<std::uint32_t>(configuration.shared_bytes);
   request->parameters = pack_arguments(*kernel.entry, arguments, packed);
 
@@ -45,6 +51,8 @@ Task kernel_task(Runtime& runtime, const void* function, const Configuration& co
   request->heap_bytes = runtime.device().limits[cudaLimitMallocHeapSize];
   request->may_start_early = configuration.may_start_early;
   request->number = ++runtime.launches;
+  request->capacity = entry.capacity();
+  request->deadlock_time = std::chrono::duration<double>{runtime.settings.deadlock_seconds};
   request->checks = runtime.settings.checks;
   if (configuration.is_cooperative) {
     require(request->fits_card_at_once(), cudaErrorCooperativeLaunchTooLarge);

@@ -1,14 +1,18 @@
 // The device code that a program has registered. It is unpacked and read when it is first used.
 #pragma once
 #include "host/api.hpp"
+#include "host/code_bundle.hpp"
 #include "machine/launch.hpp"
 
 namespace weft::machine {
 
 class LoadedModule {
 public:
-  /// The image is a fat binary or the text of PTX. With `is_lasting`, it stays where it is.
-  LoadedModule(const void* image, bool is_lasting);
+  /// The image is a fat binary, a `CodeBundle` or the text of PTX. With `is_lasting`, it stays where it is.
+  /// `wave` is the width of the moment, which chooses among a bundle's code.
+  LoadedModule(const void* image, bool is_lasting, const int& wave);
+
+  [[nodiscard]] bool has_only_wide_code() const { return bundle_ && bundle_->narrow.empty(); }
 
   /// These report what is wrong with the code, and throw.
   Module& code();
@@ -16,14 +20,34 @@ public:
   /// Gives the variables their memory and their initial values on that device, if they have none.
   const VariableAddresses& variables(GlobalMemory& memory, int device);
   Allocation& variable(GlobalMemory& memory, int device, std::string_view name);
-  void forget_variables(int device) { by_device_.erase(device); }
+  void forget_variables(int device);
+
+  /// A variable that the host knows has the same memory at both widths.
+  void share_variable(const std::string& name) { shared_names_.insert(name); }
+  /// HIP's kernels reach a managed variable through a pointer of its name.
+  void point_variable(const std::string& name, std::uint64_t target) { targets_[name] = target; }
 
 private:
+  static constexpr int all_devices = -1;
+
+  struct Variant {
+    std::unique_ptr<Module> module;
+    std::map<int, VariableAddresses> by_device;
+    std::map<std::string, std::string_view, std::less<>> own_names; ///< By the host's.
+  };
+
+  Variant& variant() { return variants_[wave_ == 64 ? 1 : 0]; }
+  [[nodiscard]] std::string ptx() const;
+  VariableAddresses place(GlobalMemory& memory, int device);
+
+  const int& wave_;
   std::span<const std::byte> image_;
   std::string copy_;
-  std::unique_ptr<Module> module_;
-  std::map<int, VariableAddresses> by_device_;
-  VariableAddresses managed_; ///< All devices share them.
+  std::optional<CodeBundle> bundle_;
+  std::array<Variant, 2> variants_;
+  std::set<std::string, std::less<>> shared_names_;
+  std::map<std::pair<int, std::string>, std::uint64_t> shared_addresses_; ///< By device and name.
+  std::map<std::string, std::uint64_t> targets_;
 };
 
 struct KernelEntry {
@@ -35,11 +59,16 @@ struct KernelEntry {
   [[nodiscard]] const Kernel& kernel() const { return module->kernel(name); }
   [[nodiscard]] int dynamic_shared_limit(int device) const;
   [[nodiscard]] int most_threads() const { return Card::most_threads(kernel()); }
+  [[nodiscard]] Capacity capacity() const;
+  /// Returns the blocks, and the threads of each, that put most threads on the card. A `limit` of 0 is none.
+  [[nodiscard]] std::pair<int, int> fullest_launch(int limit, int lanes, const std::function<std::size_t(int)>& shared_bytes_of) const;
 };
 
 class Modules {
 public:
-  LoadedModule& load(const void* image, bool is_lasting) { return modules_.emplace_back(image, is_lasting); }
+  explicit Modules(const int& wave) : wave_{wave} {}
+
+  LoadedModule& load(const void* image, bool is_lasting) { return modules_.emplace_back(image, is_lasting, wave_); }
 
   /// The entry's own address names it too.
   KernelEntry& add_kernel(LoadedModule& module, std::string name, const void* host_function = nullptr);
@@ -51,6 +80,7 @@ public:
   void forget_variables(int device);
 
 private:
+  const int& wave_;
   std::deque<LoadedModule> modules_; ///< None is ever unloaded, since findings point into them.
   std::deque<KernelEntry> entries_;
   std::unordered_map<const void*, KernelEntry*> kernels_;

@@ -25,26 +25,42 @@ void Queue::submit(Task task, int device, const std::shared_ptr<Timeline>& timel
   clock.join(acknowledged_);
   clock.include({timeline, timeline->queued});
   auto work = std::make_shared<const Work>(task.name, timeline, ++timeline->queued);
-  pending_.push_back({std::move(task), device, std::move(work), clock, acknowledged_});
+  pending_.push_back({std::move(task), device, std::move(work), clock, acknowledged_, ++memory_.queued_tasks});
   clock.include({timeline, timeline->queued});
   all_queued_.include({timeline, timeline->queued});
   attempt(std::prev(pending_.end()));
 }
 
+bool Queue::is_delayed(Pending& pending) {
+  const auto now = std::chrono::steady_clock::now;
+  if (draw_delay_microseconds != nullptr && !pending.delayed_until) {
+    const bool is_stream_idle = pending.work->timeline->queued == pending.work->number;
+    pending.delayed_until = now() + std::chrono::microseconds{draw_delay_microseconds(is_stream_idle)};
+  }
+  return pending.delayed_until && now() < *pending.delayed_until;
+}
+
+void Queue::run(Position pending) {
+  std::vector<Touch> touches;
+  if (pending->task.run)
+    pending->task.run(touches);
+  finish(pending, touches, Fault::none);
+}
+
 void Queue::attempt(Position pending) {
-  if (!pending->after.is_done())
+  const Timeline& timeline = *pending->work->timeline;
+  if (pending->is_started || timeline.done + 1 < pending->work->number || !pending->after.is_done())
     return;
+  if (is_delayed(*pending))
+    return carry_on_in_background();
   Task& task = pending->task;
   if (task.host_function)
     return start_host_function(pending);
   if (faults_[pending->device] != Fault::none)
     return finish(pending, {}, Fault::none);
-  if (!task.kernel) {
-    std::vector<Touch> touches;
-    if (task.run)
-      task.run(touches);
-    return finish(pending, touches, Fault::none);
-  }
+  memory_.running_task = pending->number;
+  if (!task.kernel)
+    return run(pending);
   if (!pending->launch) {
     pending->launch = std::make_unique<Launch>(*task.kernel);
     pending->launch->start_nanoseconds =
@@ -54,19 +70,21 @@ void Queue::attempt(Position pending) {
     finish(pending, pending->launch->take_touches(), pending->launch->fault());
   else
     carry_on_in_background();
+  memory_.running_task = 0;
 }
 
 void Queue::start_host_function(Position pending) {
-  if (std::exchange(pending->is_started, true))
-    return;
+  pending->is_started = true;
   ++running_host_functions_;
-  acknowledge(pending->after); // it may tell any thread of the host
-  std::thread{[this, pending, status = error_on(pending->device)] {
+  if (!pending->task.is_wefts_own)
+    acknowledge(pending->after); // it may tell any thread of the host
+  std::thread{[this, pending, status = error_on(pending->device), function = std::exchange(pending->task.host_function, {})] () mutable {
     is_host_function_thread = true;
-    pending->task.host_function(status);
+    std::exchange(function, {})(status); // what it holds goes before the lock is taken
     const std::scoped_lock lock{mutex_};
     --running_host_functions_;
-    finish(pending, {}, Fault::none);
+    memory_.running_task = pending->number;
+    run(pending);
     attempt_all();
   }}.detach();
 }
@@ -87,10 +105,12 @@ void Queue::finish(Position pending, std::span<const Touch> touches, Fault fault
     races.add(pending->work, pending->after, touches, has_releases);
   if (races.guards_any())
     guard_host_accesses();
-  if (Fault& known = faults_[pending->device]; known == Fault::none)
+  if (Fault& known = faults_[pending->device]; known == Fault::none && !memory_.is_open_to_host)
     known = fault;
   timeline->done = number;
   pending_.erase(pending);
+  memory_.running_task = 0;
+  memory_.forget_before(pending_.empty() ? memory_.queued_tasks + 1 : pending_.front().number);
   progress_.notify_all();
 }
 
@@ -111,7 +131,7 @@ void Queue::carry_on_in_background() {
     return;
   std::thread{[this] {
     std::unique_lock lock{mutex_};
-    while (std::ranges::any_of(pending_, [](const Pending& one) { return one.launch != nullptr; })) {
+    while (std::ranges::any_of(pending_, [](const Pending& one) { return one.launch || (one.delayed_until && !one.is_started); })) {
       progress_.wait_for(lock, pause_between_attempts());
       attempt_all();
     }
@@ -137,6 +157,14 @@ void Queue::wait_for(StreamClock awaited) {
   }
   lock.release();
   acknowledge(awaited);
+}
+
+void Queue::wait_for_kernels() {
+  StreamClock kernels;
+  for (const Pending& pending : pending_)
+    if (pending.task.kernel)
+      kernels.include({pending.work->timeline, pending.work->number});
+  wait_for(kernels);
 }
 
 void Queue::acknowledge(const StreamClock& clock) {

@@ -13,13 +13,14 @@
 
 namespace weft::machine {
 
-/// What a stream or a graph's node does. At most one of the three is set.
+/// What a stream or a graph's node does. A kernel has neither of the functions.
 struct Task {
   std::string name;
   /// Adds the ranges that it touches.
   std::function<void(std::vector<Touch>&)> run = {};
   std::shared_ptr<const LaunchRequest> kernel = {};
   std::function<void(cudaError_t)> host_function = {};
+  bool is_wefts_own = false; ///< Its host function stands for work of the device, and tells the host nothing.
 };
 
 /// Makes sure that a fault on the machine's memory comes here first, whatever handler the program has set since.
@@ -28,12 +29,13 @@ void guard_host_accesses();
 class Queue {
 public:
   Queue(std::mutex& mutex, GlobalMemory& memory, const Checks& checks)
-      : races{memory}, mutex_{mutex}, checks_{checks} {}
+      : races{memory}, mutex_{mutex}, memory_{memory}, checks_{checks} {}
 
   /// The task comes after `clock`, which then includes it.
   void submit(Task task, int device, const std::shared_ptr<Timeline>& timeline, StreamClock& clock);
   /// The caller holds the lock, which this lets go while it waits.
   void wait_for(StreamClock awaited);
+  void wait_for_kernels();
   /// The host knows that this much is done.
   void acknowledge(const StreamClock& clock);
 
@@ -50,6 +52,7 @@ public:
   void withdraw(const Allocation& allocation);
 
   StreamRaces races;
+  std::int64_t (*draw_delay_microseconds)(bool is_stream_idle) = nullptr; ///< If set, tasks start late.
   static inline thread_local bool holds_lock = false; ///< In a call of the program's.
 
 private:
@@ -58,12 +61,16 @@ private:
     int device;
     std::shared_ptr<const Work> work;
     StreamClock after, known_to_host;
+    std::uint64_t number;
+    std::optional<std::chrono::steady_clock::time_point> delayed_until = {};
     std::unique_ptr<Launch> launch = {};
     bool is_started = false;
   };
   using Position = std::list<Pending>::iterator;
 
   void attempt(Position pending);
+  void run(Position pending);
+  [[nodiscard]] bool is_delayed(Pending& pending);
   void start_host_function(Position pending);
   void finish(Position pending, std::span<const Touch> touches, Fault fault);
   void attempt_all();
@@ -71,6 +78,7 @@ private:
   [[nodiscard]] std::chrono::microseconds pause_between_attempts() const;
 
   std::mutex& mutex_;
+  GlobalMemory& memory_;
   const Checks& checks_;
   std::condition_variable progress_;
   std::list<Pending> pending_;

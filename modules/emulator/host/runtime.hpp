@@ -7,17 +7,22 @@
 
 namespace weft::machine {
 
+inline constexpr int most_devices = 16;
+
 struct Settings {
   int devices = 2;
+  int wave = 0; ///< If none is asked for, the first code that the program registers decides.
+  std::uint64_t memory_bytes = 16ULL << 30;
+  double deadlock_seconds = 2;
   Checks checks;
 
-  /// Reads `WEFT_EMULATED_DEVICES` and `WEFT_EMULATED_CHECKS`. A mistake in them ends the process.
+  [[nodiscard]] int lanes() const { return wave != 0 ? wave : wave_lanes; }
+
+  /// Reads `WEFT_EMULATED_DEVICES`, `WEFT_EMULATED_WAVE` and `WEFT_EMULATED_CHECKS`. A mistake in them ends the process.
   static Settings from_environment();
 };
 
 struct DeviceState {
-  static constexpr std::uint64_t memory_bytes = 16ULL << 30;
-
   cudaError_t sticky_error = cudaSuccess;
   std::uint32_t peers = 0; ///< As bits.
   unsigned flags = 0;
@@ -67,12 +72,17 @@ public:
   static inline thread_local int current_device = 0;
   static inline thread_local cudaError_t last_error = cudaSuccess;
 
+  /// Returns why this thread's latest failure was that one, if it was.
+  [[nodiscard]] static std::string reason_for(cudaError_t code);
+  /// Whether weft's `host` platform has taken the link. It then has the settings, and no fault is sticky.
+  static inline bool is_hosted = false;
+
   std::mutex mutex;
-  const Settings settings = Settings::from_environment();
+  Settings settings = is_hosted ? Settings{} : Settings::from_environment();
   GlobalMemory memory{settings.checks.tracks_values()};
   Queue queue{mutex, memory, settings.checks};
   Streams streams{queue};
-  Modules modules;
+  Modules modules{settings.wave};
   Textures textures;
   Handles<MemoryPool, cudaMemPool_t, cudaErrorInvalidValue> pools;
   Handles<Array, cudaArray_t> arrays;
@@ -83,7 +93,7 @@ public:
 private:
   Runtime() = default;
 
-  std::vector<DeviceState> devices_{static_cast<std::size_t>(settings.devices)};
+  std::array<DeviceState, most_devices> devices_;
 };
 
 [[nodiscard]] inline std::uint64_t address_of(const void* pointer) { return reinterpret_cast<std::uint64_t>(pointer); }

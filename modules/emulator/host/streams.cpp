@@ -193,6 +193,23 @@ void Streams::wait(Stream& stream, const Event& event) {
   }
 }
 
+Event& Streams::uncaptured_event(cudaEvent_t handle) {
+  Event& event = events.at(handle);
+  require(!event.captured, cudaErrorCapturedEvent);
+  return event;
+}
+
+double Streams::milliseconds_between(cudaEvent_t start_handle, cudaEvent_t end_handle) {
+  const Event& start = uncaptured_event(start_handle);
+  const Event& end = uncaptured_event(end_handle);
+  require(start.reached && end.reached && ((start.flags | end.flags) & cudaEventDisableTiming) == 0 &&
+              start.device == end.device,
+          cudaErrorInvalidResourceHandle);
+  require(*start.reached && *end.reached, cudaErrorNotReady);
+  queue_.acknowledge(end.clock);
+  return std::chrono::duration<double, std::milli>{**end.reached - **start.reached}.count();
+}
+
 StreamClock Streams::work_of(Stream& stream) {
   if (stream.captured)
     spoil(*stream.captured.capture, cudaErrorStreamCaptureUnsupported);

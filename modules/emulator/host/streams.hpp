@@ -80,6 +80,8 @@ public:
   void launch(Stream& stream, GraphInstance& instance);
   void record(Stream& stream, Event& event);
   void wait(Stream& stream, const Event& event);
+  Event& uncaptured_event(cudaEvent_t handle);
+  double milliseconds_between(cudaEvent_t start_handle, cudaEvent_t end_handle);
 
   /// These return what the host would wait for.
   StreamClock work_of(Stream& stream);

@@ -1,4 +1,4 @@
-// Every call of the vendor's headers, as one that fails by name. The linker takes these only where weft has no other.
+// Every call of the vendors' headers, as one that fails by name. The linker takes these only where weft has no other.
 #include "check/findings.hpp"
 
 #include <format>

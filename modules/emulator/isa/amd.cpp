@@ -5,6 +5,7 @@
 #include "isa/formats.hpp"
 
 #include <numbers>
+#include <ranges>
 
 namespace weft::machine {
 namespace {
@@ -133,20 +134,72 @@ void widen_bytes(Lane& lane) {
     lane.give_real(widen_fnuz(bytes >> 8 * at, FractionBits));
 }
 
-void dot_of_halves(Lane& lane) {
+/// The random bits are added below the result's last place, and the sum is cut. One byte of an old word is replaced.
+template <int FractionBits>
+void narrow_stochastically(Lane& lane) {
+  constexpr int dropped_bits = 23 - FractionBits;
+  const double value = lane.real();
+  const double share = std::ldexp(lane.word() % (1U << dropped_bits), -dropped_bits);
+  const double unit = std::ldexp(1, std::max(exponent_of(value) - 1 - FractionBits, least_fnuz_exponent(FractionBits)));
+  const double cut = std::copysign(std::floor(std::abs(value) / unit + share) * unit, value);
+  const uint32_t old = lane.word();
+  const uint32_t shift = lane.word() % 4 * 8;
+  lane.give((old & ~(0xffU << shift)) | narrow_to_fnuz(cut, FractionBits, lane.saturates()) << shift);
+}
+
+template <class Format>
+void dot_of_floats(Lane& lane) {
   const uint32_t a = lane.word();
   const uint32_t b = lane.word();
-  const double products = double{Half::widen(a)} * Half::widen(b) + double{Half::widen(a >> 16)} * Half::widen(b >> 16);
+  const double products = double{Format::widen(a)} * Format::widen(b) + double{Format::widen(a >> 16)} * Format::widen(b >> 16);
   lane.give_real(products + lane.real());
 }
 
-void dot_of_bytes(Lane& lane) {
+enum class Signs : uint8_t { neither, both, given };
+
+template <int Bits, Signs Kind>
+void dot_of_integers(Lane& lane) {
+  const auto take_sign = [&] { return Kind == Signs::given ? lane.word() != 0 : Kind == Signs::both; };
+  const bool is_a_signed = take_sign();
+  const uint32_t a = lane.word();
+  const bool is_b_signed = take_sign();
+  const uint32_t b = lane.word();
+  Exact sum = extended(lane.word(), 32, Kind != Signs::neither);
+  for (int shift = 0; shift < 32; shift += Bits)
+    sum += Exact{extended(a >> shift, Bits, is_a_signed)} * extended(b >> shift, Bits, is_b_signed);
+  lane.give(lane.word() == 0         ? static_cast<uint32_t>(sum)
+            : Kind == Signs::neither ? saturated<uint32_t>(sum)
+                                     : saturated<int32_t>(sum));
+}
+
+template <int Bits>
+void sum_of_differences(Lane& lane) {
   const uint32_t a = lane.word();
   const uint32_t b = lane.word();
-  Exact sum = static_cast<int32_t>(lane.word());
-  for (int shift = 0; shift < 32; shift += 8)
-    sum += Exact{extended(a >> shift, 8, true)} * extended(b >> shift, 8, true);
-  lane.give(lane.word() != 0 ? saturated<int32_t>(sum) : static_cast<int32_t>(sum));
+  uint32_t sum = lane.word();
+  for (int shift = 0; shift < 32; shift += Bits)
+    sum += std::abs(static_cast<int64_t>(extended(a >> shift, Bits, false) - extended(b >> shift, Bits, false)));
+  lane.give(sum);
+}
+
+template <bool IsSigned>
+void extract_field(Lane& lane) {
+  const int64_t value = extended(lane.word(), 32, IsSigned);
+  const uint32_t first = lane.word() % 32;
+  const int length = static_cast<int>(lane.word() % 32);
+  lane.give(length != 0 ? extended(value >> first, length, IsSigned) : 0);
+}
+
+template <bool IsSigned>
+void multiply_24_bits(Lane& lane) {
+  const int64_t a = extended(lane.word(), 24, IsSigned);
+  lane.give(a * extended(lane.word(), 24, IsSigned));
+}
+
+void align_bytes(Lane& lane) {
+  const uint64_t high = lane.word();
+  const uint64_t both = high << 32 | lane.word();
+  lane.give(both >> lane.word() % 4 * 8);
 }
 
 /// Only the bit of the mode register that makes conversions saturate is known.
@@ -180,6 +233,7 @@ const std::map<std::string_view, Known>& known_intrinsics(bool is_llvms) {
       {"exp2", power_of_two},
       {"frexp", {in_each_lane<split>, 1, 1, 1, 0}},
       {"ldexp", {in_each_lane<scale>, 1, 0, 1, 1}},
+      {"pow", {in_each_lane<[](Lane& lane) { const double base = lane.real(); lane.give_real(std::pow(base, lane.real())); }>, 1, 0, 2, 0}},
       {"log", of_one_real<[](double x) { return std::log(x); }>},
       {"log10", of_one_real<[](double x) { return std::log10(x); }>},
       {"log2", binary_logarithm},
@@ -194,7 +248,8 @@ const std::map<std::string_view, Known>& known_intrinsics(bool is_llvms) {
       {"cvt_pk_fp8_f32", {in_each_lane<narrow_pair<3>>, 0, 1, 2, 2, Spread::by_bit}},
       {"cvt_pkrtz", {in_each_lane<truncate_to_halves>, 0, 1, 2, 0, Spread::by_bit}},
       {"exp2", power_of_two},
-      {"fdot2", {in_each_lane<dot_of_halves>, 1, 0, 1, 3}},
+      {"fdot2_f32_bf16", {in_each_lane<dot_of_floats<Bfloat>>, 1, 0, 1, 3}},
+      {"fdot2", {in_each_lane<dot_of_floats<Half>>, 1, 0, 1, 3}},
       {"fmed3", {in_each_lane<median>, 1, 0, 3, 0}},
       {"fract", of_one_real<[](double x) { return x - std::floor(x); }>},
       {"log", binary_logarithm},
@@ -202,14 +257,32 @@ const std::map<std::string_view, Known>& known_intrinsics(bool is_llvms) {
       {"rcp", of_one_real<[](double x) { return 1 / x; }>},
       {"rsq", of_one_real<[](double x) { return 1 / std::sqrt(x); }>},
       {"s_setreg", {set_mode, 0, 0, 0, 2}},
-      {"sdot4", {in_each_lane<dot_of_bytes>, 0, 1, 0, 4}},
+      {"sad_u16", {in_each_lane<sum_of_differences<16>>, 0, 1, 0, 3}},
+      {"sad_u8", {in_each_lane<sum_of_differences<8>>, 0, 1, 0, 3}},
+      {"sbfe_i32", {in_each_lane<extract_field<true>>, 0, 1, 0, 3, Spread::by_bit}},
+      {"ubfe_i32", {in_each_lane<extract_field<false>>, 0, 1, 0, 3, Spread::by_bit}},
+      {"sdot2", {in_each_lane<dot_of_integers<16, Signs::both>>, 0, 1, 0, 4}},
+      {"sdot4", {in_each_lane<dot_of_integers<8, Signs::both>>, 0, 1, 0, 4}},
+      {"sdot8", {in_each_lane<dot_of_integers<4, Signs::both>>, 0, 1, 0, 4}},
+      {"sudot4", {in_each_lane<dot_of_integers<8, Signs::given>>, 0, 1, 0, 6}},
+      {"sudot8", {in_each_lane<dot_of_integers<4, Signs::given>>, 0, 1, 0, 6}},
+      {"udot2", {in_each_lane<dot_of_integers<16, Signs::neither>>, 0, 1, 0, 4}},
+      {"udot4", {in_each_lane<dot_of_integers<8, Signs::neither>>, 0, 1, 0, 4}},
+      {"udot8", {in_each_lane<dot_of_integers<4, Signs::neither>>, 0, 1, 0, 4}},
+      {"mul_i24_i32", {in_each_lane<multiply_24_bits<true>>, 0, 1, 0, 2}},
+      {"mul_u24_i32", {in_each_lane<multiply_24_bits<false>>, 0, 1, 0, 2}},
+      {"alignbyte", {in_each_lane<align_bytes>, 0, 1, 0, 3, Spread::by_bit}},
+      {"cvt_sr_bf8_f32", {in_each_lane<narrow_stochastically<2>>, 0, 1, 1, 3, Spread::by_bit}},
+      {"cvt_sr_fp8_f32", {in_each_lane<narrow_stochastically<3>>, 0, 1, 1, 3, Spread::by_bit}},
+      {"frexp_mant", of_one_real<[](double x) { return std::ldexp(x, -exponent_of(x)); }>},
+      {"frexp_exp_i32", {in_each_lane<[](Lane& lane) { lane.give(exponent_of(lane.real())); }>, 0, 1, 1, 0}},
       {"sin", of_one_real<[](double x) { return std::sin(turn * x); }>},
       {"sqrt", of_one_real<[](double x) { return std::sqrt(x); }>}};
   return is_llvms ? of_llvm : of_amd;
 }
 
 bool decode_by_lane(Decoder& decoder, const Intrinsic& intrinsic, bool is_llvms) {
-  for (const auto& [name, known] : known_intrinsics(is_llvms))
+  for (const auto& [name, known] : known_intrinsics(is_llvms) | std::views::reverse) // a name before its own start
     if (intrinsic.is(name)) {
       const std::string_view types = intrinsic.name.substr(name.size());
       const Type type = types.starts_with("_f64") ? Type::f64 : types.starts_with("_f16") ? Type::f16 : Type::f32;
@@ -233,7 +306,7 @@ void decode_intrinsic(Decoder& decoder) {
   Decoder::require(decoder.has_operand());
   const Intrinsic intrinsic{decoder.take_next(), take_words(&Decoder::outputs), take_words(&Decoder::inputs)};
   Decoder::require(decode_by_lane(decoder, intrinsic, is_llvms) || decode_across_lanes(decoder, intrinsic) ||
-                   decode_mfma(decoder, intrinsic));
+                   decode_mfma(decoder, intrinsic) || decode_wmma(decoder, intrinsic));
 }
 
 } // namespace

@@ -20,6 +20,7 @@ struct Intrinsic {
 /// Each returns whether the intrinsic is one of its own.
 bool decode_across_lanes(Decoder& decoder, const Intrinsic& intrinsic);
 bool decode_mfma(Decoder& decoder, const Intrinsic& intrinsic);
+bool decode_wmma(Decoder& decoder, const Intrinsic& intrinsic);
 
 /// Returns the value of one of AMD's 8-bit floats, which have no infinity, and NaN in the place of minus zero.
 [[nodiscard]] float widen_fnuz(uint32_t bits, int fraction_bits);
@@ -34,6 +35,7 @@ class WholeWave {
 public:
   explicit WholeWave(Wave& first) : first_{first}, level_{first.levels.back()} {}
 
+  [[nodiscard]] int width() const { return first_.launch().has_wide_waves ? wide_lanes : wave_lanes; }
   [[nodiscard]] WideMask active() const { return level_.lanes; }
   [[nodiscard]] bool is_active(int lane) const { return (active() >> lane & 1) != 0; }
 

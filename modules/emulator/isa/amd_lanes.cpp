@@ -1,4 +1,4 @@
-// What the 64 lanes of one of AMD's waves do together.
+// What the lanes of one of AMD's waves do together.
 #include "isa/amd.hpp"
 
 #include <format>
@@ -68,20 +68,21 @@ std::optional<int> dpp_source(uint32_t control, int lane) {
   case 0x110: return column >= count ? lane - count : -1;
   case 0x120: return row + (column + row_lanes - count) % row_lanes;
   case 0x150: return row + count;
+  case 0x160: return lane ^ count;
   default: return control < 0x100 ? std::optional{within_quad(lane, control)} : std::nullopt;
   }
 }
 
-/// The arguments are the old value, the value, the control word, masks of rows and of banks, and whether to give zero
-/// for a missing source.
+/// The arguments are the old value if it has one, the value, the control word, masks of rows and of banks, and whether
+/// to give zero for a missing source.
 void update_by_dpp(Wave& first, const Instruction& instruction, LaneMask /*lanes*/) {
   const WholeWave wave{first};
   const std::size_t words = instruction.outputs.size();
   const std::span<const Register> inputs = instruction.inputs;
-  const uint32_t control = wave.uniform(inputs[2 * words]);
-  const uint32_t rows = wave.uniform(inputs[2 * words + 1]);
-  const uint32_t banks = wave.uniform(inputs[2 * words + 2]);
-  const int missing = wave.uniform(inputs[2 * words + 3]) != 0 ? zero : old;
+  const uint32_t control = wave.uniform(inputs.end()[-4]);
+  const uint32_t rows = wave.uniform(inputs.end()[-3]);
+  const uint32_t banks = wave.uniform(inputs.end()[-2]);
+  const int missing = wave.uniform(inputs.back()) != 0 ? zero : old;
   if (!dpp_source(control, 0))
     wave.refuse(instruction, std::format("the DPP control word {:#x}", control));
   const auto source_of = [&](int lane) {
@@ -90,7 +91,73 @@ void update_by_dpp(Wave& first, const Instruction& instruction, LaneMask /*lanes
       return old;
     return source >= 0 && source < wide_lanes && wave.is_active(source) ? source : missing;
   };
-  gather(wave, instruction.outputs, inputs.subspan(words), each_lanes(source_of), nullptr, inputs);
+  gather(wave, instruction.outputs, inputs.last(words + 4), each_lanes(source_of), nullptr, inputs);
+}
+
+/// Three bits of the last argument pick each lane's source among its eight.
+void move_by_dpp8(Wave& first, const Instruction& instruction, LaneMask /*lanes*/) {
+  const WholeWave wave{first};
+  const uint32_t choices = wave.uniform(instruction.inputs.back());
+  gather(wave, instruction.outputs, instruction.inputs, each_lanes([&](int lane) {
+           const int source = lane - lane % 8 + static_cast<int>(choices >> 3 * (lane % 8) & 7);
+           return wave.is_active(source) ? source : zero;
+         }));
+}
+
+/// The arguments are the old value, the value, four bits for each lane of a row, whether to read inactive lanes, and
+/// whether to give zero for those. The source is in the lane's own row, or in the other of its pair.
+template <int RowFlip>
+void permute_rows(Wave& first, const Instruction& instruction, LaneMask /*lanes*/) {
+  const WholeWave wave{first};
+  const std::span<const Register> inputs = instruction.inputs;
+  const uint64_t choices = wave.uniform(inputs.end()[-4]) | uint64_t{wave.uniform(inputs.end()[-3])} << 32;
+  const bool reads_inactive = wave.uniform(inputs.end()[-2]) != 0;
+  const int missing = wave.uniform(inputs.back()) != 0 ? zero : old;
+  const auto source_of = [&](int lane) {
+    const int source = ((lane - lane % row_lanes) ^ RowFlip) + static_cast<int>(choices >> 4 * (lane % row_lanes) & 15);
+    return reads_inactive || wave.is_active(source) ? source : missing;
+  };
+  gather(wave, instruction.outputs, inputs.subspan(instruction.outputs.size()), each_lanes(source_of), nullptr, inputs);
+}
+
+void swap_halves(Wave& first, const Instruction& instruction, LaneMask /*lanes*/) {
+  const WholeWave wave{first};
+  gather(wave, instruction.outputs, instruction.inputs,
+         each_lanes([&](int lane) { return (lane ^ wave_lanes) % wave.width(); }));
+}
+
+/// The arguments are the value, the lane and the old value.
+void write_lane(Wave& first, const Instruction& instruction, LaneMask /*lanes*/) {
+  const WholeWave wave{first};
+  const std::span<const Register> inputs = instruction.inputs;
+  const std::size_t words = instruction.outputs.size();
+  const int target = static_cast<int>(wave.uniform(inputs[words]) % wave.width());
+  gather(wave, instruction.outputs, inputs,
+         each_lanes([&](int lane) { return lane == target ? std::countr_zero(wave.active()) : old; }), nullptr,
+         inputs.last(words));
+}
+
+void own_bit(Wave& first, const Instruction& instruction, LaneMask /*lanes*/) {
+  const WholeWave wave{first};
+  const WideMask mask = wave.uniform(instruction.inputs[0]) | WideMask{wave.uniform(instruction.inputs.back())} << 32;
+  PerWideLane<uint32_t> bits;
+  for (int lane = 0; lane < wide_lanes; ++lane)
+    bits[lane] = mask >> lane & 1;
+  wave.write(instruction.outputs[0], bits);
+}
+
+/// Each access to memory is a group of its own, which is empty unless it is a load to LDS.
+void count_access(Wave& first, const Instruction& /*instruction*/, LaneMask /*lanes*/) {
+  for (Wave* const half : {&first, first.other_half()})
+    if (half != nullptr)
+      half->copies.commit(all_lanes);
+}
+
+void await_accesses(Wave& first, const Instruction& instruction, LaneMask /*lanes*/) {
+  const uint32_t left = WholeWave{first}.uniform(instruction.inputs[0]);
+  for (Wave* const half : {&first, first.other_half()})
+    if (half != nullptr)
+      half->copies.complete(all_lanes, left, {half->block->number, half->block->order.now, half->agent()});
 }
 
 void swizzle(Wave& first, const Instruction& instruction, LaneMask /*lanes*/) {
@@ -113,17 +180,29 @@ void permute(Wave& first, const Instruction& instruction, LaneMask /*lanes*/) {
   const PerWideLane<uint32_t> addresses = wave.read(instruction.inputs[0]);
   PerWideLane<int> sources = each_lanes([](int) { return zero; });
   for (int lane = 0; lane < wide_lanes; ++lane)
-    if (const auto other = static_cast<int>(addresses[lane] / 4 % wide_lanes);
+    if (const auto other = static_cast<int>(addresses[lane] / 4 % wave.width());
         wave.is_active(NamesSource ? other : lane))
       sources[NamesSource ? lane : other] = NamesSource ? other : lane;
   gather(wave, instruction.outputs, std::span{instruction.inputs}.subspan(1), sources, instruction.inputs.data());
+
+  // The card gives zero for a lane that is not active, and HIP's shuffles promise nothing.
+  WideMask without_source = 0;
+  for (int lane = 0; NamesSource && lane < wide_lanes; ++lane)
+    without_source |= WideMask{sources[lane] == zero && wave.is_active(lane)} << lane;
+  if (without_source == 0 || !first.checks().masks)
+    return;
+  const int lane = std::countr_zero(without_source);
+  const Site site = (lane < wave_lanes ? first : *first.other_half()).site(instruction);
+  if (passes_through(site, "/amd_warp_functions.h") && !is_within_algorithms(site))
+    for (; without_source != 0; without_source &= without_source - 1)
+      wave.spoil(instruction.outputs[0], std::countr_zero(without_source), ~uint64_t{0}, {Origin::Cause::inactive_lane, false, site});
 }
 
 /// Without a lane's number, it reads the first that is active.
 void read_lane(Wave& first, const Instruction& instruction, LaneMask /*lanes*/) {
   const WholeWave wave{first};
   const int source = instruction.inputs.size() > instruction.outputs.size()
-                         ? static_cast<int>(wave.uniform(instruction.inputs.back()) % wide_lanes)
+                         ? static_cast<int>(wave.uniform(instruction.inputs.back()) % wave.width())
                          : std::countr_zero(wave.active());
   gather(wave, instruction.outputs, instruction.inputs, each_lanes([&](int) { return source; }));
 }
@@ -151,7 +230,7 @@ template <int Half>
 void count_below(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const auto* const masks = wave.values<uint32_t>(instruction.in[0]);
   const auto* const addends = wave.values<uint32_t>(instruction.in[1]);
-  write_lanes<uint32_t>(wave, instruction.out, lanes, [&, half = wave.index % 2](int lane) {
+  write_lanes<uint32_t>(wave, instruction.out, lanes, [&, half = wave.launch().has_wide_waves ? wave.index % 2 : 0](int lane) {
     return addends[lane] + std::popcount(masks[lane] & (half == Half  ? lane_bit(lane) - 1
                                                         : half > Half ? all_lanes
                                                                       : 0));
@@ -218,7 +297,16 @@ bool decode_across_lanes(Decoder& decoder, const Intrinsic& intrinsic) {
         .arithmetic = Arithmetic::by_lane;
     return true;
   }
-  const std::tuple<std::string_view, Handler, std::size_t> all[] = {{"update_dpp", update_by_dpp, 2 * words + 4},
+  if (const bool counts = intrinsic.is("count_access"); counts || intrinsic.is("await_accesses")) {
+    intrinsic.require_words(0, counts ? 0 : 1);
+    emit_for_whole_wave(decoder, counts ? count_access : await_accesses, intrinsic);
+    return true;
+  }
+  const std::tuple<std::string_view, Handler, std::size_t> all[] = {
+{"mov_dpp", update_by_dpp, words + 4}, {"mov_dpp8", move_by_dpp8, words + 1}, {"permlane16", permute_rows<0>, 2 * words + 4},
+{"permlanex16", permute_rows<row_lanes>, 2 * words + 4}, {"permlane64", swap_halves, words}, {"writelane", write_lane, 2 * words + 1},
+{"inverse_ballot", own_bit, intrinsic.name.ends_with("i64") ? 2 : 1},
+{"update_dpp", update_by_dpp, 2 * words + 4},
                                                                     {"ds_swizzle", swizzle, words + 1},
                                                                     {"ds_bpermute", permute<true>, words + 1},
                                                                     {"ds_permute", permute<false>, words + 1},

@@ -26,6 +26,8 @@ struct Shape {
 
   /// Returns the item and the lane of a row's first sum. Its others are in the lanes that follow.
   [[nodiscard]] std::pair<int, int> place_of_row(int block, int row) const {
+    if (a == Element::f64 && side == 4)
+      return {0, 16 * row + 4 * block};
     const int height = a == Element::f64 ? 1 : 4;
     const int bands = wide_lanes / side;
     const int blocks_in_item = std::max(wide_lanes * height / (side * side), 1);
@@ -62,17 +64,27 @@ double value_of(Element element, uint64_t bits) {
   return std::floor(value * reciprocal_of_power(unit)) * unit;
 }
 
+/// The lane from which a lane takes its part of B, by the modifier BLGP.
+int source_by(uint32_t pattern, int lane) {
+  const int group = static_cast<int>(pattern);
+  return group == 0 ? lane : group < 3 ? lane % 32 + 32 * (group - 1) : group == 3 ? (lane + 16) % 64 : lane % 16 + 16 * (group - 4);
+}
+
 /// The rows of A or the columns of B, by term, then block, and then line.
 struct Lines {
-  Lines(const WholeWave& wave, const Shape& shape, Element element, std::span<const Register> words, Origin& origin)
+  Lines(const WholeWave& wave, const Shape& shape, Element element, std::span<const Register> words, Origin& origin,
+        uint32_t pattern = 0)
       : width{shape.side * shape.blocks} {
     const double least_normal =
         std::array{0x1p-14, 0x1p-126, 0x1p-126, 0x1p-7, 0x1p-15, 1.0, 1.0, 1.0}[static_cast<int>(element)];
     std::array<PerWideLane<uint32_t>, 2> registers{};
     for (std::size_t word = 0; word < words.size(); ++word) {
-      registers[word] = wave.read(words[word]);
-      for (WideMask lanes = wave.undefined(words[word], origin); lanes != 0; lanes &= lanes - 1)
-        undefined |= WideMask{1} << std::countr_zero(lanes) % width;
+      const PerWideLane<uint32_t> own = registers[word] = wave.read(words[word]);
+      const WideMask spoilt = wave.undefined(words[word], origin);
+      for (int lane = 0; lane < wide_lanes && (pattern != 0 || spoilt != 0); ++lane) {
+        registers[word][lane] = own[source_by(pattern, lane)];
+        undefined |= (spoilt >> source_by(pattern, lane) & 1) << lane % width;
+      }
     }
     for (int lane = 0; lane < wide_lanes; ++lane)
       for (int item = 0; item < shape.items(); ++item) {
@@ -160,6 +172,7 @@ private:
 };
 
 /// The arguments are A, B, the sums, and three modifiers. The first two of those let blocks share one block's A.
+/// The third moves B between lanes, or for `double` negates each of the three.
 template <int Side>
 void multiply(Wave& first, const Instruction& instruction, LaneMask /*lanes*/) {
   const WholeWave wave{first};
@@ -168,12 +181,17 @@ void multiply(Wave& first, const Instruction& instruction, LaneMask /*lanes*/) {
   const std::span<const Register> addends = inputs.subspan(2 * shape.factor_words(), instruction.outputs.size());
   const uint32_t sharing = wave.uniform(inputs.end()[-3]);
   const uint32_t shared_block = wave.uniform(inputs.end()[-2]);
-  if (wave.uniform(inputs.back()) != 0 || sharing > 4 || std::cmp_greater(1U << sharing, shape.blocks) ||
-      shared_block >= 1U << sharing)
+  const uint32_t signs = shape.a == Element::f64 ? wave.uniform(inputs.back()) : 0;
+  if (sharing > 4 || std::cmp_greater(1U << sharing, shape.blocks) || shared_block >= 1U << sharing ||
+      (shape.a == Element::f64 && sharing != 0))
     wave.refuse(instruction, "an MFMA with those modifiers");
   Origin origin;
-  const Lines a{wave, shape, shape.a, inputs.first(shape.factor_words()), origin};
-  const Lines b{wave, shape, shape.b, inputs.subspan(shape.factor_words(), shape.factor_words()), origin};
+  Lines a{wave, shape, shape.a, inputs.first(shape.factor_words()), origin};
+  const Lines b{wave, shape, shape.b, inputs.subspan(shape.factor_words(), shape.factor_words()), origin,
+                shape.a == Element::f64 ? 0 : wave.uniform(inputs.back()) % 8};
+  if (std::popcount(signs % 4) == 1)
+    for (double& value : std::span{a.values}.first(std::size_t{1} * shape.terms * a.width))
+      value = -value;
 
   std::array<PerWideLane<uint32_t>, most_sums / wide_lanes> words;
   std::array<WideMask, most_sums / wide_lanes> undefined;
@@ -189,7 +207,7 @@ void multiply(Wave& first, const Instruction& instruction, LaneMask /*lanes*/) {
       uint32_t* const high = &words[(item + 1) * shape.sum_words() - 1][lane];
       typename RowProduct<Side>::Row sums;
       for (int column = 0; column < Side; ++column)
-        sums[column] = shape.a == Element::f64  ? std::bit_cast<double>(low[column] | uint64_t{high[column]} << 32)
+        sums[column] = shape.a == Element::f64  ? std::bit_cast<double>(low[column] | uint64_t{high[column] ^ signs >> 2 << 31} << 32)
                        : shape.a == Element::i8 ? static_cast<double>(static_cast<int32_t>(low[column]))
                                                 : static_cast<double>(std::bit_cast<float>(low[column]));
       RowProduct<Side>{shape, a, line, b, block * Side}.add_to(sums);
@@ -244,7 +262,7 @@ bool decode_mfma(Decoder& decoder, const Intrinsic& intrinsic) {
   Decoder::require(std::has_single_bit<unsigned>(shape.blocks) && shape.blocks * shape.side <= wide_lanes &&
                        std::has_single_bit<unsigned>(shape.terms) && shape.factor_words() >= 1 &&
                        shape.factor_words() <= 2 && results <= most_sums / wide_lanes &&
-                       (shape.a == Element::f64 ? shape.side == 16 : results >= 4),
+                       (shape.a == Element::f64 ? shape.side < 32 : results >= 4),
                    "gfx942 has no such shape");
   intrinsic.require_words(results, 2 * shape.factor_words() + results + 3);
   tabulate(emit_for_whole_wave(decoder,

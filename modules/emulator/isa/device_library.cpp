@@ -52,7 +52,8 @@ private:
 
 class Formatter {
 public:
-  explicit Formatter(const Call& call) : call_{call}, next_{call.argument(1)} {}
+  /// No argument takes fewer than `least_bytes`.
+  Formatter(const Call& call, std::size_t least_bytes) : call_{call}, next_{call.argument(1)}, least_bytes_{least_bytes} {}
 
   std::string format(std::string_view rest) {
     std::string text;
@@ -73,8 +74,9 @@ private:
   template <class T>
   T take() {
     ++arguments;
-    next_ = round_up(next_, sizeof(T)) + sizeof(T);
-    return call_.read<T>(next_ - sizeof(T));
+    const std::size_t bytes = std::max(sizeof(T), least_bytes_);
+    next_ = round_up(next_, bytes) + bytes;
+    return call_.read<T>(next_ - bytes);
   }
 
   template <class T>
@@ -115,12 +117,14 @@ private:
 
   const Call& call_;
   uint64_t next_;
+  std::size_t least_bytes_;
 };
 
+template <std::size_t LeastBytes>
 void print(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   for (const int lane : LanesOf{lanes}) {
     const Call call{wave, instruction, lane};
-    Formatter formatter{call};
+    Formatter formatter{call, LeastBytes};
     const std::string text = formatter.format(call.string_at(call.argument(0)));
     if (wave.core().keeps_results())
       std::fwrite(text.data(), 1, text.size(), stdout);
@@ -174,7 +178,7 @@ void deallocate(Wave& wave, const Instruction& instruction, LaneMask lanes) {
 
 Instruction device_library_function(Function& function) {
   using Signature = std::tuple<std::string_view, std::size_t, std::size_t>; // with the counts of results and parameters
-  const std::map<Signature, Handler> library = {{{"vprintf", 1, 2}, print},
+  const std::map<Signature, Handler> library = {{{"vprintf", 1, 2}, print<4>}, {{"weft_print_words", 1, 2}, print<8>}, {{"__ockl_dm_alloc", 1, 1}, allocate}, {{"__ockl_dm_dealloc", 0, 1}, deallocate},
                                                 {{"__assertfail", 0, 5}, fail_assertion},
                                                 {{"malloc", 1, 1}, allocate},
                                                 {{"free", 0, 1}, deallocate}};

@@ -125,7 +125,7 @@ private:
           if (use == nullptr || use->variable->is_external)
             return describe_address(wave_, shared_window + leader);
           const auto own = static_cast<std::int32_t>(leader - first - (wave_.block->rank << Block::rank_shift));
-          return std::format("byte {} of {}, which has {}", own, source_name(use->variable->name), end - first);
+          return describe_in_shared(*use->variable, own);
         });
         lanes &= lanes - 1;
         continue;

@@ -11,8 +11,6 @@
 namespace weft::machine {
 namespace {
 
-using namespace std::chrono_literals;
-
 /// A trial whose threads keep waiting for this many rounds needs the host or another stream, and is given up.
 constexpr std::size_t most_idle_rounds_of_a_trial = 32;
 constexpr std::uint64_t least_threads_for_a_core = 2048, reversed_window = 64;
@@ -45,13 +43,15 @@ int Card::most_threads(const Kernel& kernel) {
 }
 
 std::string LaunchRequest::shape_flaw() const {
-  if (volume(grid) == 0 || grid[0] >= 1U << 31 || grid[1] >= 1U << 16 || grid[2] >= 1U << 16)
-    return std::format("the grid {} is empty, or past (2^31 - 1, 65535, 65535)", name_position(grid, grid));
+  const bool is_for_amd = kernel->entry->module->text().is_for_amd;
+  const std::uint32_t most_across = is_for_amd ? ~0U / std::max(block[0], 1U) : (1U << 31) - 1;
+  if (volume(grid) == 0 || grid[0] > most_across || grid[1] >= 1U << 16 || grid[2] >= 1U << 16)
+    return std::format("the grid {} is empty, or past ({}, 65535, 65535)", name_position(grid, grid), most_across);
   if (const int most = Card::most_threads(*kernel); volume(block) == 0 || std::cmp_greater(volume(block), most) ||
-                                                    std::max(block[0], block[1]) > Card::threads_per_block ||
-                                                    block[2] > 64)
-    return std::format("the block {} is empty, or has more than {} threads, or 64 on its third axis",
-                       name_position(block, block), most);
+                                                    std::ranges::max(block) > Card::threads_per_block)
+    return std::format("the block {} is empty, or has more than {} threads", name_position(block, block), most);
+  if (block[2] > 64 && !is_for_amd)
+    return std::format("the block {} has more than 64 threads on its third axis", name_position(block, block));
   if (const Triple required = kernel->entry->text->required_threads.value_or(block); block != required)
     return std::format("the block is {}, and the kernel needs {}", name_position(block, block),
                        name_position(required, required));
@@ -131,7 +131,10 @@ std::string Launch::name_author(const Author& author, int lane) const {
   return std::format("thread {} of {}", name_position(thread, block), block_name);
 }
 
-std::string Launch::name() const { return source_name(kernel->entry->text->name); }
+std::string Launch::name() const {
+  const bool names_width = is_for_amd && dialect == Dialect::cuda;
+  return source_name(kernel->entry->text->name) + (!names_width ? "" : has_wide_waves ? ", with waves of 64" : ", with waves of 32");
+}
 
 void Launch::note_fault(Fault fault) {
   if (!has_stopped())
@@ -216,7 +219,7 @@ bool Launch::advance() {
 bool Launch::has_waited_too_long() const {
   // A loop that counts its turns may be a long search, and the host may be slow to raise a flag.
   const bool is_surely_stuck = is_stationary_ && std::ranges::none_of(cores_, &Core::polls_host);
-  return std::chrono::steady_clock::now() - waiting_since_ > (is_surely_stuck ? 2s : 60s);
+  return std::chrono::steady_clock::now() - waiting_since_ > (is_surely_stuck ? 1 : 30) * deadlock_time;
 }
 
 void Launch::end_as_deadlock() {

@@ -20,7 +20,7 @@ struct Card {
   static constexpr int multiprocessors = 132, kilohertz = 1'980'000;
   static constexpr int blocks_per_multiprocessor = 32, threads_per_multiprocessor = 2048, threads_per_block = 1024;
   static constexpr int shared_per_multiprocessor = 228 << 10, shared_per_block = 48 << 10,
-                       most_shared_per_block = 227 << 10;
+                       most_shared_per_block = 227 << 10, amd_shared_per_block = 64 << 10;
 
   /// PTX does not say how many registers a kernel takes, so this is the most that any assembler could reach.
   [[nodiscard]] static int resident_blocks(std::uint32_t threads, std::uint64_t shared_bytes,
@@ -32,6 +32,10 @@ struct Card {
 struct Capacity {
   int multiprocessors = Card::multiprocessors, shared_per_multiprocessor = Card::shared_per_multiprocessor;
 
+  /// An MI300X, or a Radeon RX 7900 XTX. AMD reserves no shared memory, so the room has the machine's own on top.
+  [[nodiscard]] static Capacity of_amd(bool has_wide_waves) {
+    return {has_wide_waves ? 304 : 48, Card::amd_shared_per_block + static_cast<int>(first_shared_address)};
+  }
   [[nodiscard]] int resident_blocks(std::uint32_t threads, std::uint64_t shared_bytes) const {
     return multiprocessors * Card::resident_blocks(threads, shared_bytes, shared_per_multiprocessor);
   }
@@ -85,6 +89,7 @@ struct LaunchRequest {
   std::uint64_t start_nanoseconds = 0;
   Capacity capacity;
   Checks checks;
+  std::chrono::duration<double> deadlock_time{2}; ///< For which a state must repeat.
   Dialect dialect = Dialect::cuda;
   Findings* findings = &findings_of_process();
 
@@ -140,6 +145,7 @@ public:
 
   // The rest is for its cores.
   const bool is_for_amd = kernel->entry->module->text().is_for_amd;
+  const bool has_wide_waves = kernel->entry->module->text().has_wide_waves;
   [[nodiscard]] std::uint32_t threads() const { return static_cast<std::uint32_t>(volume(block)); }
   [[nodiscard]] std::uint32_t shared_end() const { return kernel->dynamic_shared_address + dynamic_shared_bytes; }
   /// Returns the addresses of one of a function's variables, or all of shared memory for anything else.

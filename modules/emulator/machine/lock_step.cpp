@@ -1,4 +1,4 @@
-// Runs one of AMD's waves, whose 64 lanes are two of the machine's waves.
+// Runs one of AMD's waves, which is two of the machine's waves if it has 64 lanes.
 //
 // Each instruction runs for both halves before the next does. At a branch that parts the lanes, each way runs in turn
 // up to the branch's immediate post-dominator, where all go on together. So an operation across lanes finds just those
@@ -6,6 +6,7 @@
 #include "machine/core.hpp"
 
 #include <algorithm>
+#include <format>
 
 namespace weft::machine {
 namespace {
@@ -43,6 +44,7 @@ private:
   }
 
   void start(WideMask lanes) {
+    halves_[0]->absence = {};
     const Function* const kernel = halves_[0]->launch().kernel->entry;
     Level& level = levels_.emplace_back(Level{{}, kernel, 0, 0, end_of(*kernel), lanes});
     each_half(lanes, [&](Wave& half, int shift, LaneMask) { level.frames[shift / wave_lanes] = half.paths[0].frame; });
@@ -67,7 +69,7 @@ private:
         continue;
       switch (instruction.flow) {
       case Flow::whole_wave: instruction.execute(*halves_[0], instruction, all_lanes); break;
-      case Flow::barrier: return arrive();
+      case Flow::barrier: return arrive(instruction);
       case Flow::branch: return branch(instruction.target, lanes);
       case Flow::indexed_branch:
       case Flow::call: return split_by_target(instruction, lanes), std::nullopt;
@@ -103,8 +105,26 @@ private:
     return turn;
   }
 
+  /// Lanes may skip a barrier on their way to the exit, and not on their way to another.
+  void check_absence(const Instruction& barrier) {
+    Absence& absence = halves_[0]->absence;
+    const WideMask present = levels_.back().lanes;
+    const int lane = std::countr_zero((present & absence.lanes) != 0 ? present & absence.lanes : present);
+    const Wave& own = *halves_[lane / wave_lanes];
+    const Site site = own.site(barrier);
+    const auto name = [&](int number) { return halves_[number / wave_lanes]->name(number % wave_lanes); };
+    if ((present & absence.lanes) != 0)
+      own.report("divergent barrier", absence.barrier, site, [&] {
+        return std::format("\n  {} waits at {}\n  {} was not with it, and waits at {}", name(absence.present_lane),
+                           describe(absence.barrier), name(lane), describe(site));
+      });
+    absence = {~present, site, lane};
+  }
+
   /// A wave arrives as a whole, whichever lanes are active.
-  WaveTurn arrive() {
+  WaveTurn arrive(const Instruction& barrier) {
+    if (barrier.modes.immediate == aligned_barrier && halves_[0]->checks().barriers)
+      check_absence(barrier);
     show_place(~WideMask{0}, levels_.back().pc - 1, Path::State::gathering);
     each_half(~WideMask{0}, [](Wave& half, int, LaneMask) {
       if (!half.paths.empty())
@@ -205,6 +225,6 @@ private:
 
 } // namespace
 
-WaveTurn run_in_lock_step(Wave& wave) { return wave.index % 2 == 0 ? LockStepRun{wave}.run() : WaveTurn::ended; }
+WaveTurn run_in_lock_step(Wave& wave) { return wave.index % 2 == 0 || !wave.launch().has_wide_waves ? LockStepRun{wave}.run() : WaveTurn::ended; }
 
 } // namespace weft::machine

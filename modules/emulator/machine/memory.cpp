@@ -30,6 +30,18 @@ std::uint64_t mapped_bytes(const Allocation& allocation) { return round_up(alloc
 
 void* as_pointer(std::uint64_t address) { return reinterpret_cast<void*>(address); }
 
+bool lies_at_its_address(const Allocation& allocation) { return allocation.data == as_pointer(allocation.address); }
+
+bool open_range(std::uint64_t address, std::uint64_t bytes) {
+  return mprotect(as_pointer(address), round_up(bytes + 32, page_bytes), PROT_READ | PROT_WRITE) == 0;
+}
+
+void close_range(std::uint64_t address, std::uint64_t bytes) {
+  // NOLINTNEXTLINE(bugprone-unused-return-value): if it fails, the pages only stay readable
+  mmap(as_pointer(address), round_up(bytes + 32, page_bytes), PROT_NONE,
+       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+}
+
 } // namespace
 
 bool Allocation::is_read_only() const {
@@ -75,7 +87,7 @@ void Allocation::find_unwritten_elements() {
       for (std::uint64_t offset = start + (round_up(first, size) - first); offset + size <= start + run; offset += size)
         if (std::memcmp(data + offset, view.unwritten.data(), size) == 0)
           for (std::uint64_t at = offset; at < offset + size; ++at)
-            spell_out(at)[at % page_bytes] = all_undefined;
+            spell_out(at)[within_page(at)] = all_undefined;
     });
   }
 }
@@ -92,13 +104,14 @@ std::string Allocation::describe(std::uint64_t byte_address) const {
 }
 
 std::uint64_t Allocation::length_of_page(std::uint64_t offset) const {
-  return std::min<std::uint64_t>(page_bytes, bytes - offset / page_bytes * page_bytes);
+  const std::uint64_t first = offset - within_page(offset);
+  return std::min(page_bytes - (address + first) % page_bytes, bytes - first);
 }
 
 std::byte* Allocation::spell_out(std::uint64_t offset) {
-  Page& page = pages_[offset / page_bytes];
+  Page& page = pages_[page_of(offset)];
   if (!page.undefined) {
-    const std::uint64_t length = round_up(length_of_page(offset), 32); // a vector's unused end is read too
+    const std::uint64_t length = length_of_page(offset) + 32; // a vector's unused end is read too
     page.undefined = std::make_unique_for_overwrite<std::byte[]>(length);
     std::fill_n(page.undefined.get(), length, std::exchange(page.is_defined, false) ? std::byte{} : all_undefined);
   }
@@ -110,7 +123,7 @@ bool Allocation::holds_pattern(std::uint64_t word) const {
 }
 
 std::byte* Allocation::undefined_page(std::uint64_t offset) {
-  if (pages_.empty() || pages_[offset / page_bytes].is_defined)
+  if (pages_.empty() || pages_[page_of(offset)].is_defined)
     return nullptr;
   std::byte* const bits = spell_out(offset);
   if (!is_host_visible())
@@ -126,22 +139,22 @@ std::byte* Allocation::undefined_page(std::uint64_t offset) {
 void Allocation::settle_page(std::uint64_t offset) {
   if (pages_.empty())
     return;
-  if (Page& page = pages_[offset / page_bytes]; page.undefined && is_zero(page.undefined.get(), length_of_page(offset)))
+  if (Page& page = pages_[page_of(offset)]; page.undefined && is_zero(page.undefined.get(), length_of_page(offset)))
     page = {nullptr, true};
 }
 
 template <class Visit>
 void Allocation::for_each_piece(std::uint64_t offset, std::uint64_t length, Visit visit) {
   for (std::uint64_t done = 0, piece = 0; done < length && !pages_.empty(); done += piece) {
-    piece = std::min(length - done, page_bytes - (offset + done) % page_bytes);
+    piece = std::min(length - done, page_bytes - (address + offset + done) % page_bytes);
     visit(offset + done, piece, done);
   }
 }
 
 void Allocation::define(std::uint64_t offset, std::uint64_t length) {
   for_each_piece(offset, length, [&](std::uint64_t at, std::uint64_t piece, std::uint64_t) {
-    if (Page& page = pages_[at / page_bytes]; !page.is_defined && piece < length_of_page(at))
-      std::memset(spell_out(at) + at % page_bytes, 0, piece);
+    if (Page& page = pages_[page_of(at)]; !page.is_defined && piece < length_of_page(at))
+      std::memset(spell_out(at) + within_page(at), 0, piece);
     else if (page.undefined) // a launch that waits may still point to it
       std::memset(page.undefined.get(), 0, piece);
     else
@@ -155,22 +168,22 @@ bool Allocation::read_undefined(std::uint64_t offset, std::uint64_t length, std:
     std::memset(bits, 0, length);
   for_each_piece(offset, length, [&](std::uint64_t at, std::uint64_t piece, std::uint64_t done) {
     const std::byte* const page = undefined_page(at);
-    if (page == nullptr || is_zero(page + at % page_bytes, piece))
+    if (page == nullptr || is_zero(page + within_page(at), piece))
       return;
     has_any = true;
     if (bits != nullptr)
-      std::memcpy(bits + done, page + at % page_bytes, piece);
+      std::memcpy(bits + done, page + within_page(at), piece);
   });
   return has_any;
 }
 
 void Allocation::write_undefined(std::uint64_t offset, std::span<const std::byte> bits) {
   for_each_piece(offset, bits.size(), [&](std::uint64_t at, std::uint64_t piece, std::uint64_t done) {
-    std::memcpy(spell_out(at) + at % page_bytes, &bits[done], piece);
+    std::memcpy(spell_out(at) + within_page(at), &bits[done], piece);
   });
 }
 
-GlobalMemory::GlobalMemory(bool tracks_undefined) : tracks_undefined_{tracks_undefined} {
+GlobalMemory::GlobalMemory(bool tracks) : tracks_undefined{tracks} {
   void* const range = mmap(nullptr, reserved_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (range == MAP_FAILED)
     throw std::runtime_error{"4 TiB of addresses cannot be reserved. Is there a limit on virtual memory?"};
@@ -185,11 +198,14 @@ std::uint64_t GlobalMemory::reserve(std::uint64_t bytes) {
       next_address_ = first_address_;
       ++laps;
     }
-    const auto above = allocations_.lower_bound(next_address_ + span);
-    const Allocation* const below = above != allocations_.begin() ? &std::prev(above)->second : nullptr;
-    if (below == nullptr || below->address + below->bytes <= next_address_)
+    std::uint64_t taken_up_to = 0;
+    if (const auto above = allocations_.lower_bound(next_address_ + span); above != allocations_.begin())
+      taken_up_to = std::prev(above)->first + std::prev(above)->second.bytes;
+    if (const auto above = mapped_.lower_bound(next_address_ + span); above != mapped_.begin())
+      taken_up_to = std::max(taken_up_to, std::prev(above)->first + std::prev(above)->second.bytes);
+    if (taken_up_to <= next_address_)
       return std::exchange(next_address_, next_address_ + span) + gap;
-    next_address_ = round_up(below->address + below->bytes, page_bytes) + least_gap;
+    next_address_ = round_up(taken_up_to, page_bytes) + least_gap;
   }
   return 0;
 }
@@ -212,15 +228,17 @@ Allocation* GlobalMemory::allocate(MemoryKind kind, std::uint64_t bytes, int dev
       munmap(own, length);
       return nullptr;
     }
-    if (tracks_undefined_)
+    if (tracks_undefined)
       std::fill_n(static_cast<std::uint32_t*>(own), length / 4, unwritten_pattern);
     allocation.data = static_cast<std::byte*>(own);
+  } else if (is_open_to_host && kind != MemoryKind::heap) {
+    allocation.data = open_range(allocation.address, bytes) ? static_cast<std::byte*>(as_pointer(allocation.address)) : nullptr;
   } else {
     allocation.data = static_cast<std::byte*>(std::calloc(round_up(bytes + 1, 32), 1));
   }
   if (allocation.data == nullptr)
     return nullptr;
-  if (tracks_undefined_)
+  if (tracks_undefined)
     allocation.pages_.resize(round_up(bytes, page_bytes) / page_bytes);
   bytes_in_use_[{device, kind}] += bytes;
   return &(allocations_[allocation.address] = std::move(allocation));
@@ -253,7 +271,7 @@ Allocation& GlobalMemory::borrow(std::vector<View> views) {
   allocation.data = static_cast<std::byte*>(as_pointer(first));
   allocation.kind = MemoryKind::borrowed;
   allocation.views = std::move(views);
-  if (tracks_undefined_ &&
+  if (tracks_undefined &&
       std::ranges::any_of(allocation.views, [](const View& view) { return !view.unwritten.empty(); }))
     allocation.find_unwritten_elements();
   return allocation;
@@ -264,30 +282,99 @@ void GlobalMemory::free(Allocation& allocation) {
     allocations_.erase(allocation.address);
     return;
   }
-  if (allocation.is_host_visible()) {
+  if (allocation.is_host_visible())
     munmap(allocation.data, mapped_bytes(allocation));
-    // NOLINTNEXTLINE(bugprone-unused-return-value): if it fails, the pages only stay readable
-    mmap(as_pointer(allocation.address), mapped_bytes(allocation), PROT_NONE,
-         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
-  } else {
+  if (allocation.is_host_visible() || lies_at_its_address(allocation))
+    close_range(allocation.address, allocation.bytes);
+  else
     std::free(allocation.data);
-  }
   allocation.data = nullptr;
   allocation.pages_ = std::vector<Allocation::Page>{};
   bytes_in_use_[{allocation.device, allocation.kind}] -= allocation.bytes;
-  freed_.push_back(allocation.address);
-  if (freed_.size() > remembered_frees) {
-    allocations_.erase(freed_.front());
-    freed_.pop_front();
+  remember_as_freed(allocation.address);
+}
+
+void GlobalMemory::remember_as_freed(std::uint64_t address) {
+  freed_.push_back(address);
+  if (freed_.size() <= remembered_frees)
+    return;
+  if (const auto oldest = allocations_.find(freed_.front()); oldest != allocations_.end() && oldest->second.data == nullptr)
+    allocations_.erase(oldest);
+  freed_.pop_front();
+}
+
+void* GlobalMemory::map(std::uint64_t bytes) {
+  const std::uint64_t address = bytes <= reserved_bytes / 4 ? reserve(bytes) : 0;
+  if (address == 0 || !open_range(address, bytes))
+    return nullptr;
+  Allocation& mapping = mapped_[address];
+  mapping.address = address;
+  mapping.bytes = bytes;
+  mapping.is_open_to_peers = true;
+  return mapping.data = static_cast<std::byte*>(as_pointer(address));
+}
+
+void GlobalMemory::unmap(void* first) {
+  const auto range = mapped_.extract(reinterpret_cast<std::uint64_t>(first));
+  close_range(range.key(), range.mapped().bytes);
+}
+
+Allocation* GlobalMemory::mapping_at(std::uint64_t address) {
+  const auto above = mapped_.upper_bound(address);
+  return above != mapped_.begin() && std::prev(above)->second.contains(address) ? &std::prev(above)->second : nullptr;
+}
+
+Allocation& GlobalMemory::lend(std::uint64_t address, std::uint64_t bytes, MemoryKind kind, int device) {
+  take_back(address, std::max<std::uint64_t>(bytes, 1), false);
+  Allocation& allocation = allocations_[address];
+  allocation.address = address;
+  allocation.bytes = bytes;
+  allocation.data = static_cast<std::byte*>(as_pointer(address));
+  allocation.kind = kind;
+  allocation.device = device;
+  allocation.name = "one of weft's resources";
+  allocation.is_lent = true;
+  allocation.lent_after_ = queued_tasks;
+  if (tracks_undefined && !allocation.is_host_visible())
+    allocation.pages_.resize(allocation.page_of(bytes) + 1);
+  return allocation;
+}
+
+void GlobalMemory::take_back(std::uint64_t address, std::uint64_t bytes, bool leaves_names) {
+  auto next = allocations_.lower_bound(address);
+  if (next != allocations_.begin() && std::prev(next)->second.contains(address))
+    --next;
+  while (next != allocations_.end() && next->first < address + bytes) {
+    Allocations::node_type node = allocations_.extract(next++);
+    const Allocation& old = node.mapped();
+    if (leaves_names) {
+      Allocation& name = allocations_[old.address];
+      std::tie(name.address, name.bytes, name.name, name.views, name.is_lent) =
+          std::tie(old.address, old.bytes, old.name, old.views, old.is_lent);
+      remember_as_freed(old.address);
+    }
+    if (old.data != nullptr && queued_tasks >= first_open_task_)
+      retired_.emplace_back(queued_tasks, std::move(node));
   }
+}
+
+void GlobalMemory::forget_before(std::uint64_t task) {
+  first_open_task_ = task;
+  while (!retired_.empty() && retired_.front().first < task)
+    retired_.pop_front();
 }
 
 Allocation* GlobalMemory::find(std::uint64_t address) {
   const auto above = allocations_.upper_bound(address);
-  if (above == allocations_.begin())
-    return nullptr;
-  Allocation& below = std::prev(above)->second;
-  return below.data != nullptr && below.contains(address) ? &below : nullptr;
+  Allocation* const below = above != allocations_.begin() ? &std::prev(above)->second : nullptr;
+  Allocation* const live = below != nullptr && below->data != nullptr && below->contains(address) ? below : nullptr;
+  if (running_task == 0 || (live != nullptr && live->lent_after_ < running_task))
+    return live;
+  for (auto old = std::ranges::lower_bound(retired_, running_task, {}, &decltype(retired_)::value_type::first);
+       old != retired_.end(); ++old)
+    if (Allocation& allocation = old->second.mapped(); allocation.lent_after_ < running_task && allocation.contains(address))
+      return &allocation;
+  return live;
 }
 
 const Allocation* GlobalMemory::nearest(std::uint64_t address) const {

@@ -30,8 +30,7 @@ void initialise(Allocation& allocation, const Variable& variable, const ModuleTe
 } // namespace
 
 VariableAddresses place_variables(const ModuleText& text, GlobalMemory& memory, int device,
-                                  VariableAddresses& managed) {
-  VariableAddresses addresses = managed;
+                                  VariableAddresses addresses) {
   std::vector<std::pair<const Variable*, Allocation*>> fresh;
   for (const auto& [name, variable] : text.variables) {
     if ((variable.space != Space::global && variable.space != Space::constant) || variable.is_external ||
@@ -45,8 +44,6 @@ VariableAddresses place_variables(const ModuleText& text, GlobalMemory& memory, 
       throw std::bad_alloc{};
     allocation->is_variable = true;
     addresses[&variable] = allocation->address;
-    if (variable.is_managed)
-      managed[&variable] = allocation->address;
     fresh.emplace_back(&variable, allocation);
   }
   for (const auto& [variable, allocation] : fresh)

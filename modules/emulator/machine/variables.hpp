@@ -4,8 +4,8 @@
 
 namespace weft::machine {
 
-/// Gives them memory on a device, and their initial values. All devices share `managed`. Throws `CodeError`.
+/// Gives them memory on a device, and their initial values. Those in `addresses` have theirs. Throws `CodeError`.
 [[nodiscard]] VariableAddresses place_variables(const ModuleText& text, GlobalMemory& memory, int device,
-                                                VariableAddresses& managed);
+                                                VariableAddresses addresses = {});
 
 } // namespace weft::machine

@@ -3,7 +3,9 @@
 #include "machine/core.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <format>
+#include <ranges>
 
 namespace weft::machine {
 namespace {
@@ -155,7 +157,7 @@ std::string describe_shared(const Launch& launch, std::uint32_t address) {
                        launch.dynamic_shared_bytes);
   for (const auto& [variable, first] : launch.kernel->shared_addresses)
     if (address - first < variable->bytes)
-      return std::format("byte {} of {}", address - first, source_name(variable->name));
+      return describe_in_shared(*variable, static_cast<std::int32_t>(address - first));
   return std::format("byte {} of the {} of shared memory", static_cast<std::int32_t>(address - first_shared_address),
                      launch.shared_end() - first_shared_address);
 }
@@ -333,6 +335,25 @@ Path leave_function(Wave& wave, const Path& path) {
   pass_values(wave, path.lanes, frame, true);
   frame.lanes &= ~path.lanes;
   return {frame.caller, static_cast<std::uint32_t>(frame.call - frame.caller->function->code.data()) + 1, path.lanes};
+}
+
+std::string describe_in_shared(const Variable& variable, std::int64_t offset) {
+  const std::size_t mark = std::min(variable.name.find(shape_mark), variable.name.size());
+  const std::string name = source_name(variable.name.substr(0, mark));
+  const bool is_inside = std::cmp_less(offset, variable.bytes) && offset >= 0;
+  if (mark == variable.name.size())
+    return std::format("byte {} of {}{}", offset, name, is_inside ? "" : std::format(", which has {}", variable.bytes));
+
+  auto step = static_cast<std::int64_t>(variable.bytes);
+  std::string subscripts;
+  for (const auto part : std::views::split(variable.name.substr(mark + shape_mark.size()), '$')) {
+    std::int64_t length = 1;
+    std::from_chars(part.begin(), part.end(), length);
+    step = std::max<std::int64_t>(step / std::max<std::int64_t>(length, 1), 1);
+    subscripts += std::format("[{}]", is_inside ? offset / step % std::max<std::int64_t>(length, 1) : 0);
+  }
+  return is_inside ? name + subscripts
+                   : std::format("element {} of {}, which has {}", (offset - (offset < 0 ? step - 1 : 0)) / step, name, variable.bytes / step);
 }
 
 std::string describe_address(const Wave& wave, std::uint64_t address) {

@@ -49,7 +49,7 @@ struct Path {
   [[nodiscard]] const Instruction& instruction() const { return frame->function->code[pc]; }
 };
 
-/// The lanes of one of AMD's waves, which is two of the machine's.
+/// The lanes of one of AMD's waves, which is two of the machine's if it has 64.
 using WideMask = std::uint64_t;
 inline constexpr int wide_lanes = 2 * wave_lanes;
 
@@ -60,6 +60,13 @@ struct Level {
   int depth;
   std::uint32_t pc, join;
   WideMask lanes;
+};
+
+/// Lanes of such a wave that were not active when it passed a barrier which needs all threads.
+struct Absence {
+  WideMask lanes = 0;
+  Site barrier = 0;
+  int present_lane = 0;
 };
 
 /// Each lane's bytes, and after them their undefined bits.
@@ -108,6 +115,7 @@ struct Wave {
   bool is_at_barrier = false;
   std::vector<Path> paths;
   std::vector<Level> levels;                  ///< Of the first half of one of AMD's waves.
+  Absence absence;                            ///< Likewise.
   bool saturates_8_bits = false;              ///< A mode of AMD's conversions.
   std::vector<std::unique_ptr<Frame>> frames; ///< The kernel's comes first. One with no lanes is free.
   LocalMemory local;
@@ -160,7 +168,7 @@ struct Wave {
   [[nodiscard]] bool is_in_lock_step() const { return launch().dialect != Dialect::cuda || launch().is_for_amd; }
   /// Returns null unless it is half of one of AMD's waves.
   [[nodiscard]] Wave* other_half() const;
-  [[nodiscard]] bool includes(Agent other) const { return (other ^ agent()) <= (launch().is_for_amd ? 1 : 0); }
+  [[nodiscard]] bool includes(Agent other) const { return (other ^ agent()) <= (launch().has_wide_waves ? 1 : 0); }
 
   /// The instruction is one of the present frame.
   [[nodiscard]] Site site(const Instruction& instruction) const;
@@ -231,7 +239,7 @@ struct Cluster {
 };
 
 inline Wave* Wave::other_half() const {
-  return launch().is_for_amd && std::cmp_less(index ^ 1, block->waves.size()) ? &block->waves[index ^ 1] : nullptr;
+  return launch().has_wide_waves && std::cmp_less(index ^ 1, block->waves.size()) ? &block->waves[index ^ 1] : nullptr;
 }
 inline Core& Wave::core() const { return *block->core; }
 inline Launch& Wave::launch() const { return *block->launch; }
@@ -246,6 +254,8 @@ void start_cluster(Cluster& cluster, std::uint32_t number);
 Path call_function(Wave& wave, const Path& path);
 Path leave_function(Wave& wave, const Path& path);
 
+/// Names the element of a shared variable, or the byte if its type is not known.
+[[nodiscard]] std::string describe_in_shared(const Variable& variable, std::int64_t offset);
 /// Says what lies at a generic address.
 [[nodiscard]] std::string describe_address(const Wave& wave, std::uint64_t address);
 

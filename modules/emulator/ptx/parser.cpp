@@ -204,7 +204,8 @@ void take_target(Lexer& lexer, ModuleText& module) {
   do {
     const std::string_view name = lexer.take_name();
     module.is_for_debugging |= name == "debug";
-    module.is_for_amd |= name == "gfx942";
+    module.is_for_amd |= name.starts_with("gfx");
+    module.has_wide_waves |= name == "gfx942";
     if (name.starts_with("sm_"))
       std::from_chars(name.data() + 3, name.data() + name.size(), module.architecture);
   } while (lexer.take(","));
@@ -282,6 +283,10 @@ private:
         lexer_.expect("function_name");
         take_operand();
       }
+    // When LLVM comes back to a position after line 0, it leaves out where that is inlined.
+    if (std::exchange(is_after_line_zero_, position[1] == 0) && inlined_at == nullptr && latest_.contains(position) &&
+        latest_[position] == location_)
+      return;
     const Location* const location = add_location(position, inlined_at);
     if (location->line != 0) // line 0 stands for code of several lines, and the one before is the best guess
       location_ = location;
@@ -387,6 +392,7 @@ private:
   Lexer lexer_;
   Body body_;
   const Location* location_ = nullptr;
+  bool is_after_line_zero_ = false;
   std::map<Position, const Location*> latest_;
 };
 

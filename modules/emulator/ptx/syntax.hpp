@@ -59,6 +59,9 @@ struct Relocation {
   int first_byte, bytes; ///< The bytes of the address that go there.
 };
 
+/// weft_to_ptx adds this to the name of a shared array, and then its lengths with a `$` between them.
+inline constexpr std::string_view shape_mark = "$shape$";
+
 struct Variable {
   std::string_view name;
   Space space = Space::global;
@@ -125,7 +128,8 @@ struct FunctionText {
 struct ModuleText {
   std::unique_ptr<const std::string> text; ///< Every name points into it.
   int architecture = 0;
-  bool is_for_amd = false;       ///< Its waves have 64 lanes, which run in lock step.
+  bool is_for_amd = false;       ///< Its lanes run in lock step.
+  bool has_wide_waves = false; ///< Of 64 lanes.
   bool is_for_debugging = false; ///< Nothing in it is inlined.
   std::map<std::string_view, Variable> variables;
   std::map<std::string_view, FunctionText> functions;

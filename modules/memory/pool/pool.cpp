@@ -97,11 +97,11 @@ private:
   [[nodiscard]] std::size_t rounded(std::size_t bytes) const {
     return (bytes + options_.granularity - 1) & (0 - options_.granularity);
   }
-  /// For emulated kernels, the end of one block must not be the start of another. A pool of a set size has no room.
+  /// For emulated kernels, an overrun must not land in another block. A pool of a set size has no room.
   [[nodiscard]] std::size_t block_size(std::size_t bytes) const {
     const bool leaves_gaps = detail::kernel_emulator(space_) != nullptr && options_.initial_bytes == 0 &&
                              options_.max_bytes == PoolOptions{}.max_bytes;
-    return rounded(bytes + (leaves_gaps ? 1 : 0));
+    return rounded(bytes + (leaves_gaps ? std::clamp<std::size_t>(bytes, 64 << 10, 16 << 20) : 0));
   }
   [[nodiscard]] std::size_t room() const {
     return (options_.max_bytes - statistics_.reserved_bytes) & (0 - options_.granularity);

@@ -118,15 +118,12 @@ void download(NativeStream stream, const void* source, void* destination, std::s
 void fill(NativeStream stream, void* destination, std::size_t bytes, std::uint8_t value);
 void launch(const StreamRef& stream, const detail::ErasedKernel& kernel, detail::Grid grid);
 
-#ifdef WEFT_PLATFORM_HOST
-/// Queues a task on an emulated stream.
-void enqueue(NativeStream stream, std::function<void()> task);
-/// From now on, work on the stream waits for earlier work on the default stream, and the reverse.
-void order_with_default_stream(NativeStream stream);
-/// Waits for the work queued so far on every stream of a device.
-void drain(int device);
+// Only the emulation has these.
 bool has_peer_access(int device, int peer);
-#endif
+/// Returns what the machine has found in the program's own kernels since the last call.
+Status take_findings();
+/// The stream's next work reads the tensor that starts there, and may write it.
+void note_operand(NativeStream stream, const void* pointer);
 
 } // namespace backend
 } // namespace weft

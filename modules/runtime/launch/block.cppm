@@ -31,7 +31,7 @@ public:
 #ifndef WEFT_DEVICE_PASS
     for (std::uint32_t thread = 0; thread < block_threads; ++thread)
       phase(thread);
-#elif defined(WEFT_PLATFORM_NVIDIA)
+#elif defined(__CUDA__)
     [[clang::always_inline]] phase(static_cast<std::uint32_t>(__nvvm_read_ptx_sreg_tid_x()));
 #else
     [[clang::always_inline]] phase(__builtin_amdgcn_workitem_id_x());
@@ -40,7 +40,7 @@ public:
 
   /// Separates a phase that writes shared memory from one that reads it, or the reverse. The host's loops need none.
   WEFT_INLINE static void barrier() {
-#if defined(WEFT_DEVICE_PASS) && defined(WEFT_PLATFORM_NVIDIA)
+#if defined(WEFT_DEVICE_PASS) && defined(__CUDA__)
     __syncthreads();
 #elif defined(WEFT_DEVICE_PASS)
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
@@ -54,7 +54,7 @@ public:
   WEFT_INLINE static Block current([[maybe_unused]] std::uint32_t count, [[maybe_unused]] std::byte* shared) {
 #ifndef WEFT_DEVICE_PASS
     __builtin_unreachable();
-#elif defined(WEFT_PLATFORM_NVIDIA)
+#elif defined(__CUDA__)
     return {static_cast<std::uint32_t>(__nvvm_read_ptx_sreg_ctaid_x()), count, shared};
 #else
     return {__builtin_amdgcn_workgroup_id_x(), count, shared};

@@ -66,10 +66,11 @@ void check_reachable(const StreamRef& stream, const void* pointer) {
 
 void note_operand(const StreamRef& stream, const void* pointer) {
   check_reachable(stream, pointer);
-  if (auto* const emulator = kernel_emulator()) {
-    const OnDevice on_device{stream.device()};
-    emulator->note_pointers(stream.native_handle(), static_cast<const void*>(&pointer), sizeof pointer);
-  }
+  if constexpr (Gpu::is_emulated)
+    if (kernel_emulator() != nullptr) {
+      const OnDevice on_device{stream.device()};
+      backend::note_operand(stream.native_handle(), pointer);
+    }
 }
 
 void check_captured_words(const StreamRef& stream, const void* words, std::size_t count) {

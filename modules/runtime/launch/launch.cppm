@@ -58,7 +58,7 @@ inline constexpr std::uint32_t resident_blocks_of<Kernel> = Kernel::resident_blo
 
 namespace weft {
 
-#ifdef WEFT_COMPILES_KERNELS
+#if defined(WEFT_COMPILES_KERNELS) && !defined(WEFT_PLATFORM_HOST)
 template <class Kernel>
 #ifdef WEFT_PLATFORM_NVIDIA
 // `grid_constant` lets the kernel index its plan where it lies, instead of copying it.

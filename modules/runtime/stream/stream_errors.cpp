@@ -25,10 +25,12 @@ struct UntakenErrors {
   std::uint64_t last_number = 0;
 };
 
-/// As with a real GPU's fault, any stream of the device brings them.
-Status take_findings(int device) {
-  auto* const emulator = detail::kernel_emulator();
-  return emulator != nullptr ? emulator->take_findings(device) : Status{};
+/// Any stream brings them.
+Status take_findings() {
+  if constexpr (Gpu::is_emulated)
+    return backend::take_findings();
+  else
+    return {};
 }
 
 } // namespace
@@ -51,12 +53,12 @@ Status StreamState::first_error() const {
 
 Status StreamState::take_error() {
   if (error_number == 0) [[likely]]
-    return take_findings(device);
+    return take_findings();
   UntakenErrors& list = UntakenErrors::instance();
   const std::scoped_lock lock{list.mutex};
   const auto entry = list.errors.extract(error_number);
   error_number = 0;
-  return entry ? std::move(entry.mapped()) : take_findings(device);
+  return entry ? std::move(entry.mapped()) : take_findings();
 }
 
 void report_stray_error(Status failure) {
@@ -83,7 +85,7 @@ std::vector<Status> detail::finish_all_work() {
     });
     if (!waited)
       failures.push_back(waited.status());
-    if (Status findings = take_findings(device); !findings.ok())
+    if (Status findings = take_findings(); !findings.ok())
       failures.push_back(std::move(findings));
   }
   destroy_retired_callbacks();

@@ -12,7 +12,7 @@ namespace corpus {
 /// Of both arrays that a kernel gets. The input is 0 to 99, and the output starts as zeros.
 inline constexpr int length = 4096;
 
-#ifdef __NVCC__
+#ifndef __HIP__
 inline constexpr unsigned all_lanes = ~0U;
 #else
 inline constexpr unsigned long long all_lanes = ~0ULL;

@@ -2,7 +2,9 @@
 #include "corpus.hpp"
 
 #include <cooperative_groups.h>
+#ifndef __HIP__
 #include <cuda/atomic>
+#endif
 
 namespace {
 
@@ -122,12 +124,19 @@ KERNEL(write_after_the_fence, "race in global memory", 2, 1);
 
 template <bool Bug>
 __global__ void chain_of_blocks(const int* in, int* out) {
+#ifdef __HIP__
+  const auto acquire = [](int& flag) { return __hip_atomic_load(&flag, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT); };
+  const auto raise = [](int& flag) { __hip_atomic_store(&flag, 1, Bug ? __ATOMIC_RELAXED : __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_AGENT); };
+#else
   using Flag = cuda::atomic_ref<int, cuda::thread_scope_device>;
+  const auto acquire = [](int& flag) { return Flag{flag}.load(cuda::memory_order_acquire); };
+  const auto raise = [](int& flag) { Flag{flag}.store(1, Bug ? cuda::memory_order_relaxed : cuda::memory_order_release); };
+#endif
   const int own = gridDim.x - 1 - blockIdx.x;
-  while (own > 0 && Flag{out[own - 1]}.load(cuda::memory_order_acquire) == 0) {
+  while (own > 0 && acquire(out[own - 1]) == 0) {
   }
   out[64 + own] = in[own] + (own > 1 ? out[64 + own - 2] : 0); // known only through the block between
-  Flag{out[own]}.store(1, Bug ? cuda::memory_order_relaxed : cuda::memory_order_release);
+  raise(out[own]);
 }
 KERNEL(chain_of_blocks, "race in global memory", 20, 1);
 

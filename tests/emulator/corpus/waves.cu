@@ -2,9 +2,10 @@
 #include "corpus.hpp"
 
 #include <cooperative_groups.h>
-#include <cooperative_groups/reduce.h>
 #include <cuda_fp16.h>
+#ifndef __HIP__
 #include <mma.h>
+#endif
 
 namespace {
 
@@ -127,7 +128,9 @@ __global__ void tiles_of_a_block(const int* in, int* out) {
   __shared__ int sums[16];
   const groups::thread_block block = groups::this_thread_block();
   const auto tile = groups::tiled_partition<8>(block);
-  const int sum = groups::reduce(tile, in[block.thread_rank()], groups::plus<int>{});
+  int sum = in[block.thread_rank()];
+  for (int distance = 4; distance > 0; distance /= 2)
+    sum += tile.shfl_xor(sum, distance);
   if (tile.thread_rank() == 0)
     sums[tile.meta_group_rank()] = sum;
   Bug ? tile.sync() : block.sync();
@@ -135,6 +138,7 @@ __global__ void tiles_of_a_block(const int* in, int* out) {
 }
 KERNEL(tiles_of_a_block, "race in shared memory", 1, 128);
 
+#ifndef __HIP__
 template <bool Bug>
 __global__ void staged_matrices(const int* in, int* out) {
   namespace wmma = nvcuda::wmma;
@@ -159,6 +163,7 @@ __global__ void staged_matrices(const int* in, int* out) {
     out[at] = static_cast<int>(product[at]);
 }
 KERNEL(staged_matrices, "race in shared memory", 1, 128);
+#endif
 
 template <bool Bug>
 __global__ void full_mask_for_the_tail(const int* in, int* out) {

@@ -20,7 +20,8 @@ Copy rows(void* to, std::size_t to_pitch, const void* from, std::size_t from_pit
 
 void* in_symbol(Runtime& runtime, const void* symbol, std::size_t offset, std::size_t bytes) {
   const Allocation& variable = runtime.modules.variable(runtime.memory, Runtime::current_device, symbol);
-  require(offset <= variable.bytes && bytes <= variable.bytes - offset);
+  require(offset <= variable.bytes && bytes <= variable.bytes - offset, cudaErrorInvalidValue,
+          "the copy is longer than the variable");
   return pointer_to(variable.address + offset);
 }
 

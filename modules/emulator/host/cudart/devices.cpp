@@ -31,7 +31,7 @@ void for_each_property(cudaDeviceProp& all, int device, Visit visit) {
   visit(cudaDevAttrMaxSharedMemoryPerMultiprocessor, all.sharedMemPerMultiprocessor, Card::shared_per_multiprocessor);
   visit(cudaDevAttrReservedSharedMemoryPerBlock, all.reservedSharedMemPerBlock, first_shared_address);
   visit(cudaDevAttrTotalConstantMemory, all.totalConstMem, 64 << 10);
-  visit(cudaDevAttrWarpSize, all.warpSize, wave_lanes);
+  visit(cudaDevAttrWarpSize, all.warpSize, Runtime::instance().settings.lanes());
   visit(cudaDevAttrMaxPitch, all.memPitch, std::numeric_limits<int>::max());
   visit(cudaDevAttrMaxRegistersPerBlock, all.regsPerBlock, 64 << 10);
   visit(cudaDevAttrMaxRegistersPerMultiprocessor, all.regsPerMultiprocessor, 64 << 10);
@@ -83,7 +83,7 @@ WEFT_API cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int dev
     cudaDeviceProp& all = output(properties) = {};
     std::strcpy(all.name, "weft's emulated H100");
     all.uuid.bytes[0] = static_cast<char>(device + 1);
-    all.totalGlobalMem = DeviceState::memory_bytes;
+    all.totalGlobalMem = runtime.settings.memory_bytes;
     for_each_property(all, device, [](cudaDeviceAttr, auto& field, int value) { field = value; });
   });
 }
@@ -129,7 +129,7 @@ WEFT_API cudaError_t cudaDeviceReset() {
     const int device = Runtime::current_device;
     runtime.queue.wait_for(runtime.streams.work_of_device(device));
     for (Allocation* const allocation : runtime.memory.live_on(device))
-      if (!allocation->is_variable || allocation->kind != MemoryKind::managed)
+      if (!allocation->is_lent && (!allocation->is_variable || allocation->kind != MemoryKind::managed))
         runtime.free(*allocation);
     runtime.modules.forget_variables(device);
     runtime.streams.reset(device);

@@ -9,6 +9,8 @@ namespace {
 
 /// nvcc and Clang pass this, and not the fat binary itself.
 struct FatBinaryWrapper {
+  static constexpr int hip_magic = 0x48495046;
+
   int magic, version;
   const void* image;
 };
@@ -46,7 +48,8 @@ int resident_blocks(const KernelEntry& entry, int threads, std::size_t shared_by
   if (threads > entry.most_threads() ||
       shared_bytes > static_cast<std::size_t>(entry.dynamic_shared_limit(Runtime::current_device)))
     return 0;
-  return Card::resident_blocks(threads, entry.kernel().static_shared_bytes + shared_bytes);
+  return Card::resident_blocks(threads, entry.kernel().static_shared_bytes + shared_bytes,
+                               entry.capacity().shared_per_multiprocessor);
 }
 
 } // namespace
@@ -54,12 +57,17 @@ int resident_blocks(const KernelEntry& entry, int threads, std::size_t shared_by
 namespace weft::machine {
 /// Those of `<<<>>>`, between the two calls that carry them. An argument may hold another launch.
 inline thread_local std::vector<Configuration>* pushed_configurations = nullptr;
+/// Whether the next launch is that of a `<<<>>>`, which drops its error.
+inline thread_local bool has_popped_configuration = false;
 } // namespace weft::machine
 
 WEFT_API void** __cudaRegisterFatBinary(void* wrapper) {
   LoadedModule* module = nullptr;
   api_on_any_device([&](Runtime& runtime) {
     module = &runtime.modules.load(static_cast<const FatBinaryWrapper*>(wrapper)->image, true);
+    findings_of_process().has_seen_cuda |= static_cast<const FatBinaryWrapper*>(wrapper)->magic != FatBinaryWrapper::hip_magic;
+    if (runtime.settings.wave == 0)
+      runtime.settings.wave = module->has_only_wide_code() ? 64 : 32;
   });
   return reinterpret_cast<void**>(module);
 }
@@ -94,11 +102,14 @@ WEFT_API unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, std::size_t
 
 WEFT_API cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, std::size_t* shared_bytes,
                                                 cudaStream_t* stream) {
-  if (pushed_configurations == nullptr || pushed_configurations->empty())
-    return cudaErrorMissingConfiguration;
+  if (pushed_configurations == nullptr || pushed_configurations->empty()) {
+    *grid = {0, 0, 0}; // Clang's stub launches all the same
+    return Runtime::last_error = cudaErrorMissingConfiguration;
+  }
   const Configuration& last = pushed_configurations->back();
   std::tie(*grid, *block, *shared_bytes, *stream) = std::tie(last.grid, last.block, last.shared_bytes, last.stream);
   pushed_configurations->pop_back();
+  has_popped_configuration = true;
   return cudaSuccess;
 }
 
@@ -117,9 +128,21 @@ WEFT_API cudaError_t cudaGetFuncBySymbol(cudaFunction_t* function, const void* s
 
 WEFT_API cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void** arguments,
                                       std::size_t shared_bytes, cudaStream_t stream) {
-  return api([&](Runtime& runtime) {
+  const cudaError_t error = api([&](Runtime& runtime) {
     launch_kernel(runtime, function, {grid, block, shared_bytes, named(stream)}, arguments);
   });
+  const bool is_empty = grid.x == 0 || grid.y == 0 || grid.z == 0; // which leaves nothing undone
+  if (std::exchange(has_popped_configuration, false) && error != cudaSuccess && !is_empty)
+    api([&](Runtime& runtime) {
+      if (Runtime::unnoticed_launch == nullptr && error != cudaErrorNoKernelImageForDevice &&
+          error != cudaErrorInvalidPtx)
+        Runtime::unnoticed_launch = new std::string{
+            std::format(": the kernel {} was not launched ({}), and the program did not ask for the error\n  its block "
+                        "is {} x {} x {}, its grid {} x {} x {}, and it has {} bytes of dynamic shared memory",
+                        source_name(runtime.modules.kernel(function).name), cudaGetErrorString(error), block.x, block.y,
+                        block.z, grid.x, grid.y, grid.z, shared_bytes)};
+    });
+  return error;
 }
 
 #ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
@@ -128,19 +151,8 @@ WEFT_API cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 bloc
 
 WEFT_API cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void** arguments,
                                         std::size_t shared_bytes, cudaStream_t stream) {
-  const cudaError_t error = cudaLaunchKernel(kernel, grid, block, arguments, shared_bytes, stream);
-  const bool is_empty = grid.x == 0 || grid.y == 0 || grid.z == 0; // which leaves nothing undone
-  if (error != cudaSuccess && !is_empty)
-    api([&](Runtime& runtime) {
-      if (Runtime::unnoticed_launch == nullptr && error != cudaErrorNoKernelImageForDevice &&
-          error != cudaErrorInvalidPtx)
-        Runtime::unnoticed_launch = new std::string{
-            std::format(": the kernel {} was not launched ({}), and the program did not ask for the error\n  its block "
-                        "is {} x {} x {}, its grid {} x {} x {}, and it has {} bytes of dynamic shared memory",
-                        source_name(runtime.modules.kernel(kernel).name), cudaGetErrorString(error), block.x, block.y,
-                        block.z, grid.x, grid.y, grid.z, shared_bytes)};
-    });
-  return error;
+  has_popped_configuration = true;
+  return cudaLaunchKernel(kernel, grid, block, arguments, shared_bytes, stream);
 }
 
 WEFT_API cudaError_t cudaLaunchCooperativeKernel(const void* function, dim3 grid, dim3 block, void** arguments,

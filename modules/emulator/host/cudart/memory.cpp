@@ -138,9 +138,9 @@ WEFT_API cudaError_t cudaMemGetInfo(std::size_t* free_bytes, std::size_t* total_
   return api([&](Runtime& runtime) {
     const std::uint64_t in_use = runtime.memory.bytes_in_use(Runtime::current_device, MemoryKind::device);
     if (total_bytes != nullptr)
-      *total_bytes = DeviceState::memory_bytes;
+      *total_bytes = runtime.settings.memory_bytes;
     if (free_bytes != nullptr)
-      *free_bytes = DeviceState::memory_bytes - std::min(in_use, DeviceState::memory_bytes);
+      *free_bytes = runtime.settings.memory_bytes - std::min(in_use, runtime.settings.memory_bytes);
   });
 }
 

@@ -12,12 +12,6 @@ void query(Runtime& runtime, const StreamClock& clock, int device) {
   runtime.wait_for(clock, device);
 }
 
-Event& uncaptured_event(Runtime& runtime, cudaEvent_t handle) {
-  Event& event = runtime.streams.events.at(handle);
-  require(!event.captured, cudaErrorCapturedEvent);
-  return event;
-}
-
 } // namespace
 
 WEFT_API cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int priority) {
@@ -134,27 +128,20 @@ WEFT_API cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 
 WEFT_API cudaError_t cudaEventSynchronize(cudaEvent_t handle) {
   return api([&](Runtime& runtime) {
-    const Event& event = uncaptured_event(runtime, handle);
+    const Event& event = runtime.streams.uncaptured_event(handle);
     runtime.wait_for(event.clock, event.device);
   });
 }
 
 WEFT_API cudaError_t cudaEventQuery(cudaEvent_t handle) {
   return api([&](Runtime& runtime) {
-    const Event& event = uncaptured_event(runtime, handle);
+    const Event& event = runtime.streams.uncaptured_event(handle);
     query(runtime, event.clock, event.device);
   });
 }
 
-WEFT_API cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start_handle, cudaEvent_t end_handle) {
+WEFT_API cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
   return api([&](Runtime& runtime) {
-    const Event& start = uncaptured_event(runtime, start_handle);
-    const Event& end = uncaptured_event(runtime, end_handle);
-    require(start.reached && end.reached && ((start.flags | end.flags) & cudaEventDisableTiming) == 0 &&
-                start.device == end.device,
-            cudaErrorInvalidResourceHandle);
-    require(*start.reached && *end.reached, cudaErrorNotReady);
-    output(milliseconds) = std::chrono::duration<float, std::milli>{**end.reached - **start.reached}.count();
-    runtime.queue.acknowledge(end.clock);
+    output(milliseconds) = static_cast<float>(runtime.streams.milliseconds_between(start, end));
   });
 }

@@ -1,25 +1,12 @@
-// On NVIDIA, where HIP is not installed: CUDA's kernel language, and HIP's usual calls mapped onto CUDA.
+// Where HIP is not installed: CUDA's kernel language, and HIP's usual names mapped onto CUDA's.
 #pragma once
 #include <weft/hip.hpp>
 
 #include <cuda_runtime.h>
+#include <weft/hip_as_cuda.h>
 
-#define hipErrorInvalidConfiguration cudaErrorInvalidConfiguration
-#define hipEventCreate cudaEventCreate
-#define hipGetSymbolAddress cudaGetSymbolAddress
-#define hipLaunchCooperativeKernel cudaLaunchCooperativeKernel
-#define hipMemcpy2D cudaMemcpy2D
-#define hipMemcpyDeviceToDevice cudaMemcpyDeviceToDevice
-#define hipMemcpyDeviceToHost cudaMemcpyDeviceToHost
-#define hipMemcpyFromSymbol cudaMemcpyFromSymbol
-#define hipMemcpyHostToDevice cudaMemcpyHostToDevice
-#define hipMemcpyToSymbol cudaMemcpyToSymbol
-#define hipMemset cudaMemset
-#define hipOccupancyMaxActiveBlocksPerMultiprocessor cudaOccupancyMaxActiveBlocksPerMultiprocessor
-#define hipPeekAtLastError cudaPeekAtLastError
-#define hipStreamCreate cudaStreamCreate
-#define hipStreamCreateWithFlags cudaStreamCreateWithFlags
-
+#undef hipHostMalloc
+#define hipHostMalloc cudaMallocHost // which takes any pointer, and has flags or none
 #define hipLaunchKernelGGL(kernel, grid, block, shared_bytes, stream, ...)                                             \
   kernel<<<grid, block, shared_bytes, stream>>>(__VA_ARGS__)
 #define HIP_KERNEL_NAME(...) __VA_ARGS__

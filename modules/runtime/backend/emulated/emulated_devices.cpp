@@ -1,17 +1,23 @@
 // The emulation's settings, and which of its devices is current or may reach another.
 module;
 #include <weft/check_switches.hpp>
+#include <weft/machine_link.hpp>
 module weft.runtime;
 import weft.prelude.standard;
 import :backend;
+import :engine;
 
 namespace weft::backend {
 namespace {
 
 constexpr int max_emulated_devices = 16;
 
-thread_local int this_threads_device = 0;
 std::atomic<bool> peer_access[max_emulated_devices][max_emulated_devices];
+
+int& this_threads_device() {
+  thread_local int own = 0;
+  return machine() != nullptr ? machine()->current_device() : own;
+}
 
 std::optional<std::uint64_t> number_from_environment(const char* name) {
   const char* const value = std::getenv(name);
@@ -47,6 +53,10 @@ public:
     check(options.devices >= 0 && options.devices <= max_emulated_devices, "the emulation has 0 to {} devices, not {}",
           max_emulated_devices, options.devices);
     check(options.wave == 32 || options.wave == 64, "an emulated wave has 32 or 64 lanes, not {}", options.wave);
+    if (const KernelChecks& checks = options.checks; machine() != nullptr)
+      machine()->set_options({options.devices, options.wave, options.memory_bytes, options.deadlock_seconds, checks.races,
+                              checks.barriers, checks.masks, checks.uninitialised, checks.bounds, checks.alignment,
+                              checks.strict, options.seed ? draw_delay_microseconds : nullptr});
     const std::scoped_lock lock{mutex_};
     options_ = options;
     devices = options.devices;
@@ -87,9 +97,9 @@ std::string why_no_device() {
   return "the emulation is set to 0 devices";
 }
 
-int get_device() { return this_threads_device < device_count() ? this_threads_device : 0; }
+int get_device() { return this_threads_device() < device_count() ? this_threads_device() : 0; }
 
-void set_device(int device) { this_threads_device = device; }
+void set_device(int device) { this_threads_device() = device; }
 
 DeviceInfo device_info(int device) {
   return {.name = detail::message("weft emulated GPU {}", {device}),
@@ -108,14 +118,24 @@ bool destroying_waits() { return emulation_options().amd_streams; }
 
 bool can_access_peer(int, int) { return true; }
 
-void enable_peer_access(int peer) { peer_access[get_device()][peer] = true; }
+void enable_peer_access(int peer) {
+  peer_access[get_device()][peer] = true;
+  if (machine() != nullptr)
+    machine()->enable_peer_access(peer);
+}
 
-bool has_peer_access(int device, int peer) { return peer_access[device][peer]; }
+bool has_peer_access(int device, int peer) {
+  return machine() != nullptr ? machine()->has_peer_access(device, peer) : peer_access[device][peer].load();
+}
 
 Status describe_error(int code, std::string_view operation) {
-  if (auto* const emulator = detail::kernel_emulator())
-    return emulator->describe_error(code, operation);
-  return {ErrorCode::runtime, detail::message("{}: error code {}", {operation, code})};
+  if (machine() == nullptr)
+    return {ErrorCode::runtime, detail::message("{}: error code {}", {operation, code})};
+  machine()->take_last_error();
+  return {code == MachineLink::launch_failure  ? ErrorCode::kernel_fault
+          : code == MachineLink::out_of_memory ? ErrorCode::out_of_memory
+                                               : ErrorCode::runtime,
+          detail::message("{}: {}", {operation, machine()->describe(code)})};
 }
 
 } // namespace weft::backend

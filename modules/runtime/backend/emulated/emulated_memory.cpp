@@ -1,7 +1,10 @@
 // The emulation's memory: the host's, with a record of which device owns what.
+module;
+#include <weft/machine_link.hpp>
 module weft.runtime;
 import weft.prelude.standard;
 import :backend;
+import :engine;
 
 namespace weft::backend {
 namespace {
@@ -25,11 +28,6 @@ struct Heap {
   std::mutex mutex;
 };
 
-void note_write(NativeStream stream, const void* destination, std::size_t bytes) {
-  if (auto* const emulator = detail::kernel_emulator())
-    emulator->note_write(stream, destination, bytes);
-}
-
 } // namespace
 
 DeviceMemory device_memory() {
@@ -46,7 +44,7 @@ void* allocate(detail::SpaceKind space, std::size_t bytes) {
   const std::scoped_lock lock{heap.mutex};
   if (heap.used[device] + bytes > total)
     return nullptr;
-  void* const pointer = ::operator new(bytes, std::align_val_t{256}, std::nothrow);
+  void* const pointer = machine() != nullptr ? machine()->map(bytes) : ::operator new(bytes, std::align_val_t{256}, std::nothrow);
   if (pointer != nullptr) {
     heap.blocks.emplace(reinterpret_cast<std::uintptr_t>(pointer), Heap::Block{pointer, bytes, device, space});
     heap.used[device] += bytes;
@@ -60,15 +58,16 @@ void deallocate(detail::SpaceKind, void* pointer) noexcept {
   const Heap::Block block = heap.blocks.extract(reinterpret_cast<std::uintptr_t>(pointer)).mapped();
   heap.used[block.device] -= block.bytes;
   lock.unlock();
-  drain(block.device); // as hipFree does
-  std::shared_ptr<void> owner{pointer, [](void* memory) { ::operator delete(memory, std::align_val_t{256}); }};
-  if (auto* const emulator = detail::kernel_emulator())
-    emulator->quarantine(std::move(owner), block.bytes);
+  engine().finish(block.device, true); // as hipFree does
+  if (machine() != nullptr)
+    machine()->unmap(pointer);
+  else
+    ::operator delete(pointer, std::align_val_t{256});
 }
 
 void* register_host(void* pointer, std::size_t, bool) { return pointer; }
 
-void unregister_host(void*) noexcept { drain(get_device()); }
+void unregister_host(void*) noexcept { engine().finish(get_device(), true); }
 
 void check_reachable(int device, const void* pointer) {
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
@@ -84,8 +83,8 @@ void check_reachable(int device, const void* pointer) {
 }
 
 void copy(NativeStream stream, const void* source, void* destination, std::size_t bytes) {
-  note_write(stream, destination, bytes);
-  enqueue(stream, [=] { detail::copy_bytes(Cpu{}, source, destination, bytes); });
+  engine().submit(stream, {{.name = "one of weft's copies", .read = {source, bytes}, .written = {destination, bytes}},
+                           [=] { detail::copy_bytes(Cpu{}, source, destination, bytes); }});
 }
 
 void download(NativeStream stream, const void* source, void* destination, std::size_t bytes) {
@@ -94,8 +93,8 @@ void download(NativeStream stream, const void* source, void* destination, std::s
 }
 
 void fill(NativeStream stream, void* destination, std::size_t bytes, std::uint8_t value) {
-  note_write(stream, destination, bytes);
-  enqueue(stream, [=] { detail::fill_bytes(Cpu{}, destination, bytes, value); });
+  engine().submit(stream, {{.name = "one of weft's fills", .written = {destination, bytes}},
+                           [=] { detail::fill_bytes(Cpu{}, destination, bytes, value); }});
 }
 
 } // namespace weft::backend

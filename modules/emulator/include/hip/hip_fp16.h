@@ -1,4 +1,0 @@
-#pragma once
-#include "hip_runtime.h"
-
-#include "../weft/emulator/half.hpp"

@@ -1,0 +1,11 @@
+# The compiler's launcher. Every source with kernels waits for it, so it is built in one piece, and unoptimised.
+add_executable(weft_launcher EXCLUDE_FROM_ALL command.cpp gpu.cpp machine.cpp main.cpp passes.cpp system.cpp)
+target_link_libraries(weft_launcher PRIVATE nlohmann_json::nlohmann_json)
+target_include_directories(weft_launcher PRIVATE ../../modules/emulator)
+target_compile_features(weft_launcher PRIVATE cxx_std_20)
+target_compile_options(weft_launcher PRIVATE -O0 -g0 -fno-sanitize=all $<$<NOT:$<BOOL:${weft_IS_TOP_LEVEL}>>:-w>)
+target_link_options(weft_launcher PRIVATE -fno-sanitize=all -static-libstdc++ -static-libgcc)
+set_target_properties(weft_launcher PROPERTIES CXX_SCAN_FOR_MODULES OFF UNITY_BUILD_BATCH_SIZE 0)
+if(NOT WEFT_LINT_ONLY)
+  set_property(TARGET weft_launcher PROPERTY UNITY_BUILD ON)
+endif()

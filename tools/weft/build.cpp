@@ -1,0 +1,92 @@
+// Builds a source for `weft run`: CUDA with nvcc, and HIP with Clang, through the launcher.
+#include "commands.hpp"
+#include "launcher/system.hpp"
+
+#include <algorithm>
+#include <fstream>
+#include <regex>
+
+namespace weft::command {
+namespace {
+
+namespace fs = std::filesystem;
+using launcher::Words;
+using launcher::operator+;
+
+std::string variable(const char* name, const char* otherwise = "") {
+  const char* const value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : otherwise;
+}
+
+/// Returns `flag`, unless one of the user's starts in one of those ways.
+Words unless_given(const Words& flags, std::initializer_list<std::string_view> starts, const char* flag) {
+  const auto starts_with = [](const std::string& own, std::string_view start) { return own.starts_with(start); };
+  return std::ranges::find_first_of(flags, starts, starts_with) == flags.end() ? Words{flag} : Words{};
+}
+
+Words with_defaults(const Words& flags) {
+  return unless_given(flags, {"-O", "--optimize"}, "-O2") + unless_given(flags, {"-std", "--std"}, "-std=c++17") + flags;
+}
+
+int build_with_nvcc(const fs::path& source, const Words& flags, const Words& link_flags) {
+  const fs::path nvcc = variable("WEFT_NVCC", WEFT_DEFAULT_NVCC);
+  if (nvcc.has_parent_path())
+    prepend_to("PATH", nvcc.parent_path()); // its own GCC lies there
+  return launcher::run(Words{nvcc, source, "-cudart", "shared", "-lcuda", "-lcublas", "-lcublasLt"} + link_flags +
+                       unless_given(flags, {"-arch", "-gencode", "--gpu-architecture", "--generate-code"}, "-gencode=arch=compute_90a,code=compute_90a") +
+                       unless_given(flags, {"-G", "--device-debug", "-lineinfo", "--generate-line-info"}, "-lineinfo") + with_defaults(flags));
+}
+
+/// Returns the launcher's settings, as this weft was configured.
+Words launcher_settings(const fs::path& machine) {
+  std::ifstream file{machine / "launcher-settings.txt"};
+  if (!file)
+    throw std::runtime_error{"this weft was built without Clang's libLLVM, so it builds only CUDA, and only for waves of 32. "
+                             "`cmake/workflow run` builds HIP too."};
+  Words settings{"machine=" + machine.parent_path().parent_path().string(), "headers=" + (machine / "include").string()};
+  for (std::string line; std::getline(file, line);)
+    settings.push_back(line);
+  return settings;
+}
+
+int build_with_clang(const fs::path& source, Words flags, const Words& link_flags, const fs::path& machine, const fs::path& folder) {
+  const Words settings = launcher_settings(machine);
+  const auto setting = [&](const std::string& name) {
+    const auto found = std::ranges::find_if(settings, [&](const std::string& line) { return line.starts_with(name + "="); });
+    return found != settings.end() ? found->substr(name.size() + 1) : "";
+  };
+  const bool has_rocm = !setting("rocm").empty();
+  const std::string wave = variable("WEFT_EMULATED_WAVE", has_rocm ? "64" : "32");
+  setenv("WEFT_EMULATED_WAVE", wave.c_str(), 1);
+
+  static const std::regex is_source{R"([^-].*\.(hip|cu|cpp|cc|cxx))"};
+  const auto more_sources = std::ranges::stable_partition(flags, [](const std::string& flag) { return !std::regex_match(flag, is_source); });
+  const Words sources = Words{source} + Words(more_sources.begin(), more_sources.end());
+  flags.erase(more_sources.begin(), more_sources.end());
+  // The vendors' compilers accept the first two in older programs.
+  flags = Words{"-Wno-register", "-Wno-c++11-narrowing", "-Wno-unused-command-line-argument", "-isystem", machine / "include",
+                "-idirafter" + (has_rocm ? setting("rocm") + "/include" : (machine / "include/nvidia").string())} + with_defaults(flags);
+
+  Words link{setting("compiler")};
+  for (const std::string& each : sources) {
+    const std::string object = link.emplace_back(folder / (std::to_string(link.size()) + ".o"));
+    if (launcher::run(Words{machine / "weft_launcher", "route=hip-on-machine", "waves=" + wave} + settings + Words{"--", link[0]} + flags +
+                      Words{"-o", object, "-c", each}) != 0)
+      return 1;
+  }
+  return launcher::run(link + link_flags + flags + Words{"-lamdhip64"});
+}
+
+} // namespace
+
+int build(const fs::path& source, const fs::path& program, const fs::path& libraries, const fs::path& machine) {
+  const Words flags = launcher::split_words(variable("CXXFLAGS"));
+  // What weft's library needs is not the program's concern.
+  const Words link_flags{"-o", program, "-L", libraries, "-Xlinker", "--allow-shlib-undefined"};
+  static const std::regex includes_hip{R"(#\s*include\s*[<"]hip/)"};
+  const bool is_for_nvcc = source.extension() == ".cu" && variable("WEFT_EMULATED_WAVE") != "64" &&
+                           !std::regex_search(launcher::read_file(source), includes_hip);
+  return is_for_nvcc ? build_with_nvcc(source, flags, link_flags) : build_with_clang(source, flags, link_flags, machine, program.parent_path());
+}
+
+} // namespace weft::command
