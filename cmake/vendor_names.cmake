@@ -7,7 +7,7 @@ set_property(GLOBAL PROPERTY WEFT_ALIKE_CALLS
   DeviceCanAccessPeer DeviceDisablePeerAccess DeviceEnablePeerAccess DeviceGetDefaultMemPool DeviceGetLimit DeviceGetMemPool
   DeviceGetPCIBusId DeviceGetStreamPriorityRange DeviceReset DeviceSetCacheConfig DeviceSetLimit DeviceSetMemPool DeviceSynchronize
   EventCreate EventDestroy EventElapsedTime EventQuery EventRecord EventRecordWithFlags EventSynchronize
-  Free FreeAsync FreeHost=HostFree FuncSetAttribute FuncSetCacheConfig
+  FreeAsync FreeHost=HostFree FuncSetAttribute FuncSetCacheConfig
   GetDevice GetDeviceCount GetDeviceFlags GetLastError GetSymbolAddress GetSymbolSize
   GraphAddChildGraphNode GraphAddEmptyNode GraphAddHostNode GraphAddMemcpyNode GraphAddMemcpyNode1D GraphClone GraphCreate
   GraphDestroy GraphExecDestroy GraphGetNodes GraphInstantiateWithFlags GraphLaunch GraphUpload
@@ -24,7 +24,7 @@ set_property(GLOBAL PROPERTY WEFT_ALIKE_CALLS
 
 # Calls that are alike only in the source, and types and constants.
 set_property(GLOBAL PROPERTY WEFT_OTHER_NAMES
-  DeviceGetAttribute DriverGetVersion EventCreateWithFlags FuncGetAttributes GetDeviceProperties GetErrorName GetErrorString
+  DeviceGetAttribute DriverGetVersion EventCreateWithFlags Free FuncGetAttributes GetDeviceProperties GetErrorName GetErrorString
   GraphAddKernelNode GraphAddMemsetNode GraphExecKernelNodeSetParams GraphInstantiate HostAlloc=HostMalloc
   LaunchCooperativeKernel MemAdvise MemPrefetchAsync OccupancyMaxPotentialBlockSize PointerGetAttributes RuntimeGetVersion
   StreamGetCaptureInfo

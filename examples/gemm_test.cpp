@@ -53,7 +53,8 @@ TEST_CASE("without a GPU, the checker names the line of a bug") {
   problem.run(Bug::missing_barrier);
   CHECK_THROWS_WITH(weft::synchronize(), ContainsSubstring("race in shared memory: right[0][0]"));
   problem.run(Bug::tail_overrun);
-  CHECK_THROWS_WITH(weft::synchronize(), ContainsSubstring("out of bounds: element (31, 0) of c, whose shape is (31, 67)"));
+  CHECK_THROWS_WITH(weft::synchronize(),
+                    ContainsSubstring("out of bounds: element (31, 0) of c, whose shape is (31, 67)"));
 }
 
 TEST_CASE("each planted bug gets a report that leads to it") {

@@ -1,4 +1,4 @@
-"""Times kernels.cu on the PTX machine, beside the host platform's emulator, and shows how the machine's cost grows."""
+"""Times kernels.cu on the PTX machine, as nvcc and as the host platform build it, and shows how the cost grows."""
 
 import argparse
 import os
@@ -33,10 +33,10 @@ class Figures(NamedTuple):
 
 
 def measure(
-    command: list[pathlib.Path | str], name: str, size: int, rounds: int, checks: str, cores: set[int]
+    command: list[pathlib.Path | str], name: str, size: int, rounds: int, checks: str, cores: set[int], wave: int = 32
 ) -> Figures:
     os.sched_setaffinity(0, cores)
-    environment = os.environ | {"WEFT_EMULATED_CHECKS": checks}
+    environment = os.environ | {"WEFT_EMULATED_CHECKS": checks, "WEFT_EMULATED_WAVE": str(wave)}
     output = subprocess.check_output([*command, name, str(size), str(rounds)], env=environment, text=True)
     return Figures(*map(float, output.split()))
 
@@ -54,17 +54,17 @@ def main() -> None:
     parser.add_argument("build", type=pathlib.Path, help="the folder of the host preset")
     build = parser.parse_args().build
     machine: list[pathlib.Path | str] = [build / "bin/weft", "run", build / "benchmarks/emulator_kernels_by_nvcc"]
-    emulator: list[pathlib.Path | str] = [build / "benchmarks/emulator_kernels"]
+    by_clang: list[pathlib.Path | str] = [build / "benchmarks/emulator_kernels"]
     all_cores = os.sched_getaffinity(0)
     one_core = {min(all_cores)}
 
-    print(
-        f"{'seconds':24} {'machine':>9} {'emulator':>9} {'ratio':>6} {'unchecked':>10} {f'{len(all_cores)} cores':>9}"
-    )
+    titles = ["nvcc", "host, 32", "host, 64", "unchecked", f"{len(all_cores)} cores"]
+    print(f"{'seconds':24}", *(f"{title:>9}" for title in titles))
     for name, size in RACED.items():
-        new, old = (measure(command, name, size, 5, "", one_core).seconds for command in (machine, emulator))
-        alone, together = (measure(machine, name, size, 5, "none", cores).seconds for cores in (one_core, all_cores))
-        print(f"{f'{name} {size}':24} {new:9.3f} {old:9.3f} {new / old:6.2f} {alone:10.3f} {together:9.3f}", flush=True)
+        runs = [measure(machine, name, size, 5, "", one_core)]
+        runs += [measure(by_clang, name, size, 5, "", one_core, wave) for wave in (32, 64)]
+        runs += [measure(machine, name, size, 5, "none", cores) for cores in (one_core, all_cores)]
+        print(f"{f'{name} {size}':24}", *(f"{run.seconds:9.3f}" for run in runs), flush=True)
 
     print(f"\n{'GFLOP/s at 1,024^3':24} {'checked':>9} {'unchecked':>9}")
     for name in ("multistage", "specialised"):

@@ -40,7 +40,9 @@ public:
     if constexpr (Gpu::is_emulated)
       if (auto* const emulator = detail::kernel_emulator(detail::kind_of<Space>))
         emulator->note_label(buffer_.data(), buffer_.size() * sizeof(T),
-                             {.element_bytes = sizeof(T), .shape = {layout_.shape().data(), Rank}, .strides = {layout_.strides().data(), Rank}});
+                             {.element_bytes = sizeof(T),
+                              .shape = {layout_.shape().data(), Rank},
+                              .strides = {layout_.strides().data(), Rank}});
   }
 
   explicit Tensor(const Extent<Rank>& shape, ResourceRef<Space> resource = default_resource<Space>(),

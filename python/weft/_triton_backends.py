@@ -51,7 +51,10 @@ class _AmdBackend(HIPBackend):  # type: ignore[misc]
     def make_hsaco(self, _assembly: str, metadata: dict[str, Any], options: Any) -> bytes:
         command = [sys.executable, "-P", "-c", _WRITE_PTX, str(options.enable_fp_fusion)]
         result = subprocess.run(
-            command, input=_machine.retarget_to_ptx(metadata.pop("weft_ir"), options.arch).encode(), capture_output=True, check=False
+            command,
+            input=_machine.retarget_to_ptx(metadata.pop("weft_ir"), options.arch).encode(),
+            capture_output=True,
+            check=False,
         )
         if result.returncode != 0:
             raise NotImplementedError(

@@ -72,7 +72,8 @@ TEST_CASE("each bug of the corpus is found in its own kernel, the same on every 
   for (const corpus::Entry& entry : corpus::entries()) {
     const int first_line = std::exchange(first_lines[entry.file], entry.last_line);
     for (const int wave : {32, 64}) {
-      if (entry.buggy == nullptr || (entry.wave != 0 && entry.wave != wave) || (wave == 64 && only_for_nvidia.contains(entry.name)))
+      if (entry.buggy == nullptr || (entry.wave != 0 && entry.wave != wave) ||
+          (wave == 64 && only_for_nvidia.contains(entry.name)))
         continue;
       const tests::ScopedEmulation scope{{.wave = wave, .deadlock_seconds = 0.05}};
       const std::string report = findings_of(entry.buggy);

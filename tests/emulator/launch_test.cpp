@@ -97,7 +97,7 @@ TEST_CASE("a launch may name its kernel in any way", "[emulator]") {
     void (*kernel)(int*, int);
   } holder{pointers[0]};
   kernels::add<<<2, 3>>>(to, 1);
-  ::kernels::add<int, (4 > 3) * 10> <<<dim3(1, 2), (8 >> 2)>>>(to, 1);
+  ::kernels::add<int, (4 > 3) * 10><<<dim3(1, 2), (8 >> 2)>>>(to, 1);
   pointers[0]<<<1, std::vector<int>{1, 2}.size()>>>(to, 100);
   if (to != nullptr)
     (*holder.kernel)<<<1, 1>>>(to, 1000);

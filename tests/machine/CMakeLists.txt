@@ -1,8 +1,9 @@
 if(NOT WEFT_PLATFORM STREQUAL "host")
   return() # the machine is the same in every build
 endif()
-if(NOT TARGET weft_cuda)
-  weft_add_program_test("the PTX machine" sh -c "exit 4") # skipped
+get_property(lacks GLOBAL PROPERTY WEFT_MACHINE_LACKS)
+if(lacks)
+  weft_add_program_test("the PTX machine is built" sh -c "echo It lacks ${lacks}. && false")
   return()
 endif()
 
@@ -53,5 +54,10 @@ weft_add_program_test("the machine's runtime has a default stream for each threa
 weft_add_program_test("the machine's cuBLAS multiplies" ${weft} run ./blas)
 weft_add_program_test("CUB and Thrust run on the machine, with no finding" ${weft} run ./libraries)
 weft_add_program_test("weft run builds afresh, and says what it cannot run" Python3::Interpreter ${here}/test_command.py ${weft} ${WEFT_NVCC})
+set(command Python3::Interpreter ${here}/test_hip.py ${weft})
+if(NOT WEFT_ROCM)
+  set(command sh -c "exit 4") # skipped
+endif()
+weft_add_program_test("HIP, AMD's intrinsics and rocPRIM run on the machine, and bugs are found" ${command})
 weft_add_program_test("example: loose_wait has its race" ${weft} run ${PROJECT_SOURCE_DIR}/examples/loose_wait.cu)
 set_tests_properties("example: loose_wait has its race" PROPERTIES PASS_REGULAR_EXPRESSION "missing: a cp.async.wait_group 1 or less")

@@ -1,4 +1,5 @@
-// The assertions of the programs that nvcc builds. They need no library, so they run on a card as they are.
+// The assertions of the programs that nvcc builds, or `weft run`. They need no library, so they run on a card as they
+// are.
 #pragma once
 #include <cstdio>
 #include <cstdlib>

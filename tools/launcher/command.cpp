@@ -69,6 +69,11 @@ bool Command::is_module_unit() const {
   return false;
 }
 
+bool Command::hides_fast_math() const {
+  const auto has_any = [&](const Words& some) { return std::ranges::find_first_of(flags, some) != flags.end(); };
+  return has_any({"-ffast-math", "-ffinite-math-only"}) && !has_any({"-O", "-O1", "-O2", "-O3", "-Os", "-Oz"});
+}
+
 Words Command::imports_of(const std::string& pass) const {
   Words words;
   for (const auto& [name, path] : imports)

@@ -11,6 +11,8 @@ struct Command {
 
   [[nodiscard]] bool has(std::string_view flag) const;
   [[nodiscard]] bool is_module_unit() const;
+  /// weft asks the host's code whether a source keeps NaN, and unoptimised code always does. Its kernels would not.
+  [[nodiscard]] bool hides_fast_math() const;
   /// Returns flags that import the BMIs of one pass. A BMI is valid only for the pass that wrote it.
   [[nodiscard]] Words imports_of(const std::string& pass) const;
   /// Returns the flags that name its object, its source and its file of dependencies.
@@ -19,7 +21,7 @@ struct Command {
   Words flags; ///< Without its files, its modules, its language and a precompiled header, which suits only plain C++.
   Words dependency_flags;
   std::string source, output, dependency_file;
-  std::string interface; ///< The BMI that it writes, if any.
+  std::string interface;                                    ///< The BMI that it writes, if any.
   std::vector<std::pair<std::string, std::string>> imports; ///< Each module with its BMI.
 };
 

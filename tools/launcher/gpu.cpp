@@ -40,7 +40,8 @@ void check_options(const Settings& settings, const Command& command) {
 } // namespace
 
 int start_plain_interface(const Settings& settings, const Command& command) {
-  return start(Words{settings.compiler, "-x", "c++-module", "-fmodule-output=" + command.interface} + command.imports_of("") + command.flags +
+  return start(Words{settings.compiler, "-x", "c++-module", "-fmodule-output=" + command.interface} +
+               command.imports_of("") + command.flags +
                Words{"-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-Wno-unused-command-line-argument", "-o",
                      command.interface + ".ll", "-c", command.source});
 }
@@ -63,9 +64,7 @@ int compile_for_gpu(const Settings& settings, const Command& command) {
       words = words + Words{"-Xarch_" + pass, "-Wp,-fmodule-output=" + command.interface + "." + pass};
   }
   words = words + command.flags;
-  // weft asks the host's code whether this source keeps NaN, and unoptimised code always does. Its kernels would not.
-  if ((command.has("-ffast-math") || command.has("-ffinite-math-only")) &&
-      std::ranges::none_of(Words{"-O", "-O1", "-O2", "-O3", "-Os", "-Oz"}, [&](const std::string& flag) { return command.has(flag); }))
+  if (command.hides_fast_math())
     words = words + Words{"-Xarch_host", "-O1"};
   if (command.interface.empty())
     return run(words + command.files());

@@ -30,15 +30,18 @@ Needs needs_of(const Command& command) {
   };
   Needs needs;
   needs.hip = command.source.ends_with(".hip") || includes("/hip/hip_runtime.h");
-  needs.kernels = command.interface.empty() && (needs.hip || command.source.ends_with(".cu") || includes("/cuda_runtime.h"));
-  needs.machine = needs.kernels || includes("/cuda_runtime_api.h") || includes("/hip/hip_runtime_api.h") || includes("/cuda.h");
+  needs.kernels =
+      command.interface.empty() && (needs.hip || command.source.ends_with(".cu") || includes("/cuda_runtime.h"));
+  needs.machine =
+      needs.kernels || includes("/cuda_runtime_api.h") || includes("/hip/hip_runtime_api.h") || includes("/cuda.h");
   return needs;
 }
 
 /// These are optimised even if no system folder holds them: their templates are too slow without.
 bool is_library(const Settings& settings, const std::string& file) {
   static const std::regex known{".*/include/(ck|ck_tile|cub|cute|cutlass|hipcub|rocprim|rocwmma|thrust)/.*"};
-  return std::regex_match(file, known) || fs::weakly_canonical(file).string().starts_with(fs::weakly_canonical(settings.headers).parent_path().string() + "/");
+  return std::regex_match(file, known) || fs::weakly_canonical(file).string().starts_with(
+                                              fs::weakly_canonical(settings.headers).parent_path().string() + "/");
 }
 
 class Compilation {
@@ -62,14 +65,18 @@ public:
     std::future<Code> narrow_job = std::async([&] { return has_narrow ? device_code(narrow) : Code{}; });
     const Code wide_code = has_wide ? device_code(wide) : has_rocm ? Code{} : Code{failure(rocm_is_missing)};
     const Code narrow_code = narrow_job.get();
-    // Code may be for one of AMD's processors alone, and CUDA's need not be HIP. The other width then fails at a launch.
+    // Code may be for one of AMD's processors alone, and CUDA's need not be HIP. The other width then fails at a
+    // launch.
     const bool has_failed = !narrow_code.is_built && (!wide_code.is_built || (has_narrow && !is_hip_source_));
     if (has_failed)
       std::cerr << (has_wide && (is_hip_source_ || !has_narrow) ? wide_code : narrow_code).errors;
 
     const fs::path bundle = work_.path / "bundle";
     write_file(bundle, CodeBundle{narrow_code.text, wide_code.text}.packed());
-    const int status = has_failed ? 1 : run(words_of(host) + Words{"-Xclang", "-fcuda-include-gpubinary", "-Xclang", bundle} + command_.files());
+    const int status =
+        has_failed
+            ? 1
+            : run(words_of(host) + Words{"-Xclang", "-fcuda-include-gpubinary", "-Xclang", bundle} + command_.files());
     if (status == 0 && !command_.dependency_file.empty())
       add_dependencies(command_.dependency_file, machine_files + narrow_code.files + wide_code.files);
     return std::max(status, plain != 0 ? wait_for(plain, settings_.compiler) : 0);
@@ -87,7 +94,8 @@ private:
   [[nodiscard]] Words words_of(const Pass& pass) const {
     Words words = pass.words(settings_, command_) + command_.imports_of(pass.name());
     if (!command_.interface.empty())
-      words = words + Words{"-Wp,-fmodule-output=" + command_.interface + "." + pass.name(), "-Xclang", "-fmodules-reduced-bmi"};
+      words = words + Words{"-Wp,-fmodule-output=" + command_.interface + "." + pass.name(), "-Xclang",
+                            "-fmodules-reduced-bmi"};
     // Nothing may precede `module;`, so only ordinary sources get the vendor's headers forced on them.
     if (command_.is_module_unit())
       return words + Words{"-nogpuinc"};
@@ -101,16 +109,20 @@ private:
     const std::string stem = work_.path / pass.processor;
     Code code;
     // The front end is asked for the files that are not the system's, since the driver drops -MMD from HIP's passes.
-    code.is_built = run(words_of(pass) + Words{"-emit-llvm", "-Wp,-dependency-file," + stem + ".d,-MT,code", "-o", stem + ".bc", "-c", command_.source}, stem + ".log") == 0;
+    code.is_built = run(words_of(pass) + Words{"-emit-llvm", "-Wp,-dependency-file," + stem + ".d,-MT,code", "-o",
+                                               stem + ".bc", "-c", command_.source},
+                        stem + ".log") == 0;
     if (code.is_built) {
       Words users = code.files = read_dependencies(stem + ".d");
       std::erase_if(users, [&](const std::string& file) { return is_library(settings_, file); });
-      code.is_built = run(Words{settings_.tool("weft_to_ptx"), pass.processor, stem + ".bc", stem + ".ptx"} + users, stem + ".log") == 0;
+      code.is_built = run(Words{settings_.tool("weft_to_ptx"), pass.processor, stem + ".bc", stem + ".ptx"} + users,
+                          stem + ".log") == 0;
     }
     code.errors = read_file(stem + ".log");
     code.text = code.is_built ? read_file(stem + ".ptx")
-                              : failure(command_.source + " does not compile for " + pass.processor + ", which stands for waves of " +
-                                        (pass.processor == "gfx942" ? "64" : "32") + ":\n" + code.errors.substr(0, longest_failure));
+                              : failure(command_.source + " does not compile for " + pass.processor +
+                                        ", which stands for waves of " + (pass.processor == "gfx942" ? "64" : "32") +
+                                        ":\n" + code.errors.substr(0, longest_failure));
     return code;
   }
 
@@ -127,9 +139,11 @@ std::optional<int> compile_for_machine(const Settings& settings, const Command& 
   if (!needs.machine)
     return std::nullopt;
   if (!fs::exists(settings.cuda))
-    throw std::runtime_error{command.source + " has kernels, and the machine that runs them needs CUDA 13's headers. Build inside "
-                             "`cmake/workflow exec`, which installs them, or install the toolkit and name its nvcc in WEFT_NVCC. "
-                             "Then configure a fresh folder"};
+    throw std::runtime_error{
+        command.source +
+        " has kernels, and the machine that runs them needs CUDA 13's headers. Build inside "
+        "`cmake/workflow exec`, which installs them, or install the toolkit and name its nvcc in WEFT_NVCC. "
+        "Then configure a fresh folder"};
   const Words machine_files = provide_machine(settings);
   if (!needs.kernels)
     return std::nullopt;

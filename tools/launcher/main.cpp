@@ -11,11 +11,24 @@ namespace weft::launcher {
 Settings Settings::parse(std::span<char* const> words) {
   Settings all;
   const std::map<std::string_view, std::variant<std::string*, fs::path*>> fields = {
-      {"route", &all.route}, {"compiler", &all.compiler}, {"waves", &all.waves}, {"architectures", &all.architectures},
-      {"gpu_flags", &all.gpu_flags}, {"cuda", &all.cuda}, {"rocm", &all.rocm}, {"device_libraries", &all.device_libraries},
-      {"headers", &all.headers}, {"machine", &all.machine},
-      {"machine_source", &all.machine_source}, {"link_script", &all.link_script}, {"cmake", &all.cmake}, {"ninja", &all.ninja},
-      {"ninja_file", &all.ninja_file}, {"prefix_path", &all.prefix_path}, {"nvcc", &all.nvcc}, {"revision", &all.revision}};
+      {"route", &all.route},
+      {"compiler", &all.compiler},
+      {"waves", &all.waves},
+      {"architectures", &all.architectures},
+      {"gpu_flags", &all.gpu_flags},
+      {"cuda", &all.cuda},
+      {"rocm", &all.rocm},
+      {"device_libraries", &all.device_libraries},
+      {"headers", &all.headers},
+      {"machine", &all.machine},
+      {"machine_source", &all.machine_source},
+      {"link_script", &all.link_script},
+      {"cmake", &all.cmake},
+      {"ninja", &all.ninja},
+      {"ninja_file", &all.ninja_file},
+      {"prefix_path", &all.prefix_path},
+      {"nvcc", &all.nvcc},
+      {"revision", &all.revision}};
   for (const std::string_view word : words) {
     const std::size_t sign = word.find('=');
     const auto field = fields.find(word.substr(0, sign));

@@ -36,13 +36,15 @@ std::string ninja_command(const Words& words) {
 
 /// Returns CMake's command for each BMI of the build.
 std::map<std::string, Command> commands_of_interfaces(const Settings& settings, const fs::path& folder) {
-  run_quietly({settings.ninja, "-f", settings.ninja_file, "-t", "compdb"}, folder / "commands.json", "the list of commands");
+  run_quietly({settings.ninja, "-f", settings.ninja_file, "-t", "compdb"}, folder / "commands.json",
+              "the list of commands");
   std::map<std::string, Command> commands;
   for (const nlohmann::json& entry : nlohmann::json::parse(read_file(folder / "commands.json"))) {
     const auto& text = entry.at("command").get_ref<const std::string&>();
     const auto& output = entry.at("output").get_ref<const std::string&>();
     if (text.find(".modmap") == std::string::npos || output.ends_with(".modmap") ||
-        (text.find(" --precompile") == std::string::npos && read_file(output + ".modmap").find("-fmodule-output=") == std::string::npos))
+        (text.find(" --precompile") == std::string::npos &&
+         read_file(output + ".modmap").find("-fmodule-output=") == std::string::npos))
       continue;
     const Command command{split_words(text), settings.compiler};
     commands.emplace(command.interface, command);
@@ -55,24 +57,40 @@ std::map<std::string, Command> commands_of_interfaces(const Settings& settings, 
 Words Pass::words(const Settings& settings, const Command& command) const {
   const bool is_hip = language == "hip";
   Words words{settings.compiler, "-x", language, "--no-offload-new-driver",
-              "--offload-arch=" + (!processor.empty() ? processor : is_hip ? "gfx942" : "sm_90a")};
+              "--offload-arch=" + (!processor.empty() ? processor
+                                   : is_hip           ? "gfx942"
+                                                      : "sm_90a")};
   if (is_hip)
-    words = words + Words{"--rocm-path=" + settings.rocm.string(), "--rocm-device-lib-path=" + settings.device_libraries.string(),
-                          "-isystem", settings.headers / "amd", "-DHIP_ENABLE_WARP_SYNC_BUILTINS", "-DWEFT_ON_MACHINE"};
+    words = words + Words{"--rocm-path=" + settings.rocm.string(),
+                          "--rocm-device-lib-path=" + settings.device_libraries.string(),
+                          "-isystem",
+                          settings.headers / "amd",
+                          "-DHIP_ENABLE_WARP_SYNC_BUILTINS",
+                          "-DWEFT_ON_MACHINE"};
   else
     words = words + Words{"--cuda-path=" + settings.cuda.string(), "-Wno-unknown-cuda-version"};
 
-  static const std::regex for_host{"-(f(no-)?sanitize|fprofile|fcoverage|-coverage|fstack-protector|flto|march|mtune).*"};
+  static const std::regex for_host{
+      "-(f(no-)?sanitize|fprofile|fcoverage|-coverage|fstack-protector|flto|march|mtune).*"};
   // Both vendors' headers are on the path, and have names in common.
   const std::string cudas_headers = "-idirafter" + settings.cuda.string();
   std::ranges::remove_copy_if(command.flags, std::back_inserter(words), [&](const std::string& flag) {
     return (is_hip && flag.starts_with(cudas_headers)) || (!processor.empty() && std::regex_match(flag, for_host));
   });
   if (processor.empty())
-    return words + Words{"--cuda-host-only"};
+    return words + Words{"--cuda-host-only"} + (command.hides_fast_math() ? Words{"-O1"} : Words{});
   // The front end writes what suits -O3, and weft_to_ptx decides what to optimise. libstdc++'s assertions call abort.
-  return words + Words{"--cuda-device-only", "--no-gpu-bundle-output", "-O3", "-Xclang", "-disable-llvm-passes", "-gline-tables-only", "-Xclang", "-new-struct-path-tbaa",
-                       "-w", "-U_GLIBCXX_ASSERTIONS", "-D_GLIBCXX_NO_ASSERTIONS"};
+  return words + Words{"--cuda-device-only",
+                       "--no-gpu-bundle-output",
+                       "-O3",
+                       "-Xclang",
+                       "-disable-llvm-passes",
+                       "-gline-tables-only",
+                       "-Xclang",
+                       "-new-struct-path-tbaa",
+                       "-w",
+                       "-U_GLIBCXX_ASSERTIONS",
+                       "-D_GLIBCXX_NO_ASSERTIONS"};
 }
 
 void build_interfaces(const Settings& settings, const Command& command, const std::vector<Pass>& passes) {
@@ -80,7 +98,8 @@ void build_interfaces(const Settings& settings, const Command& command, const st
   const auto is_current = [&](const Pass& pass) {
     return std::ranges::all_of(command.imports, [&](const auto& import) {
       std::error_code missing;
-      return fs::last_write_time(import.second + "." + pass.name(), missing) >= std::max(fs::last_write_time(import.second), fs::last_write_time(launcher));
+      return fs::last_write_time(import.second + "." + pass.name(), missing) >=
+             std::max(fs::last_write_time(import.second), fs::last_write_time(launcher));
     });
   };
   if (command.imports.empty())
@@ -99,18 +118,24 @@ void build_interfaces(const Settings& settings, const Command& command, const st
   for (auto& [name, pass] : stale)
     for (const auto& [module, path] : command.imports) {
       if (!commands.contains(path))
-        throw std::runtime_error{"no command of this build makes the module " + module + ", which " + command.source + " imports"};
+        throw std::runtime_error{"no command of this build makes the module " + module + ", which " + command.source +
+                                 " imports"};
       const Command& own = commands.at(path);
       if (pass.processor.starts_with("gfx"))
         pass.processor = "gfx942";
-      rules += "build " + ninja_path(path + "." + name) + ": interface " + ninja_path(path) + " " + ninja_path(launcher);
+      rules +=
+          "build " + ninja_path(path + "." + name) + ": interface " + ninja_path(path) + " " + ninja_path(launcher);
       for (const auto& import : own.imports)
         rules += " " + ninja_path(import.second + "." + name);
-      rules += "\n  line =" + ninja_command(pass.words(settings, own) + own.imports_of(name) +
-                                            Words{"-nogpuinc", "-w", "-S", "-emit-llvm", "-Xclang", "-emit-reduced-module-interface", "-o", path + "." + name, own.source}) + "\n";
+      rules += "\n  line =" +
+               ninja_command(pass.words(settings, own) + own.imports_of(name) +
+                             Words{"-nogpuinc", "-w", "-S", "-emit-llvm", "-Xclang", "-emit-reduced-module-interface",
+                                   "-o", path + "." + name, own.source}) +
+               "\n";
     }
   write_file(folder / "build.ninja", rules);
-  run_quietly({settings.ninja, "-f", folder / "build.ninja", "-j", jobs(), "--quiet"}, folder / "log", "the imports of " + command.source);
+  run_quietly({settings.ninja, "-f", folder / "build.ninja", "-j", jobs(), "--quiet"}, folder / "log",
+              "the imports of " + command.source);
 }
 
 Words provide_machine(const Settings& settings) {
@@ -121,11 +146,13 @@ Words provide_machine(const Settings& settings) {
     // The project's flags, such as a sanitizer's, are not for the machine.
     if (!fs::exists(settings.machine / "build.ninja"))
       run_quietly({settings.cmake, "-GNinja", "-S", settings.machine_source / "tools/weft", "-B", settings.machine,
-                   "-DCMAKE_CXX_COMPILER=" + settings.compiler, "-DCMAKE_CXX_FLAGS=", "-DCMAKE_BUILD_TYPE=", "-DCMAKE_MAKE_PROGRAM=" + settings.ninja,
-                   "-DCMAKE_PREFIX_PATH=" + std::regex_replace(settings.prefix_path, std::regex{":"}, ";"), "-DWEFT_NVCC=" + settings.nvcc,
-                   "-DWEFT_ROCM=" + settings.rocm.string()},
+                   "-DCMAKE_CXX_COMPILER=" + settings.compiler,
+                   "-DCMAKE_CXX_FLAGS=", "-DCMAKE_BUILD_TYPE=", "-DCMAKE_MAKE_PROGRAM=" + settings.ninja,
+                   "-DCMAKE_PREFIX_PATH=" + std::regex_replace(settings.prefix_path, std::regex{":"}, ";"),
+                   "-DWEFT_NVCC=" + settings.nvcc, "-DWEFT_ROCM=" + settings.rocm.string()},
                   log, "the PTX machine");
-    run_quietly({settings.ninja, "-C", settings.machine, "-j", jobs(), "--quiet", "weft_machine_tools"}, log, "the PTX machine");
+    run_quietly({settings.ninja, "-C", settings.machine, "-j", jobs(), "--quiet", "weft_machine_tools"}, log,
+                "the PTX machine");
     for (const char* const folder : {"modules/emulator", "tools/to_ptx"})
       for (const fs::directory_entry& entry : fs::recursive_directory_iterator{settings.machine_source / folder})
         if (entry.is_regular_file())

@@ -11,15 +11,16 @@ namespace fs = std::filesystem;
 struct Settings {
   static Settings parse(std::span<char* const> words);
 
-  /// `host` builds sources with kernels for the machine, and `hip-on-machine` all of them. `cuda` and `hip` are for a GPU.
+  /// `host` builds sources with kernels for the machine, and `hip-on-machine` all of them. `cuda` and `hip` are for a
+  /// GPU.
   std::string route = "host";
-  std::string compiler;      ///< What precedes it in a command is the project's own launcher.
+  std::string compiler; ///< What precedes it in a command is the project's own launcher.
   std::string waves = "32,64";
   std::string architectures; ///< For a GPU, with commas between them.
   fs::path gpu_flags;        ///< A response file.
 
   fs::path cuda, rocm, device_libraries; ///< Those of ROCm may be empty.
-  fs::path headers; ///< weft's own.
+  fs::path headers;                      ///< weft's own.
   fs::path machine;                      ///< The build folder or the prefix that has its lib/weft.
   fs::path machine_source;               ///< If set, the machine is built from this when it is first needed.
   fs::path link_script;                  ///< Programs link it, and it is empty until a source needs the machine.

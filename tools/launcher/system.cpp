@@ -65,7 +65,8 @@ int wait_for(int child, const fs::path& program) {
   }
   if (!WIFSIGNALED(status))
     return WEXITSTATUS(status);
-  std::cerr << "weft: " << program.filename().string() << " was ended by a signal: " << strsignal(WTERMSIG(status)) << '\n';
+  std::cerr << "weft: " << program.filename().string() << " was ended by a signal: " << strsignal(WTERMSIG(status))
+            << '\n';
   return 128 + WTERMSIG(status);
 }
 

@@ -22,7 +22,9 @@ void write_file(const std::filesystem::path& path, std::string_view text);
 [[nodiscard]] int start(Words command, const std::filesystem::path& log = {});
 /// Returns the status as a shell gives it, and tells of a signal that has ended the program.
 int wait_for(int child, const std::filesystem::path& program);
-inline int run(const Words& command, const std::filesystem::path& log = {}) { return wait_for(start(command, log), command[0]); }
+inline int run(const Words& command, const std::filesystem::path& log = {}) {
+  return wait_for(start(command, log), command[0]);
+}
 
 /// Keeps other processes out of a folder until the scope ends.
 class FolderLock {

@@ -1,5 +1,5 @@
-// Makes the PTX that the machine runs of a device pass's unoptimised bitcode: `weft_to_ptx PROCESSOR BITCODE PTX USERS_FILE...`.
-// Functions of other files than the user's are optimised.
+// Makes the PTX that the machine runs of a device pass's unoptimised bitcode: `weft_to_ptx PROCESSOR BITCODE PTX
+// USERS_FILE...`. Functions of other files than the user's are optimised.
 #include "amd/retarget.hpp"
 #include "ptx/syntax.hpp"
 #include "users_code.hpp"
@@ -77,7 +77,8 @@ void link_in_place_of_own(LLVMModuleRef module, LLVMModuleRef library) {
   if (LLVMLinkModules2(module, library) != 0)
     throw std::runtime_error{"the device library cannot be linked"};
   for (const std::string& name : names)
-    if (Value function = LLVMGetNamedFunction(module, name.c_str()); function != nullptr && LLVMIsDeclaration(function) == 0)
+    if (Value function = LLVMGetNamedFunction(module, name.c_str());
+        function != nullptr && LLVMIsDeclaration(function) == 0)
       LLVMSetLinkage(function, LLVMInternalLinkage);
 }
 
@@ -86,7 +87,8 @@ std::string shape_of(Value variable) {
   constexpr unsigned shared_space = 3;
   std::string lengths;
   if (LLVMGetPointerAddressSpace(LLVMTypeOf(variable)) == shared_space && LLVMIsDeclaration(variable) == 0)
-    for (LLVMTypeRef type = LLVMGlobalGetValueType(variable); LLVMGetTypeKind(type) == LLVMArrayTypeKind; type = LLVMGetElementType(type))
+    for (LLVMTypeRef type = LLVMGlobalGetValueType(variable); LLVMGetTypeKind(type) == LLVMArrayTypeKind;
+         type = LLVMGetElementType(type))
       lengths.append(lengths.empty() ? machine::shape_mark : "$").append(std::to_string(LLVMGetArrayLength2(type)));
   return lengths;
 }
@@ -94,8 +96,9 @@ std::string shape_of(Value variable) {
 /// As without separate compilation, only kernels are called from outside. PTX allows no dot in a name.
 void close(LLVMModuleRef module) {
   for (Value function : functions_of(module))
-    if (const unsigned convention = LLVMGetFunctionCallConv(function);
-        LLVMIsDeclaration(function) == 0 && convention != LLVMAMDGPUKERNELCallConv && convention != LLVMPTXKernelCallConv) {
+    if (const unsigned convention = LLVMGetFunctionCallConv(function); LLVMIsDeclaration(function) == 0 &&
+                                                                       convention != LLVMAMDGPUKERNELCallConv &&
+                                                                       convention != LLVMPTXKernelCallConv) {
       LLVMSetLinkage(function, LLVMInternalLinkage);
       LLVMSetVisibility(function, LLVMDefaultVisibility);
     }
@@ -120,7 +123,9 @@ void convert(const std::string& processor, const fs::path& input, const fs::path
     add_checks(function);
     spare(function);
   }
-  run_passes(module, target, "default<O3>");
+  // rocPRIM's scan has all waves load a word that only the first uses, and then overwrites. Sunk to its use, it is no
+  // race.
+  run_passes(module, target, "default<O3>,function(sink)");
   stop_sparing(module);
   // None of these moves, merges or repeats an access to what threads share.
   run_passes(module, target, "cgscc(inline,function(sroa,instsimplify)),globaldce,function(infer-address-spaces)");
@@ -129,7 +134,8 @@ void convert(const std::string& processor, const fs::path& input, const fs::path
     const std::string text = machine::retarget_to_ptx(LLVMPrintModuleToString(module), processor);
     module = parse(LLVMCreateMemoryBufferWithMemoryRangeCopy(text.data(), text.size(), "the retargeted code"));
   }
-  target = target_machine(nvptx, is_for_amd ? "sm_90" : processor, std::getenv("OPT") ? LLVMCodeGenLevelLess : LLVMCodeGenLevelNone);
+  target = target_machine(nvptx, is_for_amd ? "sm_90" : processor,
+                          std::getenv("OPT") ? LLVMCodeGenLevelLess : LLVMCodeGenLevelNone);
   LLVMSetModuleDataLayout(module, LLVMCreateTargetDataLayout(target));
   run_passes(module, target, "verify,always-inline,function(sroa,infer-address-spaces,instsimplify),globaldce");
   attempt([&](char** message) {
@@ -145,7 +151,8 @@ int main(int argc, char** argv) try {
     throw std::runtime_error{"usage: weft_to_ptx PROCESSOR BITCODE PTX USERS_FILE..."};
   for (void (*const initialise)() :
        {LLVMInitializeAMDGPUTargetInfo, LLVMInitializeAMDGPUTarget, LLVMInitializeAMDGPUTargetMC,
-        LLVMInitializeNVPTXTargetInfo, LLVMInitializeNVPTXTarget, LLVMInitializeNVPTXTargetMC, LLVMInitializeNVPTXAsmPrinter})
+        LLVMInitializeNVPTXTargetInfo, LLVMInitializeNVPTXTarget, LLVMInitializeNVPTXTargetMC,
+        LLVMInitializeNVPTXAsmPrinter})
     initialise();
   std::set<std::filesystem::path> users_files;
   for (const char* const file : std::span{argv + 4, argv + argc})

@@ -46,8 +46,10 @@ std::vector<Value> fields_of(Value node) {
 /// name, unless the access is to a member of something, which may be packed.
 std::string whole_type_of(Value access) {
   const unsigned kind = LLVMGetMDKindIDInContext(LLVMGetTypeContext(LLVMTypeOf(access)), "tbaa", 4);
-  const std::vector<Value> tag = fields_of(LLVMGetMetadata(access, kind)); // the outermost type, the accessed one, and more
-  const std::vector<Value> type = fields_of(tag.size() > 1 && tag[0] == tag[1] ? tag[1] : nullptr); // its parent, size and name
+  const std::vector<Value> tag =
+      fields_of(LLVMGetMetadata(access, kind)); // the outermost type, the accessed one, and more
+  const std::vector<Value> type =
+      fields_of(tag.size() > 1 && tag[0] == tag[1] ? tag[1] : nullptr); // its parent, size and name
   unsigned length = 0;
   const char* const name = type.size() > 2 ? LLVMGetMDString(type[2], &length) : nullptr;
   return name != nullptr && std::string_view{name, length} != "omnipotent char" ? std::string{name, length} : "";
@@ -95,13 +97,18 @@ public:
 
   void check_alignment(Value copy) {
     constexpr std::uint64_t widest_access = 16;
-    static const std::regex vector{R"(_ZTS(\d+u?(char|short|int|long|longlong|float|double)[24]|15HIP_vector_type.*Lj[24]EE|\d+__(half|nv_bfloat16)2))"};
+    static const std::regex vector{
+        R"(_ZTS(\d+u?(char|short|int|long|longlong|float|double)[24]|15HIP_vector_type.*Lj[24]EE|\d+__(half|nv_bfloat16)2))"};
     Value length = LLVMGetOperand(copy, 2);
     const bool is_vector = LLVMIsAConstantInt(length) != nullptr && std::regex_match(whole_type_of(copy), vector);
     for (const unsigned side : {0, 1}) {
       LLVMAttributeRef declared = LLVMGetCallSiteEnumAttribute(copy, side + 1, attribute_kind("align"));
-      const std::uint64_t bytes = std::min<std::uint64_t>(widest_access, is_vector ? LLVMConstIntGetZExtValue(length) : declared != nullptr ? LLVMGetEnumAttributeValue(declared) : 1);
-      if (Value pointer = LLVMGetOperand(copy, side); bytes >= (is_vector ? 2 : 8) && !is_local(pointer) && LLVMIsAConstant(pointer) == nullptr) {
+      const std::uint64_t bytes =
+          std::min<std::uint64_t>(widest_access, is_vector             ? LLVMConstIntGetZExtValue(length)
+                                                 : declared != nullptr ? LLVMGetEnumAttributeValue(declared)
+                                                                       : 1);
+      if (Value pointer = LLVMGetOperand(copy, side);
+          bytes >= (is_vector ? 2 : 8) && !is_local(pointer) && LLVMIsAConstant(pointer) == nullptr) {
         move_before(copy);
         assemble("weft.aligned $0, $1;", "l,l", LLVMVoidTypeInContext(context_),
                  {LLVMBuildPtrToInt(builder_, pointer, wide_, ""), LLVMConstInt(wide_, bytes, 0)});
@@ -150,7 +157,8 @@ private:
     } else if (kind == LLVMArrayTypeKind) {
       for (std::uint64_t at = 0; at < LLVMGetArrayLength2(type); ++at) {
         Value index = LLVMConstInt(wide_, at, 0);
-        store_unset(LLVMBuildGEP2(builder_, LLVMGetElementType(type), pointer, &index, 1, ""), LLVMGetElementType(type));
+        store_unset(LLVMBuildGEP2(builder_, LLVMGetElementType(type), pointer, &index, 1, ""),
+                    LLVMGetElementType(type));
       }
     } else if (const char* const constraint = register_for(type)) {
       LLVMBuildStore(builder_, assemble("", constraint, type, {}), pointer);

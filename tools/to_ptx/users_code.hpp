@@ -10,7 +10,8 @@ namespace weft::to_ptx {
 /// Returns the functions that are written in these files.
 [[nodiscard]] std::vector<Value> functions_from(LLVMModuleRef module, const std::set<std::filesystem::path>& files);
 
-/// Adds what PTX would not show: the bounds of each subscript, the alignment of each vector, and that a variable starts with no value.
+/// Adds what PTX would not show: the bounds of each subscript, the alignment of each vector, and that a variable starts
+/// with no value.
 void add_checks(Value function);
 
 /// The optimiser leaves a spared function alone, and inlines nothing into it.

@@ -25,7 +25,8 @@ Words unless_given(const Words& flags, std::initializer_list<std::string_view> s
 }
 
 Words with_defaults(const Words& flags) {
-  return unless_given(flags, {"-O", "--optimize"}, "-O2") + unless_given(flags, {"-std", "--std"}, "-std=c++17") + flags;
+  return unless_given(flags, {"-O", "--optimize"}, "-O2") + unless_given(flags, {"-std", "--std"}, "-std=c++17") +
+         flags;
 }
 
 int build_with_nvcc(const fs::path& source, const Words& flags, const Words& link_flags) {
@@ -33,26 +34,32 @@ int build_with_nvcc(const fs::path& source, const Words& flags, const Words& lin
   if (nvcc.has_parent_path())
     prepend_to("PATH", nvcc.parent_path()); // its own GCC lies there
   return launcher::run(Words{nvcc, source, "-cudart", "shared", "-lcuda", "-lcublas", "-lcublasLt"} + link_flags +
-                       unless_given(flags, {"-arch", "-gencode", "--gpu-architecture", "--generate-code"}, "-gencode=arch=compute_90a,code=compute_90a") +
-                       unless_given(flags, {"-G", "--device-debug", "-lineinfo", "--generate-line-info"}, "-lineinfo") + with_defaults(flags));
+                       unless_given(flags, {"-arch", "-gencode", "--gpu-architecture", "--generate-code"},
+                                    "-gencode=arch=compute_90a,code=compute_90a") +
+                       unless_given(flags, {"-G", "--device-debug", "-lineinfo", "--generate-line-info"}, "-lineinfo") +
+                       with_defaults(flags));
 }
 
 /// Returns the launcher's settings, as this weft was configured.
 Words launcher_settings(const fs::path& machine) {
   std::ifstream file{machine / "launcher-settings.txt"};
   if (!file)
-    throw std::runtime_error{"this weft was built without Clang's libLLVM, so it builds only CUDA, and only for waves of 32. "
-                             "`cmake/workflow run` builds HIP too."};
-  Words settings{"machine=" + machine.parent_path().parent_path().string(), "headers=" + (machine / "include").string()};
+    throw std::runtime_error{
+        "this weft was built without Clang's libLLVM, so it builds only CUDA, and only for waves of 32. "
+        "`cmake/workflow run` builds HIP too."};
+  Words settings{"machine=" + machine.parent_path().parent_path().string(),
+                 "headers=" + (machine / "include").string()};
   for (std::string line; std::getline(file, line);)
     settings.push_back(line);
   return settings;
 }
 
-int build_with_clang(const fs::path& source, Words flags, const Words& link_flags, const fs::path& machine, const fs::path& folder) {
+int build_with_clang(const fs::path& source, Words flags, const Words& link_flags, const fs::path& machine,
+                     const fs::path& folder) {
   const Words settings = launcher_settings(machine);
   const auto setting = [&](const std::string& name) {
-    const auto found = std::ranges::find_if(settings, [&](const std::string& line) { return line.starts_with(name + "="); });
+    const auto found =
+        std::ranges::find_if(settings, [&](const std::string& line) { return line.starts_with(name + "="); });
     return found != settings.end() ? found->substr(name.size() + 1) : "";
   };
   const bool has_rocm = !setting("rocm").empty();
@@ -60,18 +67,26 @@ int build_with_clang(const fs::path& source, Words flags, const Words& link_flag
   setenv("WEFT_EMULATED_WAVE", wave.c_str(), 1);
 
   static const std::regex is_source{R"([^-].*\.(hip|cu|cpp|cc|cxx))"};
-  const auto more_sources = std::ranges::stable_partition(flags, [](const std::string& flag) { return !std::regex_match(flag, is_source); });
+  const auto more_sources =
+      std::ranges::stable_partition(flags, [](const std::string& flag) { return !std::regex_match(flag, is_source); });
   const Words sources = Words{source} + Words(more_sources.begin(), more_sources.end());
   flags.erase(more_sources.begin(), more_sources.end());
-  // The vendors' compilers accept the first two in older programs.
-  flags = Words{"-Wno-register", "-Wno-c++11-narrowing", "-Wno-unused-command-line-argument", "-isystem", machine / "include",
-                "-idirafter" + (has_rocm ? setting("rocm") + "/include" : (machine / "include/nvidia").string())} + with_defaults(flags);
+  // The vendors' compilers accept the first two in older programs. The third is for each call of HIP's whose result is
+  // dropped.
+  flags = Words{"-Wno-register",
+                "-Wno-c++11-narrowing",
+                "-Wno-unused-value",
+                "-Wno-unused-command-line-argument",
+                "-isystem",
+                machine / "include",
+                "-idirafter" + (has_rocm ? setting("rocm") + "/include" : (machine / "include/nvidia").string())} +
+          with_defaults(flags);
 
   Words link{setting("compiler")};
   for (const std::string& each : sources) {
     const std::string object = link.emplace_back(folder / (std::to_string(link.size()) + ".o"));
-    if (launcher::run(Words{machine / "weft_launcher", "route=hip-on-machine", "waves=" + wave} + settings + Words{"--", link[0]} + flags +
-                      Words{"-o", object, "-c", each}) != 0)
+    if (launcher::run(Words{machine / "weft_launcher", "route=hip-on-machine", "waves=" + wave} + settings +
+                      Words{"--", link[0]} + flags + Words{"-o", object, "-c", each}) != 0)
       return 1;
   }
   return launcher::run(link + link_flags + flags + Words{"-lamdhip64"});
@@ -86,7 +101,8 @@ int build(const fs::path& source, const fs::path& program, const fs::path& libra
   static const std::regex includes_hip{R"(#\s*include\s*[<"]hip/)"};
   const bool is_for_nvcc = source.extension() == ".cu" && variable("WEFT_EMULATED_WAVE") != "64" &&
                            !std::regex_search(launcher::read_file(source), includes_hip);
-  return is_for_nvcc ? build_with_nvcc(source, flags, link_flags) : build_with_clang(source, flags, link_flags, machine, program.parent_path());
+  return is_for_nvcc ? build_with_nvcc(source, flags, link_flags)
+                     : build_with_clang(source, flags, link_flags, machine, program.parent_path());
 }
 
 } // namespace weft::command

@@ -9,8 +9,8 @@ namespace weft::command {
 int run(const std::filesystem::path& program, const std::vector<std::string>& arguments);
 
 /// Builds with `CXXFLAGS`. `libraries` has weft's library under the vendors' names, and `machine` its tools.
-int build(const std::filesystem::path& source, const std::filesystem::path& program, const std::filesystem::path& libraries,
-          const std::filesystem::path& machine);
+int build(const std::filesystem::path& source, const std::filesystem::path& program,
+          const std::filesystem::path& libraries, const std::filesystem::path& machine);
 
 /// Puts an entry first in a list of the environment's, such as `PATH`.
 void prepend_to(const char* variable, const std::filesystem::path& entry);

@@ -12,9 +12,9 @@ int main(int argc, char** argv) {
   std::filesystem::path program;
   CLI::App* const run =
       app.add_subcommand("run", "Run a CUDA or HIP program on the CPU, under the checker. It fails on a finding.");
-  run->add_option(
-         "program", program,
-         "A program from nvcc -cudart shared, or a .cu or .hip file, which is built with CXXFLAGS. Its arguments follow")
+  run->add_option("program", program,
+                  "A program from nvcc -cudart shared, or a .cu or .hip file, which is built with CXXFLAGS. Its "
+                  "arguments follow")
       ->required();
 
   std::filesystem::path old_path;

@@ -74,7 +74,8 @@ void check_linking(const std::filesystem::path& program) {
         std::format("{} needs {}, and weft stands in for CUDA 13. Build it with that nvcc, or give weft the source.",
                     program.string(), *runtime)};
   if (runtime == needed.end() && file.has_section(".hip_fatbin"))
-    throw std::runtime_error{std::format("{} holds AMD's machine code, which weft cannot run. Give weft the source.", program.string())};
+    throw std::runtime_error{
+        std::format("{} holds AMD's machine code, which weft cannot run. Give weft the source.", program.string())};
   if (runtime == needed.end() && file.has_section(".nv_fatbin"))
     throw std::runtime_error{std::format(
         "{} has the CUDA runtime linked in, so weft cannot stand in for it. Add -cudart shared to nvcc's flags, or "

@@ -33,7 +33,7 @@ std::vector<Words> statements_of(std::string code) {
 
 int bytes_moved_by(std::string_view opcode) {
   static const std::map<std::string_view, int> sizes{
-      {"byte", 1}, {"ubyte", 1}, {"sbyte", 1}, {"short", 2}, {"ushort", 2},   {"sshort", 2},   {"dword", 4},
+      {"byte", 1}, {"ubyte", 1}, {"sbyte", 1}, {"short", 2},   {"ushort", 2},   {"sshort", 2},  {"dword", 4},
       {"b32", 4},  {"b64", 8},   {"b128", 16}, {"dwordx2", 8}, {"dwordx3", 12}, {"dwordx4", 16}};
   const auto found = sizes.find(opcode.substr(opcode.rfind('_') + 1));
   return found != sizes.end() ? found->second : throw Unknown{};
@@ -59,6 +59,8 @@ public:
       guard_ = "true";
     else if (opcode == "s_mov_b32" && words.at(1) == "m0")
       lds_address_ = word(words.at(2));
+    else if ((opcode == "v_mov_b32" || opcode == "v_mov_b32_e32") && words.size() == 3)
+      give(words[1], {word(words[2])}, "b32");
     else if (opcode.starts_with("buffer_load_") || opcode.starts_with("buffer_store_"))
       access_buffer(words);
     else
@@ -80,13 +82,15 @@ private:
   }
 
   void give(const std::string& text, Words words, std::string_view opcode) {
-    if (const int bytes = bytes_moved_by(opcode); bytes < 4 && (opcode.ends_with("sbyte") || opcode.ends_with("sshort")))
-      words[0] = body_.compute("sext i{} {} to i32", 8 * bytes, body_.compute("trunc i32 {} to i{}", words[0], 8 * bytes));
+    if (const int bytes = bytes_moved_by(opcode);
+        bytes < 4 && (opcode.ends_with("sbyte") || opcode.ends_with("sshort")))
+      words[0] =
+          body_.compute("sext i{} {} to i32", 8 * bytes, body_.compute("trunc i32 {} to i{}", words[0], 8 * bytes));
     Value& output = operand(text);
     words.resize(ir::words_in(output.type), "0");
     std::span<const std::string> rest = words;
-    output.name = body_.compute("select i1 {0}, {1} {2}, {1} {3}", guard_, output.type, body_.from_words(output.type, rest),
-                                output.name);
+    output.name = body_.compute("select i1 {0}, {1} {2}, {1} {3}", guard_, output.type,
+                                body_.from_words(output.type, rest), output.name);
   }
 
   /// It names counters, as in `vmcnt(0)`, or has all of them in one number.
@@ -131,17 +135,23 @@ private:
         (is_among({"global"}) && words.at(3) != "off"))
       throw Unknown{};
     const Value& pointer = operand(words.at(loads ? 2 : 1));
-    const std::string start = body_.compute("{} {} {} to i64", pointer.type.starts_with("ptr") ? "ptrtoint" : pointer.type == "i64" ? "bitcast" : "zext",
+    const std::string start = body_.compute("{} {} {} to i64",
+                                            pointer.type.starts_with("ptr") ? "ptrtoint"
+                                            : pointer.type == "i64"         ? "bitcast"
+                                                                            : "zext",
                                             pointer.type, pointer.name);
-    const std::string address = body_.compute("add i64 {}, {}", start, body_.compute("sext i32 {} to i64", offset_in(words)));
-    const bool is_atomic = is_among({"ds"}) || std::ranges::find_first_of(words, std::array{"sc0", "sc1", "glc"}) != words.end();
+    const std::string address =
+        body_.compute("add i64 {}, {}", start, body_.compute("sext i32 {} to i64", offset_in(words)));
+    const bool is_atomic =
+        is_among({"ds"}) || std::ranges::find_first_of(words, std::array{"sc0", "sc1", "glc"}) != words.end();
     const std::string modifiers =
         std::format("{}{}.{}", is_atomic ? ".relaxed.gpu" : "", is_among({"ds"}) ? ".shared" : "",
                     bytes > 4 ? std::format("v{}.b32", bytes / 4) : std::format("u{}", 8 * bytes));
     const int length = (bytes + 3) / 4;
     std::vector<std::pair<char, Value>> inputs{{'b', {"i1", guard_}}, {'l', {"i64", address}}};
     if (loads) {
-      const std::string code = std::format("@${} ld{} {{{}}}, [${}];", length, modifiers, ir::placeholders(0, length), length + 1);
+      const std::string code =
+          std::format("@${} ld{} {{{}}}, [${}];", length, modifiers, ir::placeholders(0, length), length + 1);
       give(words[1], body_.assemble(code, length, inputs), opcode);
     } else {
       for (const std::string& value : body_.to_words(operand(words.at(2))))

@@ -51,7 +51,9 @@ namespace {
 
 int words_of(int bytes) { return (bytes + 3) / 4; }
 
-std::string ptx_type(int bytes) { return bytes > 4 ? std::format("v{}.b32", bytes / 4) : std::format("u{}", 8 * bytes); }
+std::string ptx_type(int bytes) {
+  return bytes > 4 ? std::format("v{}.b32", bytes / 4) : std::format("u{}", 8 * bytes);
+}
 
 } // namespace
 
@@ -63,14 +65,16 @@ Buffer::Buffer(ir::Body& body, const Value& resource, const std::string& offset,
   const std::string high = body.compute("shl i64 {}, 32", wide(body.compute("and i32 {}, 65535", words[1])));
   const std::string base = body.compute("or i64 {}, {}", high, wide(words[0]));
   address_ = body.compute("add i64 {}, {}", body.compute("add i64 {}, {}", base, wide(scalar_offset)), wide(offset));
-  room_ = body.compute("select i1 {}, i64 {}, i64 0", guard_, body.compute("sub i64 {}, {}", wide(words[2]), wide(offset)));
+  room_ =
+      body.compute("select i1 {}, i64 {}, i64 0", guard_, body.compute("sub i64 {}, {}", wide(words[2]), wide(offset)));
 }
 
 std::string Buffer::has_room_for(int bytes) { return body_.compute("icmp sge i64 {}, {}", room_, bytes); }
 
 template <class Whole, class Piece>
 Words Buffer::access(int bytes, Whole whole, Piece piece) {
-  const std::string is_aligned = body_.compute("icmp eq i64 {}, 0", body_.compute("and i64 {}, {}", address_, bytes - 1));
+  const std::string is_aligned =
+      body_.compute("icmp eq i64 {}, 0", body_.compute("and i64 {}, {}", address_, bytes - 1));
   const std::string is_whole =
       std::has_single_bit<unsigned>(bytes) ? body_.compute("and i1 {}, {}", is_aligned, has_room_for(bytes)) : "false";
   const Words usual = is_whole != "false" ? whole(Value{"i1", is_whole}) : Words(words_of(bytes), "0");
@@ -78,9 +82,9 @@ Words Buffer::access(int bytes, Whole whole, Piece piece) {
   Words pieces;
   const auto [before, within] = body_.only_if(is_odd, [&] {
     for (int first = 0; first < bytes; first += 4)
-      pieces.push_back(body_.compute("call i32 @amd.buffer_piece(i64 {}, i64 {}, i32 {}, {})",
-                                     body_.compute("add i64 {}, {}", address_, first),
-                                     body_.compute("sub i64 {}, {}", room_, first), std::min(bytes, 4), piece(first / 4)));
+      pieces.push_back(body_.compute(
+          "call i32 @amd.buffer_piece(i64 {}, i64 {}, i32 {}, {})", body_.compute("add i64 {}, {}", address_, first),
+          body_.compute("sub i64 {}, {}", room_, first), std::min(bytes, 4), piece(first / 4)));
   });
   Words results;
   for (std::size_t word = 0; word < usual.size(); ++word)
@@ -94,9 +98,9 @@ Words Buffer::load(int bytes) {
     std::string zeros;
     for (int index = 0; index < count; ++index)
       zeros += std::format("mov.b32 ${}, 0; ", index);
-    return body_.assemble(
-        std::format("{}@${} ld.global.{} {{{}}}, [${}];", zeros, count, ptx_type(bytes), ir::placeholders(0, count), count + 1),
-        count, {{'b', guard}, {'l', {"i64", address_}}});
+    return body_.assemble(std::format("{}@${} ld.global.{} {{{}}}, [${}];", zeros, count, ptx_type(bytes),
+                                      ir::placeholders(0, count), count + 1),
+                          count, {{'b', guard}, {'l', {"i64", address_}}});
   };
   return access(bytes, whole, [](int) { return "i1 false, i32 0"; });
 }
@@ -106,17 +110,18 @@ void Buffer::store(const Words& words, int bytes) {
     std::vector<std::pair<char, Value>> inputs{{'b', guard}, {'l', {"i64", address_}}};
     for (int word = 0; word < words_of(bytes); ++word)
       inputs.emplace_back('r', Value{"i32", words.at(word)});
-    return body_.assemble(std::format("@$0 st.global.{} [$1], {{{}}};", ptx_type(bytes), ir::placeholders(2, words_of(bytes))),
-                          0, inputs);
+    return body_.assemble(
+        std::format("@$0 st.global.{} [$1], {{{}}};", ptx_type(bytes), ir::placeholders(2, words_of(bytes))), 0,
+        inputs);
   };
   access(bytes, whole, [&](int word) { return "i1 true, i32 " + words.at(word); });
 }
 
 std::optional<Value> Buffer::update(std::string_view operation, std::span<const Value> operands) {
   constexpr std::pair<std::string_view, std::string_view> all[] = {
-      {"add", "add"},   {"sub", "sub"},   {"and", "and"},   {"or", "or"},         {"xor", "xor"},       {"umin", "umin"},
-      {"umax", "umax"}, {"smin", "min"},  {"smax", "max"},  {"fadd", "fadd"},     {"fmin", "fmin"},     {"fmax", "fmax"},
-      {"swap", "xchg"}, {"cmpswap", ""},  {"inc", "uinc_wrap"}, {"dec", "udec_wrap"}};
+      {"add", "add"},   {"sub", "sub"},  {"and", "and"},       {"or", "or"},        {"xor", "xor"},   {"umin", "umin"},
+      {"umax", "umax"}, {"smin", "min"}, {"smax", "max"},      {"fadd", "fadd"},    {"fmin", "fmin"}, {"fmax", "fmax"},
+      {"swap", "xchg"}, {"cmpswap", ""}, {"inc", "uinc_wrap"}, {"dec", "udec_wrap"}};
   const auto* const known = std::ranges::find(all, operation, &std::pair<std::string_view, std::string_view>::first);
   if (known == std::end(all))
     return std::nullopt;
@@ -126,8 +131,8 @@ std::optional<Value> Buffer::update(std::string_view operation, std::span<const 
   const auto [before, within] = body_.only_if(has_room_for(ir::bits_in(type) / 8), [&] {
     old = operation == "cmpswap"
               ? body_.compute("extractvalue {{{}, i1}} {}, 0", type,
-                              body_.compute("cmpxchg ptr addrspace(1) {0}, {1} {2}, {1} {3} monotonic monotonic", pointer,
-                                            type, operands[1].name, value))
+                              body_.compute("cmpxchg ptr addrspace(1) {0}, {1} {2}, {1} {3} monotonic monotonic",
+                                            pointer, type, operands[1].name, value))
               : body_.compute("atomicrmw {} ptr addrspace(1) {}, {} {} monotonic", known->second, pointer, type, value);
   });
   return Value{type, body_.compute("phi {} [zeroinitializer, {}], [{}, {}]", type, before, old, within)};

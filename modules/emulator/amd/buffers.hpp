@@ -33,7 +33,8 @@ private:
   std::string address_, room_, guard_;
 };
 
-/// Each lane's word goes to its own place after `lds_address`. It is in flight until a wait, and is zero unless `reads`.
+/// Each lane's word goes to its own place after `lds_address`. It is in flight until a wait, and is zero unless
+/// `reads`.
 void load_to_lds(ir::Body& body, const std::string& lds_address, const std::string& address, const std::string& reads,
                  const std::string& guard = "true");
 

@@ -28,7 +28,8 @@ bool is_hint(std::string_view name) {
 /// Those that are one statement of PTX, with words for their results. The wall clock counts at 100 MHz.
 std::optional<std::string_view> as_ptx(std::string_view name) {
   constexpr std::string_view clock = "{ .reg .b64 t; mov.u64 t, %clock64; mov.b64 {$0, $1}, t; }";
-  constexpr std::string_view wall_clock = "{ .reg .b64 t; mov.u64 t, %globaltimer; div.u64 t, t, 10; mov.b64 {$0, $1}, t; }";
+  constexpr std::string_view wall_clock =
+      "{ .reg .b64 t; mov.u64 t, %globaltimer; div.u64 t, t, 10; mov.b64 {$0, $1}, t; }";
   // A barrier only counts waves, so it is not aligned: in a ping-pong schedule, half of them are one barrier behind.
   static const std::map<std::string_view, std::string_view> all{{"amdgcn.s.barrier", "barrier.sync 0;"},
                                                                 {"amdgcn.s.endpgm", "exit;"},
@@ -115,7 +116,8 @@ private:
 
   Words load_from_pointer_to_lds() {
     const std::string start = body_.compute("ptrtoint {} {} to i64", parameters_[0].type, parameters_[0].name);
-    const std::string address = body_.compute("add i64 {}, {}", start, body_.compute("sext i32 {} to i64", parameters_[3].name));
+    const std::string address =
+        body_.compute("add i64 {}, {}", start, body_.compute("sext i32 {} to i64", parameters_[3].name));
     load_to_lds(body_, lds_address(1, parameters_[3]), address, "true");
     return {};
   }
@@ -128,7 +130,8 @@ private:
     }
     const std::size_t operands = operation.starts_with("load") ? 0 : operation.starts_with("atomic.cmpswap") ? 2 : 1;
     const int bytes = ir::bits_in(operands == 0 ? result_type_ : parameters_[0].type) / 8;
-    if (parameters_.size() != operands + 4 || ir::contains(operation, "format") || (bytes > 2 && bytes % 4 != 0) || bytes > 16)
+    if (parameters_.size() != operands + 4 || ir::contains(operation, "format") || (bytes > 2 && bytes % 4 != 0) ||
+        bytes > 16)
       return std::nullopt;
     Buffer buffer{body_, parameters_[operands], parameters_[operands + 1].name, parameters_[operands + 2].name};
     if (operation.starts_with("atomic.")) {
@@ -150,15 +153,70 @@ private:
 } // namespace
 
 bool is_portable_intrinsic(std::string_view name) {
-  return is_among(name, {"abs",          "assume",  "bitreverse", "bswap",    "ceil",       "copysign",
-                         "ctlz",         "ctpop",   "cttz",       "dbg",      "expect",     "experimental.noalias",
-                         "fabs",         "floor",   "fma",        "fmuladd",  "fptosi.sat", "fptoui.sat",
-                         "fshl",         "fshr",    "is.fpclass", "lifetime", "maximum",    "maxnum",
-                         "memcpy",       "memmove", "memset",     "minimum",  "minnum",     "nearbyint",
-                         "rint",         "round",   "roundeven",  "sadd",     "scmp",       "smax",
-                         "smin",         "smul",    "sqrt",       "ssub",     "trap",       "trunc",
-                         "uadd",         "ucmp",    "umax",       "umin",     "umul",       "usub",
-                         "vector.reduce", "nvvm", "experimental.constrained", "invariant", "launder", "strip", "ptrmask", "stacksave", "stackrestore", "sideeffect", "donothing", "minimumnum", "maximumnum", "arithmetic.fence", "is.constant", "objectsize"});
+  return is_among(name, {"abs",
+                         "assume",
+                         "bitreverse",
+                         "bswap",
+                         "ceil",
+                         "copysign",
+                         "ctlz",
+                         "ctpop",
+                         "cttz",
+                         "dbg",
+                         "expect",
+                         "experimental.noalias",
+                         "fabs",
+                         "floor",
+                         "fma",
+                         "fmuladd",
+                         "fptosi.sat",
+                         "fptoui.sat",
+                         "fshl",
+                         "fshr",
+                         "is.fpclass",
+                         "lifetime",
+                         "maximum",
+                         "maxnum",
+                         "memcpy",
+                         "memmove",
+                         "memset",
+                         "minimum",
+                         "minnum",
+                         "nearbyint",
+                         "rint",
+                         "round",
+                         "roundeven",
+                         "sadd",
+                         "scmp",
+                         "smax",
+                         "smin",
+                         "smul",
+                         "sqrt",
+                         "ssub",
+                         "trap",
+                         "trunc",
+                         "uadd",
+                         "ucmp",
+                         "umax",
+                         "umin",
+                         "umul",
+                         "usub",
+                         "vector.reduce",
+                         "nvvm",
+                         "experimental.constrained",
+                         "invariant",
+                         "launder",
+                         "strip",
+                         "ptrmask",
+                         "stacksave",
+                         "stackrestore",
+                         "sideeffect",
+                         "donothing",
+                         "minimumnum",
+                         "maximumnum",
+                         "arithmetic.fence",
+                         "is.constant",
+                         "objectsize"});
 }
 
 std::string stand_in_for(const std::string& name, const std::string& result_type,

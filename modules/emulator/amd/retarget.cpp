@@ -114,7 +114,8 @@ bool is_fence_at_barrier(std::span<const std::string> lines, std::size_t at) {
 std::string retarget_to_ptx(std::string_view amd_ir, std::string_view processor) {
   if (processor != "gfx942" && processor != "gfx1100")
     throw CodeError{std::format("weft runs code for gfx942 and gfx1100, and not for {}", processor)};
-  const AmdTarget target{processor == "gfx942" ? 64 : 32, contains(amd_ir, ".lds(") || contains(amd_ir, ".lds.p") || contains(amd_ir, " lds")};
+  const AmdTarget target{processor == "gfx942" ? 64 : 32,
+                         contains(amd_ir, ".lds(") || contains(amd_ir, ".lds.p") || contains(amd_ir, " lds")};
   std::vector<std::string> lines;
   for (const auto line : std::views::split(amd_ir, '\n'))
     if (std::string text{line.begin(), line.end()}; !text.starts_with("target "))
@@ -138,7 +139,9 @@ std::string retarget_to_ptx(std::string_view amd_ir, std::string_view processor)
     else if (contains(line, "= atomicrmw ") || contains(line, "= cmpxchg "))
       line = with_fences(std::move(line));
     const bool keeps_line = !is_fence_at_barrier(lines, at);
-    result += target.has_loads_to_lds && line.starts_with("  ") ? with_counters(line, keeps_line, target) : keeps_line ? line + '\n' : "";
+    result += target.has_loads_to_lds && line.starts_with("  ") ? with_counters(line, keeps_line, target)
+              : keeps_line                                      ? line + '\n'
+                                                                : "";
   }
   return std::format("{}{}module asm \".target {}\"\n", result, functions, processor);
 }

@@ -1,4 +1,5 @@
-// Makes LLVM IR for NVPTX of that for gfx942 or gfx1100, so that LLVM writes it as PTX, and one decoder serves both vendors.
+// Makes LLVM IR for NVPTX of that for gfx942 or gfx1100, so that LLVM writes it as PTX, and one decoder serves both
+// vendors.
 //
 // Each of AMD's intrinsics becomes a function. Most are one statement of assembly, `amd.NAME results, arguments`, on
 // words of 32 bits. The decoder knows those, or the launch that reaches one fails by its name. Indices, barriers and

@@ -45,7 +45,9 @@ struct Line {
 bool is_library_file(std::string_view path) {
   const auto has = [&](std::string_view part) { return path.find(part) != std::string_view::npos; };
   return path.ends_with(".py") ? has("/triton/language/")
-                               : path.starts_with("/usr/") || has("-linux/include/") || has("/include/c++/") || has("/lib/clang/") || has("/include/hip/") || has("/include/rocprim/") || has("/include/hipcub/") || has("/include/amd/cuda_");
+                               : path.starts_with("/usr/") || has("-linux/include/") || has("/include/c++/") ||
+                                     has("/lib/clang/") || has("/include/hip/") || has("/include/rocprim/") ||
+                                     has("/include/hipcub/") || has("/include/amd/cuda_");
 }
 
 /// From the innermost outwards.
@@ -62,8 +64,9 @@ std::vector<Line> lines_of(Site site) {
       const std::string_view whole = files.contains(at->file) ? std::string_view{files.at(at->file)} : "?";
       std::string_view path = whole;
       const bool is_library = is_library_file(path);
-      const bool is_algorithm =
-          path.find("/cub/") != std::string_view::npos || path.find("/thrust/") != std::string_view::npos || path.find("/rocprim/") != std::string_view::npos;
+      const bool is_algorithm = path.find("/cub/") != std::string_view::npos ||
+                                path.find("/thrust/") != std::string_view::npos ||
+                                path.find("/rocprim/") != std::string_view::npos;
       if (is_library)
         path.remove_prefix(path.rfind('/') + 1);
       lines.push_back({std::format("{}:{}", path, at->line), is_library, is_algorithm, whole});

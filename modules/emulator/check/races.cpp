@@ -312,7 +312,10 @@ private:
 
   [[nodiscard]] std::string describe_pair(std::uint32_t offset, int lane, const Earlier& other) const {
     const auto deed = [&](const Instruction& instruction, AccessKind kind) {
-      return involves_engine(other) ? std::format("{} by {}", verb_of(instruction, kind), !wave_.launch().is_for_amd ? instruction.name : instruction.engine == Engine::copy ? "a load to LDS" : "a plain access")
+      return involves_engine(other) ? std::format("{} by {}", verb_of(instruction, kind),
+                                                  !wave_.launch().is_for_amd           ? instruction.name
+                                                  : instruction.engine == Engine::copy ? "a load to LDS"
+                                                                                       : "a plain access")
                                     : std::string{verb_of(instruction, kind)};
     };
     return std::format(": {}\n  {} {} at {}\n  {} {} at {}", describe_address(wave_, access_.address + offset),

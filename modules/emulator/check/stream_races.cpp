@@ -91,7 +91,8 @@ void StreamRaces::add(const std::shared_ptr<const Work>& work, const StreamClock
     marks.push_back({work, writes, is_strong, has_releases, std::move(runs)});
 
     if (const Allocation* const allocation = memory_.find(page);
-        allocation != nullptr && allocation->is_host_visible() && allocation->kind != MemoryKind::registered && !memory_.is_open_to_host) {
+        allocation != nullptr && allocation->is_host_visible() && allocation->kind != MemoryKind::registered &&
+        !memory_.is_open_to_host) {
       const int present = protection_.contains(page) ? protection_[page] : open_to_host;
       wanted_protection_.try_emplace(page, present).first->second &= writes ? PROT_NONE : PROT_READ;
       if (is_strong && writes)

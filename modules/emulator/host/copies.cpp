@@ -21,8 +21,9 @@ Allocation* check_side(Runtime& runtime, const Strided& side, const cudaExtent& 
   Allocation* const allocation = runtime.memory.find(side.address);
   require(span < shared_window && side.address != 0);
   if (allocation != nullptr && !allocation->contains(side.address, span))
-    throw ApiError{cudaErrorInvalidValue, std::format("it starts at {}, and fewer than the {} bytes follow",
-                                                      allocation->describe(side.address), static_cast<std::uint64_t>(span))};
+    throw ApiError{cudaErrorInvalidValue,
+                   std::format("it starts at {}, and fewer than the {} bytes follow",
+                               allocation->describe(side.address), static_cast<std::uint64_t>(span))};
   require(allocation != nullptr || !runtime.memory.is_reserved(side.address), cudaErrorInvalidValue,
           "the memory has been freed, or lies between allocations");
   require(allocation != nullptr || !must_be_known, cudaErrorInvalidValue, "the device's side is not device memory");

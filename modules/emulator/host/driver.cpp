@@ -247,8 +247,10 @@ WEFT_API CUresult cuOccupancyMaxPotentialBlockSize(int* least_grid, int* block, 
                                                    CUoccupancyB2DSize shared_bytes_of, std::size_t shared_bytes,
                                                    int limit) {
   return as_driver([&](Runtime& runtime) {
-    std::tie(output(least_grid), output(block)) = runtime.modules.kernel(function).fullest_launch(
-        limit, wave_lanes, [&](int threads) { return shared_bytes_of != nullptr ? shared_bytes_of(threads) : shared_bytes; });
+    std::tie(output(least_grid), output(block)) =
+        runtime.modules.kernel(function).fullest_launch(limit, wave_lanes, [&](int threads) {
+          return shared_bytes_of != nullptr ? shared_bytes_of(threads) : shared_bytes;
+        });
   });
 }
 

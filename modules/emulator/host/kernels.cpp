@@ -39,7 +39,8 @@ Task kernel_task(Runtime& runtime, const void* function, const Configuration& co
   if (volume(request->grid) > LaunchRequest::most_blocks)
     refuse("a grid of 2^32 blocks or more");
   if (const int limit = entry.dynamic_shared_limit(device); std::cmp_greater(configuration.shared_bytes, limit))
-    throw ApiError{cudaErrorInvalidValue, std::format("it asks for {} bytes of dynamic shared memory, past its {}", configuration.shared_bytes, limit)};
+    throw ApiError{cudaErrorInvalidValue, std::format("it asks for {} bytes of dynamic shared memory, past its {}",
+                                                      configuration.shared_bytes, limit)};
   request->dynamic_shared_bytes = static_cast<std::uint32_t>(configuration.shared_bytes);
   request->parameters = pack_arguments(*kernel.entry, arguments, packed);
 

@@ -87,7 +87,8 @@ public:
                          options.bounds, options.alignment, options.strict};
       runtime.queue.draw_delay_microseconds = options.draw_delay_microseconds;
       // What unchecked kernels write would stay undefined for the checked ones.
-      if (std::exchange(runtime.memory.tracks_undefined, settings.checks.tracks_values()) && !settings.checks.tracks_values())
+      if (std::exchange(runtime.memory.tracks_undefined, settings.checks.tracks_values()) &&
+          !settings.checks.tracks_values())
         for (int device = 0; device < most_devices; ++device)
           for (Allocation* const allocation : runtime.memory.live_on(device))
             allocation->define(0, allocation->bytes);
@@ -169,7 +170,8 @@ public:
   }
 
   Code finish(cudaEvent_t event, bool waits) override {
-    return attempt([&](Runtime& runtime) { finish_work(runtime, runtime.streams.uncaptured_event(event).clock, waits); });
+    return attempt(
+        [&](Runtime& runtime) { finish_work(runtime, runtime.streams.uncaptured_event(event).clock, waits); });
   }
 
   Code finish(int device, bool waits) override {
@@ -206,12 +208,16 @@ public:
   void label(Range range, const Label& label) override {
     attempt([&](Runtime& runtime) {
       Allocation* const allocation = runtime.memory.find(address_of(range.first));
-      if (allocation == nullptr || !allocation->is_lent || allocation->address != address_of(range.first) || allocation->bytes != range.bytes)
+      if (allocation == nullptr || !allocation->is_lent || allocation->address != address_of(range.first) ||
+          allocation->bytes != range.bytes)
         return;
       if (label.name.bytes != 0)
         allocation->name.assign(static_cast<const char*>(label.name.first), label.name.bytes);
-      allocation->views = {View{allocation->name, allocation->address, static_cast<std::uint32_t>(label.element_bytes),
-                                {label.shape, label.shape + label.rank}, {label.strides, label.strides + label.rank}}};
+      allocation->views = {View{allocation->name,
+                                allocation->address,
+                                static_cast<std::uint32_t>(label.element_bytes),
+                                {label.shape, label.shape + label.rank},
+                                {label.strides, label.strides + label.rank}}};
     });
   }
 
@@ -223,8 +229,8 @@ public:
     std::string name = cudaGetErrorName(error);
     if (!findings_of_process().has_seen_cuda && name.starts_with("cuda"))
       name.replace(0, 4, "hip");
-    return keep_for_thread(std::format("{} ({}){}{}", name, cudaGetErrorString(error),
-                                       reason.empty() ? "" : ": ", reason));
+    return keep_for_thread(
+        std::format("{} ({}){}{}", name, cudaGetErrorString(error), reason.empty() ? "" : ": ", reason));
   }
 
   const char* take_findings() override { return keep_for_thread(findings_of_process().take_held()); }

@@ -65,7 +65,8 @@ std::string LoadedModule::ptx() const {
   if (copy_.starts_with("__CLANG_OFFLOAD_BUNDLE__") || copy_.starts_with("CCOB"))
     throw CodeError{"it is AMD's machine code. Give weft the source"};
   if (wave_ == 64)
-    throw CodeError{"it was built for NVIDIA, whose waves have 32 lanes, and WEFT_EMULATED_WAVE asks for 64. Give weft the source"};
+    throw CodeError{
+        "it was built for NVIDIA, whose waves have 32 lanes, and WEFT_EMULATED_WAVE asks for 64. Give weft the source"};
   return image_.empty() ? copy_ : ptx_of(image_);
 }
 
@@ -156,7 +157,8 @@ Capacity KernelEntry::capacity() const {
   return text.is_for_amd ? Capacity::of_amd(text.has_wide_waves) : Capacity{};
 }
 
-std::pair<int, int> KernelEntry::fullest_launch(int limit, int lanes, const std::function<std::size_t(int)>& shared_bytes_of) const {
+std::pair<int, int> KernelEntry::fullest_launch(int limit, int lanes,
+                                                const std::function<std::size_t(int)>& shared_bytes_of) const {
   std::pair best{0, 0};
   for (int threads = std::min(most_threads(), limit > 0 ? limit : Card::threads_per_block); threads > 0;
        threads = (threads - 1) / lanes * lanes)

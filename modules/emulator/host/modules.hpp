@@ -61,7 +61,8 @@ struct KernelEntry {
   [[nodiscard]] int most_threads() const { return Card::most_threads(kernel()); }
   [[nodiscard]] Capacity capacity() const;
   /// Returns the blocks, and the threads of each, that put most threads on the card. A `limit` of 0 is none.
-  [[nodiscard]] std::pair<int, int> fullest_launch(int limit, int lanes, const std::function<std::size_t(int)>& shared_bytes_of) const;
+  [[nodiscard]] std::pair<int, int> fullest_launch(int limit, int lanes,
+                                                   const std::function<std::size_t(int)>& shared_bytes_of) const;
 };
 
 class Modules {

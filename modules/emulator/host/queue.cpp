@@ -78,7 +78,8 @@ void Queue::start_host_function(Position pending) {
   ++running_host_functions_;
   if (!pending->task.is_wefts_own)
     acknowledge(pending->after); // it may tell any thread of the host
-  std::thread{[this, pending, status = error_on(pending->device), function = std::exchange(pending->task.host_function, {})] () mutable {
+  std::thread{[this, pending, status = error_on(pending->device),
+               function = std::exchange(pending->task.host_function, {})]() mutable {
     is_host_function_thread = true;
     std::exchange(function, {})(status); // what it holds goes before the lock is taken
     const std::scoped_lock lock{mutex_};
@@ -131,7 +132,8 @@ void Queue::carry_on_in_background() {
     return;
   std::thread{[this] {
     std::unique_lock lock{mutex_};
-    while (std::ranges::any_of(pending_, [](const Pending& one) { return one.launch || (one.delayed_until && !one.is_started); })) {
+    while (std::ranges::any_of(
+        pending_, [](const Pending& one) { return one.launch || (one.delayed_until && !one.is_started); })) {
       progress_.wait_for(lock, pause_between_attempts());
       attempt_all();
     }

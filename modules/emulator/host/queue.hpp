@@ -53,7 +53,7 @@ public:
 
   StreamRaces races;
   std::int64_t (*draw_delay_microseconds)(bool is_stream_idle) = nullptr; ///< If set, tasks start late.
-  static inline thread_local bool holds_lock = false; ///< In a call of the program's.
+  static inline thread_local bool holds_lock = false;                     ///< In a call of the program's.
 
 private:
   struct Pending {

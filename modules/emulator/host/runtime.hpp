@@ -18,7 +18,8 @@ struct Settings {
 
   [[nodiscard]] int lanes() const { return wave != 0 ? wave : wave_lanes; }
 
-  /// Reads `WEFT_EMULATED_DEVICES`, `WEFT_EMULATED_WAVE` and `WEFT_EMULATED_CHECKS`. A mistake in them ends the process.
+  /// Reads `WEFT_EMULATED_DEVICES`, `WEFT_EMULATED_WAVE` and `WEFT_EMULATED_CHECKS`. A mistake in them ends the
+  /// process.
   static Settings from_environment();
 };
 

@@ -151,7 +151,8 @@ template <class Format>
 void dot_of_floats(Lane& lane) {
   const uint32_t a = lane.word();
   const uint32_t b = lane.word();
-  const double products = double{Format::widen(a)} * Format::widen(b) + double{Format::widen(a >> 16)} * Format::widen(b >> 16);
+  const double products =
+      double{Format::widen(a)} * Format::widen(b) + double{Format::widen(a >> 16)} * Format::widen(b >> 16);
   lane.give_real(products + lane.real());
 }
 
@@ -233,7 +234,12 @@ const std::map<std::string_view, Known>& known_intrinsics(bool is_llvms) {
       {"exp2", power_of_two},
       {"frexp", {in_each_lane<split>, 1, 1, 1, 0}},
       {"ldexp", {in_each_lane<scale>, 1, 0, 1, 1}},
-      {"pow", {in_each_lane<[](Lane& lane) { const double base = lane.real(); lane.give_real(std::pow(base, lane.real())); }>, 1, 0, 2, 0}},
+      {"pow",
+       {in_each_lane<[](Lane& lane) {
+          const double base = lane.real();
+          lane.give_real(std::pow(base, lane.real()));
+        }>,
+        1, 0, 2, 0}},
       {"log", of_one_real<[](double x) { return std::log(x); }>},
       {"log10", of_one_real<[](double x) { return std::log10(x); }>},
       {"log2", binary_logarithm},

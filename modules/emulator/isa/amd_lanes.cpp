@@ -195,7 +195,8 @@ void permute(Wave& first, const Instruction& instruction, LaneMask /*lanes*/) {
   const Site site = (lane < wave_lanes ? first : *first.other_half()).site(instruction);
   if (passes_through(site, "/amd_warp_functions.h") && !is_within_algorithms(site))
     for (; without_source != 0; without_source &= without_source - 1)
-      wave.spoil(instruction.outputs[0], std::countr_zero(without_source), ~uint64_t{0}, {Origin::Cause::inactive_lane, false, site});
+      wave.spoil(instruction.outputs[0], std::countr_zero(without_source), ~uint64_t{0},
+                 {Origin::Cause::inactive_lane, false, site});
 }
 
 /// Without a lane's number, it reads the first that is active.
@@ -230,11 +231,12 @@ template <int Half>
 void count_below(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const auto* const masks = wave.values<uint32_t>(instruction.in[0]);
   const auto* const addends = wave.values<uint32_t>(instruction.in[1]);
-  write_lanes<uint32_t>(wave, instruction.out, lanes, [&, half = wave.launch().has_wide_waves ? wave.index % 2 : 0](int lane) {
-    return addends[lane] + std::popcount(masks[lane] & (half == Half  ? lane_bit(lane) - 1
-                                                        : half > Half ? all_lanes
-                                                                      : 0));
-  });
+  write_lanes<uint32_t>(wave, instruction.out, lanes,
+                        [&, half = wave.launch().has_wide_waves ? wave.index % 2 : 0](int lane) {
+                          return addends[lane] + std::popcount(masks[lane] & (half == Half  ? lane_bit(lane) - 1
+                                                                              : half > Half ? all_lanes
+                                                                                            : 0));
+                        });
 }
 
 } // namespace
@@ -303,16 +305,20 @@ bool decode_across_lanes(Decoder& decoder, const Intrinsic& intrinsic) {
     return true;
   }
   const std::tuple<std::string_view, Handler, std::size_t> all[] = {
-{"mov_dpp", update_by_dpp, words + 4}, {"mov_dpp8", move_by_dpp8, words + 1}, {"permlane16", permute_rows<0>, 2 * words + 4},
-{"permlanex16", permute_rows<row_lanes>, 2 * words + 4}, {"permlane64", swap_halves, words}, {"writelane", write_lane, 2 * words + 1},
-{"inverse_ballot", own_bit, intrinsic.name.ends_with("i64") ? 2 : 1},
-{"update_dpp", update_by_dpp, 2 * words + 4},
-                                                                    {"ds_swizzle", swizzle, words + 1},
-                                                                    {"ds_bpermute", permute<true>, words + 1},
-                                                                    {"ds_permute", permute<false>, words + 1},
-                                                                    {"readlane", read_lane, words + 1},
-                                                                    {"readfirstlane", read_lane, words},
-                                                                    {"ballot", ballot, 1}};
+      {"mov_dpp", update_by_dpp, words + 4},
+      {"mov_dpp8", move_by_dpp8, words + 1},
+      {"permlane16", permute_rows<0>, 2 * words + 4},
+      {"permlanex16", permute_rows<row_lanes>, 2 * words + 4},
+      {"permlane64", swap_halves, words},
+      {"writelane", write_lane, 2 * words + 1},
+      {"inverse_ballot", own_bit, intrinsic.name.ends_with("i64") ? 2 : 1},
+      {"update_dpp", update_by_dpp, 2 * words + 4},
+      {"ds_swizzle", swizzle, words + 1},
+      {"ds_bpermute", permute<true>, words + 1},
+      {"ds_permute", permute<false>, words + 1},
+      {"readlane", read_lane, words + 1},
+      {"readfirstlane", read_lane, words},
+      {"ballot", ballot, 1}};
   for (const auto& [name, handler, arguments] : all)
     if (intrinsic.is(name)) {
       intrinsic.require_words(std::clamp<std::size_t>(words, 1, 2), arguments);

@@ -1,4 +1,4 @@
-// MFMA, the matrix instructions of CDNA3.
+// MFMA and its sparse form, the matrix instructions of CDNA3.
 //
 // The layouts are those of AMD's matrix instruction calculator. The arithmetic is that which MMA-Sim states, and has
 // not been compared with a card. A step aligns its products to their largest exponent, cuts each to 24 fraction bits,
@@ -11,17 +11,19 @@
 namespace weft::machine {
 namespace {
 
-constexpr int most_terms = 32, most_sums = 2048, most_factors = 512;
+constexpr int most_terms = 64, most_sums = 2048, most_factors = 1024;
 
 enum class Element : uint8_t { f16, bf16, xf32, fp8, bf8, i8, f32, f64 };
 
 struct Shape {
   int side, terms, blocks; ///< Each block is a product of its own.
   Element a, b;
+  bool is_sparse; ///< A has two of each four terms.
 
   [[nodiscard]] int bytes() const { return std::array{2, 2, 4, 1, 1, 1, 4, 8}[static_cast<int>(a)]; }
   [[nodiscard]] int items() const { return terms * side * blocks / wide_lanes; } ///< Of a factor, in each lane.
   [[nodiscard]] int factor_words() const { return items() * bytes() / 4; }
+  [[nodiscard]] int words_of_a() const { return factor_words() / (is_sparse ? 2 : 1); }
   [[nodiscard]] int sum_words() const { return a == Element::f64 ? 2 : 1; }
 
   /// Returns the item and the lane of a row's first sum. Its others are in the lanes that follow.
@@ -67,17 +69,21 @@ double value_of(Element element, uint64_t bits) {
 /// The lane from which a lane takes its part of B, by the modifier BLGP.
 int source_by(uint32_t pattern, int lane) {
   const int group = static_cast<int>(pattern);
-  return group == 0 ? lane : group < 3 ? lane % 32 + 32 * (group - 1) : group == 3 ? (lane + 16) % 64 : lane % 16 + 16 * (group - 4);
+  return group == 0   ? lane
+         : group < 3  ? lane % 32 + 32 * (group - 1)
+         : group == 3 ? (lane + 16) % 64
+                      : lane % 16 + 16 * (group - 4);
 }
 
 /// The rows of A or the columns of B, by term, then block, and then line.
 struct Lines {
+  /// With `places`, two bits for each item say which of its four terms it is, and the others are zero.
   Lines(const WholeWave& wave, const Shape& shape, Element element, std::span<const Register> words, Origin& origin,
-        uint32_t pattern = 0)
+        uint32_t pattern = 0, const PerWideLane<uint32_t>* places = nullptr)
       : width{shape.side * shape.blocks} {
     const double least_normal =
         std::array{0x1p-14, 0x1p-126, 0x1p-126, 0x1p-7, 0x1p-15, 1.0, 1.0, 1.0}[static_cast<int>(element)];
-    std::array<PerWideLane<uint32_t>, 2> registers{};
+    std::array<PerWideLane<uint32_t>, 5> registers{};
     for (std::size_t word = 0; word < words.size(); ++word) {
       const PerWideLane<uint32_t> own = registers[word] = wave.read(words[word]);
       const WideMask spoilt = wave.undefined(words[word], origin);
@@ -86,11 +92,17 @@ struct Lines {
         undefined |= (spoilt >> source_by(pattern, lane) & 1) << lane % width;
       }
     }
+    if (places != nullptr) {
+      values.fill(0);
+      scales.fill(scale_of(0, least_normal));
+    }
     for (int lane = 0; lane < wide_lanes; ++lane)
-      for (int item = 0; item < shape.items(); ++item) {
-        const int at = (lane / width * shape.items() + item) * width + lane % width;
-        values[at] =
-            value_of(element, (registers[0][lane] | uint64_t{registers[1][lane]} << 32) >> 8 * item * shape.bytes());
+      for (int item = 0; item < shape.items() / (places != nullptr ? 2 : 1); ++item) {
+        const int term = places != nullptr ? item / 2 * 4 + static_cast<int>((*places)[lane] >> 2 * item & 3) : item;
+        const int at = (lane / width * shape.items() + term) * width + lane % width;
+        const int byte = item * shape.bytes();
+        values[at] = value_of(element, (registers[byte / 4][lane] | uint64_t{registers[byte / 4 + 1][lane]} << 32) >>
+                                           byte % 4 * 8);
         scales[at] = scale_of(values[at], least_normal);
       }
   }
@@ -173,22 +185,33 @@ private:
 
 /// The arguments are A, B, the sums, and three modifiers. The first two of those let blocks share one block's A.
 /// The third moves B between lanes, or for `double` negates each of the three.
+/// The sparse form has the places of A's items after the sums, and two modifiers that choose a set of those.
 template <int Side>
 void multiply(Wave& first, const Instruction& instruction, LaneMask /*lanes*/) {
   const WholeWave wave{first};
   const auto shape = tabulated<Shape>(instruction);
   const std::span<const Register> inputs = instruction.inputs;
-  const std::span<const Register> addends = inputs.subspan(2 * shape.factor_words(), instruction.outputs.size());
-  const uint32_t sharing = wave.uniform(inputs.end()[-3]);
-  const uint32_t shared_block = wave.uniform(inputs.end()[-2]);
+  const std::span<const Register> addends =
+      inputs.subspan(shape.words_of_a() + shape.factor_words(), instruction.outputs.size());
+  const uint32_t sharing = shape.is_sparse ? 0 : wave.uniform(inputs.end()[-3]);
+  const uint32_t shared_block = shape.is_sparse ? 0 : wave.uniform(inputs.end()[-2]);
   const uint32_t signs = shape.a == Element::f64 ? wave.uniform(inputs.back()) : 0;
   if (sharing > 4 || std::cmp_greater(1U << sharing, shape.blocks) || shared_block >= 1U << sharing ||
       (shape.a == Element::f64 && sharing != 0))
     wave.refuse(instruction, "an MFMA with those modifiers");
   Origin origin;
-  Lines a{wave, shape, shape.a, inputs.first(shape.factor_words()), origin};
-  const Lines b{wave, shape, shape.b, inputs.subspan(shape.factor_words(), shape.factor_words()), origin,
-                shape.a == Element::f64 ? 0 : wave.uniform(inputs.back()) % 8};
+  PerWideLane<uint32_t> places{};
+  if (shape.is_sparse) {
+    const uint32_t first_bit =
+        wave.uniform(inputs.end()[-2]) == 0 ? wave.uniform(inputs.back()) * shape.items() % 32 : 0;
+    places = wave.read(inputs.end()[-3]);
+    for (uint32_t& word : places)
+      word >>= first_bit;
+  }
+  Lines a{wave, shape, shape.a, inputs.first(shape.words_of_a()), origin, 0, shape.is_sparse ? &places : nullptr};
+  const Lines b{wave,    shape,
+                shape.b, inputs.subspan(shape.words_of_a(), shape.factor_words()),
+                origin,  shape.a == Element::f64 || shape.is_sparse ? 0 : wave.uniform(inputs.back()) % 8};
   if (std::popcount(signs % 4) == 1)
     for (double& value : std::span{a.values}.first(std::size_t{1} * shape.terms * a.width))
       value = -value;
@@ -207,7 +230,8 @@ void multiply(Wave& first, const Instruction& instruction, LaneMask /*lanes*/) {
       uint32_t* const high = &words[(item + 1) * shape.sum_words() - 1][lane];
       typename RowProduct<Side>::Row sums;
       for (int column = 0; column < Side; ++column)
-        sums[column] = shape.a == Element::f64  ? std::bit_cast<double>(low[column] | uint64_t{high[column] ^ signs >> 2 << 31} << 32)
+        sums[column] = shape.a == Element::f64
+                           ? std::bit_cast<double>(low[column] | uint64_t{high[column] ^ signs >> 2 << 31} << 32)
                        : shape.a == Element::i8 ? static_cast<double>(static_cast<int32_t>(low[column]))
                                                 : static_cast<double>(std::bit_cast<float>(low[column]));
       RowProduct<Side>{shape, a, line, b, block * Side}.add_to(sums);
@@ -246,10 +270,12 @@ std::optional<Element> take_element(std::string_view& rest) {
 bool decode_mfma(Decoder& decoder, const Intrinsic& intrinsic) {
   const std::string name{intrinsic.name};
   Shape shape{};
+  shape.is_sparse = name.starts_with("smfmac_");
   int columns = 0;
   int length = 0;
   // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): two digits cannot overflow
-  if (std::sscanf(name.c_str(), "mfma_%*3c_%2dx%2dx%2d%n", &shape.side, &columns, &shape.terms, &length) != 3)
+  if (std::sscanf(name.c_str(), shape.is_sparse ? "smfmac_%*3c_%2dx%2dx%2d%n" : "mfma_%*3c_%2dx%2dx%2d%n", &shape.side,
+                  &columns, &shape.terms, &length) != 3)
     return false;
   std::string_view rest = intrinsic.name.substr(length);
   const std::optional<Element> element = take_element(rest);
@@ -260,11 +286,11 @@ bool decode_mfma(Decoder& decoder, const Intrinsic& intrinsic) {
   const int results = static_cast<int>(intrinsic.outputs.size());
   shape.blocks = results / shape.sum_words() * wide_lanes / (shape.side * shape.side);
   Decoder::require(std::has_single_bit<unsigned>(shape.blocks) && shape.blocks * shape.side <= wide_lanes &&
-                       std::has_single_bit<unsigned>(shape.terms) && shape.factor_words() >= 1 &&
-                       shape.factor_words() <= 2 && results <= most_sums / wide_lanes &&
-                       (shape.a == Element::f64 ? shape.side < 32 : results >= 4),
+                       std::has_single_bit<unsigned>(shape.terms) && shape.words_of_a() >= 1 &&
+                       shape.words_of_a() <= 2 && shape.terms * shape.side * shape.blocks <= most_factors &&
+                       results <= most_sums / wide_lanes && (shape.a == Element::f64 ? shape.side < 32 : results >= 4),
                    "gfx942 has no such shape");
-  intrinsic.require_words(results, 2 * shape.factor_words() + results + 3);
+  intrinsic.require_words(results, shape.words_of_a() + shape.factor_words() + results + 3);
   tabulate(emit_for_whole_wave(decoder,
                                shape.side == 4    ? multiply<4>
                                : shape.side == 16 ? multiply<16>

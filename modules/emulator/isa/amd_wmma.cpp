@@ -1,8 +1,8 @@
 // WMMA, the matrix instructions of RDNA3, for waves of 32.
 //
-// The layouts are those of AMD's matrix instruction calculator. Each lane holds a whole row of A and a column of B, which
-// the two halves of the wave repeat. The sums of row i are in the register i / 2 of the half i % 2. AMD does not say how
-// they are rounded, so each is the nearest value to the true one.
+// The layouts are those of AMD's matrix instruction calculator. Each lane holds a whole row of A and a column of B,
+// which the two halves of the wave repeat. The sums of row i are in the register i / 2 of the half i % 2. AMD does not
+// say how they are rounded, so each is the nearest value to the true one.
 #include "isa/amd.hpp"
 #include "isa/formats.hpp"
 
@@ -35,7 +35,8 @@ struct Lines {
       undefined |= wave.undefined(inputs[first + word], origin);
       for (int lane = 0; lane < wave_lanes; ++lane)
         for (int term = 0; term < terms_in_word; ++term)
-          values[lane][word * terms_in_word + term] = value_of(shape.factor, bits[lane] >> 32 / terms_in_word * term, is_signed);
+          values[lane][word * terms_in_word + term] =
+              value_of(shape.factor, bits[lane] >> 32 / terms_in_word * term, is_signed);
     }
     inputs = inputs.subspan(first + shape.factor_words());
   }

@@ -60,7 +60,8 @@ void decode_trap(Decoder& decoder) {
   decoder.emit(
       [](Wave& wave, const Instruction& instruction, LaneMask lanes) {
         // That header traps unless a mask names just the lanes that are active.
-        const bool is_for_mask = wave.launch().is_for_amd && passes_through(wave.site(instruction), "/amd_warp_sync_functions.h");
+        const bool is_for_mask =
+            wave.launch().is_for_amd && passes_through(wave.site(instruction), "/amd_warp_sync_functions.h");
         wave.fail(Fault::launch_failure, is_for_mask ? "bad mask" : "trap", instruction, first_lane(lanes),
                   is_for_mask ? "names other lanes than those that are with it" : "stops the kernel");
       },
@@ -75,23 +76,27 @@ void check_subscript(Wave& wave, const Instruction& instruction, LaneMask lanes)
   if (lanes != 0 && wave.checks().bounds)
     if (lanes &= ~wave.frame->undefined.lanes(instruction.inputs[0]); lanes != 0) // the access reports those
       wave.report("out of bounds", instruction, first_lane(lanes), "takes it",
-                  std::format("element {} of an array of {}", static_cast<int64_t>(indices[first_lane(lanes)]), lengths[first_lane(lanes)]));
+                  std::format("element {} of an array of {}", static_cast<int64_t>(indices[first_lane(lanes)]),
+                              lengths[first_lane(lanes)]));
 }
 
 /// `weft.aligned address, bytes` stands before a copy that a card makes in one access, and this PTX in several.
 void check_aligned(Wave& wave, const Instruction& instruction, LaneMask lanes) {
   const auto* const addresses = wave.values<uint64_t>(instruction.in[0]);
   const uint64_t bytes = wave.values<uint64_t>(instruction.in[1])[first_lane(lanes)];
-  lanes &= lanes_where([&](int lane) { return (addresses[lane] & (bytes - 1)) != 0; }) & ~wave.frame->undefined.lanes(instruction.inputs[0]);
+  lanes &= lanes_where([&](int lane) { return (addresses[lane] & (bytes - 1)) != 0; }) &
+           ~wave.frame->undefined.lanes(instruction.inputs[0]);
   if (lanes != 0 && wave.checks().alignment)
     wave.fail(Fault::misaligned_address, "misaligned access", instruction, first_lane(lanes),
-              std::format("copies {} bytes at once there", bytes), describe_address(wave, addresses[first_lane(lanes)]));
+              std::format("copies {} bytes at once there", bytes),
+              describe_address(wave, addresses[first_lane(lanes)]));
 }
 
 void decode_check(Decoder& decoder) {
   const bool is_subscript = decoder.take("subscript");
   Decoder::require(is_subscript || decoder.take("aligned"));
-  decoder.emit(is_subscript ? check_subscript : check_aligned, {}, {decoder.input(Type::u64), decoder.input(Type::u64)}, Spread::own);
+  decoder.emit(is_subscript ? check_subscript : check_aligned, {}, {decoder.input(Type::u64), decoder.input(Type::u64)},
+               Spread::own);
 }
 
 // A wave's clock is its own, and the same on every run. It moves only when the wave reads it or sleeps.

@@ -53,7 +53,8 @@ private:
 class Formatter {
 public:
   /// No argument takes fewer than `least_bytes`.
-  Formatter(const Call& call, std::size_t least_bytes) : call_{call}, next_{call.argument(1)}, least_bytes_{least_bytes} {}
+  Formatter(const Call& call, std::size_t least_bytes)
+      : call_{call}, next_{call.argument(1)}, least_bytes_{least_bytes} {}
 
   std::string format(std::string_view rest) {
     std::string text;
@@ -178,7 +179,10 @@ void deallocate(Wave& wave, const Instruction& instruction, LaneMask lanes) {
 
 Instruction device_library_function(Function& function) {
   using Signature = std::tuple<std::string_view, std::size_t, std::size_t>; // with the counts of results and parameters
-  const std::map<Signature, Handler> library = {{{"vprintf", 1, 2}, print<4>}, {{"weft_print_words", 1, 2}, print<8>}, {{"__ockl_dm_alloc", 1, 1}, allocate}, {{"__ockl_dm_dealloc", 0, 1}, deallocate},
+  const std::map<Signature, Handler> library = {{{"vprintf", 1, 2}, print<4>},
+                                                {{"weft_print_words", 1, 2}, print<8>},
+                                                {{"__ockl_dm_alloc", 1, 1}, allocate},
+                                                {{"__ockl_dm_dealloc", 0, 1}, deallocate},
                                                 {{"__assertfail", 0, 5}, fail_assertion},
                                                 {{"malloc", 1, 1}, allocate},
                                                 {{"free", 0, 1}, deallocate}};

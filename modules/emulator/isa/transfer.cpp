@@ -47,10 +47,12 @@ void scatter(Wave& wave, const Targets& targets, const std::byte* values) {
 }
 
 /// A result that reaches global memory is used. But a structure's padding is copied with it, and a kernel may copy a
-/// buffer of which only a part is written: those bits stay undefined there. Borrowed memory cannot keep that, and weft's own calls do not ask.
+/// buffer of which only a part is written: those bits stay undefined there. Borrowed memory cannot keep that, and
+/// weft's own calls do not ask.
 bool is_use(const Launch& launch, const Origin& origin, bool is_whole_access) {
   return origin.is_computed || origin.cause >= Origin::Cause::inactive_lane ||
-         (origin.is_in_global_memory() ? launch.is_direct || (launch.memory->is_open_to_host && is_whole_access) : is_whole_access);
+         (origin.is_in_global_memory() ? launch.is_direct || (launch.memory->is_open_to_host && is_whole_access)
+                                       : is_whole_access);
 }
 
 void store_undefined(Wave& wave, const Instruction& instruction, std::span<const Register> registers, uint32_t bytes,

@@ -44,11 +44,14 @@ int Card::most_threads(const Kernel& kernel) {
 
 std::string LaunchRequest::shape_flaw() const {
   const bool is_for_amd = kernel->entry->module->text().is_for_amd;
-  const std::uint32_t most_across = is_for_amd ? ~0U / std::max(block[0], 1U) : (1U << 31) - 1;
-  if (volume(grid) == 0 || grid[0] > most_across || grid[1] >= 1U << 16 || grid[2] >= 1U << 16)
-    return std::format("the grid {} is empty, or past ({}, 65535, 65535)", name_position(grid, grid), most_across);
-  if (const int most = Card::most_threads(*kernel); volume(block) == 0 || std::cmp_greater(volume(block), most) ||
-                                                    std::ranges::max(block) > Card::threads_per_block)
+  Triple most_blocks_along{(1U << 31) - 1, 65535, 65535};
+  for (std::size_t axis = 0; is_for_amd && axis < block.size(); ++axis) // AMD counts threads
+    most_blocks_along[axis] = ~0U / std::max(block[axis], 1U);
+  if (volume(grid) == 0 || !std::ranges::equal(grid, most_blocks_along, std::less_equal{}))
+    return std::format("the grid {} is empty, or past {}", name_position(grid, grid),
+                       name_position(most_blocks_along, most_blocks_along));
+  if (const int most = Card::most_threads(*kernel);
+      volume(block) == 0 || std::cmp_greater(volume(block), most) || std::ranges::max(block) > Card::threads_per_block)
     return std::format("the block {} is empty, or has more than {} threads", name_position(block, block), most);
   if (block[2] > 64 && !is_for_amd)
     return std::format("the block {} has more than 64 threads on its third axis", name_position(block, block));
@@ -133,7 +136,9 @@ std::string Launch::name_author(const Author& author, int lane) const {
 
 std::string Launch::name() const {
   const bool names_width = is_for_amd && dialect == Dialect::cuda;
-  return source_name(kernel->entry->text->name) + (!names_width ? "" : has_wide_waves ? ", with waves of 64" : ", with waves of 32");
+  return source_name(kernel->entry->text->name) + (!names_width     ? ""
+                                                   : has_wide_waves ? ", with waves of 64"
+                                                                    : ", with waves of 32");
 }
 
 void Launch::note_fault(Fault fault) {

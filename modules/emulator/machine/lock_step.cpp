@@ -225,6 +225,8 @@ private:
 
 } // namespace
 
-WaveTurn run_in_lock_step(Wave& wave) { return wave.index % 2 == 0 || !wave.launch().has_wide_waves ? LockStepRun{wave}.run() : WaveTurn::ended; }
+WaveTurn run_in_lock_step(Wave& wave) {
+  return wave.index % 2 == 0 || !wave.launch().has_wide_waves ? LockStepRun{wave}.run() : WaveTurn::ended;
+}
 
 } // namespace weft::machine

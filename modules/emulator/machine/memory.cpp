@@ -232,7 +232,8 @@ Allocation* GlobalMemory::allocate(MemoryKind kind, std::uint64_t bytes, int dev
       std::fill_n(static_cast<std::uint32_t*>(own), length / 4, unwritten_pattern);
     allocation.data = static_cast<std::byte*>(own);
   } else if (is_open_to_host && kind != MemoryKind::heap) {
-    allocation.data = open_range(allocation.address, bytes) ? static_cast<std::byte*>(as_pointer(allocation.address)) : nullptr;
+    allocation.data =
+        open_range(allocation.address, bytes) ? static_cast<std::byte*>(as_pointer(allocation.address)) : nullptr;
   } else {
     allocation.data = static_cast<std::byte*>(std::calloc(round_up(bytes + 1, 32), 1));
   }
@@ -298,7 +299,8 @@ void GlobalMemory::remember_as_freed(std::uint64_t address) {
   freed_.push_back(address);
   if (freed_.size() <= remembered_frees)
     return;
-  if (const auto oldest = allocations_.find(freed_.front()); oldest != allocations_.end() && oldest->second.data == nullptr)
+  if (const auto oldest = allocations_.find(freed_.front());
+      oldest != allocations_.end() && oldest->second.data == nullptr)
     allocations_.erase(oldest);
   freed_.pop_front();
 }
@@ -372,7 +374,8 @@ Allocation* GlobalMemory::find(std::uint64_t address) {
     return live;
   for (auto old = std::ranges::lower_bound(retired_, running_task, {}, &decltype(retired_)::value_type::first);
        old != retired_.end(); ++old)
-    if (Allocation& allocation = old->second.mapped(); allocation.lent_after_ < running_task && allocation.contains(address))
+    if (Allocation& allocation = old->second.mapped();
+        allocation.lent_after_ < running_task && allocation.contains(address))
       return &allocation;
   return live;
 }

@@ -7,8 +7,9 @@
 //
 // Borrowed memory is the host's own, behind a reserved address. Only the elements of its views are in bounds.
 //
-// On the host platform, weft's own calls are the host's code, so all memory lies at its address. weft's pools lend parts of
-// theirs, in the order of the program's calls, and work that has waited sees them as they were when it was queued.
+// On the host platform, weft's own calls are the host's code, so all memory lies at its address. weft's pools lend
+// parts of theirs, in the order of the program's calls, and work that has waited sees them as they were when it was
+// queued.
 #pragma once
 #include "machine/view.hpp"
 
@@ -74,8 +75,12 @@ private:
   };
 
   /// Pages are those of its addresses, so the first may be short.
-  [[nodiscard]] std::uint64_t page_of(std::uint64_t offset) const { return (address % page_bytes + offset) / page_bytes; }
-  [[nodiscard]] std::uint64_t within_page(std::uint64_t offset) const { return std::min(offset, (address + offset) % page_bytes); }
+  [[nodiscard]] std::uint64_t page_of(std::uint64_t offset) const {
+    return (address % page_bytes + offset) / page_bytes;
+  }
+  [[nodiscard]] std::uint64_t within_page(std::uint64_t offset) const {
+    return std::min(offset, (address + offset) % page_bytes);
+  }
   [[nodiscard]] std::uint64_t length_of_page(std::uint64_t offset) const;
   void find_unwritten_elements();
   std::byte* spell_out(std::uint64_t offset);
@@ -83,7 +88,7 @@ private:
   template <class Visit>
   void for_each_piece(std::uint64_t offset, std::uint64_t length, Visit visit);
 
-  std::vector<Page> pages_; ///< Empty if nothing is tracked.
+  std::vector<Page> pages_;      ///< Empty if nothing is tracked.
   std::uint64_t lent_after_ = 0; ///< So many tasks had been queued.
 };
 

@@ -15,7 +15,8 @@ Page* Pages::open(std::uint64_t address) {
   Allocation* allocation = launch_.memory->find(address);
   if (allocation == nullptr && launch_.adopt_around && !launch_.memory->is_reserved(address))
     allocation = launch_.adopt_around(address);
-  if (allocation == nullptr && !launch_.checks.bounds && !launch_.checks.any()) // as on a card, where guards then see it
+  if (allocation == nullptr && !launch_.checks.bounds &&
+      !launch_.checks.any()) // as on a card, where guards then see it
     allocation = launch_.memory->mapping_at(address);
   if (allocation == nullptr || is_shut(*allocation))
     return nullptr;

@@ -353,7 +353,8 @@ std::string describe_in_shared(const Variable& variable, std::int64_t offset) {
     subscripts += std::format("[{}]", is_inside ? offset / step % std::max<std::int64_t>(length, 1) : 0);
   }
   return is_inside ? name + subscripts
-                   : std::format("element {} of {}, which has {}", (offset - (offset < 0 ? step - 1 : 0)) / step, name, variable.bytes / step);
+                   : std::format("element {} of {}, which has {}", (offset - (offset < 0 ? step - 1 : 0)) / step, name,
+                                 variable.bytes / step);
 }
 
 std::string describe_address(const Wave& wave, std::uint64_t address) {

@@ -106,6 +106,8 @@ Relocation take_address(Lexer& lexer, std::uint64_t offset, int bytes) {
 void take_initial_value(Lexer& lexer, Variable& variable) {
   const Lexer::Nesting nesting{lexer};
   if (lexer.take("{")) {
+    if (lexer.take("}")) // LLVM's, for a structure with no members
+      return;
     do
       take_initial_value(lexer, variable);
     while (lexer.take(","));

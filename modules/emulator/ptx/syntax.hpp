@@ -129,7 +129,7 @@ struct ModuleText {
   std::unique_ptr<const std::string> text; ///< Every name points into it.
   int architecture = 0;
   bool is_for_amd = false;       ///< Its lanes run in lock step.
-  bool has_wide_waves = false; ///< Of 64 lanes.
+  bool has_wide_waves = false;   ///< Of 64 lanes.
   bool is_for_debugging = false; ///< Nothing in it is inlined.
   std::map<std::string_view, Variable> variables;
   std::map<std::string_view, FunctionText> functions;

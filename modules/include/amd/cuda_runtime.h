@@ -8,7 +8,8 @@
 #define cudaMallocHost hipHostMalloc
 
 #if defined(__HIP__) && HIP_VERSION_MAJOR < 7
-// HIP has these from version 7 on. A wave runs in lock step, so its barrier only keeps the compiler from moving accesses.
+// HIP has these from version 7 on. A wave runs in lock step, so its barrier only keeps the compiler from moving
+// accesses.
 __device__ inline void __syncwarp(unsigned long long /*mask*/ = ~0ULL) {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
   __builtin_amdgcn_wave_barrier();
@@ -25,11 +26,14 @@ __device__ T atomicAdd_block(T* address, __typeof__(*address) value) {
 }
 
 template <class Kernel>
-hipError_t weft_launch_cooperative(Kernel* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes = 0, hipStream_t stream = nullptr) {
-  return hipLaunchCooperativeKernel(reinterpret_cast<const void*>(kernel), grid, block, arguments, shared_bytes, stream);
+hipError_t weft_launch_cooperative(Kernel* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes = 0,
+                                   hipStream_t stream = nullptr) {
+  return hipLaunchCooperativeKernel(reinterpret_cast<const void*>(kernel), grid, block, arguments, shared_bytes,
+                                    stream);
 }
 template <class Kernel>
-hipError_t weft_launch(Kernel* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes = 0, hipStream_t stream = nullptr) {
+hipError_t weft_launch(Kernel* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes = 0,
+                       hipStream_t stream = nullptr) {
   return hipLaunchKernel(reinterpret_cast<const void*>(kernel), grid, block, arguments, shared_bytes, stream);
 }
 template <class Kernel>

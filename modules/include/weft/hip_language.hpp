@@ -32,6 +32,9 @@ extern "C" __device__ float __ockl_fdot2(_Float16 __attribute__((ext_vector_type
 #include <hip/hip_runtime.h>
 #pragma pop_macro("NDEBUG")
 #include <assert.h> // NOLINT(modernize-deprecated-headers): this one is read again, and follows NDEBUG
+#if HIP_VERSION_MAJOR == 6
+#include <weft/hip_matrix_operands.hpp>
+#endif
 #if HIP_VERSION_MAJOR == 5
 // Its barriers and fences call this, which newer device libraries lack. The strongest order serves for every one.
 __device__ inline void weft_work_item_fence(unsigned flags, unsigned order,

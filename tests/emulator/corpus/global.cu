@@ -126,11 +126,15 @@ template <bool Bug>
 __global__ void chain_of_blocks(const int* in, int* out) {
 #ifdef __HIP__
   const auto acquire = [](int& flag) { return __hip_atomic_load(&flag, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT); };
-  const auto raise = [](int& flag) { __hip_atomic_store(&flag, 1, Bug ? __ATOMIC_RELAXED : __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_AGENT); };
+  const auto raise = [](int& flag) {
+    __hip_atomic_store(&flag, 1, Bug ? __ATOMIC_RELAXED : __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_AGENT);
+  };
 #else
   using Flag = cuda::atomic_ref<int, cuda::thread_scope_device>;
   const auto acquire = [](int& flag) { return Flag{flag}.load(cuda::memory_order_acquire); };
-  const auto raise = [](int& flag) { Flag{flag}.store(1, Bug ? cuda::memory_order_relaxed : cuda::memory_order_release); };
+  const auto raise = [](int& flag) {
+    Flag{flag}.store(1, Bug ? cuda::memory_order_relaxed : cuda::memory_order_release);
+  };
 #endif
   const int own = gridDim.x - 1 - blockIdx.x;
   while (own > 0 && acquire(out[own - 1]) == 0) {

@@ -65,7 +65,8 @@ WEFT_API void** __cudaRegisterFatBinary(void* wrapper) {
   LoadedModule* module = nullptr;
   api_on_any_device([&](Runtime& runtime) {
     module = &runtime.modules.load(static_cast<const FatBinaryWrapper*>(wrapper)->image, true);
-    findings_of_process().has_seen_cuda |= static_cast<const FatBinaryWrapper*>(wrapper)->magic != FatBinaryWrapper::hip_magic;
+    findings_of_process().has_seen_cuda |=
+        static_cast<const FatBinaryWrapper*>(wrapper)->magic != FatBinaryWrapper::hip_magic;
     if (runtime.settings.wave == 0)
       runtime.settings.wave = module->has_only_wide_code() ? 64 : 32;
   });

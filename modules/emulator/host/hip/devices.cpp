@@ -36,7 +36,8 @@ void for_each_property(Properties& all, int device, bool is_wide, Visit visit) {
   visit(hipDeviceAttributeMaxRegistersPerBlock, all.regsPerBlock, 64 << 10);
   visit(hipDeviceAttributeMaxRegistersPerMultiprocessor, all.regsPerMultiprocessor, 64 << 10);
   visit(hipDeviceAttributeMultiprocessorCount, all.multiProcessorCount, Capacity::of_amd(is_wide).multiprocessors);
-  visit(hipDeviceAttributeMaxThreadsPerMultiProcessor, all.maxThreadsPerMultiProcessor, Card::threads_per_multiprocessor);
+  visit(hipDeviceAttributeMaxThreadsPerMultiProcessor, all.maxThreadsPerMultiProcessor,
+        Card::threads_per_multiprocessor);
   visit(hipDeviceAttributeMaxBlocksPerMultiProcessor, all.maxBlocksPerMultiProcessor, Card::blocks_per_multiprocessor);
   visit(hipDeviceAttributeComputeCapabilityMajor, all.major, is_wide ? 9 : 11);
   visit(hipDeviceAttributeComputeCapabilityMinor, all.minor, is_wide ? 4 : 0);
@@ -85,8 +86,9 @@ WEFT_HIP_API hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t a
     runtime.device_at(device);
     output(value) = attribute == hipDeviceAttributeWallClockRate ? Card::kilohertz : 0;
     Properties unused;
-    for_each_property(unused, device, runtime.settings.lanes() == 64,
-                      [&](hipDeviceAttribute_t own, auto&, int own_value) { *value = own == attribute ? own_value : *value; });
+    for_each_property(
+        unused, device, runtime.settings.lanes() == 64,
+        [&](hipDeviceAttribute_t own, auto&, int own_value) { *value = own == attribute ? own_value : *value; });
   }));
 }
 
@@ -102,7 +104,8 @@ WEFT_HIP_API hipError_t hipDriverGetVersion(int* version) { return hipRuntimeGet
 
 WEFT_HIP_API const char* hipGetErrorName(hipError_t error) {
   const std::string_view name = magic_enum::enum_name(error);
-  return name.empty() ? "hipErrorUnknown" : name.data(); // NOLINT(bugprone-suspicious-stringview-data-usage): it ends in a zero
+  return name.empty() ? "hipErrorUnknown"
+                      : name.data(); // NOLINT(bugprone-suspicious-stringview-data-usage): it ends in a zero
 }
 
 WEFT_HIP_API const char* hipGetErrorString(hipError_t error) {

@@ -54,9 +54,9 @@ public:
           max_emulated_devices, options.devices);
     check(options.wave == 32 || options.wave == 64, "an emulated wave has 32 or 64 lanes, not {}", options.wave);
     if (const KernelChecks& checks = options.checks; machine() != nullptr)
-      machine()->set_options({options.devices, options.wave, options.memory_bytes, options.deadlock_seconds, checks.races,
-                              checks.barriers, checks.masks, checks.uninitialised, checks.bounds, checks.alignment,
-                              checks.strict, options.seed ? draw_delay_microseconds : nullptr});
+      machine()->set_options({options.devices, options.wave, options.memory_bytes, options.deadlock_seconds,
+                              checks.races, checks.barriers, checks.masks, checks.uninitialised, checks.bounds,
+                              checks.alignment, checks.strict, options.seed ? draw_delay_microseconds : nullptr});
     const std::scoped_lock lock{mutex_};
     options_ = options;
     devices = options.devices;

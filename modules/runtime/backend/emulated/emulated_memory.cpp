@@ -44,7 +44,8 @@ void* allocate(detail::SpaceKind space, std::size_t bytes) {
   const std::scoped_lock lock{heap.mutex};
   if (heap.used[device] + bytes > total)
     return nullptr;
-  void* const pointer = machine() != nullptr ? machine()->map(bytes) : ::operator new(bytes, std::align_val_t{256}, std::nothrow);
+  void* const pointer =
+      machine() != nullptr ? machine()->map(bytes) : ::operator new(bytes, std::align_val_t{256}, std::nothrow);
   if (pointer != nullptr) {
     heap.blocks.emplace(reinterpret_cast<std::uintptr_t>(pointer), Heap::Block{pointer, bytes, device, space});
     heap.used[device] += bytes;

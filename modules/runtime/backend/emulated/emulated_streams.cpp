@@ -56,7 +56,8 @@ public:
 
   void note_destroyed(NativeStream stream) {
     const std::scoped_lock lock{mutex_};
-    std::erase_if(streams_, [&](const auto& entry) { return entry.second == stream && orphans_.insert(entry.first).second; });
+    std::erase_if(streams_,
+                  [&](const auto& entry) { return entry.second == stream && orphans_.insert(entry.first).second; });
   }
 
   NativeEvent usable(NativeEvent event) {
@@ -167,7 +168,9 @@ std::optional<double> elapsed_milliseconds(NativeEvent start, NativeEvent stop) 
 
 void note_operand(NativeStream stream, const void* pointer) {
   if (machine() != nullptr)
-    engine().submit(stream, {{.name = "one of weft's calls", .read = {pointer, 1}, .pointers = {static_cast<const void*>(&pointer), sizeof pointer}}});
+    engine().submit(stream, {{.name = "one of weft's calls",
+                              .read = {pointer, 1},
+                              .pointers = {static_cast<const void*>(&pointer), sizeof pointer}}});
 }
 
 void launch(const StreamRef& stream, const detail::ErasedKernel& kernel, detail::Grid grid) {

@@ -46,6 +46,7 @@ MachineLink* machine();
 std::int64_t draw_delay_microseconds(bool is_stream_idle);
 
 /// A real GPU would crash, so the error is also listed, in case a destructor swallows it.
-[[noreturn]] void fail_for_handle(const char* text = "the handle of a stream or an event was used after it had been destroyed");
+[[noreturn]] void
+fail_for_handle(const char* text = "the handle of a stream or an event was used after it had been destroyed");
 
 } // namespace weft::backend

@@ -79,16 +79,22 @@ public:
 
   void note_free(const void* block, std::size_t bytes) noexcept override { machine()->take_back({block, bytes}, true); }
 
-  void note_reservation(const void* block, std::size_t bytes) noexcept override { machine()->take_back({block, bytes}, false); }
+  void note_reservation(const void* block, std::size_t bytes) noexcept override {
+    machine()->take_back({block, bytes}, false);
+  }
 
   void note_label(const void* block, std::size_t bytes, const detail::MemoryLabel& label) noexcept override {
-    const std::string name = label.where ? detail::message("the memory allocated at {}:{}", {label.where->file_name(), label.where->line()})
-                                         : std::string{label.name};
+    const std::string name =
+        label.where ? detail::message("the memory allocated at {}:{}", {label.where->file_name(), label.where->line()})
+                    : std::string{label.name};
     const Index length = static_cast<Index>(bytes / label.element_bytes);
     const Index step = 1;
     const bool is_row = label.shape.empty();
-    machine()->label({block, bytes}, {{name.data(), name.size()}, label.element_bytes, is_row ? 1 : label.shape.size(),
-                                      is_row ? &length : label.shape.data(), is_row ? &step : label.strides.data()});
+    machine()->label({block, bytes}, {{name.data(), name.size()},
+                                      label.element_bytes,
+                                      is_row ? 1 : label.shape.size(),
+                                      is_row ? &length : label.shape.data(),
+                                      is_row ? &step : label.strides.data()});
   }
 };
 

@@ -1,0 +1,15 @@
+// clang-tidy reads a source that has both kernels and imports as plain C++, to suit its BMIs. This is what those use.
+#pragma once
+#pragma clang system_header
+
+extern const struct {
+  unsigned x, y, z;
+} threadIdx, blockIdx, blockDim, gridDim;
+
+void __syncthreads();
+void __syncwarp();
+void __trap();
+template <class T>
+T atomicAdd(T* address, __typeof__(*address) value);
+
+#define __launch_bounds__(...)
