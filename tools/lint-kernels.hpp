@@ -1,6 +1,8 @@
 // clang-tidy reads a source that has both kernels and imports as plain C++, to suit its BMIs. This is what those use.
 #pragma once
 #pragma clang system_header
+#include <cuda_runtime.h>
+#include <weft/hip_as_cuda.h>
 
 extern const struct {
   unsigned x, y, z;
@@ -12,4 +14,5 @@ void __trap();
 template <class T>
 T atomicAdd(T* address, __typeof__(*address) value);
 
+#undef __launch_bounds__
 #define __launch_bounds__(...)

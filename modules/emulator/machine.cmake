@@ -40,6 +40,17 @@ if(NOT CMAKE_BUILD_TYPE STREQUAL "Sanitize")
   target_compile_options(weft_machine PUBLIC -O3)
 endif()
 
+# Each folder compiles in one piece, which takes half the time. The files of isa/ have names in common.
+function(_weft_group_by_folder target)
+  get_property(sources TARGET ${target} PROPERTY SOURCES)
+  list(FILTER sources EXCLUDE REGEX "/isa/[^/]+$")
+  foreach(source IN LISTS sources)
+    string(REGEX REPLACE ".*/([^/]+)/[^/]+$" "\\1" folder "${source}")
+    set_property(SOURCE "${source}" PROPERTY UNITY_GROUP ${folder})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+endfunction()
+
 set(object_properties EXCLUDE_FROM_ALL ON CXX_SCAN_FOR_MODULES OFF POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden
                       VISIBILITY_INLINES_HIDDEN ON)
 set_target_properties(weft_machine weft_retarget PROPERTIES ${object_properties})
@@ -47,6 +58,7 @@ if(NOT WEFT_LINT_ONLY)
   target_precompile_headers(weft_machine PRIVATE <algorithm> <chrono> <deque> <format> <functional> <list> <map> <mutex> <ranges>
                             <set> <thread> <unordered_map> <unordered_set> <magic_enum/magic_enum.hpp>)
   target_precompile_headers(weft_retarget REUSE_FROM weft_machine)
+  _weft_group_by_folder(weft_machine)
 endif()
 if(NOT WEFT_CUDA_INCLUDE_DIR)
   _weft_lack_machine_part("CUDA 13's headers")
@@ -134,4 +146,6 @@ set_target_properties(weft_cuda_calls weft_cuda_calls_per_thread weft_unknown_ca
 if(NOT WEFT_LINT_ONLY)
   target_precompile_headers(weft_cuda_calls REUSE_FROM weft_machine)
   target_precompile_headers(weft_cuda_calls_per_thread REUSE_FROM weft_machine)
+  _weft_group_by_folder(weft_cuda_calls)
+  _weft_group_by_folder(weft_cuda_calls_per_thread)
 endif()

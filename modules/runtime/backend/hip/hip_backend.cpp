@@ -195,8 +195,9 @@ detail::DeviceClocks device_clocks(int device) {
     run("device_info", [&] { return hipDeviceGetAttribute(&value, which, device); });
     return static_cast<double>(value);
   };
-  // The rates are in kilohertz, and memory moves a bit on each edge. AMD's rate does not tell that of its memory's bus.
-  const double transfers = is_amd ? 0 : 2e3 * attribute(hipDeviceAttributeMemoryClockRate);
+  // The rates are in kilohertz, and memory moves a bit on each edge. AMD's rate does not tell that of its memory's bus,
+  // which makes at most 16 transfers in a cycle.
+  const double transfers = (is_amd ? 16e3 : 2e3) * attribute(hipDeviceAttributeMemoryClockRate);
   return {1e3 * attribute(hipDeviceAttributeClockRate), transfers * attribute(hipDeviceAttributeMemoryBusWidth) / 8};
 }
 
