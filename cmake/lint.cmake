@@ -24,7 +24,7 @@ else()
   find_package(CUDAToolkit REQUIRED)
   set(kernels benchmarks/compile_time/with_thrust.cu benchmarks/support/cub_peers.cpp examples/foreign/add_bias.cu
               benchmarks/emulator/kernels.cu examples/loose_wait.cu tests/package/kernel.cu)
-  file(GLOB machine_tests tests/machine/*.cu tests/emulator/corpus/*.cu)
+  file(GLOB machine_tests tests/machine/*.cu tests/emulator/*.cu tests/emulator/corpus/*.cu)
   list(APPEND kernels ${machine_tests})
   cmake_path(GET WEFT_NVCC PARENT_PATH nvcc_folder)
   set_property(SOURCE tests/machine/cutlass_gemms.cu PROPERTY COMPILE_FLAGS

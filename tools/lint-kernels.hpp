@@ -4,13 +4,13 @@
 #include <cuda_runtime.h>
 #include <weft/hip_as_cuda.h>
 
-extern const struct {
-  unsigned x, y, z;
-} threadIdx, blockIdx, blockDim, gridDim;
+extern const uint3 threadIdx, blockIdx, blockDim, gridDim;
 
 void __syncthreads();
 void __syncwarp();
 void __trap();
+int atomicCAS(int* address, int expected, int value);
+extern "C" void __assert_fail(const char*, const char*, unsigned, const char*) noexcept;
 template <class T>
 T atomicAdd(T* address, __typeof__(*address) value);
 

@@ -49,6 +49,7 @@ function(_weft_group_by_folder target)
     set_property(SOURCE "${source}" PROPERTY UNITY_GROUP ${folder})
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  target_compile_options(${target} PRIVATE -Wno-shadow) # of one file's names by another's
 endfunction()
 
 set(object_properties EXCLUDE_FROM_ALL ON CXX_SCAN_FOR_MODULES OFF POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden

@@ -30,6 +30,17 @@ __global__ void store_words_then_byte(int* words, int byte) {
     ++reinterpret_cast<char*>(words)[byte];
 }
 
+__global__ void copy_twice(const int* in, int* out) {
+  for (int next = 0; next <= 1; ++next)
+    out[threadIdx.x + next] = in[threadIdx.x];
+}
+
+__global__ void insert_after_a_look(int* slots) {
+  const int key = static_cast<int>(blockIdx.x * 64 + threadIdx.x + 1);
+  for (int at = key * key % 512; slots[at] != 0 || atomicCAS(&slots[at], 0, key) != 0;)
+    at = (at + 1) % 512;
+}
+
 __global__ void return_early() {
   if (threadIdx.x > 3)
     return;
@@ -234,6 +245,15 @@ TEST_CASE("equal stores and early returns are reported only under the strict opt
     return_early<<<1, 64>>>();
     CHECK(findings().starts_with("divergent barrier") == strict);
   }
+}
+
+TEST_CASE("unoptimised code gets the verdicts on equal stores and first looks that nvcc's gets", "[emulator]") {
+  const auto zeros = tests::on_device(std::vector<int>(64));
+  auto slots = tests::on_device(std::vector<int>(512));
+  copy_twice<<<1, 64>>>(zeros.data(), slots.data());
+  CHECK_THAT(findings(), StartsWith("race in global memory") && ContainsSubstring("their values are equal"));
+  insert_after_a_look<<<4, 64>>>(slots.data());
+  CHECK(findings() == "");
 }
 
 TEST_CASE("a kind that is switched off leaves the others on", "[emulator]") {

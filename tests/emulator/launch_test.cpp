@@ -13,6 +13,8 @@ import weft;
 using Catch::Matchers::ContainsSubstring;
 
 int hip_kernels_result(int wave);
+cudaError_t sum_with_cub(void* scratch, std::size_t& scratch_bytes, const int* values, int count, int* sum,
+                         cudaStream_t stream);
 
 namespace kernels {
 
@@ -152,7 +154,8 @@ TEST_CASE("a launch past the vendor's limits is refused, with the reason", "[emu
 
   kernels::use_shared<<<1, 1, 100'000>>>(counter.data);
   CHECK(cudaGetLastError() == cudaErrorInvalidValue);
-  CHECK(cudaFuncSetAttribute(kernels::use_shared, cudaFuncAttributeMaxDynamicSharedMemorySize, 100'000) == cudaSuccess);
+  CHECK(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernels::use_shared),
+                             cudaFuncAttributeMaxDynamicSharedMemorySize, 100'000) == cudaSuccess);
   kernels::use_shared<<<1, 1, 100'000>>>(counter.data);
   CHECK(counter.take() == 5);
 }
@@ -251,5 +254,40 @@ TEST_CASE("a .hip file runs at both widths", "[emulator]") {
     const tests::ScopedEmulation scope{{.wave = wave}};
     CAPTURE(wave);
     CHECK(hip_kernels_result(wave) == 0);
+  }
+}
+
+TEST_CASE("CUB takes weft's memory and stream, and is refused with waves of 64", "[emulator]") {
+  const weft::Stream side;
+  const weft::ScopedStream on_side{side};
+  const auto values = tests::on_device(std::vector<int>(5000, 2));
+  const Counter sum;
+  std::size_t bytes = 0;
+  weft::check_hip(sum_with_cub(nullptr, bytes, values.data(), 5000, sum.data, side.native_handle()));
+  weft::Array<char> scratch{bytes};
+  const auto run = [&] {
+    weft::check_hip(sum_with_cub(scratch.data(), bytes, values.data(), 5000, sum.data, side.native_handle()));
+  };
+  run();
+  CHECK(sum.take() == 10'000);
+
+  const tests::ScopedEmulation scope{{.wave = 64}};
+  CHECK_REFUSED("does not compile for gfx942", run());
+  CHECK_THAT(tests::findings(), ContainsSubstring("'cub/device/device_reduce.cuh' file not found"));
+}
+
+TEST_CASE("a kernel races with weft's copy on another stream, unless that waits", "[emulator]") {
+  auto values = tests::on_device(std::vector<int>(4));
+  weft::Array<int> copied{4};
+  const weft::Stream side;
+  for (const bool waits : {true, false}) {
+    weft::synchronize();
+    kernels::add<<<1, 1, 0, side.native_handle()>>>(values.data(), 1);
+    weft::Event done;
+    side.record(done);
+    if (waits)
+      weft::current_stream().wait(done);
+    const std::string report = tests::error_of([&] { weft::copy(weft::Span{values.data(), 4}, copied); });
+    CHECK(report.starts_with("race in global memory") == !waits);
   }
 }

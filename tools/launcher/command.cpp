@@ -77,11 +77,15 @@ bool Command::hides_fast_math() const {
 Words Command::imports_of(const std::string& pass) const {
   Words words;
   for (const auto& [name, path] : imports)
-    words.push_back("-fmodule-file=" + name + "=" + path + (pass.empty() ? "" : "." + pass));
+    words.emplace_back("-fmodule-file=").append(name).append("=").append(interface_of(path, pass));
   return words;
 }
 
 Words Command::files() const { return dependency_flags + Words{"-o", output, "-c", source}; }
+
+std::string interface_of(const std::string& path, const std::string& pass) {
+  return pass.empty() ? path : path + "." + pass;
+}
 
 Words read_dependencies(const fs::path& file) {
   const std::string text = read_file(file);

@@ -25,6 +25,9 @@ struct Command {
   std::vector<std::pair<std::string, std::string>> imports; ///< Each module with its BMI.
 };
 
+/// Returns where the BMI of a pass lies, beside CMake's own.
+[[nodiscard]] std::string interface_of(const std::string& path, const std::string& pass);
+
 /// Returns the files that a Makefile's rule depends on.
 [[nodiscard]] Words read_dependencies(const fs::path& file);
 void add_dependencies(const fs::path& file, const Words& more);

@@ -61,7 +61,7 @@ int compile_for_gpu(const Settings& settings, const Command& command) {
       words = std::move(words) + Words{"-Xarch_" + pass, import};
     // The driver refuses this flag for several passes, so -Wp hands it straight to each front end.
     if (!command.interface.empty())
-      words = words + Words{"-Xarch_" + pass, "-Wp,-fmodule-output=" + command.interface + "." + pass};
+      words = words + Words{"-Xarch_" + pass, "-Wp,-fmodule-output=" + interface_of(command.interface, pass)};
   }
   words = words + command.flags;
   if (command.hides_fast_math())

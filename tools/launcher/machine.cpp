@@ -94,7 +94,7 @@ private:
   [[nodiscard]] Words words_of(const Pass& pass) const {
     Words words = pass.words(settings_, command_) + command_.imports_of(pass.name());
     if (!command_.interface.empty())
-      words = words + Words{"-Wp,-fmodule-output=" + command_.interface + "." + pass.name(), "-Xclang",
+      words = words + Words{"-Wp,-fmodule-output=" + interface_of(command_.interface, pass.name()), "-Xclang",
                             "-fmodules-reduced-bmi"};
     // Nothing may precede `module;`, so only ordinary sources get the vendor's headers forced on them.
     if (command_.is_module_unit())

@@ -52,6 +52,20 @@ std::map<std::string, Command> commands_of_interfaces(const Settings& settings, 
   return commands;
 }
 
+fs::path own_program() { return fs::read_symlink("/proc/self/exe"); }
+
+/// Returns Ninja's statement for the BMI of one pass.
+std::string rule_for(const Settings& settings, const Command& command, const Pass& pass) {
+  const std::string output = interface_of(command.interface, pass.name());
+  std::string inputs = ninja_path(command.interface) + " " + ninja_path(own_program());
+  for (const auto& [module, path] : command.imports)
+    inputs += " " + ninja_path(interface_of(path, pass.name()));
+  const Words only_interface{
+      "-nogpuinc", "-w", "-S", "-emit-llvm", "-Xclang", "-emit-reduced-module-interface", "-o", output, command.source};
+  return "build " + ninja_path(output) + ": interface " + inputs + "\n  line =" +
+         ninja_command(pass.words(settings, command) + command.imports_of(pass.name()) + only_interface) + "\n";
+}
+
 } // namespace
 
 Words Pass::words(const Settings& settings, const Command& command) const {
@@ -94,12 +108,12 @@ Words Pass::words(const Settings& settings, const Command& command) const {
 }
 
 void build_interfaces(const Settings& settings, const Command& command, const std::vector<Pass>& passes) {
-  const fs::path launcher = fs::read_symlink("/proc/self/exe");
+  const auto launcher_time = fs::last_write_time(own_program());
   const auto is_current = [&](const Pass& pass) {
     return std::ranges::all_of(command.imports, [&](const auto& import) {
       std::error_code missing;
-      return fs::last_write_time(import.second + "." + pass.name(), missing) >=
-             std::max(fs::last_write_time(import.second), fs::last_write_time(launcher));
+      return fs::last_write_time(interface_of(import.second, pass.name()), missing) >=
+             std::max(fs::last_write_time(import.second), launcher_time);
     });
   };
   if (command.imports.empty())
@@ -115,23 +129,12 @@ void build_interfaces(const Settings& settings, const Command& command, const st
 
   const std::map<std::string, Command> commands = commands_of_interfaces(settings, folder);
   std::string rules = "builddir = " + folder.string() + "\nrule interface\n  command = $line\n";
-  for (auto& [name, pass] : stale)
+  for (const auto& [name, pass] : stale)
     for (const auto& [module, path] : command.imports) {
       if (!commands.contains(path))
-        throw std::runtime_error{"no command of this build makes the module " + module + ", which " + command.source +
-                                 " imports"};
-      const Command& own = commands.at(path);
-      if (pass.processor.starts_with("gfx"))
-        pass.processor = "gfx942";
-      rules +=
-          "build " + ninja_path(path + "." + name) + ": interface " + ninja_path(path) + " " + ninja_path(launcher);
-      for (const auto& import : own.imports)
-        rules += " " + ninja_path(import.second + "." + name);
-      rules += "\n  line =" +
-               ninja_command(pass.words(settings, own) + own.imports_of(name) +
-                             Words{"-nogpuinc", "-w", "-S", "-emit-llvm", "-Xclang", "-emit-reduced-module-interface",
-                                   "-o", path + "." + name, own.source}) +
-               "\n";
+        throw std::runtime_error{"no command of this build makes the module " + module};
+      rules += rule_for(settings, commands.at(path),
+                        {pass.language, pass.processor == "gfx1100" ? "gfx942" : pass.processor});
     }
   write_file(folder / "build.ninja", rules);
   run_quietly({settings.ninja, "-f", folder / "build.ninja", "-j", jobs(), "--quiet"}, folder / "log",

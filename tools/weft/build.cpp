@@ -10,8 +10,7 @@ namespace weft::command {
 namespace {
 
 namespace fs = std::filesystem;
-using launcher::Words;
-using launcher::operator+;
+using namespace launcher; // for its words, and their +
 
 std::string variable(const char* name, const char* otherwise = "") {
   const char* const value = std::getenv(name);
@@ -95,12 +94,12 @@ int build_with_clang(const fs::path& source, Words flags, const Words& link_flag
 } // namespace
 
 int build(const fs::path& source, const fs::path& program, const fs::path& libraries, const fs::path& machine) {
-  const Words flags = launcher::split_words(variable("CXXFLAGS"));
+  const Words flags = split_words(variable("CXXFLAGS"));
   // What weft's library needs is not the program's concern.
   const Words link_flags{"-o", program, "-L", libraries, "-Xlinker", "--allow-shlib-undefined"};
   static const std::regex includes_hip{R"(#\s*include\s*[<"]hip/)"};
   const bool is_for_nvcc = source.extension() == ".cu" && variable("WEFT_EMULATED_WAVE") != "64" &&
-                           !std::regex_search(launcher::read_file(source), includes_hip);
+                           !std::regex_search(read_file(source), includes_hip);
   return is_for_nvcc ? build_with_nvcc(source, flags, link_flags)
                      : build_with_clang(source, flags, link_flags, machine, program.parent_path());
 }

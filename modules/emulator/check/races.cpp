@@ -290,8 +290,10 @@ private:
     // If one instruction's address varies as its value does, both come from one index, which two threads share.
     // So it is with two instructions whose addresses both follow the block, as those of a tile and of its edge do.
     const Variation of_addresses = memory_.address_varies & other_memory.address_varies;
-    const Variation explained =
-        &other_memory == &memory_ || (of_addresses & differences & by_block) != 0 ? of_addresses : 0;
+    const Variation explained = (&other_memory == &memory_ && !memory_.only_address_follows_loop) ||
+                                        (of_addresses & differences & by_block) != 0
+                                    ? of_addresses
+                                    : 0;
     if (((memory_.value_varies | other_memory.value_varies) & differences & ~explained) == 0)
       return;
     // Tiles that overlap at an edge agree on many values, which luck does not explain.

@@ -124,7 +124,7 @@ Handler with_width(Width width, Make make) {
 /// Keeps a plain structure in an instruction's table.
 template <class T>
 void tabulate(Instruction& instruction, const T& value) {
-  instruction.table.resize(sizeof value / sizeof(std::uint32_t) + 1);
+  instruction.table.resize(sizeof value / 4 + 1);
   std::memcpy(instruction.table.data(), &value, sizeof value);
 }
 

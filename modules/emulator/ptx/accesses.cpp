@@ -3,6 +3,7 @@
 #include "ptx/passes.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <span>
 
 namespace weft::machine {
@@ -27,6 +28,7 @@ public:
   void run() {
     find_variables();
     find_variations();
+    find_alike_registers();
     for (Instruction& instruction : function_.code)
       if (is_access(instruction)) {
         find_uses_of_result(instruction);
@@ -107,6 +109,10 @@ private:
     std::vector<Variation> variations(function_.register_count);
     for (const Preset& preset : function_.presets)
       variations[preset.target.id] = variation_of(preset);
+    constexpr Variation by_round = 8; // of a loop: the register is written again after it has been read
+    for (std::size_t id = 0; id < variations.size(); ++id)
+      if (writers_[id].size() > 1 && !readers_[id].empty() && writers_[id].back() >= readers_[id].front())
+        variations[id] |= by_round;
     const auto of_all = [&](std::span<const Register> names) {
       Variation variation = 0;
       for (const Register& name : names)
@@ -116,7 +122,7 @@ private:
     const auto derive = [&](const Instruction& instruction) -> Variation {
       const Space space = instruction.memory.space;
       if (instruction.effect == Effect::atomic || (instruction.effect == Effect::load && space == Space::local))
-        return by_all;
+        return by_all | by_round;
       if (instruction.arithmetic == Arithmetic::by_lane)
         return by_lane | by_wave;
       if (instruction.arithmetic == Arithmetic::low_bits && keeps_only_lane(instruction))
@@ -129,8 +135,11 @@ private:
     propagate(variations, derive, [](Variation a, Variation b) -> Variation { return a | b; });
     for (Instruction& instruction : function_.code)
       if (instruction.effect >= Effect::store) {
-        instruction.memory.address_varies = variations[instruction.inputs[0].id];
-        instruction.memory.value_varies = of_all(std::span{instruction.inputs}.subspan(1));
+        const Variation of_address = variations[instruction.inputs[0].id];
+        const Variation of_value = of_all(std::span{instruction.inputs}.subspan(1));
+        instruction.memory.address_varies = of_address & by_all;
+        instruction.memory.value_varies = of_value & by_all;
+        instruction.memory.only_address_follows_loop = (of_address & ~of_value & by_round) != 0;
       }
   }
 
@@ -152,8 +161,32 @@ private:
     return id;
   }
 
+  /// Unoptimised code computes an address anew for each access.
+  void find_alike_registers() {
+    first_alike_.resize(function_.register_count);
+    std::iota(first_alike_.begin(), first_alike_.end(), 0);
+    std::map<std::vector<std::uint64_t>, std::uint32_t> by_expression;
+    for (const Instruction& instruction : function_.code) {
+      if (instruction.effect != Effect::none || instruction.flow != Flow::next || instruction.is_guarded ||
+          instruction.arithmetic >= Arithmetic::by_lane || instruction.spread >= Spread::moved ||
+          instruction.inputs.empty() || instruction.outputs.size() != 1 ||
+          writers_[instruction.outputs[0].id].size() != 1)
+        continue;
+      const Modes& modes = instruction.modes;
+      std::vector<std::uint64_t> expression{
+          reinterpret_cast<std::uint64_t>(instruction.execute), static_cast<std::uint64_t>(modes.type),
+          static_cast<std::uint64_t>(modes.source_type), modes.operation, modes.immediate};
+      // A copy of a loop's register stands for its value at that place.
+      for (const Register& name : instruction.inputs)
+        expression.push_back(writers_[original_of(name)].size() > 1 ? name.id : first_alike_[original_of(name)]);
+      if (std::ranges::all_of(instruction.inputs, [&](const Register& name) { return writers_[name.id].size() <= 1; }))
+        first_alike_[instruction.outputs[0].id] =
+            by_expression.try_emplace(std::move(expression), instruction.outputs[0].id).first->second;
+    }
+  }
+
   [[nodiscard]] Address address_of(const Instruction& access) const {
-    return {original_of(access.inputs[0]), access.memory.offset};
+    return {first_alike_[original_of(access.inputs[0])], access.memory.offset};
   }
 
   /// Walks from some registers to those from which they are computed, for as long as `is_new` holds, or `budget` lasts.
@@ -282,6 +315,7 @@ private:
   Function& function_;
   std::vector<std::vector<const Instruction*>> writers_, readers_;
   std::vector<const Preset*> presets_;
+  std::vector<std::uint32_t> first_alike_; ///< By register: the first that is computed in the same way.
   std::map<Address, std::vector<Instruction*>> same_address_;
   std::vector<Address> polled_;
   std::vector<bool> is_comparand_; ///< By register: whether a compare-and-swap expects its bits.

@@ -39,6 +39,7 @@ WEFT_API const char* cudaGetErrorString(cudaError_t error) {
   case cudaErrorInvalidSymbol: return "invalid device symbol";
   case cudaErrorInvalidDevice: return "invalid device ordinal";
   case cudaErrorInvalidResourceHandle: return "invalid resource handle";
+  case cudaErrorNoKernelImageForDevice: return "no kernel image is available for execution on the device";
   case cudaErrorNotReady: return "device not ready";
   case cudaErrorIllegalAddress: return "an illegal memory access was encountered";
   case cudaErrorAssert: return "device-side assert triggered";
