@@ -14,6 +14,11 @@
 namespace {
 
 constexpr int tile = 16, block_threads = 256;
+#ifdef __HIP__
+constexpr auto all_lanes = ~0ULL;
+#else
+constexpr auto all_lanes = ~0U;
+#endif
 
 __device__ unsigned thread_number() { return blockIdx.x * blockDim.x + threadIdx.x; }
 __device__ unsigned scattered(unsigned number) { return number * 2654435761U; }
@@ -41,7 +46,7 @@ __global__ void shuffled_sum(const int* in, int* total) {
   extern __shared__ int partial[];
   int sum = in[thread_number()];
   for (int distance = warpSize / 2; distance > 0; distance /= 2)
-    sum += __shfl_down_sync(~0U, sum, distance);
+    sum += __shfl_down_sync(all_lanes, sum, distance);
   if (threadIdx.x % warpSize == 0)
     partial[threadIdx.x / warpSize] = sum;
   __syncthreads();
@@ -68,7 +73,7 @@ __global__ void softmax(const float* in, float* out, int columns) {
   for (int column = threadIdx.x % 32; column < columns; column += 32)
     sum += expf(in[row + column]);
   for (int distance = 16; distance > 0; distance /= 2)
-    sum += __shfl_xor_sync(~0U, sum, distance);
+    sum += __shfl_xor_sync(all_lanes, sum, distance);
   for (int column = threadIdx.x % 32; column < columns; column += 32)
     out[row + column] = expf(in[row + column]) / sum;
 }

@@ -134,8 +134,8 @@ void convert(const std::string& processor, const fs::path& input, const fs::path
     const std::string text = machine::retarget_to_ptx(LLVMPrintModuleToString(module), processor);
     module = parse(LLVMCreateMemoryBufferWithMemoryRangeCopy(text.data(), text.size(), "the retargeted code"));
   }
-  target = target_machine(nvptx, is_for_amd ? "sm_90" : processor,
-                          std::getenv("OPT") ? LLVMCodeGenLevelLess : LLVMCodeGenLevelNone);
+  // At any other level, the back end would merge the user's accesses and barriers.
+  target = target_machine(nvptx, is_for_amd ? "sm_90" : processor, LLVMCodeGenLevelNone);
   LLVMSetModuleDataLayout(module, LLVMCreateTargetDataLayout(target));
   run_passes(module, target, "verify,always-inline,function(sroa,infer-address-spaces,instsimplify),globaldce");
   attempt([&](char** message) {
