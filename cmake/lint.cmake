@@ -40,6 +40,7 @@ else()
   file(GLOB hip_kernels tests/*/*.hip)
   add_library(lint_only_hip OBJECT ${hip_kernels} tools/to_ptx/amd_library.cpp)
   set_property(TARGET lint_only_hip PROPERTY CXX_SCAN_FOR_MODULES OFF)
+  set_property(SOURCE tools/to_ptx/amd_library.cpp PROPERTY COMPILE_OPTIONS --target=amdgcn-amd-amdhsa -nogpulib)
   target_include_directories(lint_only_hip PRIVATE modules/include)
   set_source_files_properties(${hip_kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
     "-xhip;--cuda-host-only;-nogpulib;--rocm-path=${WEFT_ROCM};-idirafter${WEFT_ROCM}/include;-includeweft/hip_language.hpp;-DLANES=64;-DHIP_ENABLE_WARP_SYNC_BUILTINS;-Wno-deprecated-declarations")

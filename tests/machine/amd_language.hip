@@ -5,6 +5,7 @@
 #include <hip/hip_fp8.h>
 #include <hip/hip_runtime.h>
 
+#include <cassert>
 #include <string>
 
 __device__ int add_in_buffer(int value, __amdgpu_buffer_rsrc_t buffer, int offset, int scalar_offset,
@@ -54,7 +55,21 @@ __global__ void sum_without_barriers() {
   CLAIM(threadIdx.x != 0 || own[0] == LANES * (LANES - 1) / 2);
 }
 
+/// Lanes that reach a block by several ways run it together, whichever others have left.
+__global__ void ways_that_join() {
+  const int lane = static_cast<int>(threadIdx.x);
+  if (lane < 3 || lane % 8 == 7)
+    CLAIM(__popcll(__ballot(true)) == 3 + LANES / 8);
+  if (lane % 2 == 0) {
+    assert(lane < LANES);
+    if (lane < 10)
+      return;
+  }
+  CLAIM(__popcll(__ballot(true)) == LANES - 5);
+}
+
 __global__ void arithmetic(float near_one) {
+  CLAIM(fabsf(coshf(near_one) - 1.54337F) < 1e-4F);
   CLAIM(near_one * near_one - (1 + 0x1p-11F) == 0x1p-24F); // it is fused
 #ifdef __gfx942__
   CLAIM((__builtin_amdgcn_cvt_pk_fp8_f32(1.5F, -240, 0, false) & 0xffff) == 0xff44);
@@ -108,6 +123,15 @@ __global__ void past_a_row(int column) {
   tile[2][column] = 1;
 }
 
+__global__ void vector_past_a_row(int column, bool is_atomic) {
+  __shared__ float2 tile[4][16];
+  __shared__ int counts[4][16];
+  if (is_atomic)
+    atomicExch(&counts[2][column], 1);
+  else
+    tile[2][column] = make_float2(1, 2);
+}
+
 __global__ void unset_sum(int* data) {
   int sum;
   for (int at = 0; at < 10; ++at)
@@ -153,11 +177,16 @@ int main(int argc, char** argv) {
   EXPECT(hipMalloc(&data, 10 * sizeof(int)) == hipSuccess);
   lanes<<<2, 2 * LANES>>>();
   sum_without_barriers<<<1, LANES>>>();
+  ways_that_join<<<1, LANES>>>();
   arithmetic<<<1, 1>>>(1 + 0x1p-12F);
   buffers<<<1, LANES>>>(data);
   load_to_lds<<<1, 128>>>(data, bug != "no wait");
   unknown_assembly<<<1, 1>>>(bug == "assembly");
   past_a_row<<<1, 1>>>(bug == "row" ? 16 : 15);
+  vector_past_a_row<<<1, 1>>>(bug == "vector" ? 16 : 15, false);
+  vector_past_a_row<<<1, 1>>>(bug == "atomic" ? 16 : 15, true);
+  if (bug == "update")
+    add<<<1, LANES>>>(data, 1);
   if (bug == "unset")
     unset_sum<<<1, 1>>>(data);
   void* arguments[] = {static_cast<void*>(&data)};

@@ -48,7 +48,7 @@ def check_right(name, wave):
 
 
 def check_bug(name, argument, status, *texts):
-    expect(run(HERE / name, argument), status, *texts)
+    expect(run(HERE / name, argument, flags=f"-ffile-prefix-map={HERE}=/elsewhere"), status, *texts)
 
 
 def check_corpus_on_rdna(folder):
@@ -79,6 +79,9 @@ BUGS = [
     ("amd_language.hip", "no wait", 1, "race in shared memory: staged[", "s_waitcnt"),
     ("amd_language.hip", "assembly", 3, "unknown to weft", "s_icache_inv"),
     ("amd_language.hip", "row", 1, "out of bounds: element 16 of an array of 16"),
+    ("amd_language.hip", "vector", 1, "out of bounds: element 16 of an array of 16"),
+    ("amd_language.hip", "atomic", 1, "out of bounds: element 16 of an array of 16"),
+    ("amd_language.hip", "update", 1, "race in global memory"),
     ("amd_language.hip", "unset", 1, "uninitialised read: a variable that was never set"),
     ("amd_language.hip", "call", 1, "unknown to weft: the call hipIpcCloseMemHandle"),
 ]

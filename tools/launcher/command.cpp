@@ -74,10 +74,10 @@ bool Command::hides_fast_math() const {
   return has_any({"-ffast-math", "-ffinite-math-only"}) && !has_any({"-O", "-O1", "-O2", "-O3", "-Os", "-Oz"});
 }
 
-Words Command::imports_of(const std::string& pass) const {
+Words Command::imports_of(const std::function<std::string(std::string_view)>& pass_of) const {
   Words words;
   for (const auto& [name, path] : imports)
-    words.emplace_back("-fmodule-file=").append(name).append("=").append(interface_of(path, pass));
+    words.emplace_back("-fmodule-file=").append(name).append("=").append(interface_of(path, pass_of(name)));
   return words;
 }
 

@@ -3,6 +3,8 @@
 #include "settings.hpp"
 #include "system.hpp"
 
+#include <functional>
+
 namespace weft::launcher {
 
 struct Command {
@@ -14,7 +16,10 @@ struct Command {
   /// weft asks the host's code whether a source keeps NaN, and unoptimised code always does. Its kernels would not.
   [[nodiscard]] bool hides_fast_math() const;
   /// Returns flags that import the BMIs of one pass. A BMI is valid only for the pass that wrote it.
-  [[nodiscard]] Words imports_of(const std::string& pass) const;
+  [[nodiscard]] Words imports_of(const std::function<std::string(std::string_view module)>& pass_of) const;
+  [[nodiscard]] Words imports_of(const std::string& pass) const {
+    return imports_of([&](std::string_view) { return pass; });
+  }
   /// Returns the flags that name its object, its source and its file of dependencies.
   [[nodiscard]] Words files() const;
 

@@ -92,7 +92,7 @@ private:
   static std::string failure(const std::string& reason) { return std::string{CodeBundle::failure_mark} + reason; }
 
   [[nodiscard]] Words words_of(const Pass& pass) const {
-    Words words = pass.words(settings_, command_) + command_.imports_of(pass.name());
+    Words words = pass.words(settings_, command_) + pass.imports_of(command_);
     if (!command_.interface.empty())
       words = words + Words{"-Wp,-fmodule-output=" + interface_of(command_.interface, pass.name()), "-Xclang",
                             "-fmodules-reduced-bmi"};

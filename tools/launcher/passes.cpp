@@ -59,14 +59,18 @@ std::string rule_for(const Settings& settings, const Command& command, const Pas
   const std::string output = interface_of(command.interface, pass.name());
   std::string inputs = ninja_path(command.interface) + " " + ninja_path(own_program());
   for (const auto& [module, path] : command.imports)
-    inputs += " " + ninja_path(interface_of(path, pass.name()));
+    inputs += " " + ninja_path(interface_of(path, pass.for_module(module).name()));
   const Words only_interface{
       "-nogpuinc", "-w", "-S", "-emit-llvm", "-Xclang", "-emit-reduced-module-interface", "-o", output, command.source};
-  return "build " + ninja_path(output) + ": interface " + inputs + "\n  line =" +
-         ninja_command(pass.words(settings, command) + command.imports_of(pass.name()) + only_interface) + "\n";
+  return "build " + ninja_path(output) + ": interface " + inputs +
+         "\n  line =" + ninja_command(pass.words(settings, command) + pass.imports_of(command) + only_interface) + "\n";
 }
 
 } // namespace
+
+Words Pass::imports_of(const Command& command) const {
+  return command.imports_of([&](std::string_view module) { return for_module(module).name(); });
+}
 
 Words Pass::words(const Settings& settings, const Command& command) const {
   const bool is_hip = language == "hip";
@@ -84,8 +88,9 @@ Words Pass::words(const Settings& settings, const Command& command) const {
   else
     words = words + Words{"--cuda-path=" + settings.cuda.string(), "-Wno-unknown-cuda-version"};
 
-  static const std::regex for_host{
-      "-(f(no-)?sanitize|fprofile|fcoverage|-coverage|fstack-protector|flto|march|mtune).*"};
+  // weft_to_ptx tells the user's functions by their true paths.
+  static const std::regex for_host{"-(f(no-)?sanitize|fprofile|fcoverage|-coverage|fstack-protector|flto|march|mtune|f("
+                                   "file|debug)-(prefix-map|compilation-dir)).*"};
   // Both vendors' headers are on the path, and have names in common.
   const std::string cudas_headers = "-idirafter" + settings.cuda.string();
   std::ranges::remove_copy_if(command.flags, std::back_inserter(words), [&](const std::string& flag) {
@@ -108,34 +113,30 @@ Words Pass::words(const Settings& settings, const Command& command) const {
 }
 
 void build_interfaces(const Settings& settings, const Command& command, const std::vector<Pass>& passes) {
-  const auto launcher_time = fs::last_write_time(own_program());
-  const auto is_current = [&](const Pass& pass) {
-    return std::ranges::all_of(command.imports, [&](const auto& import) {
-      std::error_code missing;
-      return fs::last_write_time(interface_of(import.second, pass.name()), missing) >=
-             std::max(fs::last_write_time(import.second), launcher_time);
-    });
-  };
   if (command.imports.empty())
     return;
   const fs::path folder = "weft-passes";
   const FolderLock lock{folder};
-  std::map<std::string, Pass> stale;
+  std::map<std::string, std::pair<std::string, Pass>> needed; // by BMI: CMake's own, and the pass
+  bool are_current = true;
+  const auto launcher_time = fs::last_write_time(own_program());
   for (const Pass& pass : passes)
-    if (!is_current(pass))
-      stale[pass.name()] = pass;
-  if (stale.empty())
+    for (const auto& [module, path] : command.imports) {
+      const std::string interface = interface_of(path, pass.for_module(module).name());
+      needed[interface] = {path, pass.for_module(module)};
+      std::error_code missing;
+      are_current &= fs::last_write_time(interface, missing) >= std::max(fs::last_write_time(path), launcher_time);
+    }
+  if (are_current)
     return;
 
   const std::map<std::string, Command> commands = commands_of_interfaces(settings, folder);
   std::string rules = "builddir = " + folder.string() + "\nrule interface\n  command = $line\n";
-  for (const auto& [name, pass] : stale)
-    for (const auto& [module, path] : command.imports) {
-      if (!commands.contains(path))
-        throw std::runtime_error{"no command of this build makes the module " + module};
-      rules += rule_for(settings, commands.at(path),
-                        {pass.language, pass.processor == "gfx1100" ? "gfx942" : pass.processor});
-    }
+  for (const auto& [interface, source] : needed) {
+    if (!commands.contains(source.first))
+      throw std::runtime_error{"no command of this build makes " + source.first};
+    rules += rule_for(settings, commands.at(source.first), source.second);
+  }
   write_file(folder / "build.ninja", rules);
   run_quietly({settings.ninja, "-f", folder / "build.ninja", "-j", jobs(), "--quiet"}, folder / "log",
               "the imports of " + command.source);

@@ -8,8 +8,14 @@ struct Pass {
   std::string language;  ///< `cuda` or `hip`.
   std::string processor; ///< Empty for the host's pass.
 
-  /// Ends the names of its BMIs. weft's modules hold nothing that tells one of AMD's processors from another.
-  [[nodiscard]] std::string name() const { return language + (processor.empty() ? "-host" : "-device"); }
+  /// Returns the pass whose BMI of a module serves this one. weft's hold nothing that tells AMD's processors apart.
+  [[nodiscard]] Pass for_module(std::string_view module) const {
+    return {language,
+            processor == "gfx1100" && (module == "weft" || module.starts_with("weft.")) ? "gfx942" : processor};
+  }
+  /// Ends the names of its BMIs.
+  [[nodiscard]] std::string name() const { return processor.empty() ? language + "-host" : processor; }
+  [[nodiscard]] Words imports_of(const Command& command) const;
   /// Returns the compiler and its flags, without any file.
   [[nodiscard]] Words words(const Settings& settings, const Command& command) const;
 };

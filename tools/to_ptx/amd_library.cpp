@@ -13,7 +13,13 @@ using Word = unsigned long;
     return axis == 0 ? name##_x() : axis == 1 ? name##_y() : name##_z();                                               \
   }
 
-WEFT_AXES(tid)
+/// By AMD's own built-ins, so that LLVM knows which branches may part the lanes.
+[[gnu::always_inline]] static Word tid(unsigned axis) {
+  return axis == 0   ? __builtin_amdgcn_workitem_id_x()
+         : axis == 1 ? __builtin_amdgcn_workitem_id_y()
+                     : __builtin_amdgcn_workitem_id_z();
+}
+
 WEFT_AXES(ntid)
 WEFT_AXES(ctaid)
 WEFT_AXES(nctaid)

@@ -131,6 +131,10 @@ void convert(const std::string& processor, const fs::path& input, const fs::path
   run_passes(module, target, "cgscc(inline,function(sroa,instsimplify)),globaldce,function(infer-address-spaces)");
 
   if (is_for_amd) {
+    // As AMD's back end does. Lanes that reach a block by several ways, as after `a || b`, then run it together.
+    run_passes(module, target,
+               "function(lower-switch,amdgpu-unify-divergent-exit-nodes,fix-irreducible,unify-loop-exits,"
+               "structurizecfg<skip-uniform-regions>)");
     const std::string text = machine::retarget_to_ptx(LLVMPrintModuleToString(module), processor);
     module = parse(LLVMCreateMemoryBufferWithMemoryRangeCopy(text.data(), text.size(), "the retargeted code"));
   }

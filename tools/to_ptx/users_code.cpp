@@ -68,6 +68,17 @@ bool is_local(Value pointer) {
   return LLVMIsAAllocaInst(pointer) != nullptr || LLVMIsAArgument(pointer) != nullptr;
 }
 
+/// Any other pointer that a call gets may be one past an array's end.
+bool is_accessed_by_call(Value call, unsigned argument) {
+  const std::string_view callee = name_of(LLVMGetCalledValue(call));
+  static const std::regex atomic{R"(_ZL?\d+atomic[A-Z].*)"};
+  const bool is_assignment =
+      LLVMIsAMemCpyInst(call) != nullptr && argument < 2 && LLVMIsAConstantInt(LLVMGetOperand(call, 2)) != nullptr;
+  const bool is_reference =
+      LLVMGetCallSiteEnumAttribute(call, argument + 1, attribute_kind("dereferenceable")) != nullptr;
+  return is_assignment || is_reference || (argument == 0 && std::regex_match(callee.begin(), callee.end(), atomic));
+}
+
 class Checks {
 public:
   explicit Checks(Value function)
@@ -114,6 +125,12 @@ public:
                  {LLVMBuildPtrToInt(builder_, pointer, wide_, ""), LLVMConstInt(wide_, bytes, 0)});
       }
     }
+  }
+
+  /// Such as the end of a function that must return a value. LLVM would drop the way there.
+  void trap_before(Value unreachable) {
+    move_before(unreachable);
+    assemble("trap;", "", LLVMVoidTypeInContext(context_), {});
   }
 
   /// LLVM would take any value that suits it for an unset one. A register that nothing writes is followed to its use.
@@ -220,7 +237,8 @@ std::vector<Value> functions_from(LLVMModuleRef module, const std::set<std::file
         const char* const text = get(file, &length);
         return std::filesystem::path{std::string{text, length}};
       };
-      entry->second = files.contains(weakly_canonical(part(LLVMDIFileGetDirectory) / part(LLVMDIFileGetFilename)));
+      const std::filesystem::path path = weakly_canonical(part(LLVMDIFileGetDirectory) / part(LLVMDIFileGetFilename));
+      entry->second = files.contains(path) || !exists(path); // which a #line of generated code may name
     }
     return !entry->second;
   });
@@ -239,10 +257,15 @@ void add_checks(Value function) {
       restore_alignment(instruction, LLVMGetOperand(instruction, 0));
       checks.check_subscripts(instruction, LLVMGetOperand(instruction, 1));
       break;
+    case LLVMAtomicRMW:
+    case LLVMAtomicCmpXchg: checks.check_subscripts(instruction, LLVMGetOperand(instruction, 0)); break;
+    case LLVMUnreachable: checks.trap_before(instruction); break;
     case LLVMCall:
-      if (LLVMIsAMemCpyInst(instruction) != nullptr) {
+      if (LLVMIsAMemCpyInst(instruction) != nullptr)
         checks.check_alignment(instruction);
-      }
+      for (unsigned argument = 0; argument < LLVMGetNumArgOperands(instruction); ++argument)
+        if (is_accessed_by_call(instruction, argument))
+          checks.check_subscripts(instruction, LLVMGetOperand(instruction, argument));
       if (name_of(LLVMGetCalledValue(instruction)).starts_with("llvm.lifetime.start"))
         if (Value variable = LLVMIsAAllocaInst(LLVMGetOperand(instruction, 0)))
           checks.mark_as_unset(variable, LLVMGetNextInstruction(instruction));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <regex>
 
 namespace weft::machine {
 namespace {
@@ -18,11 +19,11 @@ bool is_among(std::string_view name, std::initializer_list<std::string_view> fam
   });
 }
 
-/// They only concern the timing.
+/// They only concern the timing, or the compiler.
 bool is_hint(std::string_view name) {
   return is_among(name, {"amdgcn.s.setprio", "amdgcn.s.sleep", "amdgcn.s.nop", "amdgcn.sched", "amdgcn.iglp.opt",
                          "amdgcn.wave.barrier", "amdgcn.s.dcache", "amdgcn.s.incperflevel", "amdgcn.s.decperflevel",
-                         "amdgcn.s.ttracedata", "amdgcn.s.prefetch", "prefetch"});
+                         "amdgcn.s.ttracedata", "amdgcn.s.prefetch", "amdgcn.unreachable", "prefetch"});
 }
 
 /// Those that are one statement of PTX, with words for their results. The wall clock counts at 100 MHz.
@@ -84,18 +85,43 @@ private:
     return results ? (count(body_, target_), *results) : leave_to_decoder();
   }
 
+  /// LLVM's own functions take vectors too, element by element.
   Words leave_to_decoder() {
+    if (name_.starts_with("amdgcn.") || !result_type_.starts_with('<'))
+      return leave_to_decoder(name_, parameters_, result_type_);
+    const auto element_of = [](const std::string& type) {
+      return type.substr(type.find(" x ") + 3, type.size() - type.find(" x ") - 4);
+    };
+    const std::string scalar_name = std::regex_replace(name_, std::regex{R"(\.v\d+)"}, ".");
+    const std::string element = element_of(result_type_);
+    std::string vector = "poison";
+    for (int index = 0; index < std::stoi(result_type_.substr(1)); ++index) {
+      std::vector<Value> scalars = parameters_;
+      for (Value& scalar : scalars)
+        if (scalar.type.starts_with('<'))
+          scalar = {element_of(scalar.type),
+                    body_.compute("extractelement {} {}, i32 {}", scalar.type, scalar.name, index)};
+      const Words words = leave_to_decoder(scalar_name, scalars, element);
+      std::span<const std::string> rest = words;
+      vector = body_.compute("insertelement {} {}, {} {}, i32 {}", result_type_, vector, element,
+                             body_.from_words(element, rest), index);
+    }
+    return body_.to_words({result_type_, vector});
+  }
+
+  Words leave_to_decoder(const std::string& name, const std::vector<Value>& parameters,
+                         const std::string& result_type) {
     std::vector<std::pair<char, Value>> inputs;
-    for (const Value& parameter : parameters_)
+    for (const Value& parameter : parameters)
       for (const std::string& word : body_.to_words(parameter))
         inputs.emplace_back('r', Value{"i32", word});
-    std::string modifier = name_.substr(name_.starts_with("amdgcn.") ? 7 : 0);
+    std::string modifier = name.substr(name.starts_with("amdgcn.") ? 7 : 0);
     std::ranges::replace(modifier, '.', '_');
-    const int results = ir::words_in(result_type_);
+    const int results = ir::words_in(result_type);
     const auto list = [](int first, int count) {
       return count == 0 ? "_" : "{" + ir::placeholders(first, count) + "}";
     };
-    return body_.assemble(std::format("amd{}.{} {}, {};", name_.starts_with("amdgcn.") ? "" : ".llvm", modifier,
+    return body_.assemble(std::format("amd{}.{} {}, {};", name.starts_with("amdgcn.") ? "" : ".llvm", modifier,
                                       list(0, results), list(results, static_cast<int>(inputs.size()))),
                           results, inputs);
   }

@@ -115,7 +115,8 @@ public:
       const LaneMask same = rest & lanes_where([&](int lane) { return offsets[lane] == offsets[first]; });
       rest &= ~same;
       for (const int lane : LanesOf{same & (same - 1)})
-        if (wave_.checks().strict || std::memcmp(value_of(lane), value_of(first), access_.bytes) != 0)
+        if (wave_.checks().strict || loses_updates() ||
+            std::memcmp(value_of(lane), value_of(first), access_.bytes) != 0)
           report(race_name(), offsets[lane], lane, {write, {wave_.block->number, 0, wave_.agent()}, first, site()});
     }
   }
@@ -275,8 +276,14 @@ private:
             std::size_t{1} << shadow_.cell_shift()};
   }
 
+  /// In lock step, all the loads of `*total += 1` come before its stores, which are then equal.
+  [[nodiscard]] bool loses_updates() const {
+    const Launch& launch = wave_.launch();
+    return memory_.ends_update && launch.is_for_amd && launch.dialect == Dialect::cuda && !is_within_algorithms(site());
+  }
+
   [[nodiscard]] bool leaves_value(std::uint32_t offset, int lane) const {
-    return access_.values != nullptr && !wave_.checks().strict &&
+    return access_.values != nullptr && !wave_.checks().strict && !loses_updates() &&
            stored_bytes(offset, lane) == std::string_view{reinterpret_cast<const char*>(access_.memory) + offset,
                                                           std::size_t{1} << shadow_.cell_shift()};
   }

@@ -257,26 +257,30 @@ private:
     return false;
   }
 
-  /// Whether a volatile load starts an update that is not atomic, as in `*total = *total + 1`.
-  [[nodiscard]] bool starts_update(const Instruction& load, std::span<Instruction* const> later) const {
-    bool is_source = false;
-    for (const Instruction* const next : later.first(std::min(later.size(), nearby)))
-      if (next->effect == Effect::store)
+  /// Whether a load starts an update that is not atomic, as in `*total = *total + 1`. It marks the store.
+  bool starts_update(const Instruction& load, std::span<Instruction* const> later) const {
+    bool starts_any = false;
+    for (Instruction* const next : later.first(std::min(later.size(), nearby)))
+      if (bool is_source = false; next->effect == Effect::store && next->inputs.size() > 1 && !load.outputs.empty()) {
         for_each_source({next->inputs[1].id}, 64,
                         [&](std::uint32_t id) { return !(is_source |= id == load.outputs[0].id); });
-    return is_source;
+        next->memory.ends_update |= is_source;
+        starts_any |= is_source;
+      }
+    return starts_any;
   }
 
   [[nodiscard]] AccessKind kind_of_load(const Instruction& load, std::span<Instruction* const> later,
                                         bool is_shared) const {
     const MemoryAccess& access = load.memory;
+    const bool is_update = starts_update(load, later);
     if (access.order == MemoryOrder::weak)
       return is_peek(load, later) ? AccessKind::strong_read : AccessKind::read;
     if (access.order != MemoryOrder::is_volatile)
       return access.scope == MemoryScope::block && !is_shared ? AccessKind::block_read : AccessKind::strong_read;
     // The caller of a function may be the one that loops.
     const bool may_poll = !function_.text->is_kernel || std::ranges::binary_search(polled_, address_of(load));
-    return starts_update(load, later) || (is_shared && !may_poll) ? AccessKind::volatile_read : AccessKind::strong_read;
+    return is_update || (is_shared && !may_poll) ? AccessKind::volatile_read : AccessKind::strong_read;
   }
 
   static AccessKind kind_of_write(const Instruction& write, bool is_shared) {

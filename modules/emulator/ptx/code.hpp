@@ -92,6 +92,7 @@ struct MemoryAccess {
   bool is_ticket = false; ///< An update that counts, outside any loop that polls, or that takes a whole count.
   std::uint8_t unused_elements = 0; ///< Of a vector, as bits. A compiler loads three elements as four.
   Variation value_varies = by_lane | by_wave | by_block, address_varies = 0;
+  bool ends_update = false;               ///< A store of what is computed from a load of its address.
   bool only_address_follows_loop = false; ///< So two threads may meet there from different indices.
   int variable = -1;                      ///< The one of `Function::variables` from whose address this one is computed.
 
