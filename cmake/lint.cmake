@@ -43,6 +43,6 @@ else()
   set_property(SOURCE tools/to_ptx/amd_library.cpp PROPERTY COMPILE_OPTIONS --target=amdgcn-amd-amdhsa -nogpulib)
   target_include_directories(lint_only_hip PRIVATE modules/include)
   set_source_files_properties(${hip_kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
-    "-xhip;--cuda-host-only;-nogpulib;--rocm-path=${WEFT_ROCM};-idirafter${WEFT_ROCM}/include;-includeweft/hip_language.hpp;-DLANES=64;-DHIP_ENABLE_WARP_SYNC_BUILTINS;-Wno-deprecated-declarations")
+    "-xhip;--cuda-host-only;-nogpulib;--rocm-path=${WEFT_ROCM};-idirafter${WEFT_ROCM}/include;-includeweft/hip_language.hpp;-DLANES=64;-DHIP_ENABLE_WARP_SYNC_BUILTINS;-Wno-deprecated-declarations;-Wno-uninitialized")
 endif()
 target_link_libraries(lint_only PRIVATE weft::weft)

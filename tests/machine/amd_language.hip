@@ -135,7 +135,7 @@ __global__ void vector_past_a_row(int column, bool is_atomic) {
 __global__ void unset_sum(int* data) {
   int sum;
   for (int at = 0; at < 10; ++at)
-    sum += data[at]; // NOLINT: the bug
+    sum += data[at];
   *data = sum;
 }
 

@@ -21,7 +21,7 @@ struct Results {
   template <class T>
   __device__ const Results& operator<<(T value) const {
     unsigned long long bits = 0;
-    memcpy(&bits, &value, sizeof value);
+    memcpy(&bits, static_cast<const void*>(&value), sizeof value);
     out[threadIdx.x] = static_cast<int>((static_cast<unsigned>(out[threadIdx.x]) ^ bits ^ bits >> 32) * 0x01000193 + 1);
     return *this;
   }
