@@ -60,7 +60,7 @@ else()
 endif()
 
 # A sanitizer's runtime cannot be put into a program that was built without it.
-if(CMAKE_BUILD_TYPE STREQUAL "Sanitize" OR WEFT_MACHINE_DIR)
+if(CMAKE_BUILD_TYPE STREQUAL "Sanitize" OR (WEFT_MACHINE_DIR AND NOT SKBUILD))
   set_property(DIRECTORY PROPERTY EXCLUDE_FROM_ALL ON)
   if(NOT CMAKE_BUILD_TYPE STREQUAL "Sanitize")
     set_property(TARGET weft_command PROPERTY EXCLUDE_FROM_ALL OFF)
