@@ -6,18 +6,13 @@
 
 namespace weft::machine {
 
-/// A driver's call leaves the runtime's last error alone.
 template <class Call>
 CUresult as_driver(Call call) {
-  const cudaError_t last_error = Runtime::last_error;
-  cudaError_t error = cudaSuccess;
   findings_of_process().has_seen_cuda = true;
   if constexpr (std::is_invocable_v<Call, Runtime&>)
-    error = api(call);
+    return static_cast<CUresult>(keeping_last_error([&] { return api(call); }));
   else
-    error = call();
-  Runtime::last_error = last_error;
-  return static_cast<CUresult>(error);
+    return static_cast<CUresult>(keeping_last_error(call));
 }
 
 } // namespace weft::machine

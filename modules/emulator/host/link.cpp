@@ -15,10 +15,7 @@ using detail::MachineLink;
 constexpr std::size_t most_table_bytes = 1 << 16;
 
 MachineLink::Code attempt(const std::function<void(Runtime&)>& body) {
-  const cudaError_t last_error = Runtime::last_error;
-  const cudaError_t code = api_on_any_device(body);
-  Runtime::last_error = last_error;
-  return code;
+  return keeping_last_error([&] { return api_on_any_device(body); });
 }
 
 void finish_work(Runtime& runtime, const StreamClock& clock, bool waits) {
@@ -102,7 +99,9 @@ public:
   }
 
   bool has_peer_access(int device, int peer) override {
-    return attempt([&](Runtime& runtime) { require((runtime.device_at(device).peers >> peer & 1) != 0); }) == 0;
+    bool has_access = false;
+    attempt([&](Runtime& runtime) { has_access = (runtime.device_at(device).peers >> peer & 1) != 0; });
+    return has_access;
   }
 
   Code create_stream(cudaStream_t* stream, int priority) override {
@@ -120,10 +119,12 @@ public:
   }
 
   bool is_capturing(cudaStream_t handle) override {
-    return attempt([&](Runtime& runtime) {
-             const Stream& stream = runtime.stream(handle);
-             require(stream.captured || runtime.streams.would_join_capture(stream) != nullptr);
-           }) == 0;
+    bool is_captured = false;
+    attempt([&](Runtime& runtime) {
+      const Stream& stream = runtime.stream(handle);
+      is_captured = stream.captured || runtime.streams.would_join_capture(stream) != nullptr;
+    });
+    return is_captured;
   }
 
   Code submit(cudaStream_t stream, const Job& job) override {

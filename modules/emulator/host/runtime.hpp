@@ -97,6 +97,14 @@ private:
   std::array<DeviceState, most_devices> devices_;
 };
 
+/// For the driver's calls and weft's own, whose errors are not the runtime's.
+cudaError_t keeping_last_error(const auto& call) {
+  const cudaError_t last_error = Runtime::last_error;
+  const cudaError_t error = call();
+  Runtime::last_error = last_error;
+  return error;
+}
+
 [[nodiscard]] inline std::uint64_t address_of(const void* pointer) { return reinterpret_cast<std::uint64_t>(pointer); }
 [[nodiscard]] inline void* pointer_to(std::uint64_t address) { return reinterpret_cast<void*>(address); }
 
