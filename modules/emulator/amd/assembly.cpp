@@ -146,9 +146,8 @@ private:
     const bool is_atomic =
         is_among({"ds"}) || std::ranges::find_first_of(words, std::array{"sc0", "sc1", "glc"}) != words.end();
     const std::string modifiers =
-        std::format("{}{}.{}", is_atomic ? ".relaxed.gpu" : "", is_among({"ds"}) ? ".shared" : "",
-                    bytes > 4 ? std::format("v{}.b32", bytes / 4) : std::format("u{}", 8 * bytes));
-    const int length = (bytes + 3) / 4;
+        std::format("{}{}.{}", is_atomic ? ".relaxed.gpu" : "", is_among({"ds"}) ? ".shared" : "", ptx_type(bytes));
+    const int length = words_of(bytes);
     std::vector<std::pair<char, Value>> inputs{{'b', {"i1", guard_}}, {'l', {"i64", address}}};
     if (loads) {
       const std::string code =

@@ -47,15 +47,11 @@ end:
 }
 )";
 
-namespace {
-
 int words_of(int bytes) { return (bytes + 3) / 4; }
 
 std::string ptx_type(int bytes) {
   return bytes > 4 ? std::format("v{}.b32", bytes / 4) : std::format("u{}", 8 * bytes);
 }
-
-} // namespace
 
 Buffer::Buffer(ir::Body& body, const Value& resource, const std::string& offset, const std::string& scalar_offset,
                std::string guard)

@@ -6,6 +6,10 @@
 
 namespace weft::machine {
 
+/// The registers that an access of that size fills, and its type in PTX.
+[[nodiscard]] int words_of(int bytes);
+[[nodiscard]] std::string ptx_type(int bytes);
+
 /// A resource has the base in its first 48 bits, and the size in its third word. Each word of an access is held to that
 /// size by itself: out of range, a load gives zeros, and nothing is written. The scalar offset is not held to it.
 class Buffer {
