@@ -33,7 +33,7 @@ add_benchmark(narrow)
 add_benchmark(references)
 add_benchmark(survey)
 add_benchmark(timer)
-if(TARGET weft_cuda AND NOT CMAKE_BUILD_TYPE STREQUAL "Sanitize") # for emulator/run.py
+if(WEFT_PLATFORM STREQUAL "host" AND TARGET weft_cuda AND NOT CMAKE_BUILD_TYPE STREQUAL "Sanitize") # for emulator/run.py
   add_executable(emulator_kernels emulator/kernels.cu)
   weft_enable_kernels(emulator_kernels)
   weft_add_nvcc_program(emulator_kernels_by_nvcc ${CMAKE_CURRENT_SOURCE_DIR}/emulator/kernels.cu)

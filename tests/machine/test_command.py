@@ -34,6 +34,32 @@ int main(int, char** argv) {
 }
 """
 
+SUBSCRIPTS = """#include <cstdio>
+__constant__ int row_shift;
+namespace {
+__global__ void shifts(int member_shift, int* runs) {
+  __shared__ struct { int tile[2][LENGTH], keys[LENGTH], values[LENGTH]; } own;
+  const int x = threadIdx.x, y = blockIdx.x;
+  own.tile[0][x] = own.tile[1][x] = own.keys[x] = own.values[x] = x;
+  __syncthreads();
+  int sum = 0;
+  sum += own.tile[y][x + row_shift];
+  sum += own.keys[x + member_shift];
+  if (x == 0) printf("done\\n");
+  atomicAdd(runs, sum >= 0);
+}
+}
+int main(int, char** argv) {
+  int shift = atoi(argv[1]), *runs;
+  cudaMemcpyToSymbol(row_shift, &shift, sizeof shift);
+  cudaMallocManaged(&runs, sizeof *runs);
+  *runs = 0;
+  shifts<<<1, LENGTH>>>(atoi(argv[2]), runs);
+  cudaDeviceSynchronize();
+  return *runs == LENGTH ? 0 : 3;
+}
+"""
+
 with tempfile.TemporaryDirectory(suffix=" with a space") as name:
     folder = pathlib.Path(name)
     source, header, program = folder / "program.cu", folder / "status.h", folder / "program"
@@ -89,3 +115,12 @@ with tempfile.TemporaryDirectory(suffix=" with a space") as name:
     expect(1, ["no PTX", "-gencode arch=compute_90a,code=compute_90a"], program, "print", "")
     build("-arch=sm_90")
     expect(2, ["-cudart shared"], program, "print", "")
+
+    source.write_text(SUBSCRIPTS)
+    expect(0, ["done"], source, "0", "0", CXXFLAGS="-arch=sm_80 -D LENGTH=16 --use_fast_math")
+    for row, member, line in (("1", "0", 10), ("0", "1", 11)):
+        texts = ["out of bounds: element 16 of an array of 16", f"program.cu:{line}"]
+        result = expect(1, texts, source, row, member, CXXFLAGS="-DLENGTH=16")
+        assert result.stderr.count("weft:") == 1 and result.stdout.count("done") == 1, result
+    source.write_text(SUBSCRIPTS + '__device__ int lane() { int y; asm("mov.u32 %0, %laneid;" : "=r"(y)); return y; }')
+    expect(0, ["cannot check subscripts", "program.cu:"], source, "0", "0", CXXFLAGS="-DLENGTH=16")

@@ -82,6 +82,15 @@ public:
     return std::max(status, plain != 0 ? wait_for(plain, settings_.compiler) : 0);
   }
 
+  [[nodiscard]] int write_twins() const {
+    const Code code = device_code({"cuda", settings_.architectures});
+    if (code.is_built)
+      write_file(command_.output, code.text);
+    else
+      std::cerr << code.errors;
+    return code.is_built ? 0 : 1;
+  }
+
 private:
   struct Code {
     std::string text = {}, errors = {};
@@ -101,8 +110,10 @@ private:
       return words + Words{"-nogpuinc"};
     if (pass.language == "hip")
       words = words + Words{"-include", "weft/hip_language.hpp"};
-    const bool is_cuda_source = !is_hip_source_ || command_.source.ends_with(".cu");
-    return words + Words{"-include", is_cuda_source ? "cuda_runtime.h" : "hip/hip_runtime.h"};
+    if (is_hip_source_ && !command_.source.ends_with(".cu"))
+      return words + Words{"-include", "hip/hip_runtime.h"};
+    words = words + Words{"-include", "cuda_runtime.h"};
+    return command_.source.ends_with(".cu") ? words + Words{"-include", "math.h"} : words; // as nvcc does
   }
 
   [[nodiscard]] Code device_code(const Pass& pass) const {
@@ -115,7 +126,9 @@ private:
     if (code.is_built) {
       Words users = code.files = read_dependencies(stem + ".d");
       std::erase_if(users, [&](const std::string& file) { return is_library(settings_, file); });
-      code.is_built = run(Words{settings_.tool("weft_to_ptx"), pass.processor, stem + ".bc", stem + ".ptx"} + users,
+      code.is_built = run(Words{settings_.tool("weft_to_ptx"), settings_.route == "twins" ? "twins" : "kernels",
+                                pass.processor, stem + ".bc", stem + ".ptx"} +
+                              users,
                           stem + ".log") == 0;
     }
     code.errors = read_file(stem + ".log");
@@ -148,6 +161,10 @@ std::optional<int> compile_for_machine(const Settings& settings, const Command& 
   if (!needs.kernels)
     return std::nullopt;
   return Compilation{settings, command, needs.hip}.compile(machine_files);
+}
+
+int compile_twins(const Settings& settings, const Command& command) {
+  return Compilation{settings, command, false}.write_twins();
 }
 
 } // namespace weft::launcher

@@ -53,6 +53,8 @@ int main(int argc, char** argv) try {
     return run(words);
   if (settings.route == "cuda" || settings.route == "hip")
     return compile_for_gpu(settings, command);
+  if (settings.route == "twins")
+    return compile_twins(settings, command);
   const std::optional<int> status = compile_for_machine(settings, command);
   return status ? *status : run(words);
 } catch (const std::exception& error) {

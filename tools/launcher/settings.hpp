@@ -12,11 +12,11 @@ struct Settings {
   static Settings parse(std::span<char* const> words);
 
   /// `host` builds sources with kernels for the machine, and `hip-on-machine` all of them. `cuda` and `hip` are for a
-  /// GPU.
+  /// GPU, and `twins` for `weft run`.
   std::string route = "host";
   std::string compiler; ///< What precedes it in a command is the project's own launcher.
   std::string waves = "32,64";
-  std::string architectures; ///< For a GPU, with commas between them.
+  std::string architectures; ///< For a GPU, with commas between them, or one for twins.
   fs::path gpu_flags;        ///< A response file.
 
   fs::path cuda, rocm, device_libraries; ///< Those of ROCm may be empty.

@@ -1,5 +1,5 @@
-// Makes the PTX that the machine runs of a device pass's unoptimised bitcode: `weft_to_ptx PROCESSOR BITCODE PTX
-// USERS_FILE...`. Functions of other files than the user's are optimised.
+// Makes the PTX that the machine runs of a device pass's unoptimised bitcode: `weft_to_ptx kernels|twins PROCESSOR
+// BITCODE PTX USERS_FILE...`. Functions of other files than the user's are optimised, and in twins all are.
 #include "amd/retarget.hpp"
 #include "ptx/syntax.hpp"
 #include "users_code.hpp"
@@ -109,8 +109,29 @@ void close(LLVMModuleRef module) {
     }
 }
 
-void convert(const std::string& processor, const fs::path& input, const fs::path& output,
-             const std::set<fs::path>& users_files) {
+void write_ptx(LLVMModuleRef module, LLVMTargetMachineRef target, const fs::path& output) {
+  attempt([&](char** message) {
+    return LLVMTargetMachineEmitToFile(target, module, output.c_str(), LLVMAssemblyFile, message);
+  });
+}
+
+/// It writes no file for a source that has no subscript to check.
+void write_twins(const std::string& processor, const fs::path& input, const fs::path& output,
+                 const std::set<fs::path>& users_files) {
+  LLVMModuleRef module = read(input);
+  close(module);
+  std::size_t checks = 0;
+  for (Value function : functions_from(module, users_files))
+    checks += add_subscript_checks(function);
+  if (checks == 0)
+    return;
+  LLVMTargetMachineRef target = target_machine(nvptx, processor, LLVMCodeGenLevelAggressive);
+  run_passes(module, target, "default<O3>");
+  write_ptx(module, target, output);
+}
+
+void write_kernels(const std::string& processor, const fs::path& input, const fs::path& output,
+                   const std::set<fs::path>& users_files) {
   LLVMModuleRef module = read(input);
   const bool is_for_amd = processor.starts_with("gfx");
   if (is_for_amd)
@@ -142,26 +163,25 @@ void convert(const std::string& processor, const fs::path& input, const fs::path
   target = target_machine(nvptx, is_for_amd ? "sm_90" : processor, LLVMCodeGenLevelNone);
   LLVMSetModuleDataLayout(module, LLVMCreateTargetDataLayout(target));
   run_passes(module, target, "verify,always-inline,function(sroa,infer-address-spaces,instsimplify),globaldce");
-  attempt([&](char** message) {
-    return LLVMTargetMachineEmitToFile(target, module, output.c_str(), LLVMAssemblyFile, message);
-  });
+  write_ptx(module, target, output);
 }
 
 } // namespace
 } // namespace weft::to_ptx
 
 int main(int argc, char** argv) try {
-  if (argc < 4)
-    throw std::runtime_error{"usage: weft_to_ptx PROCESSOR BITCODE PTX USERS_FILE..."};
+  if (argc < 5)
+    throw std::runtime_error{"usage: weft_to_ptx kernels|twins PROCESSOR BITCODE PTX USERS_FILE..."};
   for (void (*const initialise)() :
        {LLVMInitializeAMDGPUTargetInfo, LLVMInitializeAMDGPUTarget, LLVMInitializeAMDGPUTargetMC,
         LLVMInitializeNVPTXTargetInfo, LLVMInitializeNVPTXTarget, LLVMInitializeNVPTXTargetMC,
         LLVMInitializeNVPTXAsmPrinter})
     initialise();
   std::set<std::filesystem::path> users_files;
-  for (const char* const file : std::span{argv + 4, argv + argc})
+  for (const char* const file : std::span{argv + 5, argv + argc})
     users_files.insert(std::filesystem::weakly_canonical(file));
-  weft::to_ptx::convert(argv[1], argv[2], argv[3], users_files);
+  const auto write = std::string_view{argv[1]} == "twins" ? weft::to_ptx::write_twins : weft::to_ptx::write_kernels;
+  write(argv[2], argv[3], argv[4], users_files);
 } catch (const std::exception& error) {
   static_cast<void>(std::fprintf(stderr, "weft: error: %s\n", error.what()));
   return 1;

@@ -79,6 +79,22 @@ bool is_accessed_by_call(Value call, unsigned argument) {
   return is_assignment || is_reference || (argument == 0 && std::regex_match(callee.begin(), callee.end(), atomic));
 }
 
+std::vector<Value> pointers_accessed_by(Value instruction) {
+  switch (LLVMGetInstructionOpcode(instruction)) {
+  case LLVMLoad:
+  case LLVMAtomicRMW:
+  case LLVMAtomicCmpXchg: return {LLVMGetOperand(instruction, 0)};
+  case LLVMStore: return {LLVMGetOperand(instruction, 1)};
+  case LLVMCall: break;
+  default: return {};
+  }
+  std::vector<Value> pointers;
+  for (unsigned argument = 0; argument < LLVMGetNumArgOperands(instruction); ++argument)
+    if (is_accessed_by_call(instruction, argument))
+      pointers.push_back(LLVMGetOperand(instruction, argument));
+  return pointers;
+}
+
 class Checks {
 public:
   explicit Checks(Value function)
@@ -88,11 +104,13 @@ public:
   Checks& operator=(const Checks&) = delete;
   ~Checks() { LLVMDisposeBuilder(builder_); }
 
-  void check_subscripts(Value access, Value pointer) {
+  /// Returns how many it has added.
+  std::size_t check_subscripts(Value access, Value pointer) {
+    std::size_t count = 0;
     for (pointer = without_casts(pointer); LLVMIsAGetElementPtrInst(pointer) != nullptr;
          pointer = without_casts(LLVMGetOperand(pointer, 0))) {
       if (LLVMGetNumOperands(pointer) != 3) // arithmetic on a pointer may leave its array, and come back
-        return;
+        break;
       LLVMTypeRef array = LLVMGetGEPSourceElementType(pointer);
       if (LLVMGetTypeKind(array) != LLVMArrayTypeKind || !has_own_bounds(pointer, array))
         continue;
@@ -103,7 +121,9 @@ public:
       move_before(access);
       assemble("weft.subscript $0, $1;", "l,l", LLVMVoidTypeInContext(context_),
                {LLVMBuildIntCast2(builder_, index, wide_, 1, ""), LLVMConstInt(wide_, length, 0)});
+      ++count;
     }
+    return count;
   }
 
   void check_alignment(Value copy) {
@@ -245,27 +265,26 @@ std::vector<Value> functions_from(LLVMModuleRef module, const std::set<std::file
   return functions;
 }
 
+std::size_t add_subscript_checks(Value function) {
+  Checks checks{function};
+  std::size_t count = 0;
+  for (Value instruction : instructions_of(function))
+    for (Value pointer : pointers_accessed_by(instruction))
+      count += checks.check_subscripts(instruction, pointer);
+  return count;
+}
+
 void add_checks(Value function) {
+  add_subscript_checks(function);
   Checks checks{function};
   for (Value instruction : instructions_of(function))
     switch (LLVMGetInstructionOpcode(instruction)) {
-    case LLVMLoad:
-      restore_alignment(instruction, instruction);
-      checks.check_subscripts(instruction, LLVMGetOperand(instruction, 0));
-      break;
-    case LLVMStore:
-      restore_alignment(instruction, LLVMGetOperand(instruction, 0));
-      checks.check_subscripts(instruction, LLVMGetOperand(instruction, 1));
-      break;
-    case LLVMAtomicRMW:
-    case LLVMAtomicCmpXchg: checks.check_subscripts(instruction, LLVMGetOperand(instruction, 0)); break;
+    case LLVMLoad: restore_alignment(instruction, instruction); break;
+    case LLVMStore: restore_alignment(instruction, LLVMGetOperand(instruction, 0)); break;
     case LLVMUnreachable: checks.trap_before(instruction); break;
     case LLVMCall:
       if (LLVMIsAMemCpyInst(instruction) != nullptr)
         checks.check_alignment(instruction);
-      for (unsigned argument = 0; argument < LLVMGetNumArgOperands(instruction); ++argument)
-        if (is_accessed_by_call(instruction, argument))
-          checks.check_subscripts(instruction, LLVMGetOperand(instruction, argument));
       if (name_of(LLVMGetCalledValue(instruction)).starts_with("llvm.lifetime.start"))
         if (Value variable = LLVMIsAAllocaInst(LLVMGetOperand(instruction, 0)))
           checks.mark_as_unset(variable, LLVMGetNextInstruction(instruction));

@@ -14,6 +14,9 @@ namespace weft::to_ptx {
 /// with no value.
 void add_checks(Value function);
 
+/// Adds only the first of those, and returns how many.
+std::size_t add_subscript_checks(Value function);
+
 /// The optimiser leaves a spared function alone, and inlines nothing into it.
 void spare(Value function);
 /// Lets calls be inlined again, in the whole module.

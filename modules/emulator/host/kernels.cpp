@@ -55,6 +55,8 @@ Task kernel_task(Runtime& runtime, const void* function, const Configuration& co
   request->capacity = entry.capacity();
   request->deadlock_time = std::chrono::duration<double>{runtime.settings.deadlock_seconds};
   request->checks = runtime.settings.checks;
+  if (request->checks.bounds && request->checks.any())
+    request->twin = runtime.twins.of(kernel, *request->variables);
   if (configuration.is_cooperative) {
     require(request->fits_card_at_once(), cudaErrorCooperativeLaunchTooLarge);
     Allocation& barrier =

@@ -2,6 +2,7 @@
 #pragma once
 #include "host/modules.hpp"
 #include "host/streams.hpp"
+#include "host/twins.hpp"
 
 #include <algorithm>
 
@@ -84,6 +85,7 @@ public:
   Queue queue{mutex, memory, settings.checks};
   Streams streams{queue};
   Modules modules{settings.wave};
+  Twins twins;
   Textures textures;
   Handles<MemoryPool, cudaMemPool_t, cudaErrorInvalidValue> pools;
   Handles<Array, cudaArray_t> arrays;

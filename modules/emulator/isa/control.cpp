@@ -95,6 +95,7 @@ void check_aligned(Wave& wave, const Instruction& instruction, LaneMask lanes) {
 void decode_check(Decoder& decoder) {
   const bool is_subscript = decoder.take("subscript");
   Decoder::require(is_subscript || decoder.take("aligned"));
+  decoder.function().traits.checks_subscripts |= is_subscript;
   decoder.emit(is_subscript ? check_subscript : check_aligned, {}, {decoder.input(Type::u64), decoder.input(Type::u64)},
                Spread::own);
 }

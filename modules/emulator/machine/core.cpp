@@ -27,8 +27,9 @@ void Core::report(std::string_view kind, Site site, Site other, const std::funct
   if (!is_trial()) {
     launch.findings->tell(kind, site, other, whole);
   } else if (const auto [finding, is_new] = launch.trial_findings.try_emplace({kind, site, other}); is_new) {
-    finding->second =
-        whole() + (schedule == Schedule::reversed ? ", when later threads run first" : ", when threads take turns");
+    finding->second = whole() + (schedule == Schedule::reversed      ? ", when later threads run first"
+                                 : schedule == Schedule::interleaved ? ", when threads take turns"
+                                                                     : "");
   }
 }
 

@@ -21,7 +21,7 @@ public:
   /// Returns true when its work has ended, or false after a round in which all waited and nothing changed.
   bool run();
 
-  [[nodiscard]] bool is_trial() const { return schedule != Schedule::natural; }
+  [[nodiscard]] bool is_trial() const { return schedule != Schedule::natural || launch.is_twin; }
   [[nodiscard]] bool keeps_results() const { return !is_trial() && launch.keeps_results; }
   void stop_if_told() const {
     if (launch.has_stopped())

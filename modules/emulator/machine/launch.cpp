@@ -1,6 +1,7 @@
 #include "machine/launch.hpp"
 
 #include "machine/core.hpp"
+#include "machine/variables.hpp"
 
 #include <sched.h>
 
@@ -205,8 +206,31 @@ void Launch::try_schedule(Schedule schedule) {
     }
 }
 
+void Launch::try_twin(const Twin& other) {
+  LaunchRequest request = *this;
+  request.kernel = other.kernel;
+  VariableAddresses own_variables =
+      place_variables(other.kernel->entry->module->text(), *memory, device, other.variables);
+  request.variables = &own_variables;
+  request.checks = {.races = false, .barriers = false, .masks = false, .uninitialised = false, .alignment = false};
+  request.keeps_results = false;
+  request.is_twin = true;
+  {
+    Launch trial{std::move(request)};
+    trial.try_schedule(Schedule::natural);
+    for (const auto& [key, text] : trial.trial_findings)
+      if (std::get<1>(key) != 0 && instruction_at(std::get<1>(key)).name == "weft.subscript")
+        trial_findings.try_emplace(key, text);
+  }
+  for (const auto& [variable, address] : own_variables) // such as its strings
+    if (!other.variables.contains(variable))
+      memory->free(*memory->find(address));
+}
+
 bool Launch::advance() {
   if (cores_.empty()) {
+    if (twin)
+      try_twin(*twin);
     if (tries_schedules())
       for (const Schedule schedule : {Schedule::reversed, Schedule::interleaved})
         try_schedule(schedule);

@@ -65,6 +65,12 @@ using VariableAddresses = std::unordered_map<const Variable*, std::uint64_t>;
   return std::vector<std::byte>(round_up(entry.parameter_bytes, 16) + 48);
 }
 
+/// The same kernel from another compiler. See host/twins.hpp.
+struct Twin {
+  const Kernel* kernel;
+  VariableAddresses variables = {};
+};
+
 struct LaunchRequest {
   static constexpr std::uint64_t most_blocks = (1ULL << 32) - 1, grid_barrier_bytes = 64;
 
@@ -93,6 +99,8 @@ struct LaunchRequest {
   Dialect dialect = Dialect::cuda;
   Findings* findings = &findings_of_process();
 
+  std::optional<Twin> twin;
+  bool is_twin = false;
   bool is_direct = false;    ///< It is in no stream, and runs on borrowed memory.
   bool keeps_results = true; ///< If not, it is only checked.
   /// Is asked about an address of the host's that `memory` does not know. It may return null.
@@ -180,6 +188,7 @@ private:
   void start(Schedule schedule);
   bool run_cores();
   void try_schedule(Schedule schedule);
+  void try_twin(const Twin& other);
   void finish();
 
   std::vector<Range> shared_ranges_;

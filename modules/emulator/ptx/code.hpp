@@ -176,6 +176,7 @@ struct Traits {
   bool uses_async_proxy = false;
   bool signals = false;         ///< It makes strong stores.
   bool sees_divergence = false; ///< It asks which lanes are active.
+  bool checks_subscripts = false;
 
   Traits& operator|=(const Traits& other) {
     observes |= other.observes;
@@ -185,6 +186,7 @@ struct Traits {
     syncs_lanes |= other.syncs_lanes;
     uses_reserved_shared_memory |= other.uses_reserved_shared_memory;
     sees_divergence |= other.sees_divergence;
+    checks_subscripts |= other.checks_subscripts;
     return *this;
   }
 };

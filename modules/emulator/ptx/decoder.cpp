@@ -32,7 +32,7 @@ const typename Map::mapped_type* find_in(const Map& map, std::string_view name) 
 std::string_view name_of(const Statement& statement) {
   constexpr std::string_view telling[] = {"async", "bulk",   "tensor",    "reduce",   "mma_async",
                                           "init",  "arrive", "expect_tx", "try_wait", "test_wait",
-                                          "load",  "store",  "replace"};
+                                          "load",  "store",  "replace",   "subscript"};
   std::string_view name = statement.opcode;
   for (const std::string_view modifier : statement.modifiers) {
     if (modifier.data() != name.data() + name.size() + 1 || std::ranges::find(telling, modifier) == std::end(telling))
