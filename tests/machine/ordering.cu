@@ -2,6 +2,7 @@
 #include "cases.hpp"
 
 #include <cooperative_groups.h>
+#include <cuda/atomic>
 #include <cuda/barrier>
 #include <cuda_pipeline.h>
 
@@ -39,6 +40,32 @@ __global__ void flag_waits_for_its_lanes(volatile int* flag, int* data) {
   data[32 + threadIdx.x] = data[threadIdx.x];
 }
 KERNEL(flag_waits_for_its_lanes, global_race, 2, 32, zeros(1), zeros(64));
+
+/// The last byte's word reaches past the end.
+template <bool Bug>
+__global__ void atomic_on_a_byte(unsigned char* bytes) {
+  cuda::atomic_ref<unsigned char, cuda::thread_scope_device> counter{bytes[threadIdx.x % 2 * 3 + 1]};
+  if (blockIdx.x != 0)
+    counter.fetch_add(counter.load() % 2 + 1);
+  else if (threadIdx.x == 0)
+    bytes[0] = bytes[Bug ? 1 : 2] = 7;
+}
+KERNEL(atomic_on_a_byte, global_race, 3, 4, zeros<unsigned char>(5));
+
+/// As frameworks write their atomics on 16 bits.
+template <bool Bug>
+__global__ void swap_of_half_a_word(unsigned short* values) {
+  if (blockIdx.x == 0) {
+    values[Bug ? 1 : 0] = 7;
+    return;
+  }
+  unsigned short* const own = values + gridDim.x / 2;
+  const std::size_t offset = reinterpret_cast<std::size_t>(own) & 2;
+  auto* const word = reinterpret_cast<unsigned*>(reinterpret_cast<char*>(own) - offset);
+  for (unsigned old = *word, assumed = ~old; old != assumed;)
+    assumed = old, old = atomicCAS(word, assumed, assumed + (1 << 8 * offset));
+}
+KERNEL(swap_of_half_a_word, global_race, 3, 1, zeros<unsigned short>(2));
 
 template <bool Bug>
 __global__ void one_reader_among_many(int* value, int* out) {

@@ -18,6 +18,10 @@ __global__ void racy(int* data) { mark(data); }
 __global__ void print() { printf("%5.2f|%-4d|%s|%llx|%c|%%\\n", 1.5f, -7, "text", 1ull << 40, 'x'); }
 __global__ void unknown(unsigned* data) { asm volatile("multimem.st.global.b32 [%0], 1;" :: "l"(data)); }
 __global__ void asserts(int value) { assert(value > 0); }
+__global__ void largest(int* most, bool looks_after) {
+  if (int(threadIdx.x) > *most) atomicMax(most, threadIdx.x);
+  if (looks_after && *most < 0) printf("negative");
+}
 int main(int, char** argv) {
   int* data;
   cudaMalloc(&data, 4);
@@ -28,6 +32,7 @@ int main(int, char** argv) {
   case 'u': unknown<<<1, 1>>>((unsigned*)data); break;
   case 'c': printf("%d\\n", cudaIpcGetMemHandle(&handle, data)); break;
   case 'a': asserts<<<1, 1>>>(0); cudaDeviceSynchronize(); printf("%d\\n", cudaMalloc(&data, 4)); break;
+  case 'l': cudaMemset(data, 0, 4); largest<<<2, 64>>>(data, argv[2][0] == 'a'); break;
   case 's': return status + FLAG;
   }
   return cudaDeviceSynchronize() != cudaSuccess;
@@ -80,7 +85,7 @@ with tempfile.TemporaryDirectory(suffix=" with a space") as name:
     header.write_text("constexpr int status = 20;")
     os.utime(header, (1e9, 1e9))
     expect(22, [], source, "status", CXXFLAGS="-DFLAG=2 '-DUNUSED=a b'")
-    expect(1, ["program.cu(21)", "FLAG"], source, "status")
+    expect(1, ["program.cu(26)", "FLAG"], source, "status")
     expect(2, ["there is no file"], folder / "missing.cu")
 
     for flags in (["-lineinfo"], ["-G", "--compress-mode=speed"]):
@@ -88,6 +93,8 @@ with tempfile.TemporaryDirectory(suffix=" with a space") as name:
         race = expect(1, ["race in global memory", "program.cu:6\n    from ", "program.cu:7"], program, "race")
         assert race.stderr.count("weft:") == 1, race
         expect(0, [" 1.50|-7  |text|10000000000|x|%\n", "--help"], program, "print", "--help")
+        expect(0, [], program, "look", "before")
+        expect(1, ["race in global memory", "program.cu:13"], program, "look", "after")
     expect(1, ["unknown to weft: multimem.st.global.b32", "program.cu:9"], program, "unknown")
     expect(1, ["unknown to weft: the call cudaIpcGetMemHandle", "801"], program, "call")
     expect(1, ["failed assertion: value > 0", "program.cu:10", "710"], program, "assert")

@@ -113,7 +113,7 @@ private:
     if (is_hip_source_ && !command_.source.ends_with(".cu"))
       return words + Words{"-include", "hip/hip_runtime.h"};
     words = words + Words{"-include", "cuda_runtime.h"};
-    return command_.source.ends_with(".cu") ? words + Words{"-include", "math.h"} : words; // as nvcc does
+    return command_.source.ends_with(".cu") ? words + Words{"-include", "weft/cuda_language.hpp"} : words;
   }
 
   [[nodiscard]] Code device_code(const Pass& pass) const {

@@ -28,7 +28,7 @@ inline void append(std::vector<Touch>& touches, const Touch& touch) {
   Touch* const last = touches.empty() ? nullptr : &touches.back();
   if (last != nullptr && last->site == touch.site && last->writes == touch.writes &&
       last->is_strong == touch.is_strong && touch.address - last->address <= last->bytes)
-    last->bytes = std::max(last->bytes, touch.address + touch.bytes - last->address);
+    last->bytes = std::max<std::uint64_t>(last->bytes, touch.address + touch.bytes - last->address);
   else
     touches.push_back(touch);
 }

@@ -2,11 +2,17 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 namespace weft::machine {
 
+/// It stands for the blocks whose numbers differ from `first` only in so many low bits. Neighbouring blocks mostly run
+/// at about one time, and so work on the same few nodes.
 struct Clock::Node {
-  bool is_leaf;
+  std::uint32_t first;
+  int bits;
+
+  [[nodiscard]] bool is_leaf() const { return bits == 0; }
 };
 
 namespace {
@@ -14,13 +20,12 @@ namespace {
 constexpr int digit_bits = 2, fan_out = 1 << digit_bits;
 using Link = std::shared_ptr<const Clock::Node>;
 
-/// The lowest digits of a block's number choose its path, which ends as soon as it is that block's alone.
+/// It has at least two children.
 struct Branch : Clock::Node {
   std::array<Link, fan_out> children;
 };
 
 struct Leaf : Clock::Node {
-  std::uint32_t block;
   BlockTimes times;
 };
 
@@ -71,48 +76,58 @@ Link join_leaves(const Link& left, const Link& right) {
   drop_implied(both);
   if (both == a || both == b)
     return both == a ? left : right;
-  return std::make_shared<const Leaf>(Leaf{{true}, leaf_of(left).block, std::move(both)});
+  return std::make_shared<const Leaf>(Leaf{*left, std::move(both)});
 }
 
-Link child_of(const Link& link, std::uint32_t digit, int shift) {
-  if (!link->is_leaf)
+std::uint32_t digit_of(std::uint32_t block, int bits) { return (block >> (bits - digit_bits)) % fan_out; }
+
+/// Returns a child of the node as if it were a branch of so many bits.
+const Link& child_of(const Link& link, std::uint32_t digit, int bits) {
+  static const Link none;
+  if (link->bits == bits)
     return static_cast<const Branch&>(*link).children[digit];
-  return (leaf_of(link).block >> shift) % fan_out == digit ? link : nullptr;
+  return digit_of(link->first, bits) == digit ? link : none;
 }
 
-Link join_nodes(const Link& left, const Link& right, int shift);
+struct Join {
+  Link left, right, both;
+};
 
-Link join_children(const Link& left, const Link& right, int shift) {
-  Branch both{{false}, {}};
-  for (std::uint32_t digit = 0; digit < fan_out; ++digit)
-    both.children[digit] = join_nodes(child_of(left, digit, shift), child_of(right, digit, shift), shift + digit_bits);
-  for (const Link* const old : {&left, &right})
-    if (!(*old)->is_leaf && static_cast<const Branch&>(**old).children == both.children)
-      return *old;
-  return std::make_shared<const Branch>(std::move(both));
+/// Returns where a join of those is remembered, if it is. Checked launches run one at a time.
+Join& place_of_join(const Link& left, const Link& right) {
+  constexpr int index_bits = 13;
+  static auto& joins = *new std::array<Join, 1 << index_bits>;
+  const auto key = reinterpret_cast<std::uint64_t>(left.get()) * 31 + reinterpret_cast<std::uint64_t>(right.get());
+  return joins[key * 0x9e3779b97f4a7c15 >> (64 - index_bits)];
 }
 
-Link join_nodes(const Link& left, const Link& right, int shift) {
+/// Two clocks may hold much the same in other nodes, and meet again and again. A join of fewer steps is not worth
+/// remembering: it would push out the others, and keep dead nodes until they have left the cache.
+constexpr std::size_t least_remembered_steps = 12;
+
+/// It adds the nodes that it visits to `steps`.
+Link join_nodes(const Link& left, const Link& right, std::size_t& steps) {
   if (!left || !right || left == right)
     return left ? left : right;
-  if (left->is_leaf && right->is_leaf && leaf_of(left).block == leaf_of(right).block)
+  const int bits =
+      std::max({left->bits, right->bits, (std::bit_width(left->first ^ right->first) + 1) / digit_bits * digit_bits});
+  const std::size_t before = steps++;
+  if (bits == 0)
     return join_leaves(left, right);
-  if (left->is_leaf || right->is_leaf)
-    return join_children(left, right, shift);
+  Join& entry = place_of_join(left, right);
+  if (entry.left == left && entry.right == right)
+    return entry.both;
 
-  struct Remembered {
-    Link left, right, both;
+  Branch branch{{static_cast<std::uint32_t>(std::uint64_t{left->first} >> bits << bits), bits}, {}};
+  for (std::uint32_t digit = 0; digit < fan_out; ++digit)
+    branch.children[digit] = join_nodes(child_of(left, digit, bits), child_of(right, digit, bits), steps);
+  const auto is_same = [&](const Link& old) {
+    return old->bits == bits && static_cast<const Branch&>(*old).children == branch.children;
   };
-  constexpr int index_bits = 16;
-  static auto& remembered = *new std::array<Remembered, 1 << index_bits>; // checked launches run one at a time
-  const auto key = reinterpret_cast<std::uint64_t>(left.get()) * 31 + reinterpret_cast<std::uint64_t>(right.get());
-  // The clocks of one cluster change fast, and their dead joins would fill the table.
-  const bool is_small = shift == 0 && std::ranges::all_of(static_cast<const Branch&>(*left).children,
-                                                          [](const Link& child) { return !child || child->is_leaf; });
-  Remembered& entry = remembered[key * 0x9e3779b97f4a7c15 >> (64 - (is_small ? 6 : index_bits))];
-  if (entry.left != left || entry.right != right)
-    entry = {left, right, join_children(left, right, shift)};
-  return entry.both;
+  Link both = is_same(left) ? left : is_same(right) ? right : std::make_shared<const Branch>(std::move(branch));
+  if (steps - before >= least_remembered_steps)
+    entry = {left, right, both};
+  return both;
 }
 
 } // namespace
@@ -135,31 +150,30 @@ LaneMask BlockTimes::lanes_past(Agent first, Time time) const {
 Clock::Clock(std::uint32_t block, BlockTimes times) {
   std::ranges::sort(times.agents);
   drop_implied(times);
-  root_ = std::make_shared<const Leaf>(Leaf{{true}, block, std::move(times)});
+  root_ = std::make_shared<const Leaf>(Leaf{{block, 0}, std::move(times)});
 }
 
 const BlockTimes* Clock::find(std::uint32_t block) const {
   const Node* node = root_.get();
-  for (std::uint32_t digits = block; node != nullptr && !node->is_leaf; digits /= fan_out)
-    node = static_cast<const Branch*>(node)->children[digits % fan_out].get();
-  const auto* const leaf = static_cast<const Leaf*>(node);
-  return leaf != nullptr && leaf->block == block ? &leaf->times : nullptr;
+  while (node != nullptr && !node->is_leaf())
+    node = static_cast<const Branch*>(node)->children[digit_of(block, node->bits)].get();
+  return node != nullptr && node->first == block ? &static_cast<const Leaf*>(node)->times : nullptr;
 }
 
 void Clock::for_each(const std::function<void(std::uint32_t, const BlockTimes&)>& visit) const {
   for (std::vector open{root_}; !open.empty();) {
     const Link link = std::move(open.back());
     open.pop_back();
-    if (link && link->is_leaf)
-      visit(leaf_of(link).block, leaf_of(link).times);
+    if (link && link->is_leaf())
+      visit(link->first, leaf_of(link).times);
     else if (link)
       std::ranges::copy(static_cast<const Branch&>(*link).children, std::back_inserter(open));
   }
 }
 
 void Clock::join(const Clock& other) {
-  if (other.root_ && other.root_ != root_)
-    root_ = join_nodes(root_, other.root_, 0);
+  if (std::size_t steps = 0; other.root_ && other.root_ != root_)
+    root_ = join_nodes(root_, other.root_, steps);
 }
 
 } // namespace weft::machine

@@ -104,6 +104,16 @@ const Instruction& instruction_at(Site site) {
   return *registry().sites[site].instruction;
 }
 
+std::pair<const Instruction*, const Instruction*> where_they_part(Site one, Site other) {
+  const std::scoped_lock lock{registry().mutex};
+  const std::vector<SiteParts>& sites = registry().sites;
+  for (; one != 0; one = sites[one].caller)
+    for (Site outer = other; outer != 0; outer = sites[outer].caller)
+      if (sites[outer].caller == sites[one].caller && sites[outer].function == sites[one].function)
+        return {sites[one].instruction, sites[outer].instruction};
+  return {};
+}
+
 void forget_sites(const Module& module) {
   Registry& all = registry();
   const std::scoped_lock lock{all.mutex};

@@ -21,6 +21,9 @@ using Site = std::uint32_t;
 [[nodiscard]] Site site_of(const Function& function, const Instruction& instruction, Site caller);
 [[nodiscard]] const Instruction& instruction_at(Site site);
 
+/// Returns the instructions by which two sites of a kernel leave the innermost call that they share.
+[[nodiscard]] std::pair<const Instruction*, const Instruction*> where_they_part(Site one, Site other);
+
 /// For a module that is about to go. Its sites must not be used again.
 void forget_sites(const Module& module);
 

@@ -10,6 +10,7 @@
 //   - Stores of equal values, unless that may be luck: the value depends on which of the threads stores it, and is the
 //     same wherever those two instructions meet.
 //   - A plain look at a word, before an atomic that settles the matter.
+//   - An atomic on the word around a narrower value, beside plain accesses of its neighbours.
 //   - A write over what another block read before a barrier, after seeing a strong store that it made later.
 //   - The block that draws the last ticket, after a fence by each of the others, needs no fence of its own, unless a
 //     line that it reads may be in a cache, since some block read from it before it drew.
@@ -236,12 +237,18 @@ private:
     return false;
   }
 
-  /// Where each atomic is a call, the code does not show which reads are a look before one.
+  /// Where each atomic is a call, only the calls that led to one show whether a read is a look before it.
   [[nodiscard]] bool may_be_peek(AccessKind kind, Stamp stamp) const {
     if (!wave_.frame->function->module->text().is_for_debugging || (kind != read && access_.kind != read))
       return false;
-    const Instruction& update = kind == read ? *access_.instruction : instruction_at(history_.record_of(stamp).site);
-    return update.effect == Effect::atomic && update.memory.operation >= AtomicOperation::min;
+    const Site other = history_.record_of(stamp).site;
+    const auto [look, update] = kind == read ? std::pair{other, site()} : std::pair{site(), other};
+    if (instruction_at(update).effect != Effect::atomic ||
+        instruction_at(update).memory.operation < AtomicOperation::min)
+      return false;
+    const auto [first, last] = where_they_part(look, update);
+    return first < last &&
+           std::none_of(first, last, [](const Instruction& between) { return between.flow == Flow::barrier; });
   }
 
   [[nodiscard]] bool is_by_threads_of_block(const Author& author) const {

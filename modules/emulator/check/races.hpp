@@ -59,11 +59,11 @@ struct Access {
 };
 
 /// Bytes that a launch has touched, for the comparison with other streams.
-struct Touch {
-  std::uint64_t address, bytes;
-  bool writes;
-  bool is_strong = false;
-  Site site = 0;
+struct [[gnu::packed]] Touch {
+  std::uint64_t address : 56, bytes : 40; // a launch may leave one for every few bytes
+  bool writes : 1;
+  bool is_strong : 1 = false;
+  Site site : 30 = 0;
 };
 
 class History {

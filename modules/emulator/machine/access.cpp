@@ -334,9 +334,27 @@ private:
   std::uint32_t used_bytes_; ///< Up to the last that is used.
 };
 
+/// The rest of the word is put back as it was, so only the narrow value's first byte is checked.
+[[gnu::noinline]] void locate_by_narrow_address(Wave& wave, const Request& request, const Register& name,
+                                                const Addresses& addresses, LaneMask lanes, Targets& targets) {
+  Addresses narrow = addresses;
+  for (const int lane : LanesOf{lanes})
+    narrow[lane] += (wave.get(name, lane) - addresses[lane]) % request.bytes;
+  Locator{wave, {request.instruction, request.space, 1, request.effect}, narrow, targets}.locate(lanes);
+  for (const int lane : LanesOf{targets.lanes}) {
+    const std::uint64_t shift = narrow[lane] - addresses[lane];
+    targets.data[lane] -= shift;
+    targets.generic[lane] -= shift;
+    if (has_lane(targets.tracked, lane))
+      targets.undefined[lane] -= shift;
+  }
+}
+
 } // namespace
 
 void locate(Wave& wave, const Request& request, const Addresses& addresses, LaneMask lanes, Targets& targets) {
+  if (request.instruction.narrow_address) [[unlikely]]
+    return locate_by_narrow_address(wave, request, *request.instruction.narrow_address, addresses, lanes, targets);
   Locator{wave, request, addresses, targets}.locate(lanes);
 }
 

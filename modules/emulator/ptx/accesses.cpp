@@ -294,6 +294,28 @@ private:
     return accumulates ? AccessKind::accumulation : AccessKind::strong_write;
   }
 
+  [[nodiscard]] const Instruction* only_writer_of(const Register& name) const {
+    const std::vector<const Instruction*>& writers = writers_[original_of(name)];
+    return writers.size() == 1 && !writers[0]->is_guarded ? writers[0] : nullptr;
+  }
+
+  /// Returns `p` for an address that is `p & ~3` or `p - (p & 3)`, or the same with fewer bits.
+  [[nodiscard]] std::optional<Register> before_rounding(const Instruction& access) const {
+    const Instruction* rounding = only_writer_of(access.inputs[0]);
+    if (rounding == nullptr || access.memory.offset != 0 || access.outputs.size() > 1)
+      return std::nullopt;
+    const Register whole = rounding->inputs.empty() ? Register{} : rounding->inputs[0];
+    const bool subtracts = rounding->arithmetic == Arithmetic::difference;
+    if (subtracts)
+      rounding = only_writer_of(rounding->inputs[1]);
+    if (rounding == nullptr || rounding->arithmetic != Arithmetic::low_bits || writers_[whole.id].size() > 1)
+      return std::nullopt;
+    const std::optional<std::uint64_t> mask = constant_in(rounding->inputs[1]);
+    const auto dropped = static_cast<std::uint32_t>(!mask ? 0 : subtracts ? *mask : ~*mask);
+    return dropped > 0 && std::cmp_less(dropped, std::min(bytes_of(access.modes.type), 4)) ? std::optional{whole}
+                                                                                           : std::nullopt;
+  }
+
   void classify(Instruction& instruction, std::span<Instruction* const> later) {
     MemoryAccess& access = instruction.memory;
     const bool is_load = instruction.effect == Effect::load;
@@ -305,6 +327,9 @@ private:
     // CUTLASS waits for a count by a compare-and-swap that resets it. A lock would expect a constant.
     access.is_ticket |= instruction.effect == Effect::atomic && access.operation == AtomicOperation::cas &&
                         !constant_in(instruction.inputs[1]) && constant_in(instruction.inputs.back()) == 0;
+
+    if (instruction.effect == Effect::atomic || access.kind == AccessKind::strong_read)
+      instruction.narrow_address = before_rounding(instruction);
 
     const AccessKind kind = access.space == Space::shared ? access.kind_in_shared : access.kind;
     const bool is_private = access.space == Space::local || access.space == Space::parameter;

@@ -132,6 +132,8 @@ struct Instruction {
   MemoryAccess memory;
 
   std::vector<Register> outputs, inputs;
+  /// If a strong access stands for one of a narrower value, as an atomic on a byte does: the address of that.
+  std::optional<Register> narrow_address;
   Handler inner = nullptr; ///< What `execute` wraps, if anything.
   Effect effect = Effect::none;
   Engine engine = Engine::thread;

@@ -11,6 +11,8 @@ void for_each_read(AnyInstruction& instruction, Visit visit) {
     visit(instruction.guard);
   for (auto& input : instruction.inputs)
     visit(input);
+  if (instruction.narrow_address)
+    visit(*instruction.narrow_address);
 }
 
 /// Returns, by instruction, whether a basic block starts there.
