@@ -49,8 +49,8 @@ __global__ void shifts(int member_shift, int* runs) {
   __syncthreads();
   int sum = 0;
   sum += own.tile[y][x + row_shift];
-  sum += own.keys[x + member_shift];
-  if (x == 0) printf("done\\n");
+  sum += own.keys[MEMBER + member_shift];
+  if (x == 0 && PRINTS) printf("done\\n");
   atomicAdd(runs, sum >= 0);
 }
 }
@@ -62,6 +62,28 @@ int main(int, char** argv) {
   shifts<<<1, LENGTH>>>(atoi(argv[2]), runs);
   cudaDeviceSynchronize();
   return *runs == LENGTH ? 0 : 3;
+}
+"""
+
+RUNTIME_COMPILATION = """#include <cuda.h>
+#include <nvrtc.h>
+#include <vector>
+int main() {
+  nvrtcProgram program;
+  nvrtcCreateProgram(&program, R"(extern "C" __global__ void racy(int* out) { *out = threadIdx.x; })", "", 0, 0, 0);
+  const char* option = "-arch=sm_90";
+  nvrtcCompileProgram(program, 1, &option);
+  size_t bytes;
+  nvrtcGetCUBINSize(program, &bytes);
+  std::vector<char> code(bytes);
+  nvrtcGetCUBIN(program, code.data());
+  void *out, *arguments[] = {&out};
+  cudaMalloc(&out, 4);
+  CUmodule module;
+  CUfunction kernel;
+  cuModuleLoadData(&module, code.data());
+  cuModuleGetFunction(&kernel, module, "racy");
+  return cuLaunchKernel(kernel, 1, 1, 1, 2, 1, 1, 0, nullptr, arguments, nullptr);
 }
 """
 
@@ -124,10 +146,21 @@ with tempfile.TemporaryDirectory(suffix=" with a space") as name:
     expect(2, ["-cudart shared"], program, "print", "")
 
     source.write_text(SUBSCRIPTS)
-    expect(0, ["done"], source, "0", "0", CXXFLAGS="-arch=sm_80 -D LENGTH=16 --use_fast_math")
-    for row, member, line in (("1", "0", 10), ("0", "1", 11)):
-        texts = ["out of bounds: element 16 of an array of 16", f"program.cu:{line}"]
-        result = expect(1, texts, source, row, member, CXXFLAGS="-DLENGTH=16")
-        assert result.stderr.count("weft:") == 1 and result.stdout.count("done") == 1, result
+    reads_memory = "-D LENGTH=16 -DMEMBER=own.values[x] -DPRINTS=1"
+    expect(0, ["done"], source, "0", "0", CXXFLAGS=f"-arch=sm_80 {reads_memory} --use_fast_math")
+    for flags, prints in ((reads_memory, 1), ("-DLENGTH=16 -DMEMBER=x -DPRINTS=0", 0)):
+        for row, member, line in (("1", "0", 10), ("0", "1", 11)):
+            texts = ["out of bounds: element 16 of an array of 16", f"program.cu:{line}"]
+            result = expect(1, texts, source, row, member, CXXFLAGS=flags)
+            assert result.stderr.count("weft:") == 1 and result.stdout.count("done") == prints, result
     source.write_text(SUBSCRIPTS + '__device__ int lane() { int y; asm("mov.u32 %0, %laneid;" : "=r"(y)); return y; }')
-    expect(0, ["cannot check subscripts", "program.cu:"], source, "0", "0", CXXFLAGS="-DLENGTH=16")
+    expect(0, ["cannot check subscripts", "program.cu:"], source, "0", "0", CXXFLAGS=reads_memory)
+
+    # It needs a toolkit's NVRTC, which the toolchain lacks.
+    nvrtc = next(pathlib.Path("/usr/local/cuda/lib64").glob("libnvrtc.so.13"), None)
+    if nvrtc is None:
+        print("skipped: a program that compiles with NVRTC")
+    else:
+        source.write_text(RUNTIME_COMPILATION)
+        flags = f"-I{nvrtc.parents[1] / 'include'} -Xlinker {nvrtc} -Xlinker -rpath={nvrtc.parent}"
+        expect(1, ["race in global memory", "racy"], source, CXXFLAGS=flags)

@@ -8,7 +8,7 @@ if(NOT WEFT_LLVM_INCLUDE_DIR OR NOT WEFT_LLVM_LIBRARY)
   return()
 endif()
 
-add_executable(weft_to_ptx EXCLUDE_FROM_ALL main.cpp users_code.cpp $<TARGET_OBJECTS:weft_retarget>)
+add_executable(weft_to_ptx EXCLUDE_FROM_ALL main.cpp slicing.cpp users_code.cpp $<TARGET_OBJECTS:weft_retarget>)
 target_include_directories(weft_to_ptx PRIVATE ../../modules/emulator)
 target_include_directories(weft_to_ptx SYSTEM PRIVATE "${WEFT_LLVM_INCLUDE_DIR}")
 target_link_libraries(weft_to_ptx PRIVATE "${WEFT_LLVM_LIBRARY}")

@@ -2,6 +2,7 @@
 // BITCODE PTX USERS_FILE...`. Functions of other files than the user's are optimised, and in twins all are.
 #include "amd/retarget.hpp"
 #include "ptx/syntax.hpp"
+#include "slicing.hpp"
 #include "users_code.hpp"
 
 #include <llvm-c/IRReader.h>
@@ -126,7 +127,10 @@ void write_twins(const std::string& processor, const fs::path& input, const fs::
   if (checks == 0)
     return;
   LLVMTargetMachineRef target = target_machine(nvptx, processor, LLVMCodeGenLevelAggressive);
-  run_passes(module, target, "default<O3>");
+  run_passes(module, target, "default<O3>,function(infer-address-spaces)");
+  for (Value function : functions_of(module))
+    if (LLVMGetFunctionCallConv(function) == LLVMPTXKernelCallConv)
+      keep_only_checks_if_possible(function);
   write_ptx(module, target, output);
 }
 
