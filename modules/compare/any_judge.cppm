@@ -30,7 +30,8 @@ public:
   static constexpr std::uint32_t resident_blocks = 2;
 
   explicit AnyJudge(const ComparedViews& views)
-      : actual_{views.actual.type.value()}, expected_{views.expected.type.value()},
+      : actual_{read_as(views.actual.type.value())}, expected_{read_as(views.expected.type.value())},
+        is_bool_{views.actual.type == DataType::boolean, views.expected.type == DataType::boolean},
         bounds_{views.bounds ? views.bounds->type : std::nullopt}, mask_{views.mask ? views.mask->type : std::nullopt},
         is_complex_{detail::is_complex(actual_) || detail::is_complex(expected_)},
         fits_doubles_{fits_double(actual_) && fits_double(expected_)},
@@ -73,12 +74,20 @@ public:
             e.rounded().real(),
             bounds_ ? load_wide(*bounds_, place.addresses[bounds_operand]).rounded().real() : 0,
             judge_wide(a, e, false, {}, 0),
-            detail::number_text(actual_, reinterpret_cast<const void*>(place.addresses[actual_operand])),
-            detail::number_text(expected_, reinterpret_cast<const void*>(place.addresses[expected_operand]))};
+            text_of(actual_, place, actual_operand),
+            text_of(expected_, place, expected_operand)};
   }
 
 private:
   using Doubles = std::array<double, width>;
+
+  /// A `bool` that is neither 0 nor 1, as one that nothing has written, equals neither.
+  static constexpr DataType read_as(DataType type) { return type == DataType::boolean ? DataType::uint8 : type; }
+
+  [[nodiscard]] std::string text_of(DataType type, const PairPlace& place, PairOperand side) const {
+    const auto* const bytes = reinterpret_cast<const std::uint8_t*>(place.addresses[side]);
+    return detail::number_text(is_bool_[side] && *bytes <= 1 ? DataType::boolean : type, bytes);
+  }
 
   static constexpr bool fits_double(DataType type) {
     return type != DataType::int64 && type != DataType::uint64 && !detail::is_complex(type);
@@ -142,6 +151,7 @@ private:
 
   DataType actual_;
   DataType expected_;
+  bool is_bool_[2]; ///< By `PairOperand`.
   std::optional<DataType> bounds_;
   std::optional<DataType> mask_;
   bool is_complex_;

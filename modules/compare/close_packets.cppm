@@ -14,17 +14,23 @@ namespace weft {
 /// The largest quotient so far.
 class QuotientRecord {
 public:
-  WEFT_INLINE explicit QuotientRecord(double value)
-      : value_{value}, half_step_{std::bit_cast<double>(std::bit_cast<std::uint64_t>(value) >> 52 << 52) * 0x1p-53} {}
-
   /// Narrow values often repeat a record, so one that was rounded down must not look broken by its own pair.
-  [[nodiscard]] WEFT_INLINE bool is_broken_by(double dividend, double divisor) const {
-    return detail::fused(half_step_, divisor, detail::fused(value_, divisor, -dividend)) < 0;
+  WEFT_INLINE explicit QuotientRecord(double value) : above_{detail::fused(value, 0x1p-52, value)} {}
+
+  /// It is negative if the record is broken.
+  [[nodiscard]] WEFT_INLINE double margin(double dividend, double divisor) const {
+    return detail::fused(above_, divisor, -dividend);
   }
 
 private:
-  double value_;
-  double half_step_;
+  double above_;
+};
+
+/// How the pairs of a packet differ.
+struct PacketSteps {
+  std::uint32_t ones; ///< The pairs that are one step apart. If none is further, 0 means equal bits.
+  bool has_longer;    ///< Or a pair of floats that differ in sign.
+  bool has_subnormal; ///< Or a zero, among the expected floats of those that differ.
 };
 
 /// One thread's tally of the packets in which no pair can fail or break a record. For types of 8 or 16 bits.
@@ -34,11 +40,15 @@ public:
   static constexpr std::size_t width = detail::packet_width<T>;
   using Values = detail::PacketOf<T, width>;
 
+  /// Floats of 16 bits are often further apart, and a wave whose lanes take both ways would lose more than this gains.
+  static constexpr bool takes_steps = sizeof(T) == 1 || IntegerNumber<T>;
+
   /// Finds up to which size a step is harmless, under the thread's present records.
   WEFT_INLINE void learn(const Rule& rule, const ThreadMeasures& own) {
     if constexpr (IntegerNumber<T>) {
-      harmless_below_ = is_harmless({.error = 1, .relative = 1, .size = 0}, rule, own) ? 256 : 0;
-    } else {
+      harmless_below_ =
+          is_harmless({.error = 1, .relative = 1, .size = 0}, rule, own) ? std::numeric_limits<float>::infinity() : 0;
+    } else if constexpr (takes_steps) {
       // A step is largest, beside its value and its allowance, at a power of two. It grows with that power.
       constexpr double epsilon = 1.0 / (1 << (Limits::digits - 1));
       constexpr int bias = 2 - Limits::min_exponent;
@@ -59,20 +69,22 @@ public:
   }
 
   /// Returns false, having changed nothing, if the pairs must be judged. The lanes past the count are zeros.
-  WEFT_INLINE bool take(const Values& actual, const Values& expected, std::uint32_t count, ThreadMeasures& own) {
-    const Steps steps = count_steps(actual, expected);
-    const float largest = detail::largest_magnitude(expected);
-    const bool is_taken = steps.ones == 0 ? largest <= static_cast<float>(Limits::max()) : largest < harmless_below_;
-    if (!is_taken || steps.has_longer || (steps.has_subnormal && !takes_subnormals_)) [[unlikely]]
+  /// `largest` is that of the expected magnitudes.
+  WEFT_INLINE bool take(const Values& actual, const Values& expected, std::uint32_t count, const PacketSteps& steps,
+                        float largest, ThreadMeasures& own) {
+    const bool is_taken =
+        steps.ones == 0 ? largest <= static_cast<float>(Limits::max()) : takes_steps && largest < harmless_below_;
+    if (!is_taken || steps.has_longer || (takes_steps && steps.has_subnormal && !takes_subnormals_))
       return false;
     own.count(0) += count - steps.ones;
     own.count(1) += steps.ones;
     MeasurePlan::Squares& squares = own.sums.squares;
     largest_ = __builtin_fmaxf(largest_, largest);
     if constexpr (IntegerNumber<T>) {
-      int sum = 0;
-      detail::each_lane<width>(width, [&](std::uint32_t lane) { sum += expected[lane].value * expected[lane].value; });
-      squares = {squares.errors + steps.ones, squares.expected + sum};
+      std::conditional_t<sizeof(T) == 1, int, std::int64_t> sum = 0;
+      detail::each_lane<width>(
+          width, [&](std::uint32_t lane) { sum += decltype(sum){expected[lane].value} * expected[lane].value; });
+      squares = {squares.errors + steps.ones, squares.expected + static_cast<double>(sum)};
     } else {
       detail::each_lane<width / 2>(width / 2, [&](std::uint32_t pair) WEFT_INLINED {
         const auto a = detail::widened_pair(actual, pair);
@@ -80,7 +92,8 @@ public:
         for (const std::size_t lane : {0, 1}) {
           const double size = e[lane];
           const double error = a[lane] - e[lane]; // exact, for neighbours
-          squares = {detail::fused(error, error, squares.errors), detail::fused(size, size, squares.expected)};
+          squares = {takes_steps ? detail::fused(error, error, squares.errors) : squares.errors,
+                     detail::fused(size, size, squares.expected)};
         }
       });
     }
@@ -90,36 +103,12 @@ public:
   /// Ends the tally.
   WEFT_INLINE void add_to(ThreadMeasures& own, const Rule& rule) const { own.note_largest_expected(largest_, rule); }
 
-private:
-  using Limits = std::numeric_limits<T>;
-
-  struct Step {
-    double error;
-    double relative;
-    double size; ///< Of the expected value.
-  };
-
-  WEFT_INLINE static bool is_harmless(const Step& step, const Rule& rule, const ThreadMeasures& own) {
-    const double (&largest)[MeasurePlan::records] = own.sums.largest;
-    const double allowed = detail::fused(rule.tolerance.relative, step.size, rule.tolerance.absolute);
-    const bool is_within_share = largest[MeasurePlan::largest_share] <= 1 &&
-                                 !QuotientRecord{largest[MeasurePlan::largest_share]}.is_broken_by(step.error, allowed);
-    return !rule.by_bits && step.error <= largest[MeasurePlan::largest_error] &&
-           step.relative <= largest[MeasurePlan::largest_relative] && (own.least_steps > 1 || is_within_share);
-  }
-
-  struct Steps {
-    std::uint32_t ones; ///< The pairs that are one step apart. If none is further, 0 means equal bits.
-    bool has_longer;    ///< Or a pair of floats that differ in sign.
-    bool has_subnormal; ///< Or a zero, among the expected floats of those that differ.
-  };
-
   /// It takes the lanes of a word at once.
-  WEFT_INLINE static Steps count_steps(const Values& actual, const Values& expected) {
+  WEFT_INLINE static PacketSteps count_steps(const Values& actual, const Values& expected) {
     constexpr int top = 8 * sizeof(T) - 1;
     constexpr std::uint32_t each = sizeof(T) == 1 ? 0x0101'0101 : 0x1'0001;
     constexpr std::uint32_t signs = each << top;
-    constexpr std::uint32_t into_order = std::same_as<T, std::int8_t> ? signs : 0;
+    constexpr std::uint32_t into_order = IntegerNumber<T> && Limits::is_signed ? signs : 0;
     std::uint32_t all = 0;
     std::uint32_t sums = 0;
     std::uint32_t flipped = 0;
@@ -137,6 +126,24 @@ private:
       }
     }
     return {sums * each >> (31 - top), ((all & ~each) | (flipped & signs)) != 0, subnormal != 0};
+  }
+
+private:
+  using Limits = std::numeric_limits<T>;
+
+  struct Step {
+    double error;
+    double relative;
+    double size; ///< Of the expected value.
+  };
+
+  WEFT_INLINE static bool is_harmless(const Step& step, const Rule& rule, const ThreadMeasures& own) {
+    const double (&largest)[MeasurePlan::records] = own.sums.largest;
+    const double allowed = detail::fused(rule.tolerance.relative, step.size, rule.tolerance.absolute);
+    const bool is_within_share = largest[MeasurePlan::largest_share] <= 1 &&
+                                 !(QuotientRecord{largest[MeasurePlan::largest_share]}.margin(step.error, allowed) < 0);
+    return !rule.by_bits && step.error <= largest[MeasurePlan::largest_error] &&
+           step.relative <= largest[MeasurePlan::largest_relative] && (own.least_steps > 1 || is_within_share);
   }
 
   float harmless_below_ = 0;

@@ -97,6 +97,14 @@ void check_call(const CompareCall& call, const detail::DynamicShard& shard) {
   }
 }
 
+/// Returns about how many elements an output of zeros would get wrong.
+Index mismatches_of_zeros(const ErrorStatistics& all, const Sample& sample) {
+  double count = 0;
+  for (const SampledPair& pair : sample.pairs())
+    count += __builtin_fabs(pair.expected) > pair.allowed ? sample.weight() : 0;
+  return static_cast<Index>(count) + all.expected_nans + all.expected_infinities;
+}
+
 void keep_start(std::string lines, std::span<char> room) {
   if (lines.size() >= room.size())
     lines = lines.substr(0, room.size() - 5) + "...\n";
@@ -137,20 +145,35 @@ public:
       return result;
 
     const Comparer comparer{judging_.executor, judging_.views, judging_.rule, judging_.shard, judging_.types.passes};
-    comparer.measure(core);
+    // The host weighs the sample while a GPU measures, if it is sure to be needed or takes less time than that.
+    constexpr Index long_pass_bytes = Index{128} << 20;
+    const detail::DynamicView& actual = judging_.views.actual;
+    std::optional<Sample> sample;
+    if (judging_.views.bounds ||
+        (!judging_.executor.is_cpu() && actual.numel() >= long_pass_bytes / actual.element_bytes))
+      sample.emplace(judging_);
+    comparer.measure(core, [&] {
+      if (sample)
+        core.evidence = weigh_sample(judging_, *sample);
+    });
     const ErrorStatistics& all = core.statistics;
     if (limits_the_norm(core))
       for (const double size : {all.largest_expected, all.largest_absolute_error})
         check(size == 0 || (size > 1e-150 && size < 1e145),
               "compare: the norms of a WholeTensor are for values and errors from 1e-150 to 1e145, and not {}", size);
-    std::optional<Sample> sample;
-    if (all.largest_absolute_error > 0 || judging_.views.bounds)
-      sample.emplace(judging_);
-    core.evidence = weigh_evidence(judging_, all, sample ? &*sample : nullptr);
+    if (all.largest_absolute_error > 0 || judging_.views.bounds) {
+      if (!sample)
+        core.evidence = weigh_sample(judging_, sample.emplace(judging_));
+      add_statistics(judging_, all, sample.value(), core.evidence);
+    } else {
+      core.evidence = evidence_of_equal_values(judging_, all);
+    }
+    if (core.whole && core.whole->limits.mismatch_share < 1)
+      core.whole->mismatches_of_zeros = mismatches_of_zeros(all, sample ? *sample : sample.emplace(judging_));
     if (all.mismatches == 0)
       return result;
     comparer.locate(core, result.axes_.data());
-    core.hint = sample ? find_hint(judging_, *sample, core) : Hint::none;
+    core.hint = sample && all.largest_absolute_error > 0 ? find_hint(judging_, *sample, core) : Hint::none;
     return result;
   }
 
@@ -234,15 +257,11 @@ private:
     check_whole_limits(limits);
     const auto& [actual, expected, bounds, mask] = judging_.views;
     WholeCriteria whole{limits};
-    if (limits.cosine)
-      whole.actual_squares =
-          measured({expected, actual, bounds, mask}, {}, judging_.types.swapped_passes).expected_squares;
-    if (limits.mismatch_share < 1) {
-      const detail::DynamicTensor zero{actual.as_strided({}, {}), detail::result_space(judging_.executor)};
-      __builtin_memset(zero.view().data(), 0, actual.element_bytes);
-      const DynamicView zeros = zero.view().as_strided(actual.shape, std::vector<Index>(actual.rank()));
-      whole.mismatches_of_zeros =
-          measured({zeros, expected, bounds, mask}, judging_.rule, judging_.types.passes).mismatches;
+    if (limits.cosine) { // against itself it is read once, but only the library has a kernel for that
+      const ErrorStatistics own = judging_.types.passes == library_passes
+                                      ? measured({actual, actual, {}, mask}, {}, library_passes)
+                                      : measured({expected, actual, bounds, mask}, {}, judging_.types.swapped_passes);
+      whole.actual_squares = own.expected_squares;
     }
     return whole;
   }

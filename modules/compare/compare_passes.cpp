@@ -86,6 +86,10 @@ ComparePasses library_passes(const ComparedViews& views) {
   speed_up_measuring<Float8E5M2, Float8E5M2>(views, passes);
   speed_up_measuring<std::int8_t, std::int8_t>(views, passes);
   speed_up_measuring<std::uint8_t, std::uint8_t>(views, passes);
+  if (have_types<bool, bool>(views))
+    measure_by<NarrowJudge<std::uint8_t>>(passes);
+  speed_up_measuring<std::int16_t, std::int16_t>(views, passes);
+  speed_up_measuring<std::uint16_t, std::uint16_t>(views, passes);
   speed_up_measuring<std::int32_t, std::int32_t>(views, passes);
   speed_up_measuring<std::int64_t, std::int64_t>(views, passes);
   return passes;

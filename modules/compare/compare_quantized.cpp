@@ -1,6 +1,5 @@
 // The executor finds out whether the codes differ. Only then does the host go through them, block by block.
 module weft.compare;
-import weft.prelude.ranges;
 import weft.prelude.standard;
 import weft.kernel;
 
@@ -14,8 +13,10 @@ using detail::DynamicView;
 /// Returns a copy that the host can read, with the axis fastest.
 DynamicTensor fetch(detail::DynamicExecutor executor, const DynamicView& view, std::size_t axis) {
   const DynamicView turned = detail::with_axis_last(view, axis);
-  DynamicTensor copy{turned, detail::SpaceKind::host};
-  detail::copy_view(detail::executor_to_read(view, executor), turned, copy.view());
+  const detail::DynamicExecutor reader = detail::executor_to_read(view, executor);
+  DynamicTensor copy{turned, detail::result_space(reader)};
+  detail::copy_view(reader, turned, copy.view());
+  detail::wait_for(reader);
   return copy;
 }
 
@@ -25,14 +26,34 @@ detail::UnpackedCodes unpacked(detail::DynamicExecutor executor, const DynamicQu
   return codes;
 }
 
+/// Returns whether two parts are laid out alike, and have the same bytes.
+bool are_same(detail::DynamicExecutor executor, const DynamicView& one, const DynamicView& other) {
+  return one.shape == other.shape && find_elements(executor, detail::ReadableView{executor, one}.view(),
+                                                   Bits::different, detail::ReadableView{executor, other}.view())
+                                             .count == 0;
+}
+
+bool is_all_ones(detail::DynamicExecutor executor, const DynamicView& part) {
+  const DynamicTensor ones{part.as_strided({}, {}), detail::scratch_space(executor)};
+  detail::set_bytes(executor, ones.view().address, ones.view().space, part.element_bytes, 0xff);
+  return part.numel() > 0 &&
+         are_same(executor, part, ones.view().as_strided(part.shape, std::vector<Index>(part.rank())));
+}
+
 /// Returns the bytes with a bit set that belongs to no code. A signed integer in a byte of its own may be extended.
-Index dirty_code_bytes(detail::DynamicExecutor executor, const DynamicQuantized& quantized,
-                       const detail::UnpackedCodes& codes) {
+Index dirty_code_bytes(detail::DynamicExecutor executor, DynamicQuantized quantized) {
   const QuantFormat<void>& format = quantized.format;
   const int bits = detail::packed_bits(format.element);
-  if (format.packing == Packing::bytes ? bits == 8 || format.element == DataType::int4
-                                       : quantized.shape[quantized.axis] * bits % 8 == 0)
+  Index& length = quantized.shape[quantized.axis];
+  if (format.packing == Packing::bytes ? bits == 8 || format.element == DataType::int4 : length * bits % 8 == 0)
     return 0;
+  if (format.packing == Packing::low_first || format.packing == Packing::high_first) { // only the rows' ends can be
+    const Index whole_bytes = length / 8 * bits;
+    length %= 8;
+    quantized.codes.shape[quantized.axis] -= whole_bytes;
+    quantized.codes.address += whole_bytes * quantized.codes.strides[quantized.axis];
+  }
+  const detail::UnpackedCodes codes = unpacked(executor, quantized);
   const DynamicTensor clean{quantized.codes, detail::scratch_space(executor)};
   detail::pack_view(executor, codes.view(), clean.view(), format.packing, quantized.axis);
   return find_elements(executor, clean.view(), Bits::different, detail::ReadableView{executor, quantized.codes}.view())
@@ -67,10 +88,6 @@ struct HostScales {
       : grid{quantized}, scales{fetch(executor, quantized.scales, quantized.scale_axis())},
         zero_points{fetch(executor, quantized.zero_points, quantized.axis)} {}
 
-  [[nodiscard]] static std::string_view bytes_of(const DynamicTensor& part) {
-    return {part.view().data<char>(), static_cast<std::size_t>(part.view().numel() * part.view().element_bytes)};
-  }
-
   [[nodiscard]] double scale(Index row, Index column) const {
     const Index offset = grid.scale_offset(row, column);
     double value = 0;
@@ -90,64 +107,55 @@ struct HostScales {
                            {static_cast<float>(scale(row, column)), zero_point(row, column)});
   }
 
-  /// Returns the bytes of padding that are not zero.
-  [[nodiscard]] Index dirty_padding() const {
-    if (grid.layout == ScaleLayout::plain)
-      return 0;
-    std::string bytes{bytes_of(scales)};
-    const Index size = scales.view().element_bytes;
-    for (Index row = 0; row < grid.rows; ++row)
-      for (Index column = 0; column < grid.row_blocks; ++column)
-        __builtin_memset(&bytes[grid.scale_offset(row, column) * size], 0, size);
-    return ranges::count_if(bytes, [](char byte) { return byte != 0; });
-  }
-
   bool has_zero_points = zero_points.view().numel() > 0;
 };
 
-bool is_all_ones(const DynamicTensor& part) {
-  const std::string_view bytes = HostScales::bytes_of(part);
-  return !bytes.empty() && bytes.find_first_not_of('\xff') == std::string_view::npos;
+/// Returns the bytes in the padding of the scales that are not zero.
+Index dirty_scale_bytes(detail::DynamicExecutor executor, const DynamicQuantized& quantized) {
+  const detail::BlockGrid grid{quantized};
+  if (quantized.scales.numel() == detail::element_count(grid.block_counts(quantized)))
+    return 0;
+  const DynamicTensor scales = fetch(executor, quantized.scales, quantized.scale_axis());
+  const Index size = scales.view().element_bytes;
+  const auto used_rows = static_cast<Index>(ceil_div(grid.matrix_rows.divisor(), grid.block_rows.divisor()));
+  Index count = 0;
+  for (Index first = 0; first < scales.view().numel(); first += grid.scale_rows * grid.scale_columns)
+    for (Index row = 0; row < grid.scale_rows; ++row)
+      for (Index column = row < used_rows ? grid.row_blocks : 0; column < grid.scale_columns; ++column)
+        for (Index byte = 0; byte < size; ++byte)
+          count += scales.view().data<char>()[(first + grid.offset_in_matrix(row, column)) * size + byte] != 0 ? 1 : 0;
+  return count;
 }
 
 class BlockComparer {
 public:
   BlockComparer(detail::DynamicExecutor executor, const DynamicQuantized& actual, const DynamicQuantized& expected,
                 const std::optional<DynamicView>& source, bool by_bits)
-      : model_{expected}, actual_{executor, actual}, expected_{executor, expected},
+      : model_{expected}, grid_{expected},
         allows_other_formulas_{!by_bits && expected.format.rule >= ScaleRule::two_level} {
-    const detail::UnpackedCodes own = unpacked(executor, actual);
-    const detail::UnpackedCodes other = unpacked(executor, expected);
-    if (find_elements(executor, own.view(), Bits::different, other.view()).count > 0) {
-      codes_ = {fetch(executor, own.view(), model_.axis), fetch(executor, other.view(), model_.axis)};
-      if (source)
-        for (const Ties ties : {Ties::toward_zero, Ties::away_from_zero})
-          codes_.push_back(codes_with_ties(executor, *source, model_, ties));
-      if (source && allows_other_formulas_) {
-        const DynamicView turned = detail::with_axis_last(*source, model_.axis);
-        source_.emplace(detail::packed_model(turned.shape, DataType::float32), detail::SpaceKind::host);
-        detail::copy_view(detail::executor_to_read(turned, executor), turned, source_->view());
-      }
+    if (actual.format.packing != expected.format.packing || !are_same(executor, actual.codes, expected.codes))
+      fetch_codes_that_differ(executor, actual, source);
+    const bool have_same_scales = actual.format.scale_layout == expected.format.scale_layout &&
+                                  are_same(executor, actual.scales, expected.scales) &&
+                                  are_same(executor, actual.zero_points, expected.zero_points);
+    if (!codes_.empty() || !have_same_scales) {
+      const HostScales own{executor, actual};
+      const HostScales other{executor, expected};
+      if (!have_same_scales)
+        each_block([&](Index, Index row, Index, Index column) {
+          near_scales_ += are_near(own.scale(row, column), other.scale(row, column)) ? 1 : 0;
+        });
+      each_block([&](auto... place) { compare_block(own, other, place...); });
     }
-    const bool have_same_scales =
-        actual_.grid.layout == grid().layout &&
-        HostScales::bytes_of(actual_.scales) == HostScales::bytes_of(expected_.scales) &&
-        HostScales::bytes_of(actual_.zero_points) == HostScales::bytes_of(expected_.zero_points);
-    if (!have_same_scales)
-      each_block([&](Index, Index row, Index, Index column) {
-        near_scales_ += are_near(actual_.scale(row, column), expected_.scale(row, column)) ? 1 : 0;
-      });
-    if (!codes_.empty() || !have_same_scales)
-      each_block([&](auto... place) { compare_block(place...); });
     // Scales of NaN may have all their bits set too, but then the codes do not.
-    if (is_all_ones(actual_.scales) && is_all_ones(fetch(executor, actual.codes, 0)))
+    if (is_all_ones(executor, actual.scales) && is_all_ones(executor, actual.codes))
       faults_ += "every bit of the actual codes and scales is set, as when nothing has written to them\n";
     for (const DynamicView& part : {actual.codes, actual.scales, actual.zero_points})
       faults_ += detail::stray_writes_around(executor, part);
-    note_padding("the actual codes", dirty_code_bytes(executor, actual, own));
-    note_padding("the expected codes", dirty_code_bytes(executor, expected, other));
-    note_padding("the actual scales", actual_.dirty_padding());
-    note_padding("the expected scales", expected_.dirty_padding());
+    note_padding("the actual codes", dirty_code_bytes(executor, actual));
+    note_padding("the expected codes", dirty_code_bytes(executor, expected));
+    note_padding("the actual scales", dirty_scale_bytes(executor, actual));
+    note_padding("the expected scales", dirty_scale_bytes(executor, expected));
     conclude(actual.global_scale);
   }
 
@@ -156,7 +164,23 @@ public:
 private:
   enum Side : std::uint8_t { actual_side, expected_side, lower_side, higher_side };
 
-  [[nodiscard]] const detail::BlockGrid& grid() const { return expected_.grid; }
+  void fetch_codes_that_differ(detail::DynamicExecutor executor, const DynamicQuantized& actual,
+                               const std::optional<DynamicView>& source) {
+    const detail::UnpackedCodes own = unpacked(executor, actual);
+    const detail::UnpackedCodes other = unpacked(executor, model_);
+    if (are_same(executor, own.view(), other.view()))
+      return;
+    codes_ = {fetch(executor, own.view(), model_.axis), fetch(executor, other.view(), model_.axis)};
+    if (source)
+      for (const Ties ties : {Ties::toward_zero, Ties::away_from_zero})
+        codes_.push_back(codes_with_ties(executor, *source, model_, ties));
+    if (source && allows_other_formulas_) {
+      const DynamicView turned = detail::with_axis_last(*source, model_.axis);
+      source_.emplace(detail::packed_model(turned.shape, DataType::float32), detail::SpaceKind::host);
+      detail::copy_view(detail::executor_to_read(turned, executor), turned, source_->view());
+    }
+  }
+
   [[nodiscard]] const std::uint8_t* codes(Side side) const { return codes_[side].view().data<std::uint8_t>(); }
 
   /// Returns the index of a position in a shape whose quantized axis is the fastest.
@@ -174,10 +198,10 @@ private:
   /// Calls `visit(number, row, end_row, column)`.
   void each_block(const auto& visit) {
     Index number = 0;
-    for (Index row = 0, end = 0; row < grid().rows; row = end) {
-      for (end = row + 1; end < grid().rows && !grid().is_first_in_block(end);)
+    for (Index row = 0, end = 0; row < grid_.rows; row = end) {
+      for (end = row + 1; end < grid_.rows && !grid_.is_first_in_block(end);)
         ++end;
-      for (Index column = 0; column < grid().row_blocks; ++column)
+      for (Index column = 0; column < grid_.row_blocks; ++column)
         visit(number++, row, end, column);
     }
   }
@@ -209,29 +233,29 @@ private:
     return __builtin_fabs(value - tie) <= 0x1p-21 * __builtin_fabs(tie);
   }
 
-  void compare_block(Index number, Index row, Index end_row, Index column) {
-    const double own = actual_.scale(row, column);
-    const double other = expected_.scale(row, column);
+  void compare_block(const HostScales& actual, const HostScales& expected, Index number, Index row, Index end_row,
+                     Index column) {
+    const double own = actual.scale(row, column);
+    const double other = expected.scale(row, column);
     if (detail::is_nan(own) && detail::is_nan(other)) // whatever the codes, every value is NaN
       return;
-    if ((own != other && !are_near(own, other)) ||
-        actual_.zero_point(row, column) != expected_.zero_point(row, column)) {
+    if ((own != other && !are_near(own, other)) || actual.zero_point(row, column) != expected.zero_point(row, column)) {
       ++result.scales;
       are_twofold_ = are_twofold_ && (own == 2 * other || other == 2 * own);
       return list(number,
-                  [&] { return "scale " + actual_.text(row, column) + ", expected " + expected_.text(row, column); });
+                  [&] { return "scale " + actual.text(row, column) + ", expected " + expected.text(row, column); });
     }
     if (codes_.empty())
       return;
     const Index before = result.codes;
     Index first = 0;
-    const Index begin = column * grid().block_length;
-    const Index count = std::min(grid().block_length, grid().length - begin);
+    const Index begin = column * grid_.block_length;
+    const Index count = std::min(grid_.block_length, grid_.length - begin);
     for (; row < end_row; ++row) {
-      const Index start = row * grid().length + begin;
+      const Index start = row * grid_.length + begin;
       if (__builtin_memcmp(codes(actual_side) + start, codes(expected_side) + start, count) != 0)
         for (Index at = start; at < start + count; ++at)
-          if (is_mismatch(at, own, actual_.zero_point(row, column)) && result.codes++ == before)
+          if (is_mismatch(at, own, actual.zero_point(row, column)) && result.codes++ == before)
             first = at;
     }
     if (result.codes == before)
@@ -268,7 +292,7 @@ private:
   void list(Index number, const auto& describe) {
     if (result.first_blocks.size() == listed_mismatches)
       return;
-    result.first_blocks.push_back(index_of(number, grid().block_counts(model_)));
+    result.first_blocks.push_back(index_of(number, grid_.block_counts(model_)));
     listed_ += detail::message("  block {}: {}\n", {result.first_blocks.back(), describe()});
   }
 
@@ -282,7 +306,7 @@ private:
         global_scale != model_.global_scale && !are_near(global_scale, model_.global_scale);
     result.passed = result.scales == 0 && result.codes == 0 && faults_.empty() && !has_other_global_scale;
     std::string& report = result.report;
-    const Index blocks = detail::element_count(grid().block_counts(model_));
+    const Index blocks = detail::element_count(grid_.block_counts(model_));
     if (result.passed)
       report = detail::message("all {} blocks have the same scales and codes\n", {blocks});
     else
@@ -305,8 +329,7 @@ private:
   }
 
   const DynamicQuantized& model_;
-  HostScales actual_;
-  HostScales expected_;
+  detail::BlockGrid grid_;
   std::vector<DynamicTensor> codes_; ///< By `Side`. None if they are all the same.
   std::string listed_;
   std::string faults_;

@@ -22,11 +22,13 @@ public:
   [[nodiscard]] T* on_host() const { return readable_.view().template data<T>(); }
 
   /// Calls `launch(counters)`, and waits for what the kernel makes of them.
-  void update(const auto& launch) const {
+  void update(const auto& launch, const std::function<void()>& meanwhile = {}) const {
     const DynamicTensor scratch{readable_.view(), detail::scratch_space(executor_)};
     detail::copy_view(executor_, readable_.view(), scratch.view());
     launch(scratch.view().template data<T>());
     detail::copy_view(executor_, scratch.view(), readable_.view());
+    if (meanwhile)
+      meanwhile();
     detail::wait_for(executor_);
   }
 
@@ -63,26 +65,29 @@ WholeAxes::WholeAxes(std::span<const Index> shape, Index step) : rank{static_cas
   }
 }
 
-void Comparer::measure(ComparisonCore& core) const {
+void Comparer::measure(ComparisonCore& core, const std::function<void()>& meanwhile) const {
   using Plan = MeasurePlan;
   std::vector<DynamicTensor> squares; // of each launch
   const Counters<std::uint64_t> totals{executor_,
                                        (std::size_t{Plan::counters} + Plan::records) * sizeof(std::uint64_t)};
-  totals.update([&](std::uint64_t* counters) {
-    const auto launch = [&](const detail::Loop& loop) {
-      const PairMap map = map_of(passes_.measure_width, loop);
-      const Index blocks = blocks_for(map);
-      squares.emplace_back(blocks * sizeof(Plan::Squares), detail::result_space(executor_));
-      passes_.measure(
-          executor_, views_, blocks,
-          {reader_of(map, blocks * block_threads, map), squares.back().view().data<Plan::Squares>(), counters});
-    };
-    detail::run_in_one_order(executor_, views_.actual.shape, operands_with(std::nullopt), detail::FirstOperand::read,
-                             {[](const void* context, detail::DynamicExecutor, const detail::Loop& loop) {
-                                (*static_cast<const decltype(launch)*>(context))(loop);
-                              },
-                              &launch});
-  });
+  totals.update(
+      [&](std::uint64_t* counters) {
+        const auto launch = [&](const detail::Loop& loop) {
+          const PairMap map = map_of(passes_.measure_width, loop);
+          const Index blocks = blocks_for(map);
+          squares.emplace_back(blocks * sizeof(Plan::Squares), detail::result_space(executor_));
+          passes_.measure(
+              executor_, views_, blocks,
+              {reader_of(map, blocks * block_threads, map), squares.back().view().data<Plan::Squares>(), counters});
+        };
+        detail::run_in_one_order(executor_, views_.actual.shape, operands_with(std::nullopt),
+                                 detail::FirstOperand::read,
+                                 {[](const void* context, detail::DynamicExecutor, const detail::Loop& loop) {
+                                    (*static_cast<const decltype(launch)*>(context))(loop);
+                                  },
+                                  &launch});
+      },
+      meanwhile);
 
   const auto count = [&](std::size_t counter) { return static_cast<Index>(totals.on_host()[counter]); };
   const auto record = [&](std::size_t which) { return std::bit_cast<double>(count(Plan::counters + which)); };

@@ -17,8 +17,8 @@ public:
            detail::OwnTypes::PassesFor passes_for)
       : executor_{executor}, views_{std::move(views)}, rule_{rule}, shard_{shard}, passes_{passes_for(views_)} {}
 
-  /// Sets the statistics, and what the first pass finds of the allowance.
-  void measure(ComparisonCore& core) const;
+  /// Sets the statistics, and what the first pass finds of the allowance. The host calls `meanwhile` before it waits.
+  void measure(ComparisonCore& core, const std::function<void()>& meanwhile = {}) const;
 
   /// After `measure` has found a mismatch. `axes` has an entry for each axis.
   void locate(ComparisonCore& core, AxisCounts* axes) const;

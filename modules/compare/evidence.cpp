@@ -202,33 +202,42 @@ CommonError operator+(const CommonError& a, const CommonError& b) {
 
 } // namespace
 
-Evidence weigh_evidence(const Judging& judging, const ErrorStatistics& statistics, const Sample* sample) {
+Evidence weigh_sample(const Judging& judging, const Sample& sample) {
   Evidence evidence = without_elements(judging);
-  if (sample == nullptr) {
-    assume_no_errors(judging, statistics, evidence);
-    return evidence;
-  }
-  weigh_stretches(judging, *sample, evidence);
-  evidence.has_nonzero_output = statistics.error_squares != statistics.expected_squares ||
-                                statistics.largest_absolute_error != statistics.largest_expected;
-  for (const SampledPair& pair : sample->pairs()) {
+  weigh_stretches(judging, sample, evidence);
+  evidence.has_nonzero_output = false;
+  for (const SampledPair& pair : sample.pairs()) {
     const double noise = noise_of(judging, pair);
     evidence.elements += __builtin_fabs(pair.expected) > noise ? 1 : 0;
     evidence.values += __builtin_fabs(pair.expected);
     evidence.noise = std::max(evidence.noise, noise);
     evidence.has_nonzero_output |= pair.actual != 0;
   }
-  weigh_common_errors(judging, *sample, evidence);
-  evidence.least_failing_scale = judging.views.bounds
-                                     ? least_failing_scale_of(judging, sample->pairs())
-                                     : least_failing_scale_of_largest(judging, statistics.largest_expected);
-  evidence.is_scaled_alike =
-      are_scaled_alike(sample->pairs(), evidence.scale.sum / evidence.values, statistics.mismatches > 0);
+  weigh_common_errors(judging, sample, evidence);
+  if (judging.views.bounds)
+    evidence.least_failing_scale = least_failing_scale_of(judging, sample.pairs());
+  evidence.is_scaled_alike = are_scaled_alike(sample.pairs(), evidence.scale.sum / evidence.values, false);
   for (double* const sum :
        {&evidence.elements, &evidence.values, &evidence.doubtful, &evidence.excused, &evidence.scale.sum,
         &evidence.scale.least, &evidence.scale.most, &evidence.shift.sum, &evidence.shift.least, &evidence.shift.most})
-    *sum *= sample->weight();
+    *sum *= sample.weight();
+  return evidence;
+}
+
+void add_statistics(const Judging& judging, const ErrorStatistics& statistics, const Sample& sample,
+                    Evidence& evidence) {
+  evidence.has_nonzero_output |= statistics.error_squares != statistics.expected_squares ||
+                                 statistics.largest_absolute_error != statistics.largest_expected;
+  if (!judging.views.bounds)
+    evidence.least_failing_scale = least_failing_scale_of_largest(judging, statistics.largest_expected);
+  if (statistics.mismatches > 0)
+    evidence.is_scaled_alike = are_scaled_alike(sample.pairs(), evidence.scale.sum / evidence.values, true);
   find_lost_stretch(judging, statistics, evidence);
+}
+
+Evidence evidence_of_equal_values(const Judging& judging, const ErrorStatistics& statistics) {
+  Evidence evidence = without_elements(judging);
+  assume_no_errors(judging, statistics, evidence);
   return evidence;
 }
 

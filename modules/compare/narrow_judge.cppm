@@ -26,13 +26,23 @@ struct NarrowJudge : LongPacketJudge<T, detail::packet_width<T>> {
   WEFT_INLINE static bool measure_packet(const PairPlace& place, const Index* strides, const Rule& rule,
                                          ThreadMeasures& own, Tally& close) {
     const auto [actual, expected] = load(place, strides);
-    if (close.take(actual, expected, place.count, own)) [[likely]]
-      return true;
+    const PacketSteps steps = Tally::count_steps(actual, expected);
     const float largest = detail::largest_magnitude(expected);
-    if (rule.by_bits || !__builtin_isfinite(largest) || !__builtin_isfinite(detail::largest_magnitude(actual)))
+    if (close.take(actual, expected, place.count, steps, largest, own))
+      return true;
+    if (rule.by_bits || !__builtin_isfinite(rule.tolerance.relative + rule.tolerance.absolute) ||
+        !__builtin_isfinite(largest) || !__builtin_isfinite(detail::largest_magnitude(actual))) [[unlikely]]
       return false;
-    own.count(0) -= width - place.count; // the lanes past the count are zeros, which add nothing else
-    measure_lanes(actual, expected, rule, own);
+    Marks marks = measure_lanes(actual, expected, rule, own);
+    if (steps.has_longer || rule.tolerance.ulps > 0) {
+      count_each_pair(actual, expected, rule, own, marks);
+      own.count(0) -= width - place.count; // the lanes past the count are zeros, which add nothing else
+    } else {
+      own.count(0) += place.count - steps.ones;
+      own.count(1) += steps.ones;
+    }
+    own.wrong += std::popcount(marks.too_far);
+    own.has_record |= marks.past_share != 0;
     own.note_largest_expected(largest, rule);
     return true;
   }
@@ -59,29 +69,53 @@ private:
     return __builtin_bit_cast(std::array<Values, 2>, words);
   }
 
-  WEFT_INLINE static void measure_lanes(const Values& actual, const Values& expected, const Rule& rule,
-                                        ThreadMeasures& own) {
-    const Tolerance& tolerance = rule.tolerance;
-    const auto allowed_steps = static_cast<std::uint32_t>(std::min<std::uint64_t>(tolerance.ulps, 1 << 16));
+  /// A bit for each lane, the first highest.
+  struct Marks {
+    std::uint32_t too_far = 0;
+    std::uint32_t past_share = 0;
+  };
+
+  /// Each test is the sign of a difference, which takes fewer instructions than a comparison and its result.
+  WEFT_INLINE static Marks measure_lanes(const Values& actual, const Values& expected, const Rule& rule,
+                                         ThreadMeasures& own) {
+    const auto top_word = [](double margin) {
+      return static_cast<std::uint32_t>(std::bit_cast<std::uint64_t>(margin) >> 32);
+    };
     const QuotientRecord relative{own.sums.largest[MeasurePlan::largest_relative]};
-    const QuotientRecord share{own.sums.largest[MeasurePlan::largest_share]};
+    const QuotientRecord share{std::min(own.sums.largest[MeasurePlan::largest_share], 0x1p1000)};
+    Marks marks;
+    std::uint32_t records = 0;
     each_pair(actual, expected, [&](T a, T e) WEFT_INLINED {
       const double size = __builtin_fabs(convert<double>(e));
       const double error = __builtin_fabs(convert<double>(a) - convert<double>(e));
-      const double allowed = detail::fused(tolerance.relative, size, tolerance.absolute);
-      const std::uint32_t steps = steps_between(a, e);
-      const std::uint32_t counted = sizeof(T) == 1 ? steps : std::min(steps, MeasurePlan::most_steps);
+      const double allowed = detail::fused(rule.tolerance.relative, size, rule.tolerance.absolute);
+      own.sums.squares = {detail::fused(error, error, own.sums.squares.errors),
+                          detail::fused(size, size, own.sums.squares.expected)};
+      marks = {marks.too_far << 1 | top_word(allowed - error) >> 31,
+               marks.past_share << 1 | top_word(share.margin(error, allowed)) >> 31};
+      records |= top_word(own.sums.largest[MeasurePlan::largest_error] - error) |
+                 (top_word(relative.margin(error, size)) & (0 - top_word(size)));
+    });
+    own.has_record |= records >> 31 != 0;
+    if (!__builtin_isfinite(own.sums.largest[MeasurePlan::largest_share])) // nothing can break that
+      marks.past_share = 0;
+    return marks;
+  }
 
-      ++own.count(std::bit_width(counted));
-      own.sums.squares.errors = detail::fused(error, error, own.sums.squares.errors);
-      own.sums.squares.expected = detail::fused(size, size, own.sums.squares.expected);
-      const bool is_near = error <= allowed;
-      own.wrong += is_near || steps <= allowed_steps ? 0 : 1;
-      const bool is_largest = error > own.sums.largest[MeasurePlan::largest_error];
-      const bool is_relative_record = relative.is_broken_by(error, size);
-      const bool is_share_record = share.is_broken_by(error, allowed);
-      const bool has_more_steps = counted >= own.least_steps;
-      own.has_record |= is_largest || (is_relative_record && size > 0) || (is_share_record && has_more_steps);
+  /// Counts their steps, and takes the marks from those that a rule on steps lets pass.
+  WEFT_INLINE static void count_each_pair(const Values& actual, const Values& expected, const Rule& rule,
+                                          ThreadMeasures& own, Marks& marks) {
+    each_pair(actual, expected, [&](T a, T e) WEFT_INLINED {
+      ++own.count(std::bit_width(std::min(steps_between(a, e), MeasurePlan::most_steps)));
+    });
+    if (rule.tolerance.ulps == 0) [[likely]]
+      return;
+    std::uint32_t lane = 1U << width;
+    each_pair(actual, expected, [&](T a, T e) WEFT_INLINED {
+      const std::uint32_t steps = steps_between(a, e);
+      lane >>= 1;
+      marks.too_far &= steps <= rule.tolerance.ulps ? ~lane : ~0U;
+      marks.past_share &= std::min(steps, MeasurePlan::most_steps) < own.least_steps ? ~lane : ~0U;
     });
   }
 

@@ -80,7 +80,12 @@ private:
   const detail::Deviation* deviations_ = nullptr;
 };
 
-/// Returns the evidence of a comparison that has been measured. It needs no sample if there is no error.
-[[nodiscard]] Evidence weigh_evidence(const Judging& judging, const ErrorStatistics& statistics, const Sample* sample);
+/// Returns the evidence that needs no pass over the whole, to which `add_statistics` then adds the rest.
+[[nodiscard]] Evidence weigh_sample(const Judging& judging, const Sample& sample);
+void add_statistics(const Judging& judging, const ErrorStatistics& statistics, const Sample& sample,
+                    Evidence& evidence);
+
+/// Without bounds, those need no sample.
+[[nodiscard]] Evidence evidence_of_equal_values(const Judging& judging, const ErrorStatistics& statistics);
 
 } // namespace weft

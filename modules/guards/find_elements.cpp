@@ -80,8 +80,15 @@ struct FindKernel {
       found[thread].value = {};
       const Index threads = Index{block.count()} * block_threads;
 #pragma nounroll
-      for (Index packet = Index{block.index()} * block_threads + thread; packet < map.packets; packet += threads)
-        search(map(packet), found[thread].value);
+      for (Index packet = Index{block.index()} * block_threads + thread; packet < map.packets; packet += threads) {
+        const Place place = map(packet);
+        if (map.flat && packet + threads + 1 < map.packets)
+          for (const std::size_t side : {0, 1})
+            if (map.x.strides[side] != 0)
+              detail::prefetch(
+                  reinterpret_cast<const void*>(place.addresses[side] + threads * map.width * map.x.strides[side]));
+        search(place, found[thread].value);
+      }
     });
     detail::combine_in_block(block, found, block_threads, joined);
     Block::each_thread([&](std::uint32_t thread) {

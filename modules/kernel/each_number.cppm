@@ -28,11 +28,14 @@ struct EachKernel {
 
 /// Calls `visit(number)` for each number below `count`, on a thread of its own.
 template <std::uint32_t Blocks = usual_blocks, std::invocable<Index> Visit>
-void each_number(DynamicExecutor executor, Index count, const Visit& visit) {
+void each_number(const Executor auto& executor, Index count, const Visit& visit) {
   if (count > 0)
-    with_executor(executor, [&](const auto& on) {
-      launch(on, {ceil_div(count, Index{block_threads})}, EachKernel<Visit, Blocks>{count, visit});
-    });
+    launch(executor, {ceil_div(count, Index{block_threads})}, EachKernel<Visit, Blocks>{count, visit});
+}
+
+template <std::uint32_t Blocks = usual_blocks, std::invocable<Index> Visit>
+void each_number(DynamicExecutor executor, Index count, const Visit& visit) {
+  with_executor(executor, [&](const auto& on) { each_number<Blocks>(on, count, visit); });
 }
 
 /// Divides a position that is not negative.

@@ -108,6 +108,15 @@ inline void wait_for(DynamicExecutor executor) {
     executor.stream().synchronize();
 }
 
+inline void set_bytes(DynamicExecutor executor, Index address, SpaceKind space, Index count, std::uint8_t value) {
+  if (count == 0)
+    return;
+  if (executor.is_cpu())
+    fill_bytes(Cpu{}, reinterpret_cast<void*>(address), count, value);
+  else
+    fill_bytes(executor.stream(), reinterpret_cast<void*>(address), space, count, value);
+}
+
 /// Returns the executor that can read a view: the `Cpu` for ordinary host memory.
 [[nodiscard]] inline DynamicExecutor executor_to_read(const DynamicView& view, DynamicExecutor usual) {
   return view.space == SpaceKind::host ? Cpu{} : usual;

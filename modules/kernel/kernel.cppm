@@ -7,6 +7,7 @@ export import :digits;
 export import :each_number;
 export import :executor;
 export import :finite_math;
+export import :fused_vectors;
 export import :loop;
 export import :narrow_packets;
 export import :packet;

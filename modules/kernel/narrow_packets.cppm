@@ -26,7 +26,7 @@ template <class T, std::size_t Width>
     return std::bit_cast<T>(static_cast<UnsignedOfSize<sizeof(T)>>(__builtin_reduce_max(most) >> (16 - 8 * sizeof(T))));
 }
 
-/// The same for integers of a byte.
+/// The same for integers of 8 or 16 bits.
 template <std::integral T, std::size_t Width>
 [[nodiscard]] WEFT_INLINE float largest_magnitude(const PacketOf<T, Width>& packet) {
   int most = 0;

@@ -17,6 +17,13 @@ WEFT_INLINE T atomic_max(T* target, std::type_identity_t<T> value) {
   return __scoped_atomic_fetch_max(target, value, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE);
 }
 
+/// Many threads may do it at one place, since it looks first.
+template <std::integral T>
+WEFT_INLINE void raise_atomically(T& known, std::type_identity_t<T> value) {
+  if (value > __atomic_load_n(&known, __ATOMIC_RELAXED))
+    atomic_max(&known, value);
+}
+
 template <std::integral T>
 WEFT_INLINE T atomic_or(T* target, std::type_identity_t<T> value) {
   return __scoped_atomic_fetch_or(target, value, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE);

@@ -45,7 +45,7 @@ struct BlockGrid {
     return static_cast<Index>(earlier + offset_in_matrix(block_rows.divisor() == 1 ? row : row / block_rows, column));
   }
 
-private:
+  /// For a row and a column of the scales, which may be padding.
   [[nodiscard]] WEFT_INLINE std::uint64_t offset_in_matrix(std::uint64_t row, std::uint64_t column) const {
     const auto columns = static_cast<std::uint64_t>(scale_columns);
     if (layout == ScaleLayout::cublas)

@@ -34,18 +34,26 @@ struct CodePacker {
     run.store(reinterpret_cast<void*>(address));
   }
 
+  [[nodiscard]] WEFT_INLINE std::uint32_t bytes_of(std::uint32_t count) const { return (count * stored_bits + 7) / 8; }
+
   /// Codes past the count must be zero.
   template <std::size_t Width>
-  WEFT_INLINE void store(CodeWords<Width> codes, Index address, std::uint32_t count) const {
-    const std::uint32_t bytes = (count * stored_bits + 7) / 8;
+  WEFT_INLINE void store(const CodeWords<Width>& codes, Index address, std::uint32_t count) const {
+    pack<Width>(codes, [&]<std::size_t Bytes>(const CodeWords<Width>& packed)
+                           WEFT_INLINED { store_bytes<Bytes>(packed, address, bytes_of(count)); });
+  }
+
+  /// Calls `use<Bytes>(words)` with the bits as they are stored, and with the size of a whole run.
+  template <std::size_t Width>
+  WEFT_INLINE void pack(const CodeWords<Width>& codes, const auto& use) const {
     if (stored_bits == 8)
-      return store_bytes<Width>(codes, address, bytes);
+      return use.template operator()<Width>(codes);
     CodeWords<Width> packed{};
     if (stored_bits == 4) {
       detail::each_lane<Width / 8>(Width / 8, [&](std::uint32_t at) WEFT_INLINED {
         packed[at] = to_nibbles(codes[2 * at], codes[2 * at + 1], packing);
       });
-      return store_bytes<Width / 2>(packed, address, bytes);
+      return use.template operator()<Width / 2>(packed);
     }
     detail::each_lane<Width>(Width, [&](std::uint32_t lane) WEFT_INLINED {
       const std::uint64_t placed = std::uint64_t{codes[lane / 4] >> lane % 4 * 8 & 63} << lane * 6 % 32;
@@ -53,13 +61,13 @@ struct CodePacker {
       if (lane * 6 % 32 > 26)
         packed[lane * 6 / 32 + 1] |= static_cast<std::uint32_t>(placed >> 32);
     });
-    store_bytes<Width * 6 / 8>(packed, address, bytes);
+    use.template operator()<Width * 6 / 8>(packed);
   }
 
   /// Returns the bits as they are stored, so that nothing waits for them yet.
   template <std::size_t Width>
   [[nodiscard]] WEFT_INLINE CodeWords<Width> fetch(Index address, std::uint32_t count) const {
-    const std::uint32_t bytes = (count * stored_bits + 7) / 8;
+    const std::uint32_t bytes = bytes_of(count);
     return stored_bits == 8   ? load_bytes<Width, Width>(address, bytes)
            : stored_bits == 4 ? load_bytes<Width, Width / 2>(address, bytes)
                               : load_bytes<Width, Width * 6 / 8>(address, bytes);

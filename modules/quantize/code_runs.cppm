@@ -35,7 +35,7 @@ public:
         row_runs_.divisor() * Width == static_cast<std::uint64_t>(grid.length) && grid.block_length % Width == 0;
     const bool has_no_gaps = grid.rows == 1 || (values.stride == grid.length * Index{sizeof(T)} &&
                                                 (codes.address == 0 || 8 * codes.stride == grid.length * code_bits));
-    is_flat_ = has_whole_runs && has_no_gaps && (values.address | codes.address) % 16 == 0;
+    is_flat_ = has_whole_runs && has_no_gaps && !is_across() && (values.address | codes.address) % 16 == 0;
     if (grid.has_a_scale_row_for_each_row() && std::has_single_bit(block_runs_.divisor()))
       block_shift_ = std::countr_zero(block_runs_.divisor());
   }
@@ -44,6 +44,27 @@ public:
 
   /// Returns whether all the runs are whole and aligned, and follow one another without a gap.
   [[nodiscard]] constexpr bool is_flat() const { return is_flat_; }
+
+  [[nodiscard]] constexpr Index value_step() const { return values_.step; }
+
+  /// Returns the blocks of a kernel with a thread for each run. Their slots take neighbouring runs, unless the values
+  /// lie across the rows. A block then takes a square, with neighbouring threads on neighbouring rows.
+  [[nodiscard]] Index blocks() const {
+    return is_across() ? static_cast<Index>(row_tiles_.divisor()) * ceil_div<Index>(row_runs_.divisor(), tile_side)
+                       : ceil_div<Index>(runs_, detail::block_threads);
+  }
+  [[nodiscard]] WEFT_INLINE std::uint32_t slot_of(std::uint32_t thread) const {
+    return is_across() ? thread % tile_side * tile_side + thread / tile_side : thread;
+  }
+  /// It may not exist.
+  [[nodiscard]] WEFT_INLINE Index run_in(Index block, std::uint32_t slot) const {
+    if (!is_across())
+      return block * detail::block_threads + slot;
+    const std::uint64_t along = block / row_tiles_;
+    const std::uint64_t row = (block - along * row_tiles_.divisor()) * tile_side + slot / tile_side;
+    const std::uint64_t in_row = along * tile_side + slot % tile_side;
+    return in_row < row_runs_.divisor() ? static_cast<Index>(row * row_runs_.divisor() + in_row) : runs_;
+  }
 
   /// The run must exist. `FlatBits` is 0, or for a flat map the bits of a code.
   template <std::size_t FlatBits>
@@ -63,7 +84,7 @@ public:
     place.is_first = in_block == 0 && grid_.is_first_in_block(row);
     if constexpr (FlatBits == 0) {
       const Index column = block * grid_.block_length + in_block;
-      place.values = values_.address + static_cast<Index>(row) * values_.stride + column * Index{sizeof(T)};
+      place.values = values_.address + static_cast<Index>(row) * values_.stride + column * values_.step;
       place.codes = codes_.address + static_cast<Index>(row) * codes_.stride + (column * code_bits_ >> 3);
       place.count = std::clamp<Index>(std::min(grid_.block_length - in_block, grid_.length - column), 0, Width);
     }
@@ -71,6 +92,10 @@ public:
   }
 
 private:
+  static constexpr std::uint32_t tile_side = 16;
+
+  [[nodiscard]] constexpr bool is_across() const { return values_.step != sizeof(T); }
+
   detail::BlockGrid grid_;
   RowMemory values_;
   RowMemory codes_;
@@ -80,12 +105,13 @@ private:
   FastDivisor<std::uint64_t> block_runs_;
   FastDivisor<std::uint64_t> row_runs_;
   Index runs_;
+  FastDivisor<std::uint64_t> row_tiles_{ceil_div<std::uint64_t>(std::max<Index>(grid_.rows, 1), tile_side)};
 };
 
 /// Stands for an element type that a kernel learns at run time.
 struct AnyElement {};
 
-/// The bits of an element that has kernels of its own, which need a flat map. Else 0.
+/// The bits of an element that has kernels of its own. Else 0.
 template <class Element>
 inline constexpr std::size_t flat_bits = std::same_as<Element, AnyElement> ? 0 : detail::value_bits<Element>;
 

@@ -7,6 +7,7 @@ import weft.prelude.standard;
 import weft.kernel;
 import :code_packer;
 import :code_runs;
+import :code_stage;
 import :element_encoder;
 import :rows;
 import :scale_chooser;
@@ -39,10 +40,11 @@ struct EncodePlan {
   BlockRange* ranges = nullptr; ///< Between two passes. They lie as the scales do.
 };
 
-template <class T, class Element>
+/// `IsFlat` is for a common element and a flat map.
+template <class T, class Element, bool IsFlat>
 struct EncodeKernel : EncodePlan<T> {
   static constexpr bool is_common = flat_bits<Element> > 0;
-  static constexpr std::uint32_t resident_blocks = !is_common ? 3 : sizeof(T) == 2 ? 8 : 5;
+  static constexpr std::uint32_t resident_blocks = !is_common ? 3 : sizeof(T) > 2 ? 5 : IsFlat ? 8 : 6;
   using Plan = EncodePlan<T>;
   using Plan::choose, Plan::encode, Plan::group, Plan::map, Plan::packer, Plan::ranges, Plan::scale_bytes, Plan::scales,
       Plan::zero_points;
@@ -50,33 +52,65 @@ struct EncodeKernel : EncodePlan<T> {
   Pass pass;
   Index first_block = 0;
 
+  struct Shared {
+    BlockRange ranges[block_threads];
+    CodeStage<width> stage; ///< Unless the map is flat.
+  };
+
+  [[nodiscard]] WEFT_INLINE bool is_staged() const {
+    return !IsFlat && (is_common || !map.is_flat()) && pass != Pass::measuring;
+  }
+  [[nodiscard]] std::size_t shared_bytes() const { return is_staged() ? sizeof(Shared) : sizeof(Shared::ranges); }
+
   WEFT_INLINE void operator()(const Block& block) const {
-    const auto run_of = [&](std::uint32_t thread) { return (first_block + block.index()) * block_threads + thread; };
     detail::PerThread<RunPlace> places;
     detail::PerThread<Run> runs;
-    BlockRange* const shared = block.shared<BlockRange>();
+    Shared& shared = *block.shared<Shared>();
+    const auto slot_of = [&](std::uint32_t thread) { return IsFlat ? thread : map.slot_of(thread); };
     Block::each_thread([&](std::uint32_t thread) {
-      if (run_of(thread) >= map.runs()) // and so is all of its group
+      const Index run = IsFlat ? (first_block + block.index()) * block_threads + thread
+                               : map.run_in(first_block + block.index(), slot_of(thread));
+      if (run >= map.runs()) // and so is all of its group
         return;
-      const RunPlace place = places[thread] = map.template at<flat_bits<Element>>(run_of(thread));
-      runs[thread] = is_common ? Run::load(reinterpret_cast<const void*>(place.values))
-                               : detail::load_packet<T, width>(place.values, sizeof(T), place.count);
-      shared[thread] = range_of(runs[thread], place.count);
+      const RunPlace place = places[thread] = map.template at<IsFlat ? flat_bits<Element> : 0>(run);
+      runs[thread] = IsFlat ? Run::load(reinterpret_cast<const void*>(place.values))
+                            : detail::load_packet<T, width>(place.values, map.value_step(), place.count);
+      shared.ranges[slot_of(thread)] = range_of(runs[thread], place.count);
     });
     if (group > 1 && pass != Pass::encoding)
       Block::barrier();
     Block::each_thread([&](std::uint32_t thread) {
       const RunPlace& place = places[thread];
-      if (place.count == 0 || (pass == Pass::measuring && (thread & (group - 1)) != 0))
+      const std::uint32_t slot = slot_of(thread);
+      if (is_staged())
+        shared.stage.place(slot, place.codes, known_packer().bytes_of(place.count));
+      if (place.count == 0 || (pass == Pass::measuring && (slot & (group - 1)) != 0))
         return;
       const BlockRange range =
-          pass == Pass::encoding ? ranges[place.scale] : range_of_group(shared + (thread & -group));
+          pass == Pass::encoding ? ranges[place.scale] : range_of_group(shared.ranges + (slot & -group));
       if (pass != Pass::measuring)
-        return write(place, runs[thread], range);
-      raise(ranges[place.scale].above, range.above);
+        return write(place, runs[thread], range, [&](const CodeWords<width>& codes) WEFT_INLINED {
+          is_staged() ? shared.stage.put(slot, codes, known_packer())
+                      : packer.template store<width>(codes, place.codes, width);
+        });
+      detail::raise_atomically(ranges[place.scale].above, range.above);
       if (needs_both_ends())
-        raise(ranges[place.scale].below, range.below);
+        detail::raise_atomically(ranges[place.scale].below, range.below);
     });
+    if (is_staged()) {
+      Block::barrier();
+      Block::each_thread([&](std::uint32_t thread) { shared.stage.store(thread, known_packer()); });
+    }
+  }
+
+  /// With what the compiler can know of it.
+  [[nodiscard]] WEFT_INLINE CodePacker known_packer() const {
+    CodePacker known = packer;
+    if constexpr (is_common) {
+      known.stored_bits = flat_bits<Element>;
+      known.packing = Packing::low_first;
+    }
+    return known;
   }
 
   [[nodiscard]] WEFT_INLINE bool needs_both_ends() const { return !is_common && choose.needs_both_ends(); }
@@ -107,12 +141,7 @@ struct EncodeKernel : EncodePlan<T> {
     return range;
   }
 
-  WEFT_INLINE static void raise(std::uint32_t& known, std::uint32_t key) {
-    if (key > __atomic_load_n(&known, __ATOMIC_RELAXED))
-      detail::atomic_max(&known, key);
-  }
-
-  WEFT_INLINE void write(const RunPlace& place, const Run& run, const BlockRange& range) const {
+  WEFT_INLINE void write(const RunPlace& place, const Run& run, const BlockRange& range, const auto& store) const {
     const float above = BlockRange::value_of(range.above);
     const Scaling scaling = is_common ? choose.for_magnitude(above) : choose(range);
     if (place.is_first)
@@ -130,13 +159,17 @@ struct EncodeKernel : EncodePlan<T> {
         return std::bit_cast<float>(detail::is_nan(value) ? 0x7fc0'0000U : std::bit_cast<std::uint32_t>(value));
       });
 
-    if constexpr (is_common) {
-      CodePacker::store_whole<flat_bits<Element>, width>(encode.template codes_of<Element>(values), place.codes);
+    CodeWords<width> codes;
+    if constexpr (is_common)
+      codes = encode.template codes_of<Element>(values);
+    else
+      codes = encode(values, scaling.zero_point);
+    if constexpr (IsFlat) {
+      CodePacker::store_whole<flat_bits<Element>, width>(codes, place.codes);
     } else {
-      CodeWords<width> codes = encode(values, scaling.zero_point);
       if (place.count < width) [[unlikely]]
         packer.template trim<width>(codes, place.count);
-      packer.template store<width>(codes, place.codes, place.count);
+      store(codes);
     }
   }
 
@@ -154,14 +187,17 @@ struct EncodeKernel : EncodePlan<T> {
 
 template <class T>
 void run_pass(detail::DynamicExecutor executor, const EncodePlan<T>& plan, const QuantFormat<void>& format, Pass pass) {
-  visit_element(format.element, plan.packer, plan.map.is_flat() && format.ties == Ties::to_even,
-                [&]<class Element>(Element) {
-                  EncodeKernel<T, Element> kernel{plan, pass};
-                  detail::with_executor(executor, [&](const auto& on) {
-                    detail::launch_in_parts(on, ceil_div(plan.map.runs(), block_threads),
-                                            block_threads * sizeof(BlockRange), kernel);
-                  });
-                });
+  const auto launch = [&](auto kernel) {
+    detail::with_executor(executor, [&](const auto& on) {
+      detail::launch_in_parts(on, plan.map.blocks(), kernel.shared_bytes(), kernel);
+    });
+  };
+  visit_element(format.element, plan.packer, format.ties == Ties::to_even, [&]<class Element>(Element) {
+    if constexpr (flat_bits<Element> > 0)
+      if (plan.map.is_flat())
+        return launch(EncodeKernel<T, Element, true>{plan, pass});
+    launch(EncodeKernel<T, Element, false>{plan, pass});
+  });
 }
 
 template <class T>
@@ -180,14 +216,15 @@ EncodePlan<T> plan_for(const DynamicQuantized& result, RowMemory values, RowMemo
 detail::DynamicTensor measure_ranges(detail::DynamicExecutor executor, auto& plan, const QuantFormat<void>& format,
                                      Index count) {
   detail::DynamicTensor ranges{count * sizeof(BlockRange), detail::scratch_space(executor)};
-  set_bytes(executor, ranges.view().address, ranges.view().space, ranges.view().numel(), 0);
+  detail::set_bytes(executor, ranges.view().address, ranges.view().space, ranges.view().numel(), 0);
   plan.ranges = ranges.view().data<BlockRange>();
   run_pass(executor, plan, format, Pass::measuring);
   return ranges;
 }
 
 Rows value_rows(detail::DynamicExecutor executor, const DynamicView& values, std::size_t axis) {
-  return {executor, detail::with_axis_last(values, axis), value_type_for(values.type.value())};
+  return {executor, detail::with_axis_last(values, axis), value_type_for(values.type.value()),
+          Rows::Spacing::even_or_across};
 }
 
 } // namespace

@@ -8,8 +8,6 @@ namespace {
 
 /// Returns the elements from each row to the next, if that is the same for all.
 std::optional<Index> row_stride(const detail::DynamicView& view) {
-  if (view.shape.back() > 1 && view.strides.back() != 1)
-    return std::nullopt;
   std::optional<Index> stride;
   Index rows = 1;
   for (std::size_t axis = view.rank() - 1; axis-- > 0; rows *= view.shape[axis]) {
@@ -29,22 +27,16 @@ Rows::Rows(detail::DynamicExecutor executor, detail::DynamicView view, DataType 
   const std::optional<Index> stride = row_stride(view_);
   const auto bytes = static_cast<Index>(size_of(type));
   const bool is_within_reach = executor.is_cpu() || view_.space != detail::SpaceKind::host;
-  if (is_within_reach && view_.type == type && stride && (spacing == Spacing::even || stride == view_.shape.back())) {
-    memory_ = {view_.address, *stride * bytes};
+  constexpr Index long_row = 128;
+  const Index step = view_.shape.back() > 1 ? view_.strides.back() : 1;
+  const bool fits = step == 1 ? stride && (spacing != Spacing::gapless || stride == view_.shape.back())
+                              : spacing == Spacing::even_or_across && stride == 1 && view_.shape.back() >= long_row;
+  if (is_within_reach && view_.type == type && fits) {
+    memory_ = {view_.address, stride.value_or(0) * bytes, step * bytes};
     return;
   }
   copy_.emplace(detail::DynamicView{0, bytes, type, view_.space, view_.shape, {}}, detail::scratch_space(executor));
-  memory_ = {copy_->view().address, view_.shape.back() * bytes};
-}
-
-void set_bytes(detail::DynamicExecutor executor, Index address, detail::SpaceKind space, Index count,
-               std::uint8_t value) {
-  if (count == 0)
-    return;
-  if (!executor.is_cpu())
-    detail::fill_bytes(executor.stream(), reinterpret_cast<void*>(address), space, count, value);
-  else
-    detail::fill_bytes(Cpu{}, reinterpret_cast<void*>(address), count, value);
+  memory_ = {copy_->view().address, view_.shape.back() * bytes, bytes};
 }
 
 const RowMemory& Rows::read() const {

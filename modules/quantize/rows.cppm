@@ -1,4 +1,4 @@
-// The kernels of this module take every tensor as rows of neighbouring elements. Any other goes through a copy.
+// The kernels of this module take every tensor as rows of evenly spaced elements. Any other goes through a copy.
 module weft.quantize:rows;
 import weft.prelude.standard;
 import weft.algorithm;
@@ -13,13 +13,18 @@ constexpr std::size_t row_axis_beside(std::size_t axis, std::size_t rank) {
 
 struct RowMemory {
   Index address = 0;
-  Index stride = 0; ///< In bytes.
+  Index stride = 0; ///< In bytes, from row to row,
+  Index step = 0;   ///< and within one.
 };
 
 /// Memory for an executor's kernels, with the rows along the last axis of a view.
 class Rows {
 public:
-  enum class Spacing : std::uint8_t { even, gapless };
+  enum class Spacing : std::uint8_t {
+    even,
+    gapless,
+    even_or_across ///< Or long rows that lie side by side, as a transposed matrix has them.
+  };
 
   Rows(detail::DynamicExecutor executor, detail::DynamicView view, DataType type, Spacing spacing = Spacing::even);
 
@@ -37,9 +42,6 @@ private:
   std::optional<detail::DynamicTensor> copy_;
   RowMemory memory_;
 };
-
-void set_bytes(detail::DynamicExecutor executor, Index address, detail::SpaceKind space, Index count,
-               std::uint8_t value);
 
 /// The type in which the kernels take values of a type.
 constexpr DataType value_type_for(DataType type) {

@@ -5,6 +5,7 @@ export module weft.reference:chaining;
 import weft.prelude.standard;
 import weft.algorithm;
 import weft.kernel;
+import :elements;
 import :error_model;
 import :operands;
 import :precision;
@@ -44,23 +45,37 @@ void transform_in_bulk(const StepCall& call);
 
 namespace weft {
 
-/// Returns the `ValueAndError` of each operand in turn, for each index of the shape.
-detail::DynamicTensor interleave(DynamicExecutor executor, std::span<const detail::OptionalOperand> operands,
-                                 const std::vector<Index>& shape, const Precision& precision);
+/// An operand of a `reference_transform`, packed in the shape of the result.
+struct TransformOperand : Elements {
+  double rounding; ///< As an `Input` has them.
+  double floor;
+  double least_error; ///< The result of an earlier step is no index or mask, even where it is exact.
 
-/// The operands of a `reference_transform`, side by side, and its result.
+  [[nodiscard]] WEFT_INLINE ValueAndError operator[](Index at) const {
+    const double element = value(at);
+    const double size = __builtin_fabs(element);
+    const bool is_kept = size * rounding <= 1 && element == __builtin_rint(element); // a small whole number
+    const double lost =
+        is_kept || !(size < std::numeric_limits<double>::infinity()) ? 0 : rounding_loss(size, rounding, floor);
+    return {element, std::max(lost, element != 0 ? least_error : 0)};
+  }
+};
+
+/// The operands of a `reference_transform`, and its result.
 struct TransformPlan {
   TransformPlan(const detail::StepCall& call, const TransformOptions& options);
 
   std::vector<Index> shape;
-  detail::DynamicTensor cells;
+  std::vector<TransformOperand> operands;
+  std::vector<std::shared_ptr<const void>> owners;
   detail::ResultWriter write;
 };
 
 /// One element of a `reference_transform`. Its function is tried on the operands as they are, and then on each in turn
 /// at both ends of its error.
+template <class Given>
 struct TransformTrials {
-  const ValueAndError* given;
+  Given given; ///< The `ValueAndError` of each operand, by its position.
   int operands;
   double roundings;
   double unit;
@@ -112,8 +127,8 @@ struct UserTransform {
     const auto& given = *static_cast<const UserTransform*>(call.options);
     const TransformPlan plan{call, given.options};
     const auto visit = [apply = given.function, roundings = given.options.roundings, write = plan.write,
-                        all = plan.cells.view().data<const ValueAndError>()](const Extent<1>& at) {
-      const TransformTrials trials{all + at[0] * sizeof...(Operand), sizeof...(Operand), roundings,
+                        operands = std::array{plan.operands[Operand]...}](const Extent<1>& at) {
+      const TransformTrials trials{std::array{operands[Operand][at[0]]...}, sizeof...(Operand), roundings,
                                    write.model.accumulator};
       trials.store(write, at[0], [&](int trial) { return convert<double>(apply(trials.argument(trial, Operand)...)); });
     };

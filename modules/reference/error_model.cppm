@@ -56,6 +56,10 @@ WEFT_INLINE double power_of_two_below(double value) {
   return std::bit_cast<double>(std::bit_cast<std::uint64_t>(value) & 0x7ff0'0000'0000'0000);
 }
 
+WEFT_INLINE int exponent_of(double positive) {
+  return static_cast<int>(std::bit_cast<std::uint64_t>(positive) >> 52) - 1023;
+}
+
 /// What a second pass finds: the bias of a sum, which is the part of its rounding errors that does not cancel.
 ///
 /// A partial sum lies on the grid of its last place, so the error of adding a term depends on where that term lies
@@ -96,7 +100,7 @@ struct SecondPass {
     const double size = __builtin_fabs(product);
     const auto at_most = [&](double limit) { return __builtin_copysign(size < limit ? size : limit, product); };
     if (splitter > 0)
-      biases.operand_shift += rounded(a) * rounded(b) - product;
+      biases.operand_shift += rounded(a, splitter) * rounded(b, splitter) - product;
     if (truncates) {
       const double steps = product * per_coarsest_grid;
       biases.truncation += at_most(grid);
@@ -107,8 +111,29 @@ struct SecondPass {
     }
   }
 
+  /// Returns the biases as far as the sum of the terms' signs tells them, or nothing if they must be measured. Only the
+  /// terms by which one sign outnumbers the other can lean one way. Truncation takes a last place from each of those.
+  /// Rounding to nearest takes half of one at most, which is too blunt only if they are many and count for more than
+  /// that.
+  [[nodiscard]] WEFT_INLINE std::optional<Biases> by_signs(const SumOfProducts& terms, double signs,
+                                                           int last_bit) const {
+    constexpr double most_by_chance = 5;
+    Biases biases;
+    if (grid == 0 || terms.squares == 0)
+      return biases;
+    const double usual_term = __builtin_elementwise_sqrt(terms.squares / terms.count);
+    const double leaning =
+        std::min(terms.count, std::max(__builtin_fabs(signs), __builtin_fabs(terms.sum) / usual_term));
+    if (!truncates && usual_term > grid / 2 && leaning * leaning > most_by_chance * most_by_chance * terms.count)
+      return std::nullopt;
+    biases.truncation = leaning * std::min(usual_term, grid);
+    biases.inexact_terms = last_bit >= exponent_of(coarsest_grid) ? 0 : terms.count;
+    biases.phases[0].x = leaning * std::min(usual_term, grid / 2);
+    return biases;
+  }
+
   /// Adding a multiple of a power of two pushes the digits that are to go out of the `double`.
-  [[nodiscard]] WEFT_INLINE double rounded(double value) const {
+  [[nodiscard]] WEFT_INLINE static double rounded(double value, double splitter) {
     const double shifter = power_of_two_below(value) * splitter;
     return (value + shifter) - shifter;
   }
@@ -194,6 +219,8 @@ struct ErrorModel {
     return factor * with_biases(scaled, most_drift(scaled), operand_bias * __builtin_fabs(scaled.sum));
   }
 
+  [[nodiscard]] WEFT_INLINE bool knows_each_rounding() const { return rounding != Rounding::unspecified && block == 0; }
+
   /// Returns whether a second pass can give a tighter bound.
   [[nodiscard]] WEFT_INLINE bool has_second_pass() const { return knows_each_rounding() || splitter > 0; }
 
@@ -202,7 +229,8 @@ struct ErrorModel {
     if (!knows_each_rounding() || terms.count > longest_chain || !(grid > 0x1p-1000 && grid < 0x1p1000))
       return {.splitter = splitter};
     const bool truncates = rounding == Rounding::toward_zero;
-    const double coarsest_grid = 2 * accumulator * power_of_two_below(__builtin_sqrt(terms.count * terms.squares));
+    const double coarsest_grid =
+        2 * accumulator * power_of_two_below(__builtin_elementwise_sqrt(terms.count * terms.squares));
     return {grid, truncates && operand == 0 ? coarsest_grid : 0, splitter, truncates};
   }
 
@@ -239,8 +267,6 @@ struct ErrorModel {
   }
 
 private:
-  [[nodiscard]] WEFT_INLINE bool knows_each_rounding() const { return rounding != Rounding::unspecified && block == 0; }
-
   struct ScaledSum {
     SumOfProducts terms;
     double factor;
@@ -259,17 +285,19 @@ private:
 
   /// Their typical size.
   WEFT_INLINE static double partial_sums(const SumOfProducts& terms) {
-    return __builtin_sqrt(terms.squares + terms.sum * terms.sum);
+    return __builtin_elementwise_sqrt(terms.squares + terms.sum * terms.sum);
   }
 
   WEFT_INLINE static double operand_scatter(const SumOfProducts& terms) {
-    return std::min(+operand_confidence, __builtin_sqrt(terms.count)) * __builtin_sqrt(terms.squares);
+    return std::min(+operand_confidence, __builtin_elementwise_sqrt(terms.count)) *
+           __builtin_elementwise_sqrt(terms.squares);
   }
 
   /// From truncating the sum after each step.
   [[nodiscard]] WEFT_INLINE double step_drift(const SumOfProducts& terms) const {
     return __builtin_ceil(chain(terms.count) / terms_per_step) * accumulator *
-           (truncated_sum_drift * __builtin_fabs(terms.sum) + truncated_stray_drift * __builtin_sqrt(terms.squares));
+           (truncated_sum_drift * __builtin_fabs(terms.sum) +
+            truncated_stray_drift * __builtin_elementwise_sqrt(terms.squares));
   }
 
   [[nodiscard]] WEFT_INLINE double most_drift(const SumOfProducts& terms) const {
@@ -284,8 +312,8 @@ private:
   /// Adds the independent roundings to the biases of the sum and of the operands.
   [[nodiscard]] WEFT_INLINE ErrorBound with_biases(const SumOfProducts& terms, double drift, double bias) const {
     const double scatter =
-        __builtin_sqrt(chain(terms.count) * (term_confidence * term_confidence * terms.squares +
-                                             sum_confidence * sum_confidence * terms.sum * terms.sum));
+        __builtin_elementwise_sqrt(chain(terms.count) * (term_confidence * term_confidence * terms.squares +
+                                                         sum_confidence * sum_confidence * terms.sum * terms.sum));
     return {accumulator * scatter + drift + operand * operand_scatter(terms) + bias, scatter,
             finest_operands * operand_scatter(terms), truncates_input ? 0 : operand * operand_scatter(terms),
             terms.count * terms.squares >= 0x1p106};

@@ -29,6 +29,7 @@ struct CrossEntropyOptions {
   Index ignore_index = -100; ///< A target that gives a loss and a gradient of 0.
   double label_smoothing = 0;
   Reduction reduction = Reduction::none;
+  double softcap = 0; ///< If not 0, each logit `x` first becomes `softcap * tanh(x / softcap)`.
   Precision precision = {};
 };
 

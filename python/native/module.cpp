@@ -36,6 +36,7 @@ NB_MODULE(_native, module) {          // NOLINT: the macro's own code
   module.attr("can_run_machine") = true;
 #endif
   binding::watch_process();
+  module.def("keep_idle_memory", binding::keep_idle_memory, nanobind::arg("bytes"));
   core::set_report_language(core::Language::python);
   binding::bind_options(module);
   binding::bind_tensor(module);

@@ -62,6 +62,8 @@ void wait_for_visits() {
     std::this_thread::sleep_for(1ms);
 }
 
+std::atomic<std::size_t> most_idle_bytes = std::size_t{224} << 20; // with the kernels' code, under 256 MiB
+
 /// A device's default resource. What is freed during a call stays in the pool until the call ends.
 class SharingResource : public core::ResourceCalls<SharingResource> {
 public:
@@ -76,12 +78,11 @@ public:
   }
 
   void give_back() noexcept {
-    constexpr std::size_t most_idle_bytes = std::size_t{224} << 20; // with the kernels' code, under 256 MiB
     const weft::PoolStatistics held = pool_.statistics();
-    if (held.reserved_bytes > held.live_bytes + most_idle_bytes)
+    if (const std::size_t most = most_idle_bytes; held.reserved_bytes > held.live_bytes + most)
       static_cast<void>(weft::try_call([&] {
         const weft::ScopedDevice scope{device_};
-        pool_.trim(held.live_bytes + most_idle_bytes);
+        pool_.trim(held.live_bytes + most);
       }));
   }
 
@@ -135,6 +136,12 @@ void share_memory_of(int device) {
     return;
   resources[device] = new SharingResource;
   weft::set_default_resource<weft::DeviceSpace>(*resources[device]);
+}
+
+std::int64_t keep_idle_memory(std::int64_t bytes) {
+  weft::check(bytes >= 0, "keep_idle_memory: {} bytes cannot be kept", bytes);
+  const WithoutGil released;
+  return static_cast<std::int64_t>(most_idle_bytes.exchange(bytes));
 }
 
 void watch_process() {

@@ -53,6 +53,9 @@ nanobind::object call_python(const char* module, const char* function, Arguments
 /// From now on, the device's pool gives back what it holds idle beyond a limit, which other libraries may need.
 void share_memory_of(int device);
 
+/// Sets that limit, and returns what it was.
+std::int64_t keep_idle_memory(std::int64_t bytes);
+
 void watch_process();
 
 } // namespace binding

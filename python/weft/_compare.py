@@ -98,10 +98,8 @@ def assert_close(
         has_number = type(a) in _NUMBERS or type(e) in _NUMBERS
         a, e = _like(a, e, "actual"), _like(e, a, "expected")
         if isinstance(a, QuantizedTensor) or isinstance(e, Reference | QuantizedTensor):
-            shapes = [
-                x.shape if isinstance(x, Reference | QuantizedTensor) else _native.borrow(x, name)._value_shape
-                for x, name in [(a, "actual"), (e, "expected")]
-            ]
+            a, e = _borrowed(a, "actual"), _borrowed(e, "expected")
+            shapes = [x._value_shape if isinstance(x, Tensor) else x.shape for x in (a, e)]
             if shapes[0] != shapes[1]:
                 return _differs("shape", *shapes)
             return _report_if_failed(compare(a, e, *named, *others))
@@ -128,6 +126,10 @@ def assert_close(
 def _like(value: Any, other: Any, name: str) -> Any:
     """Repeats a number to the other side's shape."""
     return _native.borrow(value, name)._repeated(getattr(other, "shape", ())) if type(value) in _NUMBERS else value
+
+
+def _borrowed(value: Any, name: str) -> Any:
+    return value if isinstance(value, Reference | QuantizedTensor) else _native.borrow(value, name)
 
 
 def _usual_tolerance(*tensors: Tensor) -> UsualTolerance:

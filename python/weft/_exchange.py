@@ -1,5 +1,6 @@
 """What the extension needs to know about other libraries' tensors. It imports none that is not loaded already."""
 
+import functools
 import importlib
 import re
 import sys
@@ -7,6 +8,7 @@ from typing import Any
 
 _ON_HOST = {1, 3, 11}  # DLPack's numbers for the CPU and for pinned memory
 _ROCM = 10
+_NO_WAIT = -1  # in place of a stream
 _NOT_IN_NUMPY = re.compile(r"bfloat16|float[468]_.*|u?int4")
 
 is_cuda_on_cpu = False  # `emulate` sets it
@@ -14,7 +16,12 @@ is_cuda_on_cpu = False  # `emulate` sets it
 
 def library_of(tensor: object) -> str:
     """Returns the module that takes DLPack for a tensor's library."""
-    packages = {base.__module__.partition(".")[0] for base in type(tensor).__mro__}
+    return _library_of_class(type(tensor))
+
+
+@functools.cache
+def _library_of_class(kind: type) -> str:
+    packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
     known = {"torch": "torch", "cupy": "cupy", "jax": "jax.numpy", "jaxlib": "jax.numpy", "numpy": "numpy"}
     return next((module for package, module in known.items() if package in packages), "")
 
@@ -52,19 +59,29 @@ def lend(tensor: Any, name: str, is_written: bool) -> tuple[object, str, str | N
     if not hasattr(tensor, "__dlpack__"):
         raise TypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
     try:
-        is_on_gpu = library == "torch" and not is_cuda_on_cpu and tensor.is_cuda
-        if is_on_gpu and tensor.device.index != sys.modules["torch"].cuda.current_device():
-            with sys.modules["torch"].cuda.device(tensor.device):
-                return _capsule(tensor), library, own_type
+        if library == "torch" and not is_cuda_on_cpu and tensor.is_cuda:
+            return _capsule_of_pytorch(sys.modules["torch"], tensor), library, own_type
         return _capsule(tensor), library, own_type
     except (BufferError, RuntimeError) as error:
         raise ValueError(f"{name} cannot be lent through DLPack: {error}") from error
 
 
+def _capsule_of_pytorch(torch: Any, tensor: Any) -> object:
+    device = tensor.get_device()
+    if device != torch.cuda.current_device():
+        with torch.cuda.device(device):
+            return _capsule(tensor)
+    # Finding out that its stream is the default one would take PyTorch longer than all the rest.
+    return _capsule_for(tensor, _NO_WAIT) if torch._C._cuda_getCurrentRawStream(device) == 0 else _capsule(tensor)
+
+
 def _capsule(tensor: Any) -> object:
     """The lender makes the default stream wait for its own."""
     device_type = tensor.__dlpack_device__()[0]
-    stream = None if device_type in _ON_HOST else 0 if device_type == _ROCM else 1
+    return _capsule_for(tensor, None if device_type in _ON_HOST else 0 if device_type == _ROCM else 1)
+
+
+def _capsule_for(tensor: Any, stream: int | None) -> object:
     try:
         return tensor.__dlpack__(stream=stream, max_version=(1, 1))
     except TypeError:  # DLPack before 1.0

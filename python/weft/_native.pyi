@@ -226,6 +226,12 @@ def fill_random(
 def copy_tensor(source: TensorLike, destination: TensorLike) -> None:
     """Copies between any layouts, types and devices. The source may be quantized."""
 
+def keep_idle_memory(bytes: int) -> int:
+    """Sets how much of each card's memory weft may keep between calls, and returns the old limit, at first 224 MiB.
+
+    Taking memory and giving it back costs about half a millisecond for each GiB, but no other library can use what is kept.
+    """
+
 def to_host(tensor: TensorLike) -> Tensor:
     """Returns a packed copy on the CPU."""
 

@@ -162,7 +162,9 @@ TEST_CASE("a reference has the same bits for any layout and kind of operand, and
     const auto expected = reference(x);
     CHECK(are_same(reference(turned), expected));
     CHECK(are_same(reference(computed), expected));
-    CHECK(are_same(reference(on_host), expected));
+    const auto by_cpu = reference(on_host); // which sums a product's squares with more digits
+    CHECK(weft::compare(by_cpu.values, expected.values, weft::Bitwise{}).passed());
+    CHECK(weft::compare(by_cpu.bounds, expected.bounds, weft::Tolerance{.relative = 0.005}).passed());
   };
   check_all([](const auto& a) { return weft::reference_attention(a, a, a, {.causal = weft::Causal::from_end}); });
   check_all([](const auto& a) { return weft::reference_convolution(a, a); });

@@ -19,6 +19,13 @@
 #define WEFT_UNROLL_ON_DEVICE
 #endif
 
+/// For a loop whose turns do not depend on each other.
+#ifdef WEFT_DEVICE_PASS
+#define WEFT_VECTORISE_ON_HOST
+#else
+#define WEFT_VECTORISE_ON_HOST _Pragma("clang loop vectorize(assume_safety) interleave_count(1) unroll(disable)")
+#endif
+
 #define WEFT_INLINE __attribute__((always_inline)) WEFT_HOST_DEVICE inline
 
 /// For a lambda, after its parameters.

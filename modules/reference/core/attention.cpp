@@ -7,6 +7,7 @@ import weft.kernel;
 import :attention_pieces;
 import :inexact;
 import :inputs;
+import :line_sums;
 import :lines;
 import :products;
 
@@ -22,9 +23,8 @@ Scratch<Largest> find_scores(const AttentionPlan& plan, const Piece& piece, cons
                              double* tangents) {
   const Gathered bias = plan.read_bias(piece);
   const Scratch<Largest> largest{plan.executor, piece.rows_of(0).count};
-  const ScorePlanes planes{products};
-  // Kernels for narrow types take the hardware's hyperbolic tangent.
-  const double tangent_error = plan.model.input >= 0x1p-11 ? 0x1p-11 : 0;
+  const ScorePlanes planes{products, nullptr};
+  const double tangent_error = hardware_tangent_error(plan.model);
   sum_lines<Largest>(
       plan.executor, piece.rows_of(piece.keys.count()),
       [=, given = bias.input(), has_mask = plan.has_mask, model = plan.model, scale = plan.scale,
@@ -124,14 +124,14 @@ WEFT_INLINE double scattered_unit_of(const ErrorModel& model) { return model.tru
 /// Weights on `n` levels do so once in `n`, and their errors average to one over its root. Even unequal ones are biased
 /// by `unit^2`.
 WEFT_INLINE double agreement_of(double repeated_share, double unit) {
-  return std::min(1.5 * __builtin_sqrt(repeated_share) + 2 * unit, 1.0);
+  return std::min(1.5 * __builtin_elementwise_sqrt(repeated_share) + 2 * unit, 1.0);
 }
 
 /// What a kernel's arithmetic does to the weights of one row.
 struct RowModel {
   WEFT_INLINE RowModel(const ErrorModel& model, const Weights& sums, double largest_score)
       : weights{sums}, largest{largest_score}, chain{model.chain(sums.count)},
-        scatter{ErrorModel::term_confidence * __builtin_sqrt(chain)},
+        scatter{ErrorModel::term_confidence * __builtin_elementwise_sqrt(chain)},
         unit_drift{model.accumulator * (model.rounding == Rounding::toward_zero ? 3 : 1)},
         most_lost{unit_drift * (ErrorModel::equal_terms_drift * (sums.total - 1) + 1)},
         weight_error{ErrorModel::operand_confidence * (model.input + model.operand) + model.accumulator * scatter +
@@ -147,9 +147,9 @@ struct RowModel {
       return {0, 0, {}, {hidden}, 1};
     const double per_total = 1 / weights.total;
     const double drift = errors.drift * per_total * chain / weights.count;
-    const double one_sum = ErrorModel::sum_confidence * __builtin_sqrt(chain);
+    const double one_sum = ErrorModel::sum_confidence * __builtin_elementwise_sqrt(chain);
     const double agreement = agreement_of(weights.repeated * per_total, model.input);
-    const double independent = __builtin_sqrt(errors.squares) * per_total;
+    const double independent = __builtin_elementwise_sqrt(errors.squares) * per_total;
     const double scattered =
         scattered_unit_of(model) * (1 - agreement + ErrorModel::operand_confidence * independent / weight_error);
     const ErrorBound relative{independent + (errors.scores + errors.underflow) * per_total + model.input +
@@ -264,9 +264,9 @@ Attended::Attended(const AttentionPlan& plan, const BatchKeys& keys, const Piece
               row_matrix(queries_, piece, plan.query_shape[3]),
               keys.part(keys.keys, piece, plan.query_shape[3]),
               {piece.slices.count(), piece.rows(), piece.keys.count(), plan.query_shape[3]}},
-      tangents_{plan.executor, plan.softcap > 0 ? scores_.cells() : 0} {
+      weights_{plan.executor, scores_.cells()}, tangents_{plan.executor, plan.softcap > 0 ? scores_.cells() : 0} {
   const ProductView products = scores_.view();
-  const ScorePlanes planes{products};
+  const ScorePlanes planes{products, weights_.data()};
   // What is lost below the range of `float` is lost beside any other error.
   const bool underflows_matter = plan.model.input_normal > std::numeric_limits<float>::min();
   const Scratch<double> errors{plan.executor, scores_.cells()};
@@ -285,7 +285,7 @@ Attended::Attended(const AttentionPlan& plan, const BatchKeys& keys, const Piece
            tangents_.data(),
            totals_.data(),
            outputs,
-           times_values(errors.data()).squares,
+           times_values(errors.data()),
            underflows_matter ? times_values(underflows.data()).sums : nullptr,
            1 + plan.model.finest_operands,
            scattered_unit_of(plan.model)};

@@ -94,7 +94,9 @@ Scratch<BoundedSum> sum_outputs(const AttentionPlan& plan, const Piece& piece, c
 
 /// Values and their errors, which take the place of two planes that are no longer needed.
 struct InexactPlanes {
-  explicit InexactPlanes(const Planes& reused) : cells{reused}, values{reused.counts}, errors{reused.squares} {}
+  explicit InexactPlanes(const Planes& reused) : cells{reused}, values{reused.sums}, errors{reused.squares} {}
+  explicit InexactPlanes(const ScorePlanes& reused)
+      : cells{reused.cells}, values{reused.weights}, errors{reused.errors} {}
 
   [[nodiscard]] Matrix matrix() const { return score_matrix(cells, values, errors); }
 
@@ -106,7 +108,7 @@ struct InexactPlanes {
 /// Turns the weights into probabilities, and their gradients into those of the products of queries and keys.
 void find_factors(const AttentionPlan& plan, const Piece& piece, const AttendedView& found,
                   const ProductView& gradients, const BoundedSum* centres) {
-  const InexactPlanes probabilities{found.planes.cells};
+  const InexactPlanes probabilities{found.planes};
   const InexactPlanes factors{gradients};
   each_cell(plan.executor, piece.rows_of(piece.keys.count()),
             [=, model = plan.model, scale = plan.scale, softcap = plan.softcap, by_rows = piece.by_rows](Index line) {
@@ -184,7 +186,7 @@ void detail::attention_gradients(DynamicExecutor executor, const DynamicOperand&
       find_factors(plan, piece, attended.view(), planes, sum_outputs(plan, piece, attended.view(), gradient).data());
 
       const Matrix factors = InexactPlanes{planes}.matrix();
-      of_values.add(piece, InexactPlanes{attended.view().planes.cells}.matrix(), gradient, attended.view().totals);
+      of_values.add(piece, InexactPlanes{attended.view().planes}.matrix(), gradient, attended.view().totals);
       // The error of one query's centre shifts the gradients of all keys alike.
       of_keys.add(piece, factors, attended.queries());
       const Products of_queries{executor,

@@ -168,11 +168,11 @@ struct RowTotal {
   double agreement; ///< Of the roundings of its weights.
 };
 
-/// The three planes of a product, once each of its cells holds what is known of one query and one key.
+/// The planes of a product and one more, once each of its cells holds what is known of one query and one key.
 struct ScorePlanes {
   ScorePlanes() = default;
-  explicit ScorePlanes(const Planes& reused)
-      : cells{reused}, scores{reused.sums}, errors{reused.squares}, weights{reused.counts} {}
+  ScorePlanes(const Planes& reused, double* third)
+      : cells{reused}, scores{reused.sums}, errors{reused.squares}, weights{third} {}
 
   [[nodiscard]] WEFT_INLINE Index start(Index slice, Index row) const { return cells.start(slice, row); }
 
@@ -188,7 +188,7 @@ struct AttendedView {
   const double* tangents; ///< With a softcap, each score over that, before anything is added.
   const RowTotal* totals;
   ProductView outputs;
-  const double* error_squares;
+  Planes of_errors;
   const double* underflows;
   double input_roundings; ///< Of each product of a weight and a value, if the kernel took a coarser input type.
   double scattered_unit;  ///< The unit roundoff of the weights, unless they are truncated.
@@ -201,9 +201,9 @@ struct AttendedView {
   [[nodiscard]] WEFT_INLINE Output output(const RowTotal& row, Index cell) const {
     if (row.per_total == 0)
       return {};
-    const double spread = __builtin_sqrt(outputs.squares[cell]);
+    const double spread = __builtin_elementwise_sqrt(outputs.squares_at(cell));
     const double lost = underflows != nullptr ? size(underflows[cell]) : 0;
-    const ErrorBound absolute{__builtin_sqrt(error_squares[cell]) + lost, row.scatter * spread,
+    const ErrorBound absolute{__builtin_elementwise_sqrt(of_errors.squares_at(cell)) + lost, row.scatter * spread,
                               ErrorModel::operand_confidence * input_roundings * spread,
                               ErrorModel::operand_confidence * scattered_unit * spread};
     const double value = outputs.sums[cell] * row.per_total;
@@ -222,6 +222,7 @@ public:
 private:
   Gathered queries_;
   Products scores_;
+  Scratch<double> weights_;
   Scratch<double> tangents_;
   Scratch<RowTotal> totals_;
   std::vector<Products> sums_;

@@ -126,7 +126,8 @@ AttentionPlan::AttentionPlan(DynamicExecutor on, const DynamicOperand& q, const 
       query_shape{detail::extent_of<4>(q.shape)}, value_shape{detail::extent_of<4>(v.shape)}, queries{on, q},
       keys{on, k}, values{on, v}, has_mask{bias && bias->type.type == DataType::boolean},
       model{options.precision, {q.type, k.type, v.type}, Hardware::matrix_units},
-      scale{options.scale.value_or(1 / __builtin_sqrt(static_cast<double>(std::max<Index>(q.shape[3], 1))))},
+      scale{
+          options.scale.value_or(1 / __builtin_elementwise_sqrt(static_cast<double>(std::max<Index>(q.shape[3], 1))))},
       softcap{options.softcap}, alibi_slopes{per_head(on, "alibi_slopes", options.alibi_slopes, q.shape[1])},
       sinks{per_head(on, "sinks", options.sinks, q.shape[1])}, uploaded_{on, sequences},
       pages_{on, listed_pages(sequences, value_shape, options)} {

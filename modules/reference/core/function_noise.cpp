@@ -127,8 +127,8 @@ void NoisyRun::find_spreads(DynamicExecutor executor, const NoisyOperation& oper
       [=, values = sums.data(), count = operation.terms, limit = chain_limit(operation, precision_)](Index at) {
         const double additions = std::min(terms != nullptr ? size(terms[at]) : count, limit);
         const double walk = size(squares[at]);
-        spreads[at] = Deviation{__builtin_sqrt(of_term * of_term * walk + additions * of_addition * of_addition / 8 *
-                                                                              (walk + values[at] * values[at]))};
+        spreads[at] = Deviation{__builtin_elementwise_sqrt(
+            of_term * of_term * walk + additions * of_addition * of_addition / 8 * (walk + values[at] * values[at]))};
       });
 }
 
@@ -155,7 +155,7 @@ void NoisyRun::disturb(DynamicExecutor executor, std::uint64_t key, DataType typ
                        std::span<double> values) const {
   each_element(executor, std::ssize(values),
                [to = values.data(),
-                share = gain_ * rounding_deviation * working_grid(type).unit * __builtin_sqrt(roundings),
+                share = gain_ * rounding_deviation * working_grid(type).unit * __builtin_elementwise_sqrt(roundings),
                 run_key = mixed(mixed(seed_, key), draw_)](Index at) {
                  to[at] *= 1 + share * nearly_normal(mixed(run_key, at));
                });

@@ -6,6 +6,7 @@ import weft.prelude.standard;
 import weft.algorithm;
 import weft.kernel;
 import :error_model;
+import :line_sums;
 import :lines;
 
 namespace weft {
@@ -94,6 +95,10 @@ WEFT_INLINE Inexact hyperbolic_tangent(const Inexact& x) {
   return x.through(__builtin_copysign(value, x.value), (1 - value * value) * (1 + 2 * x.carried), 8);
 }
 
+/// Returns the share by which a kernel's hyperbolic tangent may be off, since those for narrow types take the
+/// hardware's.
+inline double hardware_tangent_error(const ErrorModel& model) { return model.input >= 0x1p-11 ? 0x1p-11 : 0; }
+
 /// How the errors of its terms reach a sum. They are taken as independent, but for two patterns that they may all
 /// share: an error in proportion to each factor, and the same shift of each factor.
 struct Carried {
@@ -101,8 +106,8 @@ struct Carried {
   double squares = 0;
 
   [[nodiscard]] WEFT_INLINE double total(Index terms) const {
-    const double scatter = __builtin_sqrt(squares);
-    return std::min(__builtin_sqrt(static_cast<double>(terms)) * scatter,
+    const double scatter = __builtin_elementwise_sqrt(squares);
+    return std::min(__builtin_elementwise_sqrt(static_cast<double>(terms)) * scatter,
                     bias + ErrorModel::operand_confidence * scatter);
   }
 };
@@ -148,6 +153,15 @@ struct BoundedSum {
   }
 };
 
+/// Makes a visitor that gives terms into one that calls `use(sum, term)`.
+template <class Visit>
+WEFT_INLINE auto with_use(const Visit& visit, const auto& use) {
+  if constexpr (requires { visit.visit; })
+    return visit.with(with_use(visit.visit, use));
+  else
+    return [visit, use](auto& sum, auto... cell) WEFT_INLINED { use(sum, visit(cell...)); };
+}
+
 enum class Passes : std::uint8_t { one, two };
 
 /// Sums the `SumTerm`s that `along(line)(at)` gives. A second pass makes the bounds of long sums tighter.
@@ -156,25 +170,22 @@ Scratch<BoundedSum> bounded_sums(DynamicExecutor executor, const Lines& lines, c
                                  const Along& along) {
   const Scratch<BoundedSum> results{executor, lines.count};
   const bool goes_on = Count == Passes::two && model.has_second_pass();
-  sum_shares<TermSums>(
+  sum_lines<TermSums>(
       executor, lines,
-      [along](TermSums& sums, const Share& share) {
-        share.each(along(share.line),
-                   [&](const auto& term_at, auto... cell) WEFT_INLINED { sums.add(term_at(cell...)); });
+      [along](Index line) {
+        return with_use(along(line), [](TermSums& sums, const SumTerm& term) WEFT_INLINED { sums.add(term); });
       },
       [=, to = results.data(), length = lines.length](Index line, const TermSums& sums) {
         to[line] = {sums.products, sums.with_carried(goes_on ? ErrorBound{} : model.of(sums.products), length)};
       });
   if constexpr (Count == Passes::two)
     if (goes_on)
-      sum_shares<Biases>(
+      sum_lines<Biases>(
           executor, lines,
-          [sums = results.data(), model, along](Biases& biases, const Share& share) {
-            const SecondPass pass = model.second_pass(sums[share.line].terms);
-            share.each(along(share.line), [&](const auto& term_at, auto... cell) WEFT_INLINED {
-              const SumTerm term = term_at(cell...);
-              pass.add(biases, term.a, term.b);
-            });
+          [sums = results.data(), model, along](Index line) {
+            return with_use(along(line),
+                            [pass = model.second_pass(sums[line].terms)](Biases& biases, const SumTerm& term)
+                                WEFT_INLINED { pass.add(biases, term.a, term.b); });
           },
           [sums = results.data(), model](Index line, const Biases& biases) {
             sums[line].error = sums[line].error + model.of(sums[line].terms, biases);

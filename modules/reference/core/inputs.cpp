@@ -5,6 +5,7 @@ import weft.prelude.standard;
 import weft.kernel;
 import :inexact;
 import :inputs;
+import :line_sums;
 import :lines;
 
 namespace weft {
@@ -14,7 +15,9 @@ using detail::DynamicTensor;
 using detail::DynamicView;
 
 /// Returns the narrowest type of an `Input` that holds every value of a type.
-DataType readable_type(DataType type) {
+DataType readable_type(DynamicExecutor executor, DataType type) {
+  if (executor.is_cpu() || Gpu::is_emulated)
+    return DataType::float64;
   if (type == DataType::float16 || type == DataType::bfloat16 || type == DataType::float32)
     return type;
   return size_of(type) == 1 ? DataType::bfloat16 : DataType::float64;
@@ -31,35 +34,36 @@ struct StridedAxis {
 
 } // namespace
 
-Scratch<double> combine_lanes(DynamicExecutor executor, Scratch<double> sums, Index lines, Index lanes, Index fields,
-                              bool first_is_largest) {
-  constexpr Index most_at_once = 64;
-  while (lanes > 1) {
-    const Index groups = ceil_div(lanes, most_at_once);
+LineShares shares_of_sums(const Lines& lines) {
+  constexpr Index least_cells = 16;
+  constexpr Index short_line = 128;
+  const Index cells = std::max(2 * cells_per_thread(lines), least_cells);
+  const bool has_thread_for_each =
+      lines.follow_layout ? lines.length <= short_line && lines.count >= detail::plan_limits().filling_threads
+                          : lines.are_interleaved;
+  // A line that would need two parts rather takes twice the threads.
+  const Index most = lines.follow_layout || lines.length <= 32 * cells ? 32 : most_combined;
+  const Index run =
+      power_of_two_within(std::max(lines.length / least_cells, 2 * ceil_div(lines.length, cells) - 1), 1, most);
+  return {lines, cells, has_thread_for_each ? 1 : run};
+}
+
+void PartialSums::combine_to(DynamicExecutor executor, Index most) {
+  while (count > most) {
+    const Index groups = ceil_div(count, most_combined);
     const Scratch<double> combined{executor, lines * groups * fields};
     each_number(executor, lines * groups * fields,
-                [=, from = sums.data(), to = combined.data(), by_fields = Divider{fields},
-                 by_groups = Divider{groups}](Index number) {
+                [groups, all = count, width = fields, has_largest = first_is_largest, from = memory.data(),
+                 to = combined.data(), by_fields = Divider{fields}, by_groups = Divider{groups}](Index number) {
                   const auto [slot, field] = by_fields(number);
                   const auto [line, group] = by_groups(slot);
-                  const double* const parts = from + line * lanes * fields + field;
-                  const bool is_largest = first_is_largest && field == 0;
-                  double total = parts[group * fields];
-                  for (Index lane = group + groups; lane < lanes; lane += 8 * groups) {
-                    double more[8]; // loaded together
-                    for (Index next = 0; next < 8; ++next)
-                      more[next] = lane + next * groups < lanes ? parts[(lane + next * groups) * fields]
-                                   : is_largest                 ? total
-                                                                : 0;
-                    for (const double part : more)
-                      total = is_largest ? std::max(total, part) : total + part;
-                  }
-                  to[number] = total;
+                  to[number] =
+                      combined_field(from + (line * all + group) * width + field, (all - group - 1) / groups + 1,
+                                     groups * width, has_largest && field == 0);
                 });
-    sums = combined;
-    lanes = groups;
+    memory = combined;
+    count = groups;
   }
-  return sums;
 }
 
 double read_back(DynamicExecutor executor, const double* value) {
@@ -122,7 +126,7 @@ Stored::Stored(DynamicExecutor executor, const DynamicOperand& operand, const Pr
     return copies_.emplace_back(detail::packed_model(shape, type), detail::scratch_space(executor)).view();
   };
   const auto readable = [&](const DynamicView& view) {
-    const DataType type = readable_type(*view.type);
+    const DataType type = readable_type(executor, *view.type);
     const bool may_stride = order == Order::any;
     const bool is_packed =
         without_unit_strides(shape_, view.strides) == without_unit_strides(shape_, detail::packed_strides(shape_));
@@ -138,7 +142,8 @@ Stored::Stored(DynamicExecutor executor, const DynamicOperand& operand, const Pr
                                             : copies_.emplace_back(detail::packed_doubles(executor, operand)).view();
   strides_ = without_unit_strides(shape_, values.strides);
   const ErrorModel model{precision, {operand.type}, Hardware::plain_arithmetic};
-  input_ = {values.address, *values.type, nullptr, model.operand_bias, model.operand_bias > 0 ? model.input_floor : 0};
+  input_ = {
+      {values.address, *values.type}, nullptr, model.operand_bias, model.operand_bias > 0 ? model.input_floor : 0};
 }
 
 std::vector<Index> Stored::strides_for(const char* operation, std::span<const Index> shape) const {

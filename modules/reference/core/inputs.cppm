@@ -5,6 +5,7 @@ module weft.reference:inputs;
 import weft.prelude.standard;
 import weft.algorithm;
 import weft.kernel;
+import :elements;
 import :error_model;
 import :inexact;
 import :lines;
@@ -20,44 +21,19 @@ using detail::OptionalOperand;
 using ResultSink = detail::ResultSink;
 using detail::ResultWriter;
 
-/// Elements by their offset.
-struct Input {
-  Index address = 0;
-  DataType type = DataType::float64; ///< Or `float32`, `float16` or `bfloat16`.
-  const double* bounds = nullptr;    ///< Of values that the kernel computes itself, at the same offsets.
-  double rounding = 0; ///< The share of an element that the kernel loses by rounding it to its input type,
-  double floor = 0;    ///< and what it loses below that type's normal range.
+/// Elements with their errors.
+struct Input : Elements {
+  const double* bounds = nullptr; ///< Of values that the kernel computes itself, at the same offsets.
+  double rounding = 0;            ///< The share of an element that the kernel loses by rounding it to its input type,
+  double floor = 0;               ///< and what it loses below that type's normal range.
 
   [[nodiscard]] static Input of(const double* values, const double* errors = nullptr) {
-    return {reinterpret_cast<Index>(values), DataType::float64, errors};
-  }
-
-  [[nodiscard]] WEFT_INLINE double value(Index at) const {
-    double element = 0;
-    with_elements([&](const auto* elements) WEFT_INLINED { element = widened(elements[at]); });
-    return element;
-  }
-
-  /// Calls `use(pointer)` with the elements as their own type.
-  WEFT_INLINE void with_elements(const auto& use) const {
-    if (type == DataType::float64)
-      use(as<double>());
-    else if (type == DataType::float32)
-      use(as<float>());
-    else if (type == DataType::float16)
-      use(as<Half>());
-    else
-      use(as<BFloat16>());
-  }
-
-  template <class T>
-  [[nodiscard]] WEFT_INLINE static double widened(T element) {
-    return static_cast<std::conditional_t<sizeof(T) == 8, double, float>>(element);
+    return {{reinterpret_cast<Index>(values), DataType::float64}, errors};
   }
 
   /// Returns the error that the element brings along. An infinity has none.
   [[nodiscard]] WEFT_INLINE double error(Index at) const {
-    return bounds != nullptr && size(as<double>()[at]) < infinity ? bounds[at] : 0;
+    return bounds != nullptr && size(pointer_to<double>(address)[at]) < infinity ? bounds[at] : 0;
   }
 
   [[nodiscard]] WEFT_INLINE ValueAndError element(Index at) const { return {value(at), error(at)}; }
@@ -66,32 +42,12 @@ struct Input {
   /// Adds the kernel's rounding to one of these elements.
   [[nodiscard]] WEFT_INLINE Inexact inexact(const ValueAndError& given) const {
     const double finite = size(given.value) < infinity ? size(given.value) : 0;
-    return {given.value, given.error + (rounding > 0 ? std::max(rounding * finite, std::min(floor, finite)) : 0), 0,
-            finite};
+    return {given.value, given.error + rounding_loss(finite, rounding, floor), 0, finite};
   }
 
   /// Returns the same elements, with that offset as 0.
   [[nodiscard]] Input from(Index at) const {
-    return {address + at * element_bytes(), type, bounds != nullptr ? bounds + at : nullptr, rounding, floor};
-  }
-
-  [[nodiscard]] WEFT_INLINE Index element_bytes() const {
-    return type == DataType::float64 ? 8 : type == DataType::float32 ? 4 : 2;
-  }
-
-  template <class T>
-  [[nodiscard]] WEFT_INLINE static const T* pointer_to(Index place) {
-#ifdef WEFT_DEVICE_PASS
-    return (const T*)reinterpret_cast<const __attribute__((address_space(1))) T*>(place);
-#else
-    return reinterpret_cast<const T*>(place);
-#endif
-  }
-
-private:
-  template <class T>
-  [[nodiscard]] WEFT_INLINE const T* as() const {
-    return pointer_to<T>(address);
+    return {{address + at * element_bytes(), type}, bounds != nullptr ? bounds + at : nullptr, rounding, floor};
   }
 };
 
@@ -103,10 +59,16 @@ struct Reading {
   Index stride;
   Visit visit;
 
-  WEFT_INLINE void each_of(const Share& share, const auto& use) const {
+  [[nodiscard]] WEFT_INLINE ValueAndError element(Index at) const { return x.element(start + at * stride); }
+
+  template <class Other>
+  [[nodiscard]] WEFT_INLINE Reading<Other> with(const Other& other) const {
+    return {x, start, stride, other};
+  }
+
+  /// A loop that waits for each load leaves a GPU idle. Without bounds, the visitor also sheds their arithmetic.
+  WEFT_INLINE void each_ahead(const Share& share, const auto& use) const {
     Index at = share.begin;
-#ifdef WEFT_DEVICE_PASS
-    // A loop that waits for each load leaves a GPU idle. Without bounds, the visitor also sheds their arithmetic.
     constexpr int ahead = 4;
     const Index leap = share.step * stride * x.element_bytes();
     Index address = x.address + (start + at * stride) * x.element_bytes();
@@ -129,10 +91,9 @@ struct Reading {
       for (int next = 0; next < ahead; ++next)
         use(visit, ValueAndError{values[next], 0}, at + next * share.step);
     }
-#endif
 #pragma nounroll
     for (; at < share.end; at += share.step)
-      use(visit, x.element(start + at * stride), at);
+      use(visit, element(at), at);
   }
 };
 

@@ -1,5 +1,4 @@
-// The two loops that the references are written with: over the cells of lines, and sums along them.
-// How a sum is split depends on its shape alone, so its bits are the same on every card.
+// The loop over the cells of lines, which the references are written with.
 module;
 #include <weft/attributes.hpp>
 module weft.reference:lines;
@@ -26,6 +25,11 @@ public:
     source.address = reinterpret_cast<Index>(values.data());
     source.space = detail::SpaceKind::host;
     detail::copy_view(executor, source, memory_->view());
+  }
+
+  void zero(DynamicExecutor executor) const {
+    if (data() != nullptr)
+      detail::set_bytes(executor, memory_->view().address, memory_->view().space, memory_->view().numel(), 0);
   }
 
   /// Returns null if it is empty.
@@ -76,40 +80,47 @@ struct Share {
 
   /// Calls `use(visit, at)` for each cell. A visitor that has a loop of its own may pass more than `at`.
   WEFT_INLINE void each(const auto& visit, const auto& use) const {
-    if constexpr (requires { visit.each_of(*this, use); }) {
-      visit.each_of(*this, use);
-    } else {
+#ifdef WEFT_DEVICE_PASS
+    if constexpr (requires { visit.each_ahead(*this, use); })
+      return visit.each_ahead(*this, use);
+#endif
 #pragma nounroll
-      for (Index at = begin; at < end; at += step)
-        use(visit, at);
-    }
+    for (Index at = begin; at < end; at += step)
+      use_cell(visit, at, use);
+  }
+
+  WEFT_INLINE static void use_cell(const auto& visit, Index at, const auto& use) {
+    if constexpr (requires { visit.element(at); })
+      use(visit.visit, visit.element(at), at);
+    else
+      use(visit, at);
   }
 };
 
 /// Cuts each line into parts, and gives each part to a run of neighbouring threads.
 class LineShares {
 public:
-  /// A thread takes about `cells` of a line.
-  LineShares(const Lines& lines, Index cells)
-      : lines_{lines}, run_shift_{lines.are_interleaved && !lines.follow_layout
-                                      ? 0
-                                      : std::bit_width<std::uint64_t>(
-                                            std::clamp<Index>(lines.length / std::min<Index>(cells, 8), 1, 32)) -
-                                            1},
-        span_{cells << run_shift_}, parts_{std::max<Index>(ceil_div(lines.length, span_), 1)},
+  /// A thread takes about `cells` of a line. `run` is a power of two.
+  LineShares(const Lines& lines, Index cells, Index run)
+      : lines_{lines}, run_shift_{std::countr_zero<std::uint64_t>(run)}, span_{cells << run_shift_},
+        parts_{std::max<Index>(ceil_div(lines.length, span_), 1)},
         split_{lines.are_interleaved ? lines.count : parts_} {}
 
+  [[nodiscard]] WEFT_INLINE Index run() const { return Index{1} << run_shift_; }
+  [[nodiscard]] WEFT_INLINE Index parts() const { return parts_; }
   [[nodiscard]] WEFT_INLINE Index lanes() const { return parts_ << run_shift_; }
   [[nodiscard]] Index threads() const { return lines_.count * lanes(); }
 
   [[nodiscard]] WEFT_INLINE Share of(Index thread) const {
-    const Index run = Index{1} << run_shift_;
     const auto [slow, fast] = split_(lines_.are_interleaved ? thread : thread >> run_shift_);
     const Index part = lines_.are_interleaved ? slow >> run_shift_ : fast;
-    const Index member = (lines_.are_interleaved ? slow : thread) & (run - 1);
-    return {lines_.are_interleaved ? fast : slow, part * run + member, part * span_ + member,
-            std::min(lines_.length, (part + 1) * span_), run};
+    const Index member = (lines_.are_interleaved ? slow : thread) & (run() - 1);
+    return {lines_.are_interleaved ? fast : slow, part * run() + member, part * span_ + member,
+            std::min(lines_.length, (part + 1) * span_), run()};
   }
+
+  /// The same with each run as one thread.
+  [[nodiscard]] LineShares by_runs() const { return {lines_, span_, 1}; }
 
 private:
   Lines lines_;
@@ -119,18 +130,61 @@ private:
   Divider split_;
 };
 
+inline Index power_of_two_within(Index wanted, Index least, Index most) {
+  return static_cast<Index>(std::bit_floor<std::uint64_t>(std::clamp(wanted, least, most)));
+}
+
 /// Returns how many cells each thread gets if a GPU is just filled twice.
 inline Index cells_per_thread(const Lines& lines) {
   return checked_multiply(lines.count, lines.length) / (4 * detail::plan_limits().filling_threads);
 }
 
+/// A GPU's kernel is slow as a loop over its threads, so the host has loops of its own.
+inline bool runs_on_host(DynamicExecutor executor) { return executor.is_cpu() || detail::takes_cpu_paths(); }
+
+void run_on_host(DynamicExecutor executor, const auto& work) {
+  if (executor.is_cpu())
+    work();
+  else if constexpr (Gpu::is_emulated)
+    detail::queue_cpu_work(executor.stream(), work);
+}
+
+/// Calls `visit(share)` for each share, on the host's cores and with their vectors.
+template <class Visit>
+void each_share_on_host(const LineShares& shares, Index cells, const Visit& visit) {
+  constexpr Index least_cells = 2048; // for which a thread is woken
+  detail::for_each_piece(shares.threads(), {.least = ceil_div(least_cells, std::max<Index>(cells, 1))},
+                         [&](Index begin, Index end) {
+                           detail::with_fused_vectors<32>([&]<int>() WEFT_INLINED {
+                             const Visit own = visit; // which no store can then be feared to change
+                             for (Index thread = begin; thread < end; ++thread)
+                               own(shares.of(thread));
+                           });
+                         });
+}
+
 /// Calls `along(line)(at)` for each cell. A thread calls `along` once, for several cells.
 template <std::invocable<Index> Along>
 void each_cell(DynamicExecutor executor, const Lines& lines, const Along& along) {
-  const LineShares shares{lines, std::clamp<Index>(cells_per_thread(lines), 1, 32)};
+  if (lines.length == 0)
+    return;
+  if (runs_on_host(executor))
+    return run_on_host(executor, [lines, along] {
+      const Index cells = std::min<Index>(lines.length, lines.are_interleaved ? 16 : 2048);
+      each_share_on_host({lines, cells, 1}, cells, [along](const Share& share) WEFT_INLINED {
+        const auto visit = along(share.line);
+        WEFT_VECTORISE_ON_HOST
+        for (Index at = share.begin; at < share.end; ++at)
+          Share::use_cell(visit, at, [](const auto& own, auto... cell) WEFT_INLINED { own(cell...); });
+      });
+    });
+  // Four neighbours write a whole sector.
+  const Index cells = std::clamp<Index>(cells_per_thread(lines), 1, 32);
+  const Index run = power_of_two_within(lines.length / std::min<Index>(cells, 8), std::min<Index>(lines.length, 4), 32);
+  const LineShares shares{lines, cells, lines.are_interleaved ? 1 : run};
   constexpr bool is_unrolled = requires { along(0).visit; };
   each_number<is_unrolled ? unrolled_blocks : usual_blocks>(
-      executor, lines.length > 0 ? shares.threads() : 0, [shares, along](Index thread) {
+      executor.stream(), shares.threads(), [shares, along](Index thread) {
         const Share share = shares.of(thread);
         share.each(along(share.line), [](const auto& visit, auto... cell) WEFT_INLINED { visit(cell...); });
       });
@@ -140,82 +194,6 @@ void each_cell(DynamicExecutor executor, const Lines& lines, const Along& along)
 template <std::invocable<Index> Visit>
 void each_element(DynamicExecutor executor, Index count, const Visit& visit) {
   each_cell(executor, {1, count}, [visit](Index) { return [&visit](Index at) { visit(at); }; });
-}
-
-/// A struct of doubles whose parts can be added. If it has a member `largest`, that is its first, and is not added.
-template <class T>
-concept LineSum = std::is_trivially_copyable_v<T> && alignof(T) == alignof(double);
-
-/// It leaves out NaN.
-struct Largest {
-  double largest = -std::numeric_limits<double>::infinity();
-
-  WEFT_INLINE void take(double value) { largest = value > largest ? value : largest; }
-};
-
-/// Combines each line's `lanes` sums of so many doubles into one.
-[[nodiscard]] Scratch<double> combine_lanes(DynamicExecutor executor, Scratch<double> sums, Index lines, Index lanes,
-                                            Index fields, bool first_is_largest);
-
-/// Calls `add(sum, share)` for each thread's share of a line, and then `finish(line, sum)` with the whole line's sum.
-template <LineSum Sum, std::invocable<Sum&, const Share&> Add, std::invocable<Index, const Sum&> Finish>
-void sum_shares(DynamicExecutor executor, const Lines& lines, const Add& add, const Finish& finish) {
-  const LineShares shares{lines, std::max<Index>(2 * cells_per_thread(lines), 16)};
-  // One kernel does either step or both, so that each is compiled once.
-  const auto run = [&](Index threads, double* to_combine, const double* combined) {
-    each_number<unrolled_blocks>(executor, threads, [=](Index thread) {
-      Sum sum;
-      if (combined != nullptr) {
-        sum = reinterpret_cast<const Sum*>(combined)[thread];
-      } else {
-        const Share share = shares.of(thread);
-        add(sum, share);
-        if (to_combine != nullptr) {
-          reinterpret_cast<Sum*>(to_combine)[share.line * shares.lanes() + share.lane] = sum;
-          return;
-        }
-      }
-      finish(thread, sum);
-    });
-  };
-  if (shares.lanes() == 1 || lines.count == 0)
-    return run(lines.count, nullptr, nullptr);
-  constexpr Index fields = sizeof(Sum) / sizeof(double);
-  const Scratch<double> parts{executor, shares.threads() * fields};
-  run(shares.threads(), parts.data(), nullptr);
-  constexpr bool has_largest = requires(Sum sum) { sum.largest; };
-  run(lines.count, nullptr, combine_lanes(executor, parts, lines.count, shares.lanes(), fields, has_largest).data());
-}
-
-/// The same with `along(line)(sum, at)` for each cell.
-template <LineSum Sum, std::invocable<Index> Along, std::invocable<Index, const Sum&> Finish>
-void sum_lines(DynamicExecutor executor, const Lines& lines, const Along& along, const Finish& finish) {
-  sum_shares<Sum>(
-      executor, lines,
-      [along](Sum& sum, const Share& share) {
-        share.each(along(share.line), [&](const auto& add, auto... cell) WEFT_INLINED { add(sum, cell...); });
-      },
-      finish);
-}
-
-/// The same, and returns the sums.
-template <LineSum Sum, std::invocable<Index> Along>
-Scratch<Sum> sum_lines(DynamicExecutor executor, const Lines& lines, const Along& along) {
-  const Scratch<Sum> sums{executor, lines.count};
-  sum_lines<Sum>(executor, lines, along, [to = sums.data()](Index line, const Sum& sum) { to[line] = sum; });
-  return sums;
-}
-
-/// Waits for one `double` in the executor's memory.
-[[nodiscard]] double read_back(DynamicExecutor executor, const double* value);
-
-/// Returns the largest of `value_at(number)` for the numbers below `count`, and waits. It leaves out NaN.
-template <std::invocable<Index> ValueAt>
-[[nodiscard]] double largest_of(DynamicExecutor executor, Index count, const ValueAt& value_at) {
-  const Scratch<Largest> found = sum_lines<Largest>(executor, {1, count}, [value_at](Index) {
-    return [&value_at](Largest& most, Index at) { most.take(value_at(at)); };
-  });
-  return read_back(executor, &found.data()->largest);
 }
 
 /// Where each index of some axes lies, in the order of a packed tensor.

@@ -5,6 +5,7 @@ module weft.reference;
 import weft.prelude.standard;
 import weft.kernel;
 import :inexact;
+import :line_sums;
 import :lines;
 import :noise_sources;
 
@@ -64,7 +65,8 @@ Scratch<Exponents> sum_exponents(DynamicExecutor executor, const detail::ResultW
 WEFT_INLINE double usual_spread(const Exponents* exponents) {
   if (exponents == nullptr || exponents->count == 0)
     return 0;
-  return __builtin_sqrt(std::bit_cast<double>(static_cast<std::uint64_t>(exponents->sum / exponents->count) << 48));
+  return __builtin_elementwise_sqrt(
+      std::bit_cast<double>(static_cast<std::uint64_t>(exponents->sum / exponents->count) << 48));
 }
 
 /// Short rows are too few samples, so then the whole tensor is one.
@@ -152,11 +154,12 @@ void NoisyResult::finish(DynamicExecutor executor, const SpreadRule& rule, bool 
             [=, of_row = pooled.data(), of_all = exponents.data(),
              jumps = jumps_ ? jumps_->view().data<const double>() : nullptr](Index row) {
               return [&, start = row * rows.length, of_tensor = usual_spread(of_all),
-                      usual = __builtin_sqrt(of_row[row].sum / static_cast<double>(rows.length))](Index column) {
+                      usual = __builtin_elementwise_sqrt(of_row[row].sum / static_cast<double>(rows.length))](
+                         Index column) {
                 const Index at = start + column;
                 // Sixteen runs may by chance all stay close, which the row evens out. But a row's columns may really
                 // differ, so it at most doubles an element's own spread.
-                const double own = __builtin_sqrt(mean_square(write.deviations, write.count, at));
+                const double own = __builtin_elementwise_sqrt(mean_square(write.deviations, write.count, at));
                 const double least = own == 0 && write.values[at] == 0 ? of_tensor : of_tensor / 4;
                 const double by_noise = rule.spreads * std::max(std::clamp(usual, own, 2 * own), least);
                 const double jump = jumps != nullptr ? std::max(jumps[at] - by_noise, 0.0) : 0;

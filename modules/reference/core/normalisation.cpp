@@ -6,6 +6,7 @@ import weft.prelude.standard;
 import weft.kernel;
 import :inexact;
 import :inputs;
+import :line_sums;
 import :lines;
 
 namespace weft {
@@ -130,10 +131,11 @@ Scratch<Moments> Normaliser::moments(DynamicExecutor executor, const Input& x, c
                 const double mean = norm.is_centred ? of_totals[line].terms.sum / count : 0;
                 const ErrorBound mean_error = norm.is_centred ? 1 / count * of_totals[line].error : ErrorBound{};
                 const double variance = of_centred[line].terms.sum / count + norm.epsilon;
-                const double per_deviation = 1 / __builtin_sqrt(variance);
+                const double per_deviation = 1 / __builtin_elementwise_sqrt(variance);
 
                 // The relative error of the deviation, by the two-pass or Welford's formula, and by the mean square.
-                const double operands = kernel.operand_bias * __builtin_sqrt(of_squares[line].terms.sum / count);
+                const double operands =
+                    kernel.operand_bias * __builtin_elementwise_sqrt(of_squares[line].terms.sum / count);
                 const double centre_share = mean_error.total * per_deviation;
                 const double drift = of_drifts != nullptr ? size(of_drifts[line].squares) / (count * variance) : 0;
                 const ErrorBound stable =

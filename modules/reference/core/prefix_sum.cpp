@@ -123,7 +123,7 @@ struct ChunkWriter {
 
   [[nodiscard]] WEFT_INLINE ErrorBound error_of(const SumOfProducts& sums, double sum,
                                                 const Chunks::Chunk& chunk) const {
-    const double stray = __builtin_sqrt(strays[chunk.slot] / static_cast<double>(chunk.number + 1));
+    const double stray = __builtin_elementwise_sqrt(strays[chunk.slot] / static_cast<double>(chunk.number + 1));
     return write.model.of({std::max(size(sum), stray), sums.squares, sums.count});
   }
 
@@ -139,7 +139,8 @@ struct ChunkWriter {
         summed.sums[at + 1] = total += value;
       }
     });
-    summed.error = error_of(earlier + own, size(earlier.sum) + __builtin_sqrt(own.count * own.squares), chunk);
+    summed.error =
+        error_of(earlier + own, size(earlier.sum) + __builtin_elementwise_sqrt(own.count * own.squares), chunk);
     summed.first = chunk.first;
     summed.length = chunk.length;
     summed.shares_error = own.squares < earlier.squares / 8;

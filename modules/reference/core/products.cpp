@@ -6,7 +6,9 @@ import weft.prelude.standard;
 import weft.kernel;
 import :inexact;
 import :inputs;
+import :line_sums;
 import :lines;
+import :panels;
 import :products;
 
 namespace weft {
@@ -56,49 +58,51 @@ bool is_thin(const ProductShape& shape) {
   return std::min(shape.rows, shape.columns) < 4 || shape.depth < 4 || shape.batches == 0;
 }
 
+/// Calls `finish(number, terms)` for each cell of a thin product.
+void sum_in_place(DynamicExecutor executor, const Factors& factors, const auto& finish) {
+  sum_lines<SumOfProducts>(
+      executor, factors.lines,
+      [factors](Index number) {
+        return [&factors, cell = factors.cell(number)](SumOfProducts& terms, Index step) {
+          factors.visit(cell, step, [&](double a, double b) { terms.add(a * b); });
+        };
+      },
+      finish);
+}
+
+/// Tiles take what is absent for 0, so a NaN may be one too many.
+void mend_absent(DynamicExecutor executor, const Factors& factors, const ProductShape& shape,
+                 const OwnedPlanes& planes) {
+  if (!factors.left.has_absent && !factors.right.has_absent)
+    return;
+  each_number(executor, planes.cells, [factors, shape, to = Planes{planes}](Index at) {
+    if (!detail::is_nan(to.sums[at]))
+      return;
+    const Index row = at % to.batch_stride / to.row_stride;
+    const Index column = at % to.row_stride;
+    if (row >= shape.rows || column >= shape.columns)
+      return;
+    const Factors::Cell cell = factors.cell((at / to.batch_stride * shape.rows + row) * shape.columns + column);
+    SumOfProducts terms;
+#pragma nounroll
+    for (Index step = 0; step < factors.lines.length && !detail::is_nan(terms.sum); ++step)
+      factors.visit(cell, step, [&](double a, double b) { terms.add(a * b); });
+    to.set(at, terms);
+  });
+}
+
 OwnedPlanes sum_products(DynamicExecutor executor, const Matrix& left, const Matrix& right, const ProductShape& shape) {
   const Factors factors{left, right, shape};
   if (is_thin(shape)) {
     const OwnedPlanes planes{executor, shape.batches, shape.rows, shape.columns};
-    sum_lines<SumOfProducts>(
-        executor, factors.lines,
-        [factors](Index number) {
-          return [&factors, cell = factors.cell(number)](SumOfProducts& terms, Index step) {
-            factors.visit(cell, step, [&](double a, double b) { terms.add(a * b); });
-          };
-        },
-        [to = Planes{planes}](Index number, const SumOfProducts& terms) { to.set(number, terms); });
+    sum_in_place(executor, factors,
+                 [to = Planes{planes}](Index number, const SumOfProducts& terms) { to.set(number, terms); });
     return planes;
   }
 
-  const OwnedPlanes planes = multiply_tiles(executor, left, right, shape);
-  if (left.has_absent || right.has_absent) // tiles take it for 0, so a NaN may be one too many
-    each_number(executor, planes.cells, [factors, shape, to = Planes{planes}](Index at) {
-      if (!detail::is_nan(to.sums[at]))
-        return;
-      const Index row = at % to.batch_stride / to.row_stride;
-      const Index column = at % to.row_stride;
-      if (row >= shape.rows || column >= shape.columns)
-        return;
-      const Factors::Cell cell = factors.cell((at / to.batch_stride * shape.rows + row) * shape.columns + column);
-      SumOfProducts terms;
-#pragma nounroll
-      for (Index step = 0; step < factors.lines.length && !detail::is_nan(terms.sum); ++step)
-        factors.visit(cell, step, [&](double a, double b) { terms.add(a * b); });
-      to.set(at, terms);
-    });
+  const OwnedPlanes planes = multiply_tiles(executor, left, right, shape).planes;
+  mend_absent(executor, factors, shape, planes);
   return planes;
-}
-
-Scratch<Biases> measure_biases(DynamicExecutor executor, const Factors& factors, const Planes& planes,
-                               const ErrorModel& model) {
-  return sum_lines<Biases>(executor, factors.lines, [factors, planes, model](Index number) {
-    const Factors::Cell cell = factors.cell(number);
-    const SecondPass pass = model.second_pass(planes[planes.start(cell.batch, cell.row) + cell.column]);
-    return [&factors, cell, pass](Biases& biases, Index step) {
-      factors.visit(cell, step, [&](double a, double b) { pass.add(biases, a, b); });
-    };
-  });
 }
 
 /// One tensor of a contraction, as offsets along three of its groups of axes.
@@ -135,9 +139,11 @@ Index length_of(std::span<const ProductAxis> axes) {
 
 /// Returns the pieces of a product whose strips and sums stay within the limit.
 ProductShape piece_of(const ProductShape& whole) {
-  const Index cells = detail::plan_limits().reference_cells;
+  const Index cells = detail::plan_limits().reference_cells / 2;
   const Index depth = is_thin(whole) ? 1 : std::max<Index>(whole.depth, 32);
-  const auto lines_within = [](Index lines, Index most) { return std::min(lines, std::max<Index>(most / 64, 1) * 64); };
+  const auto lines_within = [](Index lines, Index most) {
+    return std::min(lines, std::max<Index>(most / 128, 1) * 128);
+  };
   const Index rows = lines_within(whole.rows, cells / std::max(depth, std::min<Index>(whole.columns, 8192)));
   const Index columns = lines_within(whole.columns, cells / std::max(depth, rows));
   const Index batch_cells =
@@ -145,30 +151,105 @@ ProductShape piece_of(const ProductShape& whole) {
   return {std::clamp<Index>(cells / batch_cells, 1, whole.batches), rows, columns, whole.depth};
 }
 
-void write_piece(DynamicExecutor executor, const Contraction& job, const ProductShape& shape, const Matrix& left,
-                 const Matrix& right, const Matrix& places, const Matrix& addend, const ResultWriter& write) {
-  const Products products{executor, left, right, shape};
-  const Scratch<Biases> measured = write.bounds != nullptr && write.model.has_second_pass()
-                                       ? measure_biases(executor, {left, right, shape}, products.view(), write.model)
-                                       : Scratch<Biases>{};
-  each_cell(executor, shape.result_lines(),
-            [=, sums = products.view(), biases = measured.data(), by_rows = Divider{shape.rows},
-             origin = job.result_origin, alpha = job.alpha, beta = job.beta,
-             scalings = job.is_scaled ? 2.0 : 0.0](Index line) {
-              const auto [batch, row] = by_rows(line);
-              return [&, line, start = sums.start(batch, row), place = origin + places.batch[batch] + places.line[row],
-                      added_at = addend.batch[batch] + addend.line[row]](Index column) {
-                const SumOfProducts terms = sums[start + column];
-                ErrorBound error = biases != nullptr ? write.model.of(terms, biases[line * shape.columns + column])
-                                                     : write.model.of(terms);
-                error = size(alpha) * error;
-                const double product = alpha * terms.sum;
-                const double added = beta != 0 ? beta * addend.input.value(added_at + addend.step[column]) : 0;
-                if (scalings > 0)
-                  error.total += scalings * write.model.accumulator * (size(product) + size(added));
-                write(place + places.step[column], product + added, error);
-              };
-            });
+/// Scales a piece's sums, adds to them, and writes them.
+struct PieceWriter {
+  Matrix places;
+  Matrix addend;
+  ResultWriter write;
+  Index origin;
+  double alpha;
+  double beta;
+  double scalings;
+
+  /// Returns what writes a row's cells.
+  [[nodiscard]] WEFT_INLINE auto row(Index batch, Index number) const {
+    return [this, place = origin + places.batch[batch] + places.line[number],
+            added_at = addend.batch[batch] + addend.line[number]](Index column, double sum, const ErrorBound& own)
+               WEFT_INLINED {
+                 ErrorBound error = size(alpha) * own;
+                 const double product = alpha * sum;
+                 const double added = beta != 0 ? beta * addend.input.value(added_at + addend.step[column]) : 0;
+                 if (scalings > 0)
+                   error.total += scalings * write.model.accumulator * (size(product) + size(added));
+                 write(place + places.step[column], product + added, error);
+               };
+  }
+};
+
+void write_thin(DynamicExecutor executor, const Factors& factors, const ProductShape& shape, const PieceWriter& out) {
+  if (out.write.bounds == nullptr || !out.write.model.has_second_pass())
+    return sum_in_place(
+        executor, factors,
+        [out, by_columns = factors.by_columns, by_rows = factors.by_rows](Index number, const SumOfProducts& terms) {
+          const auto [line, column] = by_columns(number);
+          const auto [batch, row] = by_rows(line);
+          out.row(batch, row)(column, terms.sum, out.write.model.of(terms));
+        });
+  const OwnedPlanes owned = sum_products(executor, factors.left, factors.right, shape);
+  const Planes planes = owned;
+  sum_lines<Biases>(
+      executor, factors.lines,
+      [factors, planes, model = out.write.model](Index number) {
+        return [&factors, cell = factors.cell(number), pass = model.second_pass(planes[number])](Biases& biases,
+                                                                                                 Index step) {
+          factors.visit(cell, step, [&](double a, double b) { pass.add(biases, a, b); });
+        };
+      },
+      [out, planes, by_columns = factors.by_columns, by_rows = factors.by_rows](Index number, const Biases& biases) {
+        const auto [line, column] = by_columns(number);
+        const auto [batch, row] = by_rows(line);
+        out.row(batch, row)(column, planes.sums[number], out.write.model.of(planes[number], biases));
+      });
+}
+
+/// The biases come from more products, of the rounded operands and of their signs. Few cells need a pass of their own.
+void write_with_biases(DynamicExecutor executor, const Factors& factors, const ProductShape& shape,
+                       const PieceWriter& out) {
+  const ErrorModel& model = out.write.model;
+  const auto product_of = [&](bool is_needed, const Factor& factor) {
+    return is_needed ? multiply_tiles(executor, factors.left, factors.right, shape, factor).planes
+                     : OwnedPlanes{executor, 0, 0, 0};
+  };
+  const OwnedPlanes rounded = product_of(model.splitter > 0, {.splitter = model.splitter});
+  const OwnedPlanes signs = product_of(model.knows_each_rounding(), {.is_sign = true});
+  const TiledProduct product = multiply_tiles(executor, factors.left, factors.right, shape, {.asks_last_bit = true});
+  mend_absent(executor, factors, shape, product.planes);
+  each_cell(
+      executor, shape.result_lines(),
+      [out, panels = product.panels, of_rounded = rounded.sums, of_signs = signs.sums,
+       by_rows = factors.by_rows](Index line) {
+        const auto [batch, row] = by_rows(line);
+        return [&, batch, row, start = panels.result.start(batch, row), write = out.row(batch, row)](Index column) {
+          const SumOfProducts terms = panels.result[start + column];
+          SecondPass pass = out.write.model.second_pass(terms);
+          pass.splitter = 0;
+          const std::optional<Biases> estimate = pass.by_signs(
+              terms, of_signs != nullptr ? of_signs[start + column] : 0,
+              panels.left.facts_of(batch, row)->last_bit() + panels.right.facts_of(batch, column)->last_bit());
+          Biases biases = estimate.value_or(Biases{});
+          if (!estimate)
+            panels.each_product(batch, row, column, [&](double a, double b) WEFT_INLINED { pass.add(biases, a, b); });
+          biases.operand_shift = of_rounded != nullptr ? of_rounded[start + column] - terms.sum : 0;
+          // An infinity that met what is absent has spoilt those.
+          const bool is_measured = !detail::is_nan(biases.operand_shift + biases.phases[0].x);
+          write(column, terms.sum, is_measured ? out.write.model.of(terms, biases) : out.write.model.of(terms));
+        };
+      });
+}
+
+void write_piece(DynamicExecutor executor, const Factors& factors, const ProductShape& shape, const PieceWriter& out) {
+  if (is_thin(shape))
+    return write_thin(executor, factors, shape, out);
+  if (out.write.bounds != nullptr && out.write.model.has_second_pass())
+    return write_with_biases(executor, factors, shape, out);
+  const OwnedPlanes planes = sum_products(executor, factors.left, factors.right, shape);
+  each_cell(executor, shape.result_lines(), [out, sums = Planes{planes}, by_rows = factors.by_rows](Index line) {
+    const auto [batch, row] = by_rows(line);
+    return [&, start = sums.start(batch, row), write = out.row(batch, row)](Index column) {
+      const SumOfProducts terms = sums[start + column];
+      write(column, terms.sum, out.write.model.of(terms));
+    };
+  });
 }
 
 } // namespace
@@ -182,8 +263,10 @@ Products::Products(DynamicExecutor executor, const Matrix& left, const Matrix& r
   each_number(
       executor, planes_.cells, [to = carried_.data(), errors = Planes{shifts}, own = Planes{planes_}](Index cell) {
         const double scaled =
-            own.squares[cell] > 0 ? size(own.sums[cell]) * __builtin_sqrt(errors.squares[cell] / own.squares[cell]) : 0;
-        to[cell] = {std::max(size(errors.sums[cell]), scaled), errors.squares[cell]};
+            own.squares_at(cell) > 0
+                ? size(own.sums[cell]) * __builtin_elementwise_sqrt(errors.squares_at(cell) / own.squares_at(cell))
+                : 0;
+        to[cell] = {std::max(size(errors.sums[cell]), scaled), errors.squares_at(cell)};
       });
 }
 
@@ -204,8 +287,9 @@ void contract(DynamicExecutor executor, const Contraction& job, const ResultWrit
                                  std::min(piece.columns, whole.columns - column), whole.depth};
         Matrix columns = right.from(job.right, batch, column, 0);
         columns.has_absent = job.right_has_absent;
-        write_piece(executor, job, shape, left.from(job.left, batch, row, 0), columns,
-                    result.from({}, batch, row, column), addend.from(job.addend, batch, row, column), write);
+        write_piece(executor, {left.from(job.left, batch, row, 0), columns, shape}, shape,
+                    {result.from({}, batch, row, column), addend.from(job.addend, batch, row, column), write,
+                     job.result_origin, job.alpha, job.beta, job.is_scaled ? 2.0 : 0.0});
       }
 }
 

@@ -45,42 +45,45 @@ struct ProductShape {
   [[nodiscard]] Lines result_lines() const { return {batches * rows, columns}; }
 };
 
-/// The `SumOfProducts` of each row with each column, in three planes whose rows may be padded.
+WEFT_INLINE std::uint32_t high_word_of(double value) {
+  return static_cast<std::uint32_t>(std::bit_cast<std::uint64_t>(value) >> 32) & 0x7fff'ffff;
+}
+
+/// The `SumOfProducts` of each row with each column, in two planes whose rows may be padded.
 struct Planes {
   double* sums = nullptr;
-  double* squares = nullptr;
-  double* counts = nullptr;
+  double* squares = nullptr; ///< Their low words hold the counts.
   Index row_stride = 0;
   Index batch_stride = 0;
+
+  [[nodiscard]] WEFT_INLINE static double with_count(double sum_of_squares, std::uint32_t count) {
+    return std::bit_cast<double>(std::uint64_t{high_word_of(sum_of_squares)} << 32 | count);
+  }
 
   [[nodiscard]] WEFT_INLINE Index start(Index batch, Index row) const {
     return batch * batch_stride + row * row_stride;
   }
+  [[nodiscard]] WEFT_INLINE double squares_at(Index cell) const { return with_count(squares[cell], 0); }
   [[nodiscard]] WEFT_INLINE SumOfProducts operator[](Index cell) const {
-    return {sums[cell], squares[cell], counts[cell]};
+    return {sums[cell], squares_at(cell),
+            static_cast<double>(static_cast<std::uint32_t>(std::bit_cast<std::uint64_t>(squares[cell])))};
   }
   WEFT_INLINE void set(Index cell, const SumOfProducts& terms) const {
     sums[cell] = terms.sum;
-    squares[cell] = terms.squares;
-    counts[cell] = terms.count;
+    squares[cell] = with_count(terms.squares, static_cast<std::uint32_t>(std::min(terms.count, 0x1p32 - 1)));
   }
 };
 
 struct OwnedPlanes : Planes {
-  /// With room for `parts` sets of three planes.
+  /// With room for `parts` pairs of planes.
   OwnedPlanes(DynamicExecutor executor, Index batches, Index rows, Index columns, Index parts = 1)
-      : cells{checked_multiply(batches, checked_multiply(rows, columns))}, memory{executor, 3 * parts * cells} {
-    static_cast<Planes&>(*this) = {memory.data(), memory.data() + cells, memory.data() + 2 * cells, columns,
-                                   rows * columns};
+      : cells{checked_multiply(batches, checked_multiply(rows, columns))}, memory{executor, 2 * parts * cells} {
+    static_cast<Planes&>(*this) = {memory.data(), memory.data() + cells, columns, rows * columns};
   }
 
   Index cells;
   Scratch<double> memory;
 };
-
-/// Packs both matrices, and multiplies them tile by tile.
-[[nodiscard]] OwnedPlanes multiply_tiles(DynamicExecutor executor, const Matrix& left, const Matrix& right,
-                                         const ProductShape& shape);
 
 /// The sums, and the errors that the left matrix brings along. Both are indexed by `Planes::start` plus the column.
 struct ProductView : Planes {

@@ -4,6 +4,7 @@ module weft.reference;
 import weft.prelude.standard;
 import weft.kernel;
 import :inexact;
+import :line_sums;
 import :lines;
 
 namespace weft {

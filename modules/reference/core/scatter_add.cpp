@@ -5,6 +5,7 @@ import weft.prelude.standard;
 import weft.kernel;
 import :inexact;
 import :inputs;
+import :line_sums;
 import :lines;
 
 namespace weft {

@@ -6,14 +6,61 @@ import weft.prelude.standard;
 import weft.kernel;
 import :inexact;
 import :inputs;
+import :line_sums;
 import :lines;
 
 namespace weft {
 namespace {
 
+/// Turns a logit `x` into `limit * tanh(x / limit)`, unless the limit is 0.
+struct Softcap {
+  Softcap(const CrossEntropyOptions& options, const DynamicOperand& x)
+      : limit{options.softcap}, per_limit{limit > 0 ? 1 / limit : 0},
+        share{hardware_tangent_error({options.precision, {x.type}, Hardware::plain_arithmetic})} {}
+
+  [[nodiscard]] WEFT_INLINE double operator()(double logit) const {
+    if (limit > 0)
+      return limit * hyperbolic_tangent({logit * per_limit}).value;
+    return logit;
+  }
+
+  /// Adds the errors of capping to those of a value that moves with capped logits of that size.
+  [[nodiscard]] WEFT_INLINE Inexact with_errors(Inexact value, double capped) const {
+    if (limit > 0) {
+      value.carried += share * capped;
+      value.roundings += 8 * limit;
+    }
+    return value;
+  }
+
+  /// From the gradient of a capped logit to that of the logit.
+  [[nodiscard]] WEFT_INLINE Inexact backward(const Inexact& gradient, const Inexact& capped) const {
+    if (limit == 0)
+      return gradient;
+    const Inexact tangent = per_limit * capped;
+    return gradient * (1 + -(tangent * tangent));
+  }
+
+  double limit;
+  double per_limit;
+  double share;
+};
+
+/// A test of the limit would keep a thread's exponentials from overlapping.
+struct NoSoftcap {
+  [[nodiscard]] WEFT_INLINE double operator()(double logit) const { return logit; }
+  [[nodiscard]] WEFT_INLINE static Inexact with_errors(const Inexact& value, double /*capped*/) { return value; }
+};
+
+WEFT_INLINE Inexact log_share(const Inexact& element, const Inexact& logarithm) {
+  return element.value == -infinity ? Inexact{element.value - logarithm.value} : element - logarithm;
+}
+
 /// The softmax of one line.
+template <class Cap>
 struct SoftmaxLine {
   const Input& x;
+  const Cap& cap;
   Index start;
   Index step;
   double largest;
@@ -27,55 +74,67 @@ struct SoftmaxLine {
     Inexact result = sum.through(largest + logarithm, 1 / sum.value, 4 * size(largest) + 6 * logarithm + 16);
     result.carried += x.rounding * (size(largest) + logarithm);
     result.inputs += size(largest) + logarithm;
-    return result;
+    return cap.with_errors(result, size(largest) + logarithm);
   }
 
-  [[nodiscard]] WEFT_INLINE Inexact log_share(const ValueAndError& logit, const Inexact& logarithm) const {
-    Inexact element = x.inexact(logit);
+  [[nodiscard]] WEFT_INLINE Inexact capped(const ValueAndError& logit) const {
+    Inexact element = x.inexact({cap(logit.value), logit.error});
     element.roundings = 2 * element.inputs;
-    return element.value == -infinity ? Inexact{element.value - logarithm.value} : element - logarithm;
+    return cap.with_errors(element, element.inputs);
   }
 };
 
+template <class Cap>
 struct SoftmaxLines {
   Input x;
+  Cap cap;
   AxisLines lines;
   const Largest* largest;
   const BoundedSum* totals;
 
-  [[nodiscard]] WEFT_INLINE SoftmaxLine operator[](Index line) const {
-    return {x, lines.start(line), lines.step, largest[line].largest, totals[line]};
+  [[nodiscard]] WEFT_INLINE SoftmaxLine<Cap> operator[](Index line) const {
+    return {x, cap, lines.start(line), lines.step, cap(largest[line].largest), totals[line]};
   }
-  [[nodiscard]] WEFT_INLINE auto reading(const SoftmaxLine& line, const auto& visit) const {
+  [[nodiscard]] WEFT_INLINE auto reading(const SoftmaxLine<Cap>& line, const auto& visit) const {
     return Reading{x, line.start, line.step, visit};
   }
 };
 
+template <class Cap = NoSoftcap>
 class Softmax {
 public:
   Softmax(DynamicExecutor executor, const char* operation, const DynamicOperand& x, Index axis,
-          const Precision& precision)
+          const Precision& precision, Cap cap = {})
       : model{precision, {x.type}, Hardware::plain_arithmetic},
-        lines{x.shape, detail::axis_position(operation, axis, x.shape.size())}, stored_{executor, x, precision} {
+        lines{x.shape, detail::axis_position(operation, axis, x.shape.size())}, cap_{cap},
+        stored_{executor, x, precision} {
     largest_ = sum_lines<Largest>(executor, lines, [from = stored_.input(), along = lines](Index line) {
       return Reading{from, along.start(line), along.step,
                      [](Largest& most, ValueAndError logit, Index) { most.take(logit.value); }};
     });
-    totals_ = bounded_sums<Passes::two>(executor, lines, model.for_own_terms(),
-                                        [from = stored_.input(), along = lines, largest = largest_.data()](Index line) {
-                                          return Reading{from, along.start(line), along.step,
-                                                         [shift = largest[line].largest](ValueAndError logit, Index) {
-                                                           return SumTerm{detail::portable_exp(logit.value - shift)};
-                                                         }};
-                                        });
+    // The sum of a short line errs by less than its exponentials do, however it leans, so it needs no second pass.
+    constexpr Index short_line = 32;
+    ErrorModel summing = model.for_own_terms();
+    summing.block = lines.length <= short_line && summing.block == 0 ? short_line : summing.block;
+    totals_ = bounded_sums<Passes::two>(
+        executor, lines, summing,
+        [from = stored_.input(), along = lines, cap = cap_, largest = largest_.data()](Index line) {
+          return Reading{from, along.start(line), along.step,
+                         [&cap, shift = cap(largest[line].largest)](ValueAndError logit, Index) {
+                           return SumTerm{detail::portable_exp(cap(logit.value) - shift)};
+                         }};
+        });
   }
 
-  [[nodiscard]] SoftmaxLines view() const { return {stored_.input(), lines, largest_.data(), totals_.data()}; }
+  [[nodiscard]] SoftmaxLines<Cap> view() const {
+    return {stored_.input(), cap_, lines, largest_.data(), totals_.data()};
+  }
 
   const ErrorModel model;
   const AxisLines lines;
 
 private:
+  Cap cap_;
   Stored stored_;
   Scratch<Largest> largest_;
   Scratch<BoundedSum> totals_;
@@ -93,6 +152,8 @@ Classes classes_of(DynamicExecutor executor, const DynamicOperand& x, const Dyna
   const char* const operation = "reference_cross_entropy";
   check(options.label_smoothing >= 0 && options.label_smoothing <= 1, "{}: the label smoothing {} is not from 0 to 1",
         operation, options.label_smoothing);
+  check(options.softcap >= 0 && options.softcap < infinity,
+        "{}: the softcap {} must be positive and finite, or 0 for none", operation, options.softcap);
   const auto axis = static_cast<Index>(detail::axis_position(operation, options.axis, x.shape.size()));
   std::vector<Index> shape = x.shape;
   shape.erase(shape.begin() + axis);
@@ -171,7 +232,7 @@ void detail::softmax(DynamicExecutor executor, const DynamicOperand& x, const So
                      ResultSink& result) {
   const Softmax softmax{executor, "reference_softmax", x, options.axis, options.precision};
   each_cell(executor, softmax.lines, [all = softmax.view(), write = result.open(x.shape, softmax.model)](Index number) {
-    const SoftmaxLine line = all[number];
+    const auto line = all[number];
     return all.reading(line, [&write, line, per_total = 1 / line.total.terms.sum](ValueAndError logit, Index at) {
       const double value = logit.value;
       const double share = portable_exp(value - line.largest) * per_total;
@@ -190,9 +251,9 @@ void detail::log_softmax(DynamicExecutor executor, const DynamicOperand& x, cons
                          ResultSink& result) {
   const Softmax softmax{executor, "reference_log_softmax", x, options.axis, options.precision};
   each_cell(executor, softmax.lines, [all = softmax.view(), write = result.open(x.shape, softmax.model)](Index number) {
-    const SoftmaxLine line = all[number];
+    const auto line = all[number];
     return all.reading(line, [&write, line, logarithm = line.log_total(write.model)](ValueAndError logit, Index at) {
-      store(write, line.place(at), line.log_share(logit, logarithm));
+      store(write, line.place(at), log_share(line.capped(logit), logarithm));
     });
   });
 }
@@ -210,7 +271,7 @@ void detail::log_softmax_gradient(DynamicExecutor executor, const DynamicOperand
 void detail::cross_entropy(DynamicExecutor executor, const DynamicOperand& x, const DynamicOperand& targets,
                            const CrossEntropyOptions& options, ResultSink& result) {
   const Classes classes = classes_of(executor, x, targets, options);
-  const Softmax softmax{executor, "reference_cross_entropy", x, options.axis, options.precision};
+  const Softmax softmax{executor, "reference_cross_entropy", x, options.axis, options.precision, Softcap{options, x}};
   const double smoothing = options.label_smoothing;
   // For the smoothing, a kernel may sum the logits or their logarithmic shares.
   const auto sum_logits = [&](bool as_shares) {
@@ -218,10 +279,11 @@ void detail::cross_entropy(DynamicExecutor executor, const DynamicOperand& x, co
                           : bounded_sums<Passes::two>(
                                 executor, softmax.lines, softmax.model.for_own_terms(),
                                 [as_shares, all = softmax.view(), model = softmax.model](Index number) {
-                                  const SoftmaxLine line = all[number];
+                                  const auto line = all[number];
                                   return all.reading(line, [line, shift = as_shares ? line.log_total(model).value
                                                                                     : 0](ValueAndError logit, Index) {
-                                    return SumTerm{logit.value - shift, 1, line.x.inexact(logit).carried};
+                                    const Inexact capped = line.capped(logit);
+                                    return SumTerm{capped.value - shift, 1, capped.carried};
                                   });
                                 });
   };
@@ -235,9 +297,9 @@ void detail::cross_entropy(DynamicExecutor executor, const DynamicOperand& x, co
                 to[number] = {};
                 if (target == ignored)
                   return;
-                const SoftmaxLine line = all[number];
+                const auto line = all[number];
                 const Inexact logarithm = line.log_total(model);
-                Inexact loss = -line.log_share(line.x.element(line.place(target)), logarithm);
+                Inexact loss = -log_share(line.capped(line.x.element(line.place(target))), logarithm);
                 if (smoothing > 0) {
                   BoundedSum sum = of_logits[number];
                   sum.error.total = std::max(sum.error.total, of_shares[number].error.total);
@@ -261,24 +323,23 @@ void detail::cross_entropy_gradient(DynamicExecutor executor, const DynamicOpera
   const Classes classes = classes_of(executor, x, targets, options);
   const Stored gradient{executor, dy, options.precision};
   const OffsetTable repeats{executor, targets.shape, gradient.strides_for(operation, targets.shape)};
-  const Softmax softmax{executor, operation, x, options.axis, options.precision};
-  each_cell(executor, softmax.lines,
-            [all = softmax.view(), upstream = gradient.input(), place_of = repeats.offsets(),
-             target_of = classes.of_lines.data(), smoothing = options.label_smoothing, divisor = classes.divisor,
-             write = result.open(x.shape, softmax.model)](Index number) {
-              const SoftmaxLine line = all[number];
-              return all.reading(line, [&, line, logarithm = line.log_total(write.model),
-                                        factor = per_target(upstream[place_of[number]], divisor, write.model),
-                                        target = target_of[number],
-                                        each = smoothing / static_cast<double>(all.lines.length)](ValueAndError logit,
-                                                                                                  Index at) {
-                const double wanted = each + (at == target ? 1 - smoothing : 0);
-                store(write, line.place(at),
-                      target == ignored
-                          ? Inexact{}
-                          : factor * (exponential(line.log_share(logit, logarithm)) - Inexact{wanted, 0, 4 * wanted}));
-              });
+  const Softmax softmax{executor, operation, x, options.axis, options.precision, Softcap{options, x}};
+  each_cell(
+      executor, softmax.lines,
+      [all = softmax.view(), upstream = gradient.input(), place_of = repeats.offsets(),
+       target_of = classes.of_lines.data(), smoothing = options.label_smoothing, divisor = classes.divisor,
+       write = result.open(x.shape, softmax.model)](Index number) {
+        const auto line = all[number];
+        return all.reading(
+            line, [&, line, logarithm = line.log_total(write.model),
+                   factor = per_target(upstream[place_of[number]], divisor, write.model), target = target_of[number],
+                   each = smoothing / static_cast<double>(all.lines.length)](ValueAndError logit, Index at) {
+              const double wanted = each + (at == target ? 1 - smoothing : 0);
+              const Inexact capped = line.capped(logit);
+              const Inexact own = factor * (exponential(log_share(capped, logarithm)) - Inexact{wanted, 0, 4 * wanted});
+              store(write, line.place(at), target == ignored ? Inexact{} : line.cap.backward(own, capped));
             });
+      });
 }
 
 } // namespace weft

@@ -61,7 +61,7 @@ void reduce(DynamicExecutor executor, const char* operation, const DynamicOperan
                 if (!is_mean)
                   return write(line, terms.sum, error);
                 // A kernel may scale each term, or the sum.
-                const double roundings = 2 * __builtin_sqrt(terms.count * terms.squares);
+                const double roundings = 2 * __builtin_elementwise_sqrt(terms.count * terms.squares);
                 const ErrorBound scaling{write.model.one_rounding() *
                                          (roundings < infinity ? roundings : 2 * size(terms.sum))};
                 write(line, terms.sum / count, 1 / count * (error + scaling));

@@ -1,241 +1,236 @@
-// The references' matrix product. Each matrix is first packed into strips of doubles, so one kernel serves every type
-// and layout. A strip is read straight from the caches: an instruction on doubles takes long enough to hide that.
+// The references' matrix product on a GPU. The sums and the squares are two products of one form: of strips of words.
 module;
 #include <weft/attributes.hpp>
 #include <weft/kernel_stubs.hpp>
 module weft.reference;
 import weft.prelude.standard;
 import weft.kernel;
-import :inputs;
 import :lines;
+import :panels;
 import :products;
 
 namespace weft {
 namespace {
 
-constexpr Index strip_lines = 16;
-constexpr Index word_steps = 32;
-constexpr Index block_side = 64;
+using detail::each_lane;
 
-using Pair = double __attribute__((ext_vector_type(2)));
-using Four = double __attribute__((ext_vector_type(4)));
+constexpr std::uint32_t row_strips = tile_rows / strip_lines;
+constexpr std::uint32_t block_strips = row_strips + tile_columns / strip_lines;
+constexpr std::uint32_t strip_words = strip_lines * stage_steps; // of a stage
+constexpr std::uint32_t stage_bytes = block_strips * strip_words * sizeof(double);
+constexpr std::uint32_t stages = 4;
 
-/// Indexed as (batch, strip, step, line), with zeros around the matrix.
-struct Strips {
-  double* values;
-  std::uint32_t* nonzero; ///< A bit for each value, with words in place of steps.
-  Index strips;
-  Index words;
-
-  [[nodiscard]] WEFT_INLINE Index first_word(Index batch, Index strip) const {
-    return (batch * strips + strip) * words;
-  }
-};
-
-class Panel {
-public:
-  Panel(DynamicExecutor executor, const Matrix& matrix, const ProductShape& shape, Index lines, Index strips,
-        Index words)
-      : values_{executor, shape.batches * strips * words * word_steps * strip_lines},
-        nonzero_{executor, shape.batches * strips * words * strip_lines},
-        strips_{values_.data(), nonzero_.data(), strips, words} {
-    each_number(executor, shape.batches * strips * words * strip_lines,
-                [matrix, lines, depth = shape.depth, to = strips_, by_words = Divider{words},
-                 by_strips = Divider{strips}](Index number) {
-                  const Index member = number % strip_lines;
-                  const auto [rest, word] = by_words(number / strip_lines);
-                  const auto [batch, strip] = by_strips(rest);
-                  const Index line = strip * strip_lines + member;
-                  const Index steps = line < lines ? depth - word * word_steps : 0;
-                  const Index start = line < lines ? matrix.batch[batch] + matrix.line[line] : 0;
-                  double* const values = to.values + (number - member) * word_steps + member;
-                  std::uint32_t nonzero = 0;
-                  for (Index step = 0; step < word_steps; ++step) {
-                    const double value =
-                        step < steps ? matrix.input.value(start + matrix.step[word * word_steps + step]) : 0;
-                    values[step * strip_lines] = value;
-                    nonzero |= value != 0 ? 1U << step : 0;
-                  }
-                  to.nonzero[number] = nonzero;
-                });
-  }
-
-  [[nodiscard]] const Strips& strips() const { return strips_; }
-
-private:
-  Scratch<double> values_;
-  Scratch<std::uint32_t> nonzero_;
-  Strips strips_;
-};
+/// What a thread has of the product of a strip with half of another: two rows, and two columns.
+template <class Sum>
+using Cells = std::array<Sum, 4>;
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-/// Adds eight steps of a strip's products with the even or the odd lines of another. A thread brings its two rows at
-/// the steps `lane % 4` and four later. The units round as a chain of fused multiply-adds does.
-WEFT_INLINE void multiply_on_units(Four& upper, Four& lower, int parity, Pair a0, Pair a1, double b0, double b1) {
-  double c[4] = {upper[parity], upper[parity + 2], lower[parity], lower[parity + 2]};
+/// A thread brings its two rows, and one column, at the steps `lane % 4` and four later. The units round as a chain of
+/// fused multiply-adds does.
+WEFT_INLINE void multiply_on_units(Cells<double>& c, const double (&a)[2][2], const double (&b)[2]) {
 #if __CUDA_ARCH__ >= 900
   asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+d"(c[0]), "+d"(c[1]), "+d"(c[2]), "+d"(c[3])
-      : "d"(a0[0]), "d"(a0[1]), "d"(a1[0]), "d"(a1[1]), "d"(b0), "d"(b1));
+      : "d"(a[0][0]), "d"(a[0][1]), "d"(a[1][0]), "d"(a[1][1]), "d"(b[0]), "d"(b[1]));
 #else
 #pragma unroll
   for (int quarter = 0; quarter < 4; ++quarter)
     asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
         : "+d"(c[quarter % 2 * 2]), "+d"(c[quarter % 2 * 2 + 1])
-        : "d"((quarter < 2 ? a0 : a1)[quarter % 2]), "d"(quarter < 2 ? b0 : b1));
+        : "d"(a[quarter / 2][quarter % 2]), "d"(b[quarter / 2]));
 #endif
-  upper[parity] = c[0];
-  upper[parity + 2] = c[1];
-  lower[parity] = c[2];
-  lower[parity + 2] = c[3];
+}
+
+WEFT_INLINE void multiply_on_units(Cells<float>& c, const std::uint64_t (&a)[2][2], const std::uint64_t (&b)[2]) {
+  const auto half = [](std::uint64_t word, int which) { return static_cast<std::uint32_t>(word >> 32 * which); };
+#pragma unroll
+  for (int step = 0; step < 2; ++step)
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, "
+        "%2, %3};"
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+        : "r"(half(a[step][0], 0)), "r"(half(a[step][1], 0)), "r"(half(a[step][0], 1)), "r"(half(a[step][1], 1)),
+          "r"(half(b[step], 0)), "r"(half(b[step], 1)));
+}
+#else
+WEFT_INLINE double multiply_add(double a, double b, double sum) { return detail::fused(a, b, sum); }
+
+WEFT_INLINE float multiply_add(std::uint64_t a, std::uint64_t b, float sum) {
+  each_lane<word_squares>(word_squares, [&](std::uint32_t at) WEFT_INLINED {
+    const auto square = [&](std::uint64_t word) {
+      return std::bit_cast<float>(static_cast<std::uint32_t>(word >> 16 * at) << 16);
+    };
+    sum += square(a) * square(b);
+  });
+  return sum;
 }
 #endif
 
-/// 32 threads take two strips of the left and one of the right. Each has two rows of both, and four columns.
-struct TileKernel {
+/// A block takes a tile, and 32 of its threads two strips of each side.
+struct TileKernel : PanelProduct {
   [[maybe_unused]] static constexpr std::uint32_t resident_blocks = 2;
+  /// Neighbouring blocks take so many tiles of a column, and then share their strips in the cache.
+  static constexpr Index band = 16;
 
-  Strips left;
-  Strips right;
-  Planes result;
-  Index part_cells;
-  Index part_words;
-  Divider by_column_blocks;
-  Divider by_row_blocks;
+  Index row_blocks;
+  Divider by_blocks_of_batch;
+  Divider by_blocks_of_band;
   Divider by_batches;
+
+  struct Place {
+    Index part;
+    Index batch;
+    Index row; ///< The first of the block's.
+    Index column;
+    std::uint32_t thread;
+
+    /// The first of the block's strips that are the thread's. A tile that is half empty, in either direction, still
+    /// gives work to each quarter of a multiprocessor.
+    [[nodiscard]] WEFT_INLINE std::uint32_t own_rows() const { return thread / 128 * 2; }
+    [[nodiscard]] WEFT_INLINE std::uint32_t own_columns() const { return (thread / 32 + own_rows()) % 4 * 2; }
+
+    /// Of the cells of one of its eight `Cells`.
+    [[nodiscard]] WEFT_INLINE Index first_row(std::uint32_t cells) const {
+      return row + (own_rows() + cells / 4) * strip_lines + thread % 32 / 4 * 2;
+    }
+    [[nodiscard]] WEFT_INLINE Index first_column(std::uint32_t cells) const {
+      return column + own_columns() * strip_lines + cells % 4 * 8 + thread % 4 * 2;
+    }
+  };
+
+  [[nodiscard]] WEFT_INLINE Place place_of(Index block, std::uint32_t thread) const {
+    const auto [outer, tile] = by_blocks_of_batch(block);
+    const auto [part, batch] = by_batches(outer);
+    const auto [bands, in_band] = by_blocks_of_band(tile);
+    const auto height = static_cast<std::uint32_t>(std::min(+band, row_blocks - bands * band));
+    const auto within = static_cast<std::uint32_t>(in_band);
+    return {part, batch, (bands * band + within % height) * tile_rows, within / height * tile_columns, thread};
+  }
 
   WEFT_INLINE void operator()(const detail::Block& block) const {
     detail::Block::each_thread([&](std::uint32_t thread) {
-#if defined(__x86_64__) && !defined(WEFT_DEVICE_PASS)
-      if (__builtin_cpu_supports("fma"))
-        return run_with_fma(block.index(), thread);
-#endif
-      run(block.index(), thread);
+      const Place place = place_of(block.index(), thread);
+      const auto each_pair = [&](double* plane, const auto& value_of) WEFT_INLINED {
+        each_lane<16>(16, [&](std::uint32_t at) WEFT_INLINED {
+          const Index row = place.first_row(at / 2) + at % 2;
+          const Index column = place.first_column(at / 2);
+          if (exists(place, at / 2))
+            detail::Packet<double, 2>{value_of(2 * at, row, column), value_of(2 * at + 1, row, column + 1)}.store(
+                plane + place.part * part_cells + result.start(place.batch, row) + column);
+        });
+      };
+      Cells<double> sums[8]{};
+      multiply<double>(place, left, right, part_steps, block.shared(), sums);
+      each_pair(result.sums, [&](std::uint32_t at, Index, Index) WEFT_INLINED { return sums[at / 4][at % 4]; });
+
+      Cells<float> squares[8]{};
+      multiply(place, left.squares, right.squares, part_steps / word_squares, block.shared(), squares);
+      std::uint32_t doubtful = 0;
+      each_pair(result.squares, [&](std::uint32_t at, Index row, Index column) WEFT_INLINED {
+        doubtful |= must_be_mended(squares[at / 4][at % 4]) ? 1U << at : 0;
+        return unscaled(squares[at / 4][at % 4], place.batch, row, column);
+      });
+      for (; doubtful != 0; doubtful &= doubtful - 1) {
+        const std::uint32_t at = std::countr_zero(doubtful);
+        mend(place.batch, place.first_row(at / 4) + at % 4 / 2, place.first_column(at / 4) + at % 2);
+      }
     });
   }
 
-#if defined(__x86_64__) && !defined(WEFT_DEVICE_PASS)
-  [[gnu::target("fma")]] void run_with_fma(Index block, std::uint32_t thread) const { run(block, thread); }
-#endif
-
-  WEFT_INLINE void run(Index block, std::uint32_t thread) const {
-    const auto [by_row, column_block] = by_column_blocks(block);
-    const auto [by_batch, row_block] = by_row_blocks(by_row);
-    const auto [part, batch] = by_batches(by_batch);
-    const Index left_strip = row_block * 4 + thread / 128 * 2;
-    const Index right_strip = column_block * 4 + thread / 32 % 4;
-    if (left_strip >= left.strips || right_strip >= right.strips)
-      return;
-    const std::uint32_t row = thread % 32 / 4 * 2;
-    const std::uint32_t column = thread % 4 * 4;
-    const Index words = std::min(part_words, left.words - part * part_words);
-    const Index left_word = left.first_word(batch, left_strip) + part * part_words;
-    const Index right_word = right.first_word(batch, right_strip) + part * part_words;
-    const auto cell_of = [&](int own) {
-      return part * part_cells + result.start(batch, (left_strip + own / 2) * strip_lines + row + own % 2) +
-             right_strip * strip_lines + column;
-    };
-
-    Four sums[4]{};
-    Four squares[4]{};
-    constexpr Index word_values = word_steps * strip_lines;
-    add_products(left.values + left_word * word_values + row, left.words * word_values,
-                 right.values + right_word * word_values, words * word_values, thread % 32, sums, squares);
-#pragma unroll
-    for (int own = 0; own < 4; ++own) {
-      store(result.sums + cell_of(own), sums[own]);
-      store(result.squares + cell_of(own), squares[own]);
-    }
-
-    std::uint32_t counts[4][4]{};
-    for (Index word = 0; word < words; ++word) {
-#pragma unroll
-      for (int cell = 0; cell < 16; ++cell)
-        counts[cell / 4][cell % 4] += __builtin_popcount(
-            left.nonzero[(left_word + cell / 8 * left.words + word) * strip_lines + row + cell / 4 % 2] &
-            right.nonzero[(right_word + word) * strip_lines + column + cell % 4]);
-    }
-#pragma unroll
-    for (int own = 0; own < 4; ++own)
-      store(result.counts + cell_of(own),
-            Four{static_cast<double>(counts[own][0]), static_cast<double>(counts[own][1]),
-                 static_cast<double>(counts[own][2]), static_cast<double>(counts[own][3])});
+  [[nodiscard]] WEFT_INLINE bool exists(const Place& place, std::uint32_t cells) const {
+    return place.first_row(cells) < left.strips * strip_lines && place.first_column(cells) < right.strips * strip_lines;
   }
 
-  WEFT_INLINE static void store(double* address, const Four& values) { *reinterpret_cast<Four*>(address) = values; }
-
-  /// `a` points at the thread's rows of the first strip, and `b` at the start of the right strip.
-  WEFT_INLINE static void add_products(const double* a, Index next_strip, const double* b, Index values,
-                                       std::uint32_t lane, Four (&sums)[4], Four (&squares)[4]) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-    const auto pair_at = [](const double* address) { return *reinterpret_cast<const Pair*>(address); };
-    a += lane % 4 * strip_lines;
-    b += lane % 4 * strip_lines + lane / 4 * 2;
-    const auto eight_steps = [&](Index at) WEFT_INLINED {
-      const Pair b0 = pair_at(b + at);
-      const Pair b1 = pair_at(b + at + 4 * strip_lines);
-#pragma unroll
-      for (int strip = 0; strip < 2; ++strip) {
-        const Pair a0 = pair_at(a + strip * next_strip + at);
-        const Pair a1 = pair_at(a + strip * next_strip + at + 4 * strip_lines);
-#pragma unroll
-        for (int parity = 0; parity < 2; ++parity) {
-          multiply_on_units(sums[2 * strip], sums[2 * strip + 1], parity, a0, a1, b0[parity], b1[parity]);
-          multiply_on_units(squares[2 * strip], squares[2 * strip + 1], parity, a0 * a0, a1 * a1,
-                            b0[parity] * b0[parity], b1[parity] * b1[parity]);
-        }
-      }
-    };
-    for (Index at = 0; at < values; at += 16 * strip_lines) {
-      eight_steps(at);
-      eight_steps(at + 8 * strip_lines);
-    }
-#else
-    for (Index at = 0; at < values; at += strip_lines) {
-      const Four columns = *reinterpret_cast<const Four*>(b + at + lane % 4 * 4);
-#pragma unroll
-      for (int own = 0; own < 4; ++own) {
-        const Four factor = a[own / 2 * next_strip + at + own % 2];
-        sums[own] = __builtin_elementwise_fma(factor, columns, sums[own]);
-        squares[own] = __builtin_elementwise_fma(factor * factor, columns * columns, squares[own]);
-      }
-    }
-#endif
+  /// Returns where a stage in shared memory has a word of a strip. The lanes then read from all banks.
+  [[nodiscard]] WEFT_INLINE static std::uint32_t swizzled(std::uint32_t step, std::uint32_t line) {
+    return step * strip_lines + (line ^ step % 4 * 4);
   }
+
+  template <class Word, class Sum>
+  WEFT_INLINE void multiply(const Place& place, const WordStrips<Word>& a, const WordStrips<Word>& b, Index steps,
+                            std::byte* shared, Cells<Sum> (&cells)[8]) const {
+    constexpr std::uint32_t copies = block_strips / 4;
+    const std::uint32_t thread = place.thread;
+    const Word* sources[copies];
+    each_lane<copies>(copies, [&](std::uint32_t copy) WEFT_INLINED {
+      const WordStrips<Word>& side = copy == 0 ? a : b;
+      const Index line =
+          (copy == 0 ? place.row : place.column + (copy - 1) * 4 * strip_lines) + thread / 64 * strip_lines;
+      // Strips past the end repeat the last.
+      sources[copy] =
+          side.at(place.batch, std::min(line, (side.strips - 1) * strip_lines), place.part * steps) + thread % 64 * 2;
+    });
+    const auto count = static_cast<std::uint32_t>(std::min(steps, a.steps - place.part * steps) / stage_steps);
+    Word* const words = reinterpret_cast<Word*>(shared);
+    const auto fetch = [&](std::uint32_t number) WEFT_INLINED {
+      Word* const to = words + number % stages * block_strips * strip_words + swizzled(thread / 8, thread % 8 * 2);
+      each_lane<copies>(number < count ? copies : 0, [&](std::uint32_t copy) WEFT_INLINED {
+        detail::start_shared_copy(reinterpret_cast<const std::byte*>(sources[copy] + number * strip_words),
+                                  reinterpret_cast<std::byte*>(to + copy * 4 * strip_words), false);
+      });
+      __nvvm_cp_async_commit_group();
+    };
+    each_lane<stages - 1>(stages - 1, fetch);
+
+    const bool has_work = exists(place, 0);
+    const std::uint32_t step = thread % 4;
+    const std::uint32_t line = thread % 32 / 4;
+#pragma nounroll
+    for (std::uint32_t number = 0; number < count; ++number) {
+      __nvvm_cp_async_wait_group(stages - 2);
+      detail::Block::barrier();
+      fetch(number + stages - 1);
+      if (!has_work)
+        continue;
+      const Word* const stage = words + number % stages * block_strips * strip_words;
+      const Word* const of_rows = stage + place.own_rows() * strip_words + swizzled(step, 2 * line);
+      const Word* const of_columns = stage + (row_strips + place.own_columns()) * strip_words;
+      Word rows[2][2][2];
+      each_lane<4>(4, [&](std::uint32_t at) WEFT_INLINED {
+        const auto pair = detail::Packet<Word, 2>::load(of_rows + at * strip_words / 2);
+        rows[at / 2][at % 2][0] = pair[0];
+        rows[at / 2][at % 2][1] = pair[1];
+      });
+      each_lane<4>(4, [&](std::uint32_t at) WEFT_INLINED {
+        const Word* const own = of_columns + at / 2 * strip_words + swizzled(step, at % 2 * 8 + line);
+        const Word column[2] = {own[0], own[strip_words / 2]};
+        multiply_on_units(cells[at], rows[0], column);
+        multiply_on_units(cells[4 + at], rows[1], column);
+      });
+    }
+    detail::Block::barrier(); // before the next product fills the stages
+  }
+#else
+  /// The strips are read straight from the caches: an instruction on doubles takes long enough to hide that.
+  template <class Word, class Sum>
+  WEFT_INLINE void multiply(const Place& place, const WordStrips<Word>& a, const WordStrips<Word>& b, Index steps,
+                            std::byte* /*shared*/, Cells<Sum> (&cells)[8]) const {
+    if (!exists(place, 0))
+      return;
+    const auto first_of = [&](const WordStrips<Word>& side, Index line) WEFT_INLINED {
+      return side.at(place.batch, line < side.strips * strip_lines ? line : 0, place.part * steps);
+    };
+    const Word* const rows[2] = {first_of(a, place.first_row(0)), first_of(a, place.first_row(4))};
+    const Word* const columns[2] = {first_of(b, place.first_column(0)), first_of(b, place.first_column(2))};
+    const Index end = std::min(steps, a.steps - place.part * steps) * strip_lines;
+#pragma nounroll
+    for (Index step = 0; step < end; step += strip_lines)
+      each_lane<32>(32, [&](std::uint32_t at) WEFT_INLINED {
+        Sum& sum = cells[at / 4][at % 4];
+        sum = multiply_add(rows[at / 16][step + at / 2 % 2], columns[at / 8 % 2][step + at / 4 % 2 * 8 + at % 2], sum);
+      });
+  }
+#endif
 };
 
 } // namespace
 
-OwnedPlanes multiply_tiles(DynamicExecutor executor, const Matrix& left, const Matrix& right,
-                           const ProductShape& shape) {
-  const Index words = ceil_div(shape.depth, word_steps);
-  const Index left_strips = 2 * ceil_div(shape.rows, 2 * strip_lines);
-  const Index right_strips = ceil_div(shape.columns, strip_lines);
-  const Panel rows{executor, left, shape, shape.rows, left_strips, words};
-  const Panel columns{executor, right, shape, shape.columns, right_strips, words};
-
-  // Few tiles with long sums would leave a GPU idle, so those sums are cut into parts.
-  const Index row_blocks = ceil_div(shape.rows, block_side);
-  const Index column_blocks = ceil_div(shape.columns, block_side);
-  const Index tiles = shape.batches * row_blocks * column_blocks;
-  const Index wanted_parts =
-      std::max<Index>(detail::plan_limits().filling_threads / 2 / detail::block_threads / tiles, 1);
-  const Index part_words = std::clamp<Index>(ceil_div(words, wanted_parts), 8, Index{1} << 26);
-  const Index parts = ceil_div(words, part_words);
-
-  const OwnedPlanes planes{executor, shape.batches, left_strips * strip_lines, right_strips * strip_lines, parts};
-  const TileKernel kernel{
-      rows.strips(),       columns.strips(),      planes, 3 * planes.cells, part_words, Divider{column_blocks},
-      Divider{row_blocks}, Divider{shape.batches}};
-  detail::with_executor(executor, [&](const auto& on) { detail::launch(on, {tiles * parts}, kernel); });
-  if (parts > 1)
-    each_number(executor, 3 * planes.cells, [all = planes.sums, apart = 3 * planes.cells, parts](Index cell) {
-      double total = 0;
-      for (Index part = 0; part < parts; ++part)
-        total += all[part * apart + cell];
-      all[cell] = total;
-    });
-  return planes;
+void multiply_on_gpu(const StreamRef& stream, const PanelProduct& product, Index batches, Index parts) {
+  const Index row_blocks = ceil_div(product.left.strips * strip_lines, tile_rows);
+  const Index column_blocks = ceil_div(product.right.strips * strip_lines, tile_columns);
+  detail::launch(stream, {parts * batches * row_blocks * column_blocks, stages * stage_bytes},
+                 TileKernel{product, row_blocks, Divider{row_blocks * column_blocks},
+                            Divider{TileKernel::band * column_blocks}, Divider{batches}});
 }
 
 } // namespace weft

@@ -1,11 +1,13 @@
 // A user's elementwise function as a step of a chain.
 module;
+#include <weft/attributes.hpp>
 #include <weft/kernel_stubs.hpp>
 module weft.reference;
 import weft.prelude.standard;
 import weft.kernel;
 import :inexact;
 import :inputs;
+import :line_sums;
 import :lines;
 
 namespace weft {
@@ -38,44 +40,40 @@ ErrorModel transform_model(std::span<const OptionalOperand> operands, const Tran
   return {options.precision, types, hardware};
 }
 
-/// Two more trials show whether a function is elementwise. Each changes half of the elements, and the results of the
-/// others must stay. The halves follow no pattern that a shape could have.
-constexpr int probes = 2;
+/// More trials show whether a function is elementwise. Each changes half of the elements, and the results of the
+/// others must stay. The halves follow no pattern that a shape could have. In a large tensor one half tells enough.
+constexpr int probes_for(Index count) { return count <= 4096 ? 2 : 1; }
 
 constexpr bool is_changed_by(int probe, Index at) {
   return at < 2 ? at == probe : std::popcount(static_cast<std::uint64_t>(at) * 0x9e37'79b9'7f4a'7c15) % 2 == probe;
 }
 
+/// One element of each operand.
+struct OperandsAt {
+  const TransformOperand* operands;
+  Index at;
+
+  WEFT_INLINE ValueAndError operator[](int position) const { return operands[position][at]; }
+};
+
 } // namespace
 
-DynamicTensor interleave(DynamicExecutor executor, std::span<const OptionalOperand> operands,
-                         const std::vector<Index>& shape, const Precision& precision) {
-  const Index count = detail::element_count(shape);
-  const Index apart = std::ssize(operands);
-  const DynamicTensor cells{
-      detail::DynamicView{0, sizeof(ValueAndError), std::nullopt, detail::SpaceKind::host, {count, apart}, {}},
-      detail::scratch_space(executor)};
-  for (Index slot = 0; slot < apart; ++slot) {
-    const Stored stored{executor, *operands[slot], precision, Order::any};
-    const OffsetTable places{executor, shape, stored.strides_for("reference_transform", shape)};
-    // The result of an earlier step is no index or mask, even where it is exact.
-    const double least_error = operands[slot]->reference ? std::numeric_limits<double>::denorm_min() : 0;
-    each_element(
-        executor, count,
-        [=, from = stored.input(), place_of = places.offsets(), to = cells.view().data<ValueAndError>()](Index at) {
-          const Inexact element = from[place_of[at]];
-          const bool is_kept = size(element.value) * from.rounding <= 1 &&
-                               element.value == __builtin_elementwise_roundeven(element.value); // a small whole number
-          to[at * apart + slot] = {element.value,
-                                   std::max(is_kept ? 0 : element.carried, element.value != 0 ? least_error : 0)};
-        });
-  }
-  return cells;
-}
-
 TransformPlan::TransformPlan(const detail::StepCall& call, const TransformOptions& options)
-    : shape{common_shape(call.operands)}, cells{interleave(call.executor, call.operands, shape, options.precision)},
-      write{call.results[0].open(shape, transform_model(call.operands, options))} {
+    : shape{common_shape(call.operands)}, write{call.results[0].open(shape, transform_model(call.operands, options))} {
+  for (const OptionalOperand& given : call.operands) {
+    check(detail::broadcasts_to(given->shape, shape), "reference_transform: the shape {} does not broadcast to {}",
+          given->shape, shape);
+    const auto evaluated = std::make_shared<std::optional<DynamicTensor>>();
+    const detail::DynamicView own =
+        given->values ? *given->values : evaluated->emplace(detail::packed_doubles(call.executor, *given)).view();
+    const DynamicOperand repeated{
+        shape, given->type, own.as_strided(shape, detail::broadcast_strides(own.shape, own.strides, shape.size()))};
+    const auto stored = std::make_shared<const Stored>(call.executor, repeated, options.precision);
+    const Input& input = stored->input();
+    operands.push_back(
+        {input, input.rounding, input.floor, given->reference ? std::numeric_limits<double>::denorm_min() : 0});
+    owners.insert(owners.end(), {evaluated, stored});
+  }
   call.results[0].note_branches();
 }
 
@@ -85,23 +83,25 @@ void detail::transform_in_bulk(const StepCall& call) {
   const Index count = plan.write.count;
   const auto arity = static_cast<int>(call.operands.size());
   const int first_probe = 2 * arity + 1;
-  const int trials = call.results[0].wants_bounds() ? first_probe + probes : 1;
+  const int trials = call.results[0].wants_bounds() ? first_probe + probes_for(count) : 1;
+  const Scratch<TransformOperand> operands{call.executor, plan.operands};
   const auto trials_at = [arity, roundings = options.roundings, unit = plan.write.model.accumulator,
-                          all = plan.cells.view().data<const ValueAndError>()](Index at) {
-    return TransformTrials{all + at * arity, arity, roundings, unit};
+                          all = operands.data()](Index at) {
+    return TransformTrials{OperandsAt{all, at}, arity, roundings, unit};
   };
 
   std::vector<Index> shape = plan.shape;
   shape.insert(shape.begin(), {arity, trials});
   const DynamicTensor arguments{packed_model(shape, DataType::float64), scratch_space(call.executor)};
   each_number(call.executor, count, [=, to = arguments.view().data<double>()](Index at) {
-    for (int slot = 0; slot < arity * trials; ++slot) {
-      const int trial = slot % trials;
-      // A neighbour's arguments are ones that the function takes. They shrink a little, in case all are equal.
-      to[slot * count + at] = trial >= first_probe && is_changed_by(trial - first_probe, at)
-                                  ? trials_at((at + 1) % count).argument(0, slot / trials) * (1 - 0x1p-10)
-                                  : trials_at(at).argument(trial, slot / trials);
-    }
+    for (int operand = 0; operand < arity; ++operand)
+      for (int trial = 0; trial < trials; ++trial) {
+        // A neighbour's arguments are ones that the function takes. They shrink a little, in case all are equal.
+        to[(operand * trials + trial) * count + at] =
+            trial >= first_probe && is_changed_by(trial - first_probe, at)
+                ? trials_at(at + 1 < count ? at + 1 : 0).argument(0, operand) * (1 - 0x1p-10)
+                : trials_at(at).argument(trial, operand);
+      }
   });
   const DynamicOperand results = function(arguments);
   shape.erase(shape.begin());
@@ -112,10 +112,11 @@ void detail::transform_in_bulk(const StepCall& call) {
   // It waits, as it must before the function's results go with this scope.
   const double dependence = largest_of(call.executor, count, [=, from = stored.input(), write = plan.write](Index at) {
     trials_at(at).store(write, at, [&](int trial) { return from.value(trial * count + at); });
-    if (trials == 1)
+    const int probe = first_probe + (is_changed_by(0, at) ? 1 : 0);
+    if (probe >= trials)
       return 0.0;
     const double result = from.value(at);
-    const double again = from.value((first_probe + (is_changed_by(0, at) ? 1 : 0)) * count + at);
+    const double again = from.value(probe * count + at);
     // A library's vector and scalar code may differ in their last bits.
     return size(again - result) > 0x1p-20 * write.bounds[at] + 0x1p-44 * size(result) ? 1.0 : 0.0;
   });

@@ -1,0 +1,48 @@
+// For weft's own arithmetic on the host, which asks for each fused multiply-add that it wants.
+module;
+#include <weft/attributes.hpp>
+export module weft.kernel:fused_vectors;
+import weft.prelude.standard;
+
+// A loop may ask for vectors whatever its body is.
+#pragma clang diagnostic ignored "-Wpass-failed"
+
+namespace weft {
+
+#if defined(__x86_64__) && !defined(WEFT_DEVICE_PASS)
+template <class Function>
+[[gnu::target("arch=x86-64-v4"), clang::min_vector_width(512),
+  gnu::flatten]] void run_with_avx512(const Function& function) {
+  function.template operator()<64>();
+}
+
+template <class Function>
+[[gnu::target("arch=x86-64-v3"), gnu::flatten]] void run_with_fma(const Function& function) {
+  function.template operator()<32>();
+}
+
+template <class Function>
+[[clang::minsize, gnu::noinline]] void run_without_fma(const Function& function) {
+  function.template operator()<16>();
+}
+#endif
+
+} // namespace weft
+
+export namespace weft::detail {
+
+/// Calls `function<Bytes>()`, which must be always-inline, compiled for this processor's widest vectors of at most
+/// `MostBytes`. Each width more takes time to compile.
+template <int MostBytes = 64, class Function>
+void with_fused_vectors(const Function& function) {
+#if defined(__x86_64__) && !defined(WEFT_DEVICE_PASS)
+  if constexpr (MostBytes >= 64)
+    if (__builtin_cpu_supports("x86-64-v4"))
+      return run_with_avx512(function);
+  __builtin_cpu_supports("x86-64-v3") ? run_with_fma(function) : run_without_fma(function);
+#else
+  function.template operator()<16>();
+#endif
+}
+
+} // namespace weft::detail

@@ -1,0 +1,174 @@
+module;
+#include <weft/attributes.hpp>
+#include <weft/kernel_stubs.hpp>
+module weft.reference;
+import weft.prelude.standard;
+import weft.kernel;
+import :inputs;
+import :lines;
+import :panels;
+import :products;
+
+namespace weft {
+namespace {
+
+using detail::each_lane;
+
+/// Packs one matrix. A thread takes some steps of a line.
+struct Packer {
+  Packer(const Matrix& from, const Strips& strips, const ProductShape& shape, Index own_lines, Index own_steps)
+      : matrix{from}, to{strips}, lines{own_lines}, depth{shape.depth},
+        padded_steps{std::max(to.steps, to.squares.steps * word_squares)}, thread_steps{own_steps},
+        by_runs{ceil_div(padded_steps, thread_steps)}, by_strips{to.strips},
+        threads{shape.batches * to.strips * ceil_div(padded_steps, thread_steps) * strip_lines} {}
+
+  struct Run {
+    Index batch;
+    Index line;
+    Index begin;
+    Index end;
+  };
+
+  [[nodiscard]] WEFT_INLINE Run run_of(Index thread) const {
+    const auto [rest, run] = by_runs(thread / strip_lines);
+    const auto [batch, strip] = by_strips(rest);
+    return {batch, strip * strip_lines + thread % strip_lines, run * thread_steps,
+            std::min((run + 1) * thread_steps, padded_steps)};
+  }
+
+  /// The squares are not scaled yet.
+  WEFT_INLINE void pack(const Run& run, const Factor& factor) const {
+    const bool exists = run.line < lines;
+    const Index start = exists ? matrix.batch[run.batch] + matrix.line[run.line] : 0;
+    LineFacts facts;
+    for (Index first = run.begin; first < run.end; first += stage_steps) {
+      const auto count = static_cast<std::uint32_t>(exists ? std::clamp<Index>(depth - first, 0, +stage_steps) : 0);
+      double values[stage_steps]{};
+      matrix.input.with_elements([&](const auto* elements) WEFT_INLINED {
+        each_lane<stage_steps>(count, [&](std::uint32_t step) WEFT_INLINED {
+          values[step] = Input::widened(elements[start + matrix.step[first + step]]);
+        });
+      });
+      if (factor.is_sign || factor.splitter > 0)
+        each_lane<stage_steps>(stage_steps,
+                               [&](std::uint32_t step) WEFT_INLINED { values[step] = factor(values[step]); });
+      if (double* const packed = to.at(run.batch, run.line, first); first < to.steps)
+        each_lane<stage_steps>(stage_steps, [&](std::uint32_t step) WEFT_INLINED {
+          facts.add(packed[step * strip_lines] = values[step], factor.asks_last_bit);
+        });
+      if (to.squares.words != nullptr)
+        store_squares(run, first, values, {});
+    }
+    if (facts.nonzero == 0)
+      return;
+    LineFacts& all = *to.facts_of(run.batch, run.line);
+    atomic_add(&all.nonzero, facts.nonzero);
+    detail::raise_atomically(all.largest, facts.largest);
+    detail::raise_atomically(all.smallness, facts.smallness);
+    detail::raise_atomically(all.fineness, facts.fineness);
+  }
+
+  WEFT_INLINE void scale_squares(const Run& run) const {
+    const LineScale scale{*to.facts_of(run.batch, run.line)};
+    for (Index first = run.begin; first < std::min(run.end, to.steps) && !scale.is_one(); first += stage_steps) {
+      double values[stage_steps];
+      each_lane<stage_steps>(stage_steps, [&](std::uint32_t step) WEFT_INLINED {
+        values[step] = *to.at(run.batch, run.line, first + step);
+      });
+      store_squares(run, first, values, scale);
+    }
+  }
+
+  WEFT_INLINE void store_squares(const Run& run, Index first, const double (&values)[stage_steps],
+                                 const LineScale& scale) const {
+    const auto pair = [&](std::uint32_t step) WEFT_INLINED -> std::uint64_t {
+      return detail::narrowed_pair<BFloat16>(scale.square_of(values[step]), scale.square_of(values[step + 1]));
+    };
+    std::uint64_t* const words = to.squares.at(run.batch, run.line, first / word_squares);
+    words[0] = pair(0) | pair(2) << 32;
+    words[strip_lines] = pair(4) | pair(6) << 32;
+  }
+
+  Matrix matrix;
+  Strips to;
+  Index lines;
+  Index depth;
+  Index padded_steps;
+  Index thread_steps;
+  Divider by_runs;
+  Divider by_strips;
+  Index threads;
+};
+
+/// Calls `visit(side, run)` for the runs of both sides.
+void each_run(DynamicExecutor executor, const std::array<Packer, 2>& sides, const auto& visit) {
+  each_number<unrolled_blocks>(executor, sides[0].threads + sides[1].threads, [sides, visit](Index thread) {
+    const bool is_right = thread >= sides[0].threads;
+    const Packer& side = sides[is_right ? 1 : 0];
+    visit(side, side.run_of(thread - (is_right ? sides[0].threads : 0)));
+  });
+}
+
+/// Few tiles with long sums would leave a GPU idle, so those sums are cut into parts.
+Index steps_of_part(const ProductShape& shape, Index steps) {
+  constexpr Index least_steps = 256;
+  constexpr Index most_steps = 1 << 16; // a longer sum of squares would lose over 0.1%
+  const Index tiles = shape.batches * ceil_div(shape.rows, tile_rows) * ceil_div(shape.columns, tile_columns);
+  const Index parts = std::max<Index>(detail::plan_limits().filling_threads / detail::block_threads / tiles, 1);
+  return round_up(std::clamp(ceil_div(steps, parts), least_steps, most_steps), stage_steps * word_squares);
+}
+
+} // namespace
+
+TiledProduct multiply_tiles(DynamicExecutor executor, const Matrix& left, const Matrix& right,
+                            const ProductShape& shape, const Factor& factor) {
+  const Index steps = round_up(shape.depth, stage_steps);
+  const Index rows = round_up(shape.rows, strip_lines);
+  const Index columns = round_up(shape.columns, strip_lines);
+  const Index lines = shape.batches * (rows + columns);
+  const Scratch<double> values{executor, lines * steps};
+  const Scratch<LineFacts> facts{executor, lines};
+  facts.zero(executor);
+  const Index square_steps = runs_on_host(executor) ? 0 : round_up(steps / word_squares, stage_steps);
+  const Scratch<std::uint64_t> squares{executor, lines * square_steps};
+  const auto strips_from = [&](Index line, Index count) -> Strips {
+    return {{values.data() + line * steps, count / strip_lines, steps},
+            {squares.data() + line * square_steps, count / strip_lines, square_steps},
+            facts.data() + line};
+  };
+  const Strips of_rows = strips_from(0, rows);
+  const Strips of_columns = strips_from(shape.batches * rows, columns);
+
+  const Index thread_steps = stage_steps * std::clamp<Index>(cells_per_thread({lines, steps}) / stage_steps, 1, 32);
+  const std::array sides{Packer{left, of_rows, shape, shape.rows, thread_steps},
+                         Packer{right, of_columns, shape, shape.columns, thread_steps}};
+  each_run(executor, sides,
+           [factor](const Packer& side, const Packer::Run& run) WEFT_INLINED { side.pack(run, factor); });
+  if (square_steps > 0)
+    each_run(executor, sides, [](const Packer& side, const Packer::Run& run) WEFT_INLINED { side.scale_squares(run); });
+
+  const Index part_steps = steps_of_part(shape, steps);
+  const Index parts = ceil_div(steps, part_steps);
+  const OwnedPlanes planes{executor, shape.batches, rows, columns, parts};
+  const PanelProduct product{of_rows, of_columns, planes, 2 * planes.cells, part_steps};
+  if (runs_on_host(executor))
+    run_on_host(executor, [product, batches = shape.batches, parts] { multiply_on_cpu(product, batches, parts); });
+  else
+    multiply_on_gpu(executor.stream(), product, shape.batches, parts);
+  if (parts > 1)
+    each_number(executor, planes.cells,
+                [product, parts, by_columns = Divider{columns}, by_rows = Divider{rows}](Index cell) {
+                  SumOfProducts total = product.result[cell];
+                  for (Index part = 1; part < parts; ++part) {
+                    const SumOfProducts more = product.result[part * product.part_cells + cell];
+                    total = {total.sum + more.sum, total.squares + more.squares, total.count};
+                  }
+                  const auto [line, column] = by_columns(cell);
+                  const auto [batch, row] = by_rows(line);
+                  product.result.set(cell, total);
+                  product.mend(batch, row, column);
+                });
+  return {planes, product, values, facts};
+}
+
+} // namespace weft

@@ -1,0 +1,188 @@
+// Each matrix of a product is first packed into strips of doubles, so one kernel serves every type and layout.
+module;
+#include <weft/attributes.hpp>
+module weft.reference:panels;
+import weft.prelude.standard;
+import weft.kernel;
+import :error_model;
+import :lines;
+import :products;
+
+namespace weft {
+
+inline constexpr Index strip_lines = 16;
+/// A strip's steps are a multiple of this.
+inline constexpr Index stage_steps = 8;
+
+/// What a block of a GPU takes of the result.
+inline constexpr Index tile_rows = 64;
+inline constexpr Index tile_columns = 128;
+/// So many squares, as bfloat, take the room of a value.
+inline constexpr Index word_squares = 4;
+
+/// Of the values of one line. It starts as zeros, and threads add to it by atomics.
+struct alignas(16) LineFacts {
+  static constexpr int coarsest = 4096;
+
+  std::uint32_t nonzero = 0;
+  std::uint32_t largest = 0;   ///< The high word of the largest magnitude,
+  std::uint32_t smallness = 0; ///< and the complement of that of the smallest but zero.
+  std::uint32_t fineness = 0;  ///< Each is a multiple of 2 to the power of `coarsest` less this, if that was asked.
+
+  WEFT_INLINE void add(double value, bool asks_last_bit) {
+    const std::uint32_t high = high_word_of(value);
+    if (value == 0)
+      return;
+    ++nonzero;
+    largest = std::max(largest, high);
+    smallness = std::max(smallness, ~high);
+    if (asks_last_bit) {
+      const int zeros = std::countr_zero(std::bit_cast<std::uint64_t>(value) | std::uint64_t{1} << 52);
+      fineness = std::max<std::uint32_t>(fineness, coarsest + 1075 - (high >> 20) - zeros);
+    }
+  }
+
+  [[nodiscard]] WEFT_INLINE int last_bit() const { return coarsest - static_cast<int>(fineness); }
+};
+
+/// A bound needs few digits of the sum of squares, so that is a product in `float`. A line whose largest value is not
+/// from 2^-8 to 2^26 is scaled to the upper end of that range.
+class LineScale {
+public:
+  LineScale() = default;
+  WEFT_INLINE explicit LineScale(const LineFacts& line) {
+    constexpr int lowest = 1023 - 8;
+    constexpr int highest = 1023 + 25;
+    if (const auto exponent = static_cast<int>(line.largest >> 20);
+        line.nonzero != 0 && (exponent < lowest || exponent > highest))
+      offset_ = std::max(exponent - (highest - rebias), 0) << 20;
+  }
+
+  [[nodiscard]] WEFT_INLINE bool is_one() const { return offset_ == rebias << 20; }
+
+  /// Moves the bits, since a GPU converts a `double` slowly. What falls below the range of `float` becomes 0.
+  [[nodiscard]] WEFT_INLINE float scaled(std::uint32_t high_word) const {
+    return std::bit_cast<float>(static_cast<std::uint32_t>(std::max(static_cast<std::int32_t>(high_word) - offset_, 0))
+                                << 3);
+  }
+  [[nodiscard]] WEFT_INLINE float square_of(double value) const {
+    return scaled(high_word_of(value)) * scaled(high_word_of(value));
+  }
+
+  /// Returns the power of two by which a scaled value is too small.
+  [[nodiscard]] WEFT_INLINE double factor() const {
+    return std::bit_cast<double>(static_cast<std::uint64_t>(offset_ + (127 << 20)) << 32);
+  }
+
+private:
+  static constexpr int rebias = 1023 - 127;
+
+  std::int32_t offset_ = rebias << 20;
+};
+
+/// Indexed as (batch, strip, step, line), with zeros around the matrix.
+template <class Word>
+struct WordStrips {
+  Word* words;
+  Index strips;
+  Index steps;
+
+  [[nodiscard]] WEFT_INLINE Word* at(Index batch, Index line, Index step) const {
+    return words + ((batch * strips + line / strip_lines) * steps + step) * strip_lines + line % strip_lines;
+  }
+};
+
+struct Strips : WordStrips<double> {
+  WordStrips<std::uint64_t> squares; ///< Only a GPU has these.
+  LineFacts* facts;                  ///< Indexed as (batch, strip, line).
+
+  [[nodiscard]] WEFT_INLINE LineFacts* facts_of(Index batch, Index line) const {
+    return facts + batch * strips * strip_lines + line;
+  }
+};
+
+/// What is multiplied in the place of each value.
+struct Factor {
+  bool is_sign = false;
+  double splitter = 0; ///< If not 0, it is rounded as a `SecondPass` does.
+  bool asks_last_bit = false;
+
+  [[nodiscard]] WEFT_INLINE double operator()(double value) const {
+    if (is_sign)
+      return value > 0 ? 1 : value < 0 ? -1 : 0;
+    return splitter > 0 ? SecondPass::rounded(value, splitter) : value;
+  }
+};
+
+/// A product of two panels, whose sums are cut into parts. Each part has planes of its own.
+struct PanelProduct {
+  Strips left;
+  Strips right;
+  Planes result;
+  Index part_cells;
+  Index part_steps;
+
+  [[nodiscard]] WEFT_INLINE Index steps_of(Index part) const {
+    return std::min(part_steps, left.steps - part * part_steps);
+  }
+
+  /// Returns what `Planes::squares` is to hold for a part's sum of the scaled squares.
+  [[nodiscard]] WEFT_INLINE double unscaled(float scaled, Index batch, Index row, Index column) const {
+    const LineFacts& a = *left.facts_of(batch, row);
+    const LineFacts& b = *right.facts_of(batch, column);
+    const double factor = LineScale{a}.factor() * LineScale{b}.factor();
+    return Planes::with_count(scaled * factor * factor, std::min(a.nonzero, b.nonzero));
+  }
+
+  /// Sums in several parts are mended once they are whole.
+  [[nodiscard]] WEFT_INLINE bool must_be_mended(float scaled) const {
+    return scaled < least_trusted && part_steps >= left.steps;
+  }
+
+  /// Scaled terms under 2^-74 may be lost. That matters only if the large values of the two lines never meet, and
+  /// then this sums the cell again, in `double`.
+  WEFT_INLINE void mend(Index batch, Index row, Index column) const {
+    const LineFacts& a = *left.facts_of(batch, row);
+    const LineFacts& b = *right.facts_of(batch, column);
+    const float least_a = LineScale{a}.scaled(~a.smallness);
+    const float least_b = LineScale{b}.scaled(~b.smallness);
+    if (a.nonzero == 0 || b.nonzero == 0 || std::min(std::min(least_a, least_b), least_a * least_b) > 0x1p-62F)
+      return;
+    const Index cell = result.start(batch, row) + column;
+    const double factor = LineScale{a}.factor() * LineScale{b}.factor();
+    if (!(result.squares_at(cell) < least_trusted * factor * factor))
+      return;
+    SumOfProducts terms;
+    each_product(batch, row, column, [&](double x, double y) WEFT_INLINED { terms.add(x * y); });
+    result.squares[cell] = Planes::with_count(terms.squares, std::min(a.nonzero, b.nonzero));
+  }
+
+  /// Calls `use(a, b)` with the factors of each term.
+  WEFT_INLINE void each_product(Index batch, Index row, Index column, const auto& use) const {
+    const double* const a = left.at(batch, row, 0);
+    const double* const b = right.at(batch, column, 0);
+#pragma nounroll
+    for (Index at = 0; at < left.steps * strip_lines; at += strip_lines)
+      use(a[at], b[at]);
+  }
+
+private:
+  static constexpr float least_trusted = 0x1p-40F;
+};
+
+struct TiledProduct {
+  OwnedPlanes planes;
+  PanelProduct panels;
+  Scratch<double> values;
+  Scratch<LineFacts> facts;
+};
+
+/// Packs both matrices, and multiplies them tile by tile. Each count is that of the sparser of the two lines.
+[[nodiscard]] TiledProduct multiply_tiles(DynamicExecutor executor, const Matrix& left, const Matrix& right,
+                                          const ProductShape& shape, const Factor& factor = {});
+
+/// Both add a cell's products in the order of the steps, by fused multiply-adds, so the sums have the same bits.
+void multiply_on_cpu(const PanelProduct& product, Index batches, Index parts);
+void multiply_on_gpu(const StreamRef& stream, const PanelProduct& product, Index batches, Index parts);
+
+} // namespace weft
