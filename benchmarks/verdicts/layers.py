@@ -136,6 +136,20 @@ def cross_entropy_gradient(dy: Array, x: Array, wanted: Array, add: Adder) -> Ar
     return single(single(np.exp(log_softmax(x, add))) - wanted) * dy[..., None]
 
 
+def capped_problems(x: Array, dy: Array, classes: dict[str, Any], wanted: Array) -> dict[str, tuple[dict[str, Any], Kernel]]:
+    softcap = 30
+    tangents = single(np.tanh(single(x / softcap)))
+    capped, slopes = single(softcap * tangents), single(1 - single(tangents**2))
+    arguments = classes | {"softcap": softcap}
+    return {
+        "cross_entropy": (arguments, functools.partial(cross_entropy, capped, wanted)),
+        "cross_entropy_gradient": (
+            arguments | {"dy": dy},
+            lambda add: single(cross_entropy_gradient(dy, capped, wanted, add)) * slopes,
+        ),
+    }
+
+
 def softmax_gradient(dy: Array, y: Array, add: Adder, kept: str = "float32") -> Array:
     products = rounded(dy * y, kept)
     return products - single(y * add(products)[..., None])
@@ -167,7 +181,7 @@ def logit_layers(inputs: str, small: bool) -> Iterator[Problem]:
                 functools.partial(log_softmax_gradient, dy, logarithms),
             ),
         }
-        for name, (arguments, kernel) in kernels.items():
+        for name, (arguments, kernel) in [*kernels.items(), *capped_problems(x, dy[..., 0], classes, wanted).items()]:
             right = in_each_order(kernel)
             if name == "softmax_gradient":
                 right["rounded products"] = kernel(by_lanes, precision)

@@ -116,11 +116,15 @@ def wanted_shares(x: Array, targets: Array, axis: int, ignore_index: int = -100,
     return (shares * np.expand_dims(targets != ignore_index, axis)).astype(x.dtype)
 
 
-def cross_entropy(x: Array, targets: Array, axis: int = -1, **options: Any) -> Array:
-    return -(wanted_shares(x, targets, axis, **options) * log_softmax(x, axis)).sum(axis)
+def cross_entropy(x: Array, targets: Array, axis: int = -1, softcap: float = 0, **options: Any) -> Array:
+    capped = softcap * np.tanh(x / softcap) if softcap else x
+    return -(wanted_shares(x, targets, axis, **options) * log_softmax(capped, axis)).sum(axis)
 
 
-def cross_entropy_gradient(dy: Array, x: Array, targets: Array, axis: int = -1, **options: Any) -> Array:
+def cross_entropy_gradient(dy: Array, x: Array, targets: Array, axis: int = -1, softcap: float = 0, **options: Any) -> Array:
+    if softcap:
+        capped = softcap * np.tanh(x / softcap)
+        return cross_entropy_gradient(dy, capped, targets, axis, **options) * (1 - (capped / softcap) ** 2)
     wanted = wanted_shares(x, targets, axis, **options)
     counts = np.expand_dims(targets != options.get("ignore_index", -100), axis)
     return np.expand_dims(dy, axis) * (softmax(x, axis) * counts - wanted)

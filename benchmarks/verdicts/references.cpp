@@ -96,6 +96,7 @@ void cross_entropy(const Case& given) {
   given.read("ignore_index", options.ignore_index);
   given.read("label_smoothing", options.label_smoothing);
   given.read("reduction", options.reduction);
+  given.read("softcap", options.softcap);
   const auto x = given.operand<3>("x");
   const auto targets = given.operand<2>("targets");
   if (given.has("dy"))

@@ -19,8 +19,9 @@ struct EachKernel {
   Visit visit;
 
   WEFT_INLINE void operator()(const Block& block) const {
-    Block::each_thread([&](std::uint32_t thread) {
-      if (const Index number = Index{block.index()} * block_threads + thread; number < count)
+    Block::each_thread([&](std::uint32_t thread) WEFT_INLINED {
+      // A call would read the kernel's parameters through generic addresses.
+      if (const Index number = Index{block.index()} * block_threads + thread; number < count) [[clang::always_inline]]
         visit(number);
     });
   }

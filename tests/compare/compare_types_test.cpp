@@ -111,6 +111,13 @@ TEST_CASE("compare counts steps and mismatches rightly in every type", "[compare
   check_against_the_rules_with<std::int64_t, std::uint64_t, std::int8_t, std::complex<double>>(random);
 }
 
+TEST_CASE("a bool whose byte is neither 0 nor 1 is a mismatch", "[compare]") {
+  std::vector<std::byte> bytes(count, std::byte{1});
+  const std::vector expected = bytes;
+  bytes[500] = std::byte{2};
+  CHECK(weft::compare(weft::current_stream(), view_as<bool>(bytes), view_as<bool>(expected)).mismatches() == 1);
+}
+
 TEST_CASE("Bitwise sees every bit of every type", "[compare]") {
   tests::Random random{2};
   for (const DataType type : tests::data_types()) {

@@ -125,6 +125,23 @@ TEST_CASE("top-k takes any order of ties, and no other choice", "[compare]") {
   }
 }
 
+TEST_CASE("top-k finds the one wrong line among many long ones", "[compare]") {
+  constexpr weft::Index length = 2501;
+  weft::Tensor<float, 2> scores{Extent{70, length}};
+  weft::fill_tensor(scores, [](const Extent<2>& at) { return (at[1] + 37 * at[0]) % length; });
+  weft::Tensor<int, 2> indices{Extent{70, 8}};
+  const auto judged = [&](weft::Index wrong_line) {
+    weft::fill_tensor(indices, [wrong_line](const Extent<2>& at) {
+      const weft::Index rank = at[1] + (at[0] == wrong_line && at[1] == 7 ? 1 : 0);
+      return (3 * length - 1 - rank - 37 * at[0]) % length;
+    });
+    return weft::compare_top_k(indices, scores, {.sorted = true});
+  };
+  CHECK(judged(-1).passed());
+  for (const weft::Index line : {0, 33, 69})
+    CHECK_THAT(judged(line).report(), ContainsSubstring("with the score 2493, is left out"));
+}
+
 TEST_CASE("top-k says why a line is wrong", "[compare]") {
   const auto scores = row_of({5, 1, 5, 4.5, not_a_number, 0});
   const auto report = [&](const std::vector<int>& indices, const weft::TopKOptions& options = {}) {

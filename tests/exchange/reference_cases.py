@@ -93,7 +93,7 @@ def softmax_gradient(function):
 
 
 def cross_entropy():
-    case = softmax() | some_of(ignore_index=pick(-1, 0), label_smoothing=random.uniform())
+    case = softmax() | some_of(ignore_index=pick(-1, 0), label_smoothing=random.uniform(), softcap=1.5)
     shape = list(case["x"].shape)
     targets = random.integers(0, shape.pop(case.get("axis", -1)), shape)
     return case | {"targets": np.where(random.uniform(size=shape) < 0.2, case.get("ignore_index", -100), targets)}

@@ -128,6 +128,24 @@ def test_the_card_gets_its_memory_back(torch):
     assert free - torch.cuda.mem_get_info()[0] <= 256 << 20
 
 
+def test_the_limit_of_idle_memory_can_be_set():
+    usual = weft.keep_idle_memory(1 << 30)
+    assert (usual, weft.keep_idle_memory(usual)) == (224 << 20, 1 << 30)
+    with pytest.raises(ValueError, match="-1 bytes"):
+        weft.keep_idle_memory(-1)
+
+
+def test_memory_is_kept_up_to_that_limit(torch):
+    x = torch.ones(2**13, 8, device="cuda")
+    weft.reference_gemm(x[:8], x[:8].T)
+    free = torch.cuda.mem_get_info()[0]
+    usual = weft.keep_idle_memory(4 << 30)
+    weft.reference_gemm(x, x.T)
+    assert free - torch.cuda.mem_get_info()[0] > 1 << 30
+    weft.keep_idle_memory(usual)
+    assert free - torch.cuda.mem_get_info()[0] <= 256 << 20
+
+
 @pytest.mark.parametrize("written", ["actual", "reference"])
 def test_a_call_on_wefts_own_tensors_waits_for_the_callers_stream(torch, written):
     expected = weft.reference_softmax(torch.ones(8, 8, device="cuda"))

@@ -96,6 +96,29 @@ TEST_CASE("the bounds pass a correct half GEMM and fail each planted bug, at sma
   }
 }
 
+TEST_CASE("a product's bound follows its terms, however far apart the sizes of their factors are", "[reference]") {
+  // Every other step moves this power of two from one factor to the other, and the rest move it back.
+  const auto product = [](Index depth, double moved) {
+    const auto a = random_tensor<double>(Extent{20, depth}, 1);
+    const auto b = random_tensor<double>(Extent{depth, 24}, 2);
+    const auto scaled = [moved](const Tensor<double, 2>& side, std::size_t steps) {
+      return weft::Computed{side.shape(), [view = side.view(), moved, steps](const Extent<2>& at) {
+                              return view[at] * ((at[steps] + steps) % 2 == 0 ? moved : 1 / moved);
+                            }};
+    };
+    return weft::reference_gemm(scaled(a, 1), scaled(b, 0),
+                                {.precision = {.input = DataType::float64, .accumulator = DataType::float32}});
+  };
+  for (const Index depth : {40, 3000})
+    for (const double moved : {0x1p12, 0x1p30, 0x1p100, 0x1p400}) {
+      CAPTURE(depth, moved);
+      const auto plain = product(depth, 1);
+      const auto spread = product(depth, moved);
+      CHECK(weft::compare(spread.values, plain.values, weft::Bitwise{}).passed());
+      CHECK(weft::compare(spread.bounds, plain.bounds, weft::Tolerance{.relative = 0.01}).mismatches() == 0);
+    }
+}
+
 TEST_CASE("a zero alpha or beta leaves its operand unread", "[reference]") {
   const weft::Computed nans{Extent{2, 2}, [](const auto&) { return NAN; }};
   const weft::Computed threes{Extent{2, 2}, [](const auto&) { return 3.0F; }};

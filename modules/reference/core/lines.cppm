@@ -186,7 +186,8 @@ void each_cell(DynamicExecutor executor, const Lines& lines, const Along& along)
   each_number<is_unrolled ? unrolled_blocks : usual_blocks>(
       executor.stream(), shares.threads(), [shares, along](Index thread) {
         const Share share = shares.of(thread);
-        share.each(along(share.line), [](const auto& visit, auto... cell) WEFT_INLINED { visit(cell...); });
+        [[clang::always_inline]] share.each(along(share.line),
+                                            [](const auto& visit, auto... cell) WEFT_INLINED { visit(cell...); });
       });
 }
 
