@@ -54,7 +54,9 @@ def gemm(draw: Drawing) -> Case:
 def batched_gemm(draw: Drawing) -> Case:
     rows, depth, columns = (draw.between(8, min(512, draw.elements**0.4)) for _ in range(3))
     batch = max(draw.elements // (rows * columns + (rows + columns) * depth), 1)
-    return Case(torch.matmul, weft.reference_gemm, [draw.normal(batch, rows, depth), draw.normal(batch, depth, columns)])
+    return Case(
+        torch.matmul, weft.reference_gemm, [draw.normal(batch, rows, depth), draw.normal(batch, depth, columns)]
+    )
 
 
 def convolution(draw: Drawing, is_depthwise: bool = False) -> Case:

@@ -136,7 +136,9 @@ def cross_entropy_gradient(dy: Array, x: Array, wanted: Array, add: Adder) -> Ar
     return single(single(np.exp(log_softmax(x, add))) - wanted) * dy[..., None]
 
 
-def capped_problems(x: Array, dy: Array, classes: dict[str, Any], wanted: Array) -> dict[str, tuple[dict[str, Any], Kernel]]:
+def capped_problems(
+    x: Array, dy: Array, classes: dict[str, Any], wanted: Array
+) -> dict[str, tuple[dict[str, Any], Kernel]]:
     softcap = 30
     tangents = single(np.tanh(single(x / softcap)))
     capped, slopes = single(softcap * tangents), single(1 - single(tangents**2))

@@ -121,7 +121,9 @@ def cross_entropy(x: Array, targets: Array, axis: int = -1, softcap: float = 0, 
     return -(wanted_shares(x, targets, axis, **options) * log_softmax(capped, axis)).sum(axis)
 
 
-def cross_entropy_gradient(dy: Array, x: Array, targets: Array, axis: int = -1, softcap: float = 0, **options: Any) -> Array:
+def cross_entropy_gradient(
+    dy: Array, x: Array, targets: Array, axis: int = -1, softcap: float = 0, **options: Any
+) -> Array:
     if softcap:
         capped = softcap * np.tanh(x / softcap)
         return cross_entropy_gradient(dy, capped, targets, axis, **options) * (1 - (capped / softcap) ** 2)

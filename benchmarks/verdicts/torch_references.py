@@ -39,7 +39,9 @@ def widened(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
-def cross_entropy(x: Tensor, targets: Tensor, axis: int = -1, reduction: str = "none", softcap: float = 0, **options: Any) -> Tensor:
+def cross_entropy(
+    x: Tensor, targets: Tensor, axis: int = -1, reduction: str = "none", softcap: float = 0, **options: Any
+) -> Tensor:
     logits = widened(x).movedim(axis, -1).flatten(0, -2)  # as models do, or its log-softmax would be rounded
     logits = softcap * torch.tanh(logits / softcap) if softcap else logits
     loss = F.cross_entropy(logits, targets.flatten(), reduction=reduction, **options)

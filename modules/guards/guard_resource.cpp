@@ -14,6 +14,15 @@ public:
 
   void* allocate(std::size_t bytes, std::size_t alignment,
                  std::source_location where = std::source_location::current()) {
+    return allocate({bytes, alignment, nullptr, where});
+  }
+
+  friend void* allocate_whole_request(GuardResource& resource, const detail::Request& request) {
+    return resource.allocate(request);
+  }
+
+  void* allocate(const detail::Request& request) {
+    const auto& [bytes, alignment, stream, where, is_for_doubles] = request;
     detail::check_request("guarded allocation", bytes, alignment);
     if (bytes == 0)
       return nullptr;
@@ -23,8 +32,8 @@ public:
     const detail::KeepCallbacks no_destructors;
     const std::scoped_lock lock{mutex_};
     const ScopedStream scope{own_stream_};
-    const Origin origin{bytes, where, next_poison_tag()};
-    const auto pattern = zone_pattern(origin.tag, zone);
+    const Origin origin{bytes, where, next_poison_tag(), is_for_doubles};
+    const auto pattern = zone_pattern(origin.tag, origin.is_for_doubles, zone);
     copy(pattern, Span{base, zone});
     copy(pattern, Span{base + zone + bytes, zone});
     fill_bytes(Span{base + zone, bytes}, 0xff);
@@ -59,6 +68,7 @@ private:
     std::size_t bytes;
     std::source_location where;
     std::uint8_t tag;
+    bool is_for_doubles;
   };
 
   /// A row is no longer than its block, and the longest rows, those of logits, take about 1 MiB.
@@ -70,7 +80,7 @@ private:
     std::vector<std::uint8_t> bytes(zone.size());
     const ScopedStream scope{own_stream_};
     copy(zone, bytes);
-    const auto intact = zone_pattern(origin.tag, zone.size());
+    const auto intact = zone_pattern(origin.tag, origin.is_for_doubles, zone.size());
     for (const auto [byte, pattern] : ranges::views::zip(bytes, intact))
       byte ^= pattern;
     if (before)

@@ -40,8 +40,8 @@ constexpr ElementBytes<T> poison_of(std::uint8_t tag, bool fresh) {
   return poison;
 }
 
-/// The bytes of a red zone around a block of unknown type, which differ from tag to tag. They are a signalling NaN as
-/// `float` or `BFloat16`, NaN as `Half`, and about -1e306 as `double`.
-std::vector<std::uint8_t> zone_pattern(std::uint8_t tag, std::size_t bytes);
+/// The bytes of a red zone around a block, which differ from tag to tag. Unless they are for `double`, they are a
+/// signalling NaN as `float` or `BFloat16`, and NaN as `Half`. No bytes are a signalling NaN for all of these.
+std::vector<std::uint8_t> zone_pattern(std::uint8_t tag, bool is_for_doubles, std::size_t bytes);
 
 } // namespace weft

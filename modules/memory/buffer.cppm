@@ -49,8 +49,9 @@ public:
       constexpr bool in_stream_order = !AccessibleFrom<InSpace, Cpu>;
       const StreamRef stream = current_stream();
       detail::check_not_capturing(stream, "allocate"); // a graph would go on using the block after it is freed
+      constexpr bool has_doubles = std::same_as<T, double> || std::same_as<T, std::complex<double>>;
       data_ = static_cast<T*>(
-          detail::allocate_from(resource, {bytes, alignment, in_stream_order ? &stream : nullptr, where}));
+          detail::allocate_from(resource, {bytes, alignment, in_stream_order ? &stream : nullptr, where, has_doubles}));
       uses_ = {stream, in_stream_order};
       if constexpr (Gpu::is_emulated)
         if (auto* const emulator = detail::kernel_emulator())

@@ -69,7 +69,7 @@ ErrorModel::ErrorModel(const Precision& precision, std::initializer_list<Operand
 
 ErrorModel::ErrorModel(const Precision& precision, std::span<const OperandType> operands, Hardware units)
     : terms_per_step{static_cast<double>(precision.accumulator.terms_per_step)},
-      block{static_cast<double>(precision.block)}, output_type{precision.output.type},
+      block{static_cast<double>(precision.block)}, output_type{precision.output.type}, kept_type{output_type},
       is_output_named{is_named(precision.output)}, truncates_input{precision.input.rounding == Rounding::toward_zero},
       truncates_output{precision.output.rounding == Rounding::toward_zero}, hardware{units},
       own{own_precision(precision, operands, hardware)} {

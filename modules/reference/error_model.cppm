@@ -183,6 +183,7 @@ struct ErrorModel {
   double output = 0;
   double underflow = 0; ///< The largest absolute error around zero.
   DataType output_type = DataType::float32;
+  DataType kept_type = DataType::float32; ///< In which a kernel may hand the result to a later step.
   bool is_output_named = false;
   bool truncates_input = false;
   bool truncates_output = false;

@@ -46,6 +46,9 @@ public:
   /// Returns a constant as a kernel might hold it, if that has worked it out in `float`.
   [[nodiscard]] double constant(double value) const;
 
+  /// Returns how many spreads each sum has. One that truncates also drifts, as far as its terms have one sign.
+  [[nodiscard]] int spreads_per_sum(const NoisyOperation& operation) const;
+
   /// Finds the standard deviation that the roundings within each sum cause, from the sum of the squares of its terms.
   /// `terms` may be null, or count each sum's. The spreads serve for every run.
   void find_spreads(DynamicExecutor executor, const NoisyOperation& operation, std::span<const double> sums,

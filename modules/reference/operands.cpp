@@ -16,8 +16,7 @@ DynamicOperand with_rank(DynamicOperand operand, std::size_t rank) {
 
 DynamicOperand operand_of(const SharedReference& reference) {
   // Until an actual tensor says otherwise, a kernel on doubles keeps them from step to step.
-  const DataType type =
-      reference->model.own == OwnPrecision::doubles ? DataType::float64 : reference->model.output_type;
+  const DataType type = reference->model.own == OwnPrecision::doubles ? DataType::float64 : reference->model.kept_type;
   return {reference->shape(), {type}, reference->values.view(), reference};
 }
 

@@ -118,6 +118,16 @@ private:
   }
 };
 
+/// What keeping a result for a later step adds to its bound.
+struct Keeping {
+  double unit = 0;
+  double floor = 0;
+
+  [[nodiscard]] WEFT_INLINE double error_at(double value) const {
+    return std::max(unit * __builtin_fabs(value), floor);
+  }
+};
+
 /// What a `Reference` is, for any rank. Its tensors are packed, and lie in one space. Copies share them.
 struct DynamicReference {
   /// The elements start undefined.
@@ -136,6 +146,8 @@ struct DynamicReference {
 
   [[nodiscard]] const std::vector<Index>& shape() const { return values.view().shape; }
   [[nodiscard]] ResultWriter writer(bool is_draft) const;
+
+  [[nodiscard]] Keeping keeping() const;
 
   /// Returns whether `own_bounds` hold for an actual tensor of that type.
   [[nodiscard]] bool has_own_bounds_for(DataType actual) const;

@@ -62,6 +62,21 @@ bool is_exact_integer(DynamicExecutor executor, const DynamicReference& referenc
          integer_facts(executor, reference).are_exact;
 }
 
+/// Returns the type in which a kernel may keep the result of a step that names none: the narrowest float of 16 bits or
+/// more among the operands. Narrower floats alone give bfloat.
+DataType usual_result_type(std::span<const OptionalOperand> operands) {
+  const auto any_is = [&](const auto& is_wanted) {
+    return ranges::any_of(operands, [&](const OptionalOperand& one) { return one && is_wanted(one->type); });
+  };
+  for (const DataType type : {DataType::bfloat16, DataType::float16, DataType::float32})
+    if (any_is([type](const OperandType& own) { return own.type == type; }))
+      return type;
+  const auto is_narrow = [](const OperandType& own) {
+    return own.is_scaled || (!is_integer(own.type) && size_of(own.type) == 1);
+  };
+  return any_is(is_narrow) ? DataType::bfloat16 : DataType::float32;
+}
+
 } // namespace
 
 ResultWriter ResultSink::open(std::span<const Index> shape, const ErrorModel& model) {
@@ -97,6 +112,9 @@ void run_step(DynamicExecutor executor, const Step& step, std::span<const Option
     sinks.emplace_back(scratch_space(executor), has_more_to_come ? Wanted::draft : Wanted::result, !inexact.empty());
   }
   step.compute({executor, exact, step.options, sinks});
+  for (const ResultSink& sink : sinks)
+    if (ErrorModel& model = sink.made()->model; !model.is_output_named && model.own == OwnPrecision::none)
+      model.kept_type = usual_result_type(exact);
   for (const std::size_t position : inexact)
     for (const ResultSink& sink : sinks)
       if (sink.made()->note.empty())

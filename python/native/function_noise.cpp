@@ -59,6 +59,7 @@ void bind_run(nb::module_& module) {
           },
           "seed"_a.none(), "run"_a, "narrowest"_a, "precision"_a.none())
       .def("constant", &NoisyRun::constant)
+      .def("spreads_per_sum", &NoisyRun::spreads_per_sum)
       .def("find_spreads",
            [](const NoisyRun& run, const NoisyOperation& operation, const Place& sums, std::uintptr_t squares,
               std::uintptr_t terms, std::uintptr_t spreads) {

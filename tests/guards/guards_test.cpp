@@ -65,26 +65,17 @@ TEMPLATE_TEST_CASE("guards see a stray write of a stray read", "[guards]", float
     const weft::Tensor<TestType, 1> input{Extent{5}};
     weft::Tensor<TestType, 1> output{Extent{5}};
     copy_past_the_end(input, output);
-    if constexpr (std::same_as<TestType, double>) { // no pattern is both NaN as double and signalling as each float
-      const auto around = tests::to_vector(input.as_strided(Extent{16}, input.strides(), -4));
-      for (std::size_t at = 0; at < around.size(); ++at)
-        if (at >= 4 && at < 9)
-          REQUIRE(std::isnan(around[at]));
-        else
-          REQUIRE(around[at] < -1e306);
-    } else {
-      require_nan_around(input);
-    }
+    require_nan_around(input);
   }
   CHECK(misuse.reports.size() == 20);
 }
 
 TEMPLATE_TEST_CASE("guards see a stray update", "[guards]", float, double, weft::Half, weft::BFloat16) {
-  const auto scale_past_the_end = [](auto& tensor) {
-    weft::tensor_foreach(Extent{8}, [y = tensor.data()](const auto& at) { y[at[0]] = TestType(y[at[0]] * 2); });
+  const auto add_past_the_end = [](auto& tensor) {
+    weft::tensor_foreach(Extent{8}, [y = tensor.data()](const auto& at) { y[at[0]] = TestType(y[at[0]] + 2); });
   };
   weft::GuardedTensor<TestType, 1> guarded{"y", Extent{5}};
-  scale_past_the_end(guarded);
+  add_past_the_end(guarded);
   const auto result = guarded.check_guards();
   CHECK(result.writes_after == 3);
   CHECK(result.never_written == 0);
@@ -93,7 +84,7 @@ TEMPLATE_TEST_CASE("guards see a stray update", "[guards]", float, double, weft:
   const weft::ScopedGuards guards;
   {
     weft::Tensor<TestType, 1> plain{Extent{5}};
-    scale_past_the_end(plain);
+    add_past_the_end(plain);
   }
   CHECK(misuse.reports.size() == 1);
 }

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import weft
+from arithmetic import on_matrix_unit
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -54,6 +55,36 @@ def test_a_product_in_float_tells_an_accumulator_of_bfloat():
     expected = weft.reference(lambda a, b: (a.float() @ b.float()).bfloat16(), a, b)
     weft.assert_close(a @ b, expected)
     assert not weft.compare(a[:, :256] @ b[:256] + a[:, 256:] @ b[256:], expected)
+
+
+@pytest.mark.parametrize("depth", [128, 512, 2048])
+@pytest.mark.parametrize("mean", [0, 0.5, 3])
+def test_the_fp8_units_may_drift_as_far_as_the_terms_have_one_sign(depth, mean):
+    a, b = ((torch.randn(32, depth) + mean).to(torch.float8_e4m3fn) for _ in range(2))
+    terms = (a.double()[:, None] * b.double()).numpy()
+    fast = torch.tensor(on_matrix_unit(terms, 32, 14, 14)).float()
+    in_blocks = torch.tensor(on_matrix_unit(terms.reshape(32, 32, -1, 128), 32, 14, 14).sum(-1)).float()
+
+    def scaled(is_fast):
+        one = torch.ones(())
+        return lambda a, b: torch._scaled_mm(a, b.T, one, one, out_dtype=torch.float32, use_fast_accum=is_fast)
+
+    plain = weft.reference(lambda a, b: a.float() @ b.float().T, a, b)
+    weft.assert_close([fast, fast, in_blocks], [plain, *(weft.reference(scaled(one), a, b) for one in (True, False))])
+    assert not weft.compare(in_blocks * 0.99, weft.reference(scaled(False), a, b))
+    assert not weft.compare(in_blocks * (0.99 if mean == 0 else 0.9), plain)
+
+
+def test_a_kernel_may_work_out_its_constants_in_float():
+    def adam(weight, first, second, gradient, slow=0.999):
+        second = (slow * second + (1 - slow) * gradient * gradient) / (1 - 0.999**2)
+        return weight - 1e-3 * (0.9 * first + 0.1 * gradient) / (1 - 0.9**2) / (second**0.5 + 1e-8)
+
+    weight, first, gradient = (torch.randn(100_000) * scale for scale in (0.02, 1e-4, 1e-3))
+    inputs = weight, first, first * first / 10, gradient
+    expected = weft.reference(adam, *inputs)
+    weft.assert_close(adam(*(one.numpy() for one in inputs), slow=np.float32(0.999)), expected)
+    assert not weft.compare(adam(*inputs, slow=0.99901), expected)
 
 
 def test_a_convolution_may_round_before_its_bias():

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <vector>
 import tests.support;
@@ -130,6 +131,51 @@ TEST_CASE("each reference carries the bounds of an operand that is one", "[refer
   check_step("a function", [&](const auto& x) {
     return weft::reference_transform([](double a, double b) { return a * a - b; }, x, weight);
   });
+}
+
+TEMPLATE_TEST_CASE("a step that names no output may be kept in its operands' type", "[reference]", BFloat16,
+                   weft::Half) {
+  const auto x = normal<TestType>(Extent{48, 32}, 1);
+  const auto w = normal<TestType>(Extent{32, 64}, 2);
+  const auto bent = [](const auto& from) {
+    return weft::reference_transform([](double value) { return value * value - 30; }, from);
+  };
+  const auto product = stored_as<TestType>(weft::reference_gemm(x, w));
+  const auto kept = stored_as<TestType>(bent(product));
+  const auto actual = stored_as<TestType>(weft::reference_prefix_sum(kept));
+  CHECK(weft::compare(actual, weft::reference_prefix_sum(bent(weft::reference_gemm(x, w)))).passed());
+  const auto in_float = weft::reference_gemm(x, w, {.precision = {.output = DataType::float32}});
+  CHECK_FALSE(weft::compare(actual, weft::reference_prefix_sum(bent(in_float))).passed());
+
+  // The second score is the larger by less than that type shows.
+  const auto scores = row_of<TestType>({1, 1, 0.9F});
+  const auto nudges = row_of<TestType>({0, 0x1p-12F, 0});
+  const auto chooses = [&](int index, const weft::Precision& precision) {
+    const auto sums = weft::reference_transform({.precision = precision}, std::plus{}, scores, nudges);
+    return weft::compare_top_k(row_of<int>({index}), sums).passed();
+  };
+  CHECK(chooses(0, {}));
+  CHECK_FALSE(chooses(2, {}));
+  CHECK_FALSE(chooses(0, {.output = DataType::float32}));
+}
+
+TEMPLATE_TEST_CASE("a GELU may take the hardware's tanh, but not be the other GELU", "[reference]", BFloat16,
+                   weft::Half) {
+  const auto x = normal<TestType>(Extent{20'000}, 1);
+  const auto expected = weft::reference_activation(x, {weft::Activation::gelu_tanh});
+  const auto with_tangent_times = [&](double factor) {
+    auto y = weft::to_host(x);
+    for (Index at = 0; at < y.numel(); ++at) {
+      const double value = y[at];
+      const double tangent = std::tanh(0.7978845608028654 * (value + 0.044715 * value * value * value));
+      y[at] = weft::convert<TestType>(0.5 * value * (1 + factor * tangent));
+    }
+    return y;
+  };
+  CHECK(weft::compare(with_tangent_times(1 - 0x1p-16), expected).passed());
+  CHECK_FALSE(weft::compare(with_tangent_times(1 - 0x1p-12), expected).passed());
+  CHECK_FALSE(
+      weft::compare(stored_as<TestType>(weft::reference_activation(x, {weft::Activation::gelu})), expected).passed());
 }
 
 TEST_CASE("a function of the user's broadcasts its operands, and a rearranged reference keeps its bounds",

@@ -46,6 +46,7 @@ struct Request {
   std::size_t alignment;
   const StreamRef* stream = nullptr;
   std::source_location where = {};
+  bool is_for_doubles = false; ///< Red zones around those need a poison of their own.
 };
 
 /// Passes on as much of the request as the resource takes.
@@ -57,10 +58,12 @@ void* allocate_from(R& resource, const Request& request) {
     else
       return resource.allocate(request.bytes, request.alignment, stream...);
   };
-  if constexpr (StreamOrderedResource<R>)
-    if (request.stream != nullptr)
-      return call(*request.stream);
-  return call();
+  if constexpr (requires { allocate_whole_request(resource, request); })
+    return allocate_whole_request(resource, request);
+  else if constexpr (StreamOrderedResource<R>)
+    return request.stream != nullptr ? call(*request.stream) : call();
+  else
+    return call();
 }
 
 /// Waits for the stream on behalf of a resource that knows none.
@@ -99,6 +102,12 @@ private:
   friend Self;
   ResourceCalls() = default;
   Self& self() noexcept { return static_cast<Self&>(*this); }
+  void* acquire_by_self(const Request& request) { return self().acquire(request); }
+
+  /// Not for a class that derives from `Self`, which may have an `allocate` of its own.
+  friend void* allocate_whole_request(std::same_as<Self> auto& resource, const Request& request) {
+    return static_cast<ResourceCalls&>(resource).acquire_by_self(request);
+  }
 };
 
 } // namespace weft::detail

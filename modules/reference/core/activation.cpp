@@ -11,13 +11,17 @@ import :lines;
 namespace weft {
 namespace {
 
+/// Twice what `tanh.approx.f32` errs by on an H100. With the 11 bits that PTX promises, one GELU would pass for the
+/// other.
+constexpr double measured_tangent_error = 0x1p-15;
+
 /// Each activation is `x * gate(x)`.
 struct Gate {
   Inexact value;
   Inexact slope;
 };
 
-WEFT_INLINE Gate gate_of(Activation kind, const Inexact& x) {
+WEFT_INLINE Gate gate_of(Activation kind, const Inexact& x, const ErrorModel& model) {
   if (kind == Activation::silu) {
     const Inexact share = sigmoid(x);
     return {share, share * (1 + -share)};
@@ -29,20 +33,21 @@ WEFT_INLINE Gate gate_of(Activation kind, const Inexact& x) {
   }
   constexpr double root_of_two_over_pi = 0.7978845608028654;
   const Inexact bend = 0.044715 * (x * x);
-  const Inexact tangent = hyperbolic_tangent(root_of_two_over_pi * (x * (1 + bend)));
+  Inexact tangent = hyperbolic_tangent(root_of_two_over_pi * (x * (1 + bend)));
+  tangent.carried += takes_hardware_tangent(model) ? measured_tangent_error * size(tangent.value) : 0;
   return {0.5 * (1 + tangent), root_of_two_over_pi / 2 * ((1 + -(tangent * tangent)) * (1 + 3 * bend))};
 }
 
-WEFT_INLINE Inexact activated(Activation kind, const Inexact& x) {
+WEFT_INLINE Inexact activated(Activation kind, const Inexact& x, const ErrorModel& model) {
   if (kind == Activation::relu)
     return x.through(x.value < 0 ? 0 : x.value, x.value + x.carried > 0 ? 1 : 0, 0);
-  return x * gate_of(kind, x).value;
+  return x * gate_of(kind, x, model).value;
 }
 
-WEFT_INLINE Inexact derivative(Activation kind, const Inexact& x) {
+WEFT_INLINE Inexact derivative(Activation kind, const Inexact& x, const ErrorModel& model) {
   if (kind == Activation::relu)
     return {x.value <= 0 ? 0.0 : 1.0, size(x.value) < x.carried ? 1.0 : 0.0};
-  const Gate gate = gate_of(kind, x);
+  const Gate gate = gate_of(kind, x, model);
   return gate.value + x * gate.slope;
 }
 
@@ -67,7 +72,7 @@ void detail::activation(DynamicExecutor executor, const DynamicOperand& x, const
   each_element(executor, element_count(x.shape),
                [kind = options.kind, from = stored.input(), is_gated = up.has_value(),
                 factor = factors ? factors->input() : Input{}, write = open(result, x, options)](Index at) {
-                 const Inexact value = activated(kind, from[at]);
+                 const Inexact value = activated(kind, from[at], write.model);
                  store(write, at, is_gated ? value.or_rounded(write.model) * factor[at] : value);
                });
 }
@@ -79,7 +84,7 @@ void detail::activation_gradient(DynamicExecutor executor, const DynamicOperand&
   const Stored stored{executor, x, options.precision};
   each_element(executor, element_count(x.shape),
                [kind = options.kind, upstream = gradient.input(), from = stored.input(), write = open(dx, x, options)](
-                   Index at) { store(write, at, upstream[at] * derivative(kind, from[at])); });
+                   Index at) { store(write, at, upstream[at] * derivative(kind, from[at], write.model)); });
 }
 
 void detail::gated_activation_gradients(DynamicExecutor executor, const DynamicOperand& dy, const DynamicOperand& gate,
@@ -95,8 +100,9 @@ void detail::gated_activation_gradients(DynamicExecutor executor, const DynamicO
                 write_gate = open(dgate, gate, options), write_up = open(dup, gate, options)](Index at) {
                  const Inexact x = from[at];
                  const Inexact given = upstream[at];
-                 const Inexact for_gate = (given * factor[at]).or_rounded(write_gate.model) * derivative(kind, x);
-                 const Inexact for_up = given * activated(kind, x).or_rounded(write_up.model);
+                 const Inexact for_gate =
+                     (given * factor[at]).or_rounded(write_gate.model) * derivative(kind, x, write_gate.model);
+                 const Inexact for_up = given * activated(kind, x, write_up.model).or_rounded(write_up.model);
                  store(write_gate, at, for_gate);
                  store(write_up, at, for_up);
                });

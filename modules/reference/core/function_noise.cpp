@@ -22,6 +22,9 @@ constexpr double longest_plain_sum = 8192; ///< No kernel adds more in a row, bu
 constexpr double least_matrix_depth = 8;   ///< A shorter product takes no matrix unit.
 constexpr double operand_lean = 1.0 / 5;   ///< Of `tf32_unit`.
 constexpr double addition_lean = 1.0 / 24; ///< Of the accumulator's unit roundoff, for each term.
+constexpr double truncation_lean =
+    1.0 / 10;                      ///< The same, for each term by which one sign leads, if it is known to truncate.
+constexpr double usual_term = 0.7; ///< The mean size of products, as a share of their root mean square.
 
 /// `float` and `double` give up a few digits, since their functions and divisions are not rounded exactly.
 NumberGrid working_grid(DataType type) {
@@ -118,10 +121,16 @@ double NoisyRun::lean_of(const NoisyOperation& operation) const {
   return of_operands + addition_lean * steps * addition_unit(operation, precision_);
 }
 
+int NoisyRun::spreads_per_sum(const NoisyOperation& operation) const {
+  const bool is_in_accumulator = operation.summing == Summing::products || operation.summing == Summing::terms;
+  return is_in_accumulator && accumulator_of(operation, precision_).rounding == Rounding::toward_zero ? 2 : 1;
+}
+
 void NoisyRun::find_spreads(DynamicExecutor executor, const NoisyOperation& operation, std::span<const double> sums,
                             const double* squares, const double* terms, Deviation* spreads) const {
   const double of_term = term_deviation * term_unit(operation);
   const double of_addition = addition_unit(operation, precision_);
+  Deviation* const drifts = spreads_per_sum(operation) > 1 ? spreads + sums.size() : nullptr;
   each_element(
       executor, std::ssize(sums),
       [=, values = sums.data(), count = operation.terms, limit = chain_limit(operation, precision_)](Index at) {
@@ -129,6 +138,11 @@ void NoisyRun::find_spreads(DynamicExecutor executor, const NoisyOperation& oper
         const double walk = size(squares[at]);
         spreads[at] = Deviation{__builtin_elementwise_sqrt(
             of_term * of_term * walk + additions * of_addition * of_addition / 8 * (walk + values[at] * values[at]))};
+        if (drifts == nullptr)
+          return;
+        const double sizes = usual_term * __builtin_elementwise_sqrt(count * walk);
+        const double lead = size(values[at]) < sizes ? size(values[at]) / sizes : 1;
+        drifts[at] = Deviation{truncation_lean * lead * additions * of_addition};
       });
 }
 
@@ -136,9 +150,10 @@ void NoisyRun::round(DynamicExecutor executor, std::uint64_t key, const NoisyOpe
                      std::span<double> values, const Deviation* spreads) const {
   const std::uint64_t own_key = mixed(seed_, key);
   each_element(executor, std::ssize(values),
-               [spreads, to = values.data(), gain = gain_, lean = gain_ * lean_of(operation),
-                is_loud = run_ >= noisy_runs, grid = working_grid(operation.type),
-                stretched = StretchedGrid{own_key, run_}, run_key = mixed(own_key, draw_)](Index at) {
+               [spreads, drifts = spreads_per_sum(operation) > 1 ? spreads + values.size() : nullptr,
+                to = values.data(), gain = gain_, lean = gain_ * lean_of(operation), is_loud = run_ >= noisy_runs,
+                grid = working_grid(operation.type), stretched = StretchedGrid{own_key, run_},
+                run_key = mixed(own_key, draw_)](Index at) {
                  const double value = to[at];
                  if (!(size(value) < infinity))
                    return;
@@ -146,7 +161,8 @@ void NoisyRun::round(DynamicExecutor executor, std::uint64_t key, const NoisyOpe
                  const double of_result =
                      is_loud && value != 0 ? rounding_deviation * std::max(grid.unit * size(value), grid.floor) : 0;
                  const double noise = of_sum + of_result > 0 ? gain * nearly_normal(mixed(run_key, at)) : 0;
-                 const double noisy = value + lean * value + std::max(of_sum, of_result) * noise;
+                 const double drift = drifts != nullptr ? gain * drifts[at].value() : 0;
+                 const double noisy = value + (lean + drift) * value + std::max(of_sum, of_result) * noise;
                  to[at] = is_loud ? noisy : stretched.rounded(noisy, grid);
                });
 }

@@ -95,9 +95,11 @@ WEFT_INLINE Inexact hyperbolic_tangent(const Inexact& x) {
   return x.through(__builtin_copysign(value, x.value), (1 - value * value) * (1 + 2 * x.carried), 8);
 }
 
-/// Returns the share by which a kernel's hyperbolic tangent may be off, since those for narrow types take the
-/// hardware's.
-inline double hardware_tangent_error(const ErrorModel& model) { return model.input >= 0x1p-11 ? 0x1p-11 : 0; }
+/// Kernels for narrow types take the hardware's approximate hyperbolic tangent.
+WEFT_INLINE bool takes_hardware_tangent(const ErrorModel& model) { return model.input >= 0x1p-11; }
+
+/// Returns the share by which that may be off.
+inline double hardware_tangent_error(const ErrorModel& model) { return takes_hardware_tangent(model) ? 0x1p-11 : 0; }
 
 /// How the errors of its terms reach a sum. They are taken as independent, but for two patterns that they may all
 /// share: an error in proportion to each factor, and the same shift of each factor.

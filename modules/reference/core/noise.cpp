@@ -82,8 +82,8 @@ DynamicTensor detail::noisy_values(DynamicExecutor executor, const DynamicRefere
   const DynamicTensor noisy{reference.values.view(), scratch_space(executor)};
   const ResultWriter from = reference.writer(false);
   const double truncation = from.model.truncates_output ? from.model.output : 0;
-  NumberGrid grid = grid_of(from.model.output_type);
-  grid.unit = from.model.output; // it may have fewer digits than its type, or truncate
+  NumberGrid grid = grid_of(from.model.kept_type);
+  grid.unit = std::max(grid.unit, from.model.output); // it may have fewer digits than its type, or truncate
   each_cell(executor, {1, from.count},
             [=, to = noisy.view().data<double>(), inner_unit = reference.other_form ? from.model.input : 0](Index) {
               return [&, noise = RunNoise{key_of(from.values, from.count), run}](Index at) {
@@ -107,15 +107,17 @@ DynamicTensor detail::noisy_values(DynamicExecutor executor, const DynamicRefere
 DynamicTensor detail::extreme_values(DynamicExecutor executor, const DynamicReference& reference, bool upper) {
   const DynamicTensor extreme{reference.values.view(), scratch_space(executor)};
   const ResultWriter from = reference.writer(false);
-  each_element(
-      executor, from.count,
-      [=, to = extreme.view().data<double>(), inner_unit = reference.other_form ? from.model.input : 0](Index at) {
-        const double exact = from.values[at];
-        // Every bound has room for underflow, which would take each exact zero over a step at zero.
-        const bool is_exact = !(size(exact) < infinity) || (exact == 0 && from.bounds[at] <= from.model.underflow);
-        const double distance = is_exact ? 0 : from.bounds[at] + inner_unit * size(exact);
-        to[at] = upper ? exact + distance : exact - distance;
-      });
+  each_element(executor, from.count,
+               [=, to = extreme.view().data<double>(), inner_unit = reference.other_form ? from.model.input : 0,
+                kept = reference.keeping()](Index at) {
+                 const double exact = from.values[at];
+                 // Every bound has room for underflow, which would take each exact zero over a step at zero.
+                 const bool is_exact =
+                     !(size(exact) < infinity) || (exact == 0 && from.bounds[at] <= from.model.underflow);
+                 const double distance =
+                     is_exact ? 0 : from.bounds[at] + inner_unit * size(exact) + kept.error_at(exact);
+                 to[at] = upper ? exact + distance : exact - distance;
+               });
   return extreme;
 }
 

@@ -92,6 +92,11 @@ detail::ResultWriter DynamicReference::writer(bool is_draft) const {
           is_draft};
 }
 
+detail::Keeping DynamicReference::keeping() const {
+  const NumberGrid grid = grid_of(model.kept_type);
+  return model.kept_type == model.output_type ? Keeping{} : Keeping{grid.unit, grid.floor};
+}
+
 bool DynamicReference::has_own_bounds_for(DataType actual) const {
   return model.own == OwnPrecision::integers ? is_integer(actual)
                                              : model.own == OwnPrecision::doubles && actual == DataType::float64;

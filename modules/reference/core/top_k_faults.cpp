@@ -23,6 +23,7 @@ struct Sizes {
 struct Merits {
   Input scores;
   const double* bounds; ///< Null unless the scores are a reference.
+  detail::Keeping keeping;
   const Sizes* sizes;
   AxisLines lines;
   detail::TopKRule rule;
@@ -41,7 +42,8 @@ struct Merits {
     if (bounds == nullptr)
       return rule.tolerance / 2;
     const double usual = sizes[line].sum / static_cast<double>(lines.length);
-    return std::min(bounds[offset], rule.most_error * std::max(size(score), usual)) + rule.tolerance / 2;
+    return std::min(bounds[offset] + keeping.error_at(score), rule.most_error * std::max(size(score), usual)) +
+           rule.tolerance / 2;
   }
 };
 
@@ -137,8 +139,12 @@ detail::TopKFaults detail::find_top_k_faults(DynamicExecutor executor, const Dyn
                        sum.sum += size(score.value) < infinity ? size(score.value) : 0;
                      }};
     });
-  const Merits merits{values, scores.reference ? scores.reference->bounds.view().data<const double>() : nullptr,
-                      sizes.data(), lines, rule};
+  const Merits merits{values,
+                      scores.reference ? scores.reference->bounds.view().data<const double>() : nullptr,
+                      scores.reference ? scores.reference->keeping() : Keeping{},
+                      sizes.data(),
+                      lines,
+                      rule};
 
   const Index line_words = ceil_div(lines.length, Index{32});
   const Scratch<std::uint32_t> words{executor, lines.count * line_words};

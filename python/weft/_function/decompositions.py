@@ -178,7 +178,7 @@ def _add_summed_products(addend: Any, left: Any, right: Any, **factors: Any) -> 
 @_for("_scaled_mm")
 def _scaled_product(
     left: Any, right: Any, left_scale: Any, right_scale: Any, bias: Any = None, result_scale: Any = None,
-    dtype: Any = None, _is_fast: bool = False,
+    dtype: Any = None, is_fast: bool = False,
 ) -> Any:  # fmt: skip
     if (
         left_scale.numel() not in (1, left.shape[0])
@@ -186,7 +186,9 @@ def _scaled_product(
         or result_scale is not None
     ):
         return NotImplemented
-    product = left.float() @ right.float() * left_scale.reshape(-1, 1) * right_scale.reshape(1, -1)
+    factors = left.float(), right.float()
+    sums = torch.mm(*factors) if is_fast else private.current_mode().apply(aten.mm.default, rules.BLOCKS, factors, {})
+    product = sums * left_scale.reshape(-1, 1) * right_scale.reshape(1, -1)
     return (product if bias is None else product + bias).to(dtype or left.dtype)
 
 

@@ -82,6 +82,8 @@ MOVE = Rule()
 ROUND = Rule(rounds=True)
 JUMP = Rule(jumps=True)
 ACCUMULATE = Rule(True, summing="atomics", terms=lambda call: call.on(torch.ones_like))
+# Unless it is to be fast, cuBLAS adds its fp8 units' sum to one in float after each 128 terms.
+BLOCKS = Rule(True, summing="products", terms=lambda call: [min(call.arguments[0].shape[-1], 128)])
 BLUR = Rule(True, summing="products", squares=lambda call: [call.arguments[1]], terms=lambda _: [8])
 
 _NAMES_BY_RULE = {

@@ -69,7 +69,7 @@ class Step:
 
     def run(self, arguments: Sequence[Any], keywords: dict[str, Any], run: Run) -> Sequence[Any]:
         if self._sums is not None:
-            results: Sequence[Any] = _copies(self._sums)
+            results: Sequence[Any] = [None if one is None else one.to(torch.float64, copy=True) for one in self._sums]
         else:
             results = self._unrounded(arguments, keywords, run)
         if self._operations is None:
@@ -139,17 +139,15 @@ class Step:
             sums, squares, terms = call.results[index].contiguous(), all_squares[index].contiguous(), all_terms[index]
             counts = terms.contiguous() if isinstance(terms, torch.Tensor) else None
             operation = _native.NoisyOperation(dtype, self.rule.summing, terms if counts is None else 1, self.factors)
-            spreads = torch.empty(sums.numel(), dtype=torch.int16, device=sums.device)
+            spreads = sums.new_empty((run.noise.spreads_per_sum(operation), sums.numel()), dtype=torch.int16)
             addresses = squares.data_ptr(), 0 if counts is None else counts.data_ptr(), spreads.data_ptr()
             run.noise.find_spreads(operation, place_of(sums), *addresses)
             self._operations[index], self._spreads[index] = operation, spreads
         del all_terms, all_squares, squares, counts
         if self.has_exact_operands:  # then each run has the same sums
-            self._sums = _copies(call.results)
-
-
-def _copies(results: Sequence[Any]) -> list[Any]:
-    return [None if one is None else one.clone() for one in results]
+            is_narrow = all(dtype and dtype.itemsize < 4 for dtype in self.roundings)
+            kept = torch.float32 if is_narrow else torch.float64  # their noise hides the digits that go
+            self._sums = [None if one is None else one.to(kept, copy=True) for one in call.results]
 
 
 def coarsened(value: Any, dtype: Any) -> Any:
