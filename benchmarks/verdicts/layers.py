@@ -93,11 +93,13 @@ def group_norms(inputs: str, small: bool) -> Iterator[Problem]:
         yield Problem("group_norm", precision, inputs, arguments, in_type(precision), in_each_order(kernel), bugs)
 
 
-def norm_gradient(dy: Array, x: Array, scale: Array, centred: bool, part: int, add: Adder) -> Array:
+def norm_gradient(
+    dy: Array, x: Array, scale: Array, centred: bool, part: int, add: Adder, kept: str = "float32"
+) -> Array:
     unit, factor = normalised(x, by_lanes, centred)
     if part > 0:
-        return add(single(dy * unit if part == 1 else dy)[0].T)
-    weighted = single(dy * scale)
+        return add(rounded(dy * rounded(unit, kept) if part == 1 else dy, kept)[0].T)
+    weighted = rounded(dy * scale, kept)
     projection, mean = (single(add(terms) / x.shape[-1])[..., None] for terms in (single(weighted * unit), weighted))
     return single(single(weighted - mean * centred) - single(unit * projection)) * factor
 
@@ -113,15 +115,8 @@ def norm_gradients(inputs: str, small: bool) -> Iterator[Problem]:
             for part in range(parts):
                 kernel = functools.partial(norm_gradient, dy, x, scale, parts == 3, part)
                 arguments = {"dy": dy, "x": x, "scale": scale, "part": part}
-                yield Problem(
-                    name,
-                    precision,
-                    inputs,
-                    arguments,
-                    in_type(precision),
-                    in_each_order(kernel),
-                    with_wrong_sums(kernel),
-                )
+                right = in_each_order(kernel) | ({"as Llama's": kernel(by_lanes, precision)} if parts == 2 else {})
+                yield Problem(name, precision, inputs, arguments, in_type(precision), right, with_wrong_sums(kernel))
 
 
 def log_softmax(x: Array, add: Adder) -> Array:

@@ -23,11 +23,13 @@ enum class Summing : std::uint8_t {
   atomics,  ///< It rounds to its own type at each addition.
 };
 
-/// What is known of the factors of a product in `float`.
+/// What is known of the factors of a product.
 enum class Factors : std::uint8_t {
   any,
   exact_in_16_bits, ///< No kernel need round them.
-  of_8_bits,        ///< The H100's units add those with fewer digits.
+  /// In 16 bits, with no scale for a kernel to fold into one. Only the sums of parts of the terms may be rounded.
+  never_scaled,
+  of_8_bits, ///< The H100's units add those with fewer digits.
 };
 
 struct NoisyOperation {

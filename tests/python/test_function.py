@@ -1,5 +1,6 @@
 """`weft.reference`."""
 
+import functools
 import sys
 
 import numpy as np
@@ -48,6 +49,17 @@ def test_the_function_states_the_precision():
     with_tf32 = (x.view(torch.int32) & -(2**13)).view(torch.float32) @ x
     assert weft.compare(with_tf32, weft.reference(torch.mm, x, x))
     assert not weft.compare(with_tf32, weft.reference(torch.mm, x, x, precision=weft.Precision(input="float32")))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_plain_product_may_be_split_but_not_accumulate_in_its_type(dtype):
+    a, b = torch.randn(256, 256).to(dtype), torch.randn(256, 256).to(dtype)
+    parts = [left.float() @ right.float() for left, right in zip(a.split(16, 1), b.split(16), strict=True)]
+    expected = weft.reference(torch.mm, a, b)
+    weft.assert_close(sum(part.to(dtype).float() for part in parts).to(dtype), expected)
+    assert not weft.compare(functools.reduce(lambda total, part: (total + part).to(dtype), parts), expected)
+    plain, scaled = (bounds_of(one).mean() for one in (expected, weft.reference(lambda a, b: a @ b * 1.0, a, b)))
+    assert scaled > 1.3 * plain
 
 
 def test_a_product_in_float_tells_an_accumulator_of_bfloat():

@@ -86,6 +86,20 @@ TEST_CASE("an RMS norm in bfloat fails for N - 1, for a bfloat sum, and for a tr
   CHECK_FALSE(weft::compare(rms_norm(x, weight, NormBug::n_minus_one), rounded).passed());
 }
 
+TEST_CASE("the gradient of an RMS norm's weight may round its terms, but not be 0.6% off", "[reference]") {
+  const auto x = normal<BFloat16>(Extent{48, 2048}, 1);
+  const auto dy = normal<BFloat16>(Extent{48, 2048}, 2);
+  Tensor<BFloat16, 1> ones{Extent{2048}};
+  weft::fill_tensor(ones, 1);
+  const auto expected = std::get<1>(weft::reference_rms_norm_gradients(dy, x, ones));
+  const auto normalised = stored_as<BFloat16>(weft::reference_rms_norm(x, ones));
+  const auto terms = stored_as<BFloat16>(weft::reference_transform(std::multiplies{}, dy, normalised));
+  const auto sums = weft::reference_sum(terms, Extent{0});
+  CHECK(weft::compare(stored_as<BFloat16>(sums), expected).passed());
+  const auto scaled = weft::reference_transform([](double sum) { return 0.994 * sum; }, sums.values);
+  CHECK_FALSE(weft::compare(stored_as<BFloat16>(scaled), expected).passed());
+}
+
 TEST_CASE("each reference carries the bounds of an operand that is one", "[reference]") {
   const auto source = normal<float>(Extent{2, 4, 12, 16}, 1);
   const auto other = normal<float>(Extent{2, 4, 12, 16}, 2);

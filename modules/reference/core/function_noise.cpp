@@ -105,6 +105,8 @@ double NoisyRun::term_unit(const NoisyOperation& operation) const {
   if (operation.factors == Factors::exact_in_16_bits)
     return working_grid(DataType::float32).unit;
   const double narrow = working_grid(narrowest_).unit;
+  if (operation.factors == Factors::never_scaled)
+    return narrow / 2;
   return operation.summing == Summing::products && narrowest_ == DataType::float32 ? tf32_unit : narrow;
 }
 

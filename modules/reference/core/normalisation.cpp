@@ -291,10 +291,13 @@ void differentiate(DynamicExecutor executor, const char* operation, const Normal
                    norm);
         };
       },
-      [rows, write_scale, is_centred = norm.is_centred,
+      [rows, write_scale, is_centred = norm.is_centred, scattered = grid.rounds() ? norm.model.scattered_share(0) : 0,
        write_shift = dshift != nullptr ? dshift->open(scale.shape, norm.model)
                                        : write_scale](Index column, const GradientSums& sums) {
-        store(write_scale, column, total_of(sums.projected, rows, write_scale.model));
+        Inexact total = total_of(sums.projected, rows, write_scale.model);
+        // Nearly all that the terms bring along is their rounding, and each column has its own.
+        total.scattered = scattered * sums.projected.with_carried({}, rows).total;
+        store(write_scale, column, total);
         if (is_centred)
           store(write_shift, column, total_of(sums.plain, rows, write_scale.model));
       });

@@ -115,6 +115,7 @@ class Evaluation:
             facts = [dataclasses.replace(facts_of(one.wide)) for one in tensors]
         recording.leaves = [Held if isinstance(one, Held) else one for one in recording.leaves]
         del tensors
+        tape.mark_unscaled_products()
 
         branches = [sorted(own.branches | tape.escaped_branches) for own in facts]
         narrowest = max(

@@ -7,7 +7,10 @@ from typing import Any
 import torch
 
 from weft._function.held import Facts
+from weft._function.rules import MOVE
 from weft._function.step import Branch, Run, Step
+
+_PRODUCTS = (torch.ops.aten.mm.default, torch.ops.aten.bmm.default)
 
 
 class Slot(int):
@@ -53,6 +56,18 @@ class Tape:
     def clear(self) -> None:
         """A tensor that the function has kept still refers to the tape."""
         self.entries, self.loads, self.branches = [], {}, []
+
+    def mark_unscaled_products(self) -> None:
+        """A kernel rounds exact factors only to fold in what scales their product later."""
+        if self.has_escape or any(entry.writes for entry in self.entries):
+            return
+        scaled: set[int | None] = set()
+        for entry in reversed(self.entries):
+            step, is_scaled = entry.step, not scaled.isdisjoint(entry.outputs)
+            if step.operation in _PRODUCTS and step.has_exact_operands and not is_scaled:
+                step.factors = "never_scaled" if step.roundings[0] in (torch.float16, torch.bfloat16) else step.factors
+            if is_scaled or not (step.rule is MOVE or step.operation is torch.ops.aten.add.Tensor):
+                scaled.update(entry.inputs)
 
     def play(self, run: Run, wanted: Sequence[int]) -> list[torch.Tensor]:
         memory: dict[int, Any] = {}
