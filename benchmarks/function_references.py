@@ -1,8 +1,9 @@
 """The time and the memory of `weft.reference` on a GPU, as multiples of one evaluation of the function in float64."""
 
-import threading
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from types import FrameType
 from typing import Any
 
 import torch
@@ -54,23 +55,25 @@ def seconds_of(work: Callable[[], object]) -> float:
 
 
 def bytes_of(work: Callable[[], object]) -> int:
-    """Each millisecond, adds what lies beside PyTorch's allocator to that one's peak since the last."""
+    """Adds what lies beside PyTorch's allocator to that one's peak, between any two steps that weft allocates in."""
     torch.cuda.reset_peak_memory_stats()
-    before, is_done, samples = torch.cuda.memory_allocated() + beside_pytorch(), threading.Event(), [0]
+    before, samples = torch.cuda.memory_allocated() + beside_pytorch(), []
 
-    def watch() -> None:
-        for is_last in iter(lambda: is_done.wait(0.001), None):
-            samples.append(torch.cuda.max_memory_allocated() + beside_pytorch() - before)
-            torch.cuda.reset_peak_memory_stats()
-            if is_last:
-                return
+    def sample() -> None:
+        samples.append(torch.cuda.max_memory_allocated() + beside_pytorch() - before)
+        torch.cuda.reset_peak_memory_stats()
 
-    watcher = threading.Thread(target=watch)
-    watcher.start()
+    def at_each_line(frame: FrameType, *_: object) -> Any:
+        if not frame.f_code.co_filename.endswith("evaluation.py"):
+            return None
+        sample()
+        return at_each_line
+
+    sys.settrace(at_each_line)
     work()
-    is_done.set()
-    watcher.join()
-    return max(samples)
+    sys.settrace(None)
+    sample()
+    return int(max(samples))
 
 
 def measure(name: str, function: Callable[..., Any], inputs: Sequence[Any]) -> None:

@@ -8,113 +8,109 @@ import torch.nn.functional as F
 from function_cases import Case, Draw, Function, bugs
 
 
-def add_and_norm(x: Any, residual: Any, weight: Any, offset: float = 0) -> Any:
-    total = x + residual
-    wide = total.float()
-    return (wide * (wide.square().mean(-1, keepdim=True) + 1e-6).rsqrt()).to(x.dtype) * (weight + offset), total
+def normalised(x: Any, epsilon: float = 1e-6) -> Any:
+    return x * (x.square().mean(-1, keepdim=True) + epsilon).rsqrt()
 
 
-def sparsemax(x: Any, mass: float = 1) -> Any:
-    ordered = x.float().sort(-1, descending=True).values
-    thresholds = (ordered.cumsum(-1) - mass) / torch.arange(1, x.shape[-1] + 1, device=x.device)
-    return (x.float() - thresholds.amax(-1, keepdim=True)).relu().to(x.dtype)
+def polynomial_norm(x: Any, weights: Any, bias: Any, highest: int = 3) -> Any:
+    powers = (x.float() ** power for power in (highest, 2, 1))
+    return (sum(weight * normalised(power) for weight, power in zip(weights, powers, strict=True)) + bias).to(x.dtype)
 
 
-def jensen_shannon(student: Any, teacher: Any, share: float = 0.5) -> Any:
-    p, q = teacher.float().log_softmax(-1), student.float().log_softmax(-1)
-    middle = (share * p.exp() + (1 - share) * q.exp()).log()
-    return (share * p.exp() * (p - middle) + (1 - share) * q.exp() * (q - middle)).sum() / len(p)
+def squared_relu(x: Any, threshold: float = 0) -> Any:
+    return (x - threshold).relu().square()
 
 
-def total_variation(a: Any, b: Any, half: float = 0.5) -> Any:
-    return half * (a.float() - b.float()).abs().sum() / len(a)
+def conditioned_norm(x: Any, weight: Any, scale: Any, shift: Any, epsilon: float = 1e-6) -> Any:
+    return normalised(x.float(), epsilon).to(x.dtype) * weight * (1 + scale[:, None]) + shift[:, None]
 
 
-def capped_loss(logits: Any, labels: Any, cap: float = 8, z_loss: float = 1e-2) -> Any:
-    capped = cap * (logits.float() / cap).tanh()
-    return F.cross_entropy(capped, labels, reduction="none") + z_loss * capped.logsumexp(-1).square()
+def attention_over_depth(layers: Any, query: Any, gains: Any, sharpness: float = 1) -> Any:
+    keys = normalised(layers.float()).to(layers.dtype) * gains
+    shares = (sharpness * (keys.float() * query.float()).sum(-1)).softmax(0)
+    return (shares[..., None] * layers.float()).sum(0).to(layers.dtype)
 
 
-def focal_loss(logits: Any, targets: Any, power: float = 2) -> Any:
-    chance = logits.sigmoid()
-    miss = chance + targets - 2 * chance * targets
-    return (F.binary_cross_entropy_with_logits(logits, targets, reduction="none") * miss**power).mean(-1)
+def convolved_scores(scores: Any, filters: Any, bias: Any, diagonal: int = 0) -> Any:
+    hidden = ~torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril(diagonal)
+    return F.conv2d(scores.masked_fill(hidden, -torch.inf).softmax(-1), filters, bias, padding=1).masked_fill(hidden, 0)
 
 
-def contrastive_loss(images: Any, texts: Any, temperature: float = 0.2) -> Any:
-    scores = F.normalize(images, dim=-1) @ F.normalize(texts, dim=-1).T / temperature
-    return (scores.float().logsumexp(0) + scores.float().logsumexp(1)) / 2 - scores.diagonal()
+def differential_attention(q: Any, k: Any, v: Any, share: float = 0.3) -> Any:
+    first, second = F.scaled_dot_product_attention(q, k, v.repeat(1, 2, 1, 1), is_causal=True).chunk(2, 1)
+    return F.rms_norm(first - share * second, v.shape[-1:], eps=1e-5)
 
 
-def preference_loss(chosen: Any, rejected: Any, labels: Any, beta: float = 0.1) -> Any:
-    margins = [
-        one.float().log_softmax(-1).gather(1, labels[:, None]).view(-1, 16).sum(-1) for one in (chosen, rejected)
-    ]
-    return -F.logsigmoid(beta * (margins[0] - margins[1]))
+def sigmoid_attention(q: Any, k: Any, v: Any, offset: float = -4) -> Any:
+    return (q @ k.mT / 8 + offset).sigmoid() @ v
 
 
-def linear_attention(q: Any, k: Any, v: Any, decay: float = 0.98) -> Any:
-    at = torch.arange(q.shape[-2], device=q.device)
-    return ((q @ k.mT) * (decay ** (at[:, None] - at).clamp(min=0)).tril().to(q.dtype)) @ v
+def latent_attention(x: Any, down: Any, up: Any, scale: float = 0.125) -> Any:
+    q, k, v = (F.rms_norm(x @ down, (64,), eps=1e-6) @ up).view(len(x), 3, -1, 64).permute(1, 2, 0, 3)
+    return F.scaled_dot_product_attention(q[None], k[None], v[None], scale=scale)
 
 
-def delta_rule(q: Any, k: Any, v: Any, rate: float = 0.5) -> Any:
-    keys = F.normalize(k.float(), dim=-1)
-    system = (rate * keys @ keys.mT).tril(-1)
-    written = torch.linalg.solve_triangular(system, rate * v.float(), upper=False, unitriangular=True)
-    return ((q.float() @ keys.mT).tril() @ written).to(q.dtype)
+def biased_layers(x: Any, up: Any, up_bias: Any, down: Any, down_bias: Any, kept: float = 1) -> Any:
+    return F.linear(F.gelu(F.linear(x, up, up_bias), approximate="tanh"), down, kept * down_bias)
 
 
-def selective_scan(x: Any, step: Any, rates: Any, b: Any, c: Any, bias: float = 0) -> Any:
-    steps, state, outputs = F.softplus(step.float() + bias), 0, []
-    for at in range(len(x)):
-        state = (-steps[at, :, None] * rates.float().exp()).exp() * state + (steps[at] * x[at])[:, None] * b[at]
-        outputs.append((state * c[at]).sum(-1))
-    return torch.stack(outputs).to(x.dtype)
+def clamped_swiglu(gate: Any, up: Any, slope: float = 1.702) -> Any:
+    gate = gate.clamp(max=2)
+    return gate * (slope * gate).sigmoid() * (up.clamp(-2, 2) + 1)
 
 
-def short_convolution(x: Any, filters: Any, bias: Any, delay: int = 3) -> Any:
-    return F.silu(F.conv1d(F.pad(x, (delay, 3 - delay)), filters, bias, groups=len(bias)))
+def gated_unit(x: Any, state: Any, weight: Any, bias: float = 0) -> Any:
+    for step in x:
+        update, candidate = (torch.cat([step, state], -1) @ weight).chunk(2, -1)
+        state = torch.lerp(state, candidate.tanh(), (update + bias).sigmoid())
+    return state
 
 
-def windowed_attention(q: Any, k: Any, v: Any, window: int = 48) -> Any:
-    distance = torch.arange(q.shape[-2], device=q.device)[:, None] - torch.arange(q.shape[-2], device=q.device)
-    scores = (q @ k.repeat_interleave(2, 1).mT).float() / 8 - distance / 64
-    weights = scores.masked_fill((distance < 0) | (distance > window), -torch.inf).softmax(-1)
-    return weights.to(q.dtype) @ v.repeat_interleave(2, 1)
+def chunked_decay(q: Any, k: Any, v: Any, gates: Any, strength: float = 16) -> Any:
+    decays = (F.logsigmoid(gates.float()) / strength).cumsum(-1)
+    weights = (decays[..., :, None] - decays[..., None, :]).clamp(max=0).exp().tril()
+    return ((q.float() @ k.float().mT) * weights).to(v.dtype) @ v
 
 
-def low_rank_layer(x: Any, weight: Any, down: Any, up: Any, alpha: float = 0.25) -> Any:
-    return torch.addmm(x @ weight, x @ down, up, alpha=alpha)
+def sinkhorn(scores: Any, rounds: int = 4) -> Any:
+    plan = scores.float().exp()
+    for _ in range(rounds):
+        plan = plan / plan.sum(-1, keepdim=True)
+        plan = plan / plan.sum(-2, keepdim=True)
+    return plan.to(scores.dtype)
 
 
-def modulated_norm(x: Any, condition: Any, one: float = 1) -> Any:
-    scale, shift = F.mish(condition)[:, None].chunk(2, -1)
-    return F.layer_norm(x, x.shape[-1:]) * (one + scale) + shift
+def policy_loss(logits: Any, old: Any, labels: Any, penalty: float = 0.1) -> Any:
+    change = logits.float().log_softmax(-1).gather(1, labels[:, None])[:, 0] - (old.float() - 7)
+    return -(change.exp() - penalty * ((-change).exp() + change - 1))
 
 
-def batch_norm_block(x: Any, weight: Any, bias: Any, epsilon: float = 1e-5) -> Any:
-    return F.adaptive_avg_pool2d(F.elu(F.batch_norm(x, None, None, weight, bias, True, eps=epsilon)), 5)
+def distillation_loss(student: Any, teacher: Any, temperature: float = 2) -> Any:
+    logarithms = [(one.float() / temperature).log_softmax(-1) for one in (student, teacher)]
+    return F.kl_div(*logarithms, log_target=True, reduction="none").sum(-1) * temperature**2
 
 
-def decoder_block(x: Any, filters: Any, stride: int = 2) -> Any:
-    return F.pixel_shuffle(F.conv_transpose2d(x, filters, stride=2, padding=1).softmax(1) * stride, 2)
+def robust_loss(predicted: Any, target: Any, weights: Any, knee: float = 1) -> Any:
+    return (F.huber_loss(predicted, target, reduction="none", delta=knee) * weights).mean(-1)
 
 
-def pooled_embedding(table: Any, tokens: Any, count: int = 8) -> Any:
-    return F.embedding(tokens.view(-1, 8), table)[:, :count].mean(1)
+def cosine_scores(a: Any, b: Any, temperature: float = 0.5) -> Any:
+    return (F.cosine_similarity(a[:, None], b[None], dim=-1) / temperature).softmax(-1)
 
 
-def dequantized_product(x: Any, codes: Any, scales: Any, zero: int = 8) -> Any:
-    return x @ ((codes - zero).to(x.dtype).view(len(scales), -1, codes.shape[1]) * scales[:, None]).view(codes.shape)
+def squeeze_and_excite(x: Any, down: Any, up: Any, floor: float = 0) -> Any:
+    return x * ((F.silu(x.mean((2, 3)) @ down) @ up).sigmoid() + floor)[..., None, None]
 
 
-def orthogonalised(x: Any, steps: int = 2) -> Any:
-    x = x / x.norm()
-    for _ in range(steps):
-        gram = x @ x.T
-        x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
-    return x
+def inverted_block(x: Any, spatial: Any, pointwise: Any, dilation: int = 1) -> Any:
+    mixed = F.conv2d(x, spatial, padding=2 * dilation, dilation=dilation, groups=x.shape[1])
+    return x + F.conv2d(F.hardswish(F.instance_norm(mixed)), pointwise)
+
+
+def factored_moments(weight: Any, gradient: Any, rows: Any, columns: Any, decay: float = 0.8) -> Any:
+    squares = gradient.float().square() + 1e-30
+    rows, columns = (decay * old + (1 - decay) * squares.mean(axis) for old, axis in [(rows, 1), (columns, 0)])
+    return (weight - 0.1 * gradient * (rows[:, None] / rows.mean() * columns).rsqrt()).to(weight.dtype)
 
 
 def new_cases(draw: Draw) -> Iterator[Case]:
@@ -125,57 +121,65 @@ def new_cases(draw: Draw) -> Iterator[Case]:
 
     table: list[tuple[Function, Function, dict[str, float], Function | None]] = [
         (
-            add_and_norm,
-            lambda: [draw(), draw(), draw.gains()],
-            {"offset": 0.02},
-            lambda liger, *inputs: liger.liger_fused_add_rms_norm(*inputs, 1e-6, in_place=False),
+            polynomial_norm,
+            lambda: [draw(), draw.gains(3), draw(1)],
+            {"highest": 4},
+            lambda liger, *inputs: liger.liger_poly_norm(*inputs, 1e-6, False),
         ),
-        (sparsemax, lambda: [draw()], {"mass": 0.97}, lambda liger, x: liger.liger_sparsemax(x)),
-        (jensen_shannon, lambda: [draw(), draw()], {"share": 0.45}, None),
-        (total_variation, lambda: [draw(), draw()], {"half": 0.51}, None),
+        (squared_relu, lambda: [draw()], {"threshold": 0.01}, lambda liger, x: liger.liger_relu_squared(x)),
         (
-            capped_loss,
-            lambda: [draw(rows, 2 * width, scale=3), draw.labels(2 * width)],
-            {"cap": 9, "z_loss": 0},
-            lambda liger, x, labels: liger.liger_cross_entropy(
-                x, labels, reduction="none", softcap=8.0, lse_square_scale=1e-2
-            ),
+            conditioned_norm,
+            lambda: [draw(8, rows // 8, width, scale=0.1), draw.gains(), draw(8, width, scale=0.3), draw(8, width)],
+            {"epsilon": 3e-4},
+            lambda liger, *inputs: liger.liger_modulated_rms_norm(*inputs, in_place=False),
         ),
-        (focal_loss, lambda: [draw(), draw().sigmoid()], {"power": 1.9}, None),
-        (contrastive_loss, lambda: [draw(), draw()], {"temperature": 0.21}, None),
-        (preference_loss, lambda: [draw(), draw(), draw.labels(width)], {"beta": 0.11}, None),
-        (linear_attention, lambda: heads(4, 4, 4), {"decay": 0.975}, None),
-        (delta_rule, lambda: heads(4, 4, 4), {"rate": 0.48}, None),
         (
-            selective_scan,
-            lambda: [draw(8, width), draw(8, width), draw(width, 16), draw(8, 16), draw(8, 16)],
+            attention_over_depth,
+            lambda: [draw(4, 2, rows // 8, width), draw(width, scale=0.04), draw.gains()],
+            {"sharpness": 1.05},
+            lambda liger, *inputs: liger.liger_attn_res(*inputs),
+        ),
+        (
+            convolved_scores,
+            lambda: [draw(2, 4, width // 4, width // 4), draw(4, 4, 3, 3, scale=0.3), draw(4, scale=0.01)],
+            {"diagonal": 1},
+            lambda liger, *inputs: liger.liger_multi_token_attention(*inputs, padding=1),
+        ),
+        (differential_attention, lambda: heads(4, 4, 2), {"share": 0.33}, None),
+        (sigmoid_attention, lambda: heads(4, 4, 4), {"offset": -3.97}, None),
+        (latent_attention, lambda: [draw(), matrix(width, 64), matrix(64, 768)], {"scale": 0.12}, None),
+        (
+            biased_layers,
+            lambda: [draw(100, 2050), draw(201, 2050, scale=0.02), draw(201), draw(77, 201, scale=0.07), draw(77)],
+            {"kept": 0.9},
+            None,
+        ),
+        (clamped_swiglu, lambda: [draw(), draw()], {"slope": 1.6}, None),
+        (
+            gated_unit,
+            lambda: [draw(6, 32, width), draw(32, width), matrix(2 * width, 2 * width)],
             {"bias": 0.05},
             None,
         ),
+        (chunked_decay, lambda: [*heads(4, 4, 4), draw(2, 4, rows // 4)], {"strength": 15}, None),
+        (sinkhorn, lambda: [draw(rows, 8, 8)], {"rounds": 2}, None),
+        (policy_loss, lambda: [draw(), draw(rows, scale=0.2), draw.labels(width)], {"penalty": 0.11}, None),
+        (distillation_loss, lambda: [draw(scale=2), draw(scale=2)], {"temperature": 2.1}, None),
+        (robust_loss, lambda: [draw(), draw(), draw.gains()], {"knee": 0.95}, None),
+        (cosine_scores, lambda: [draw(rows // 8, 64), draw(96, 64)], {"temperature": 0.48}, None),
         (
-            short_convolution,
-            lambda: [draw(4, width, rows // 4), draw(width, 1, 4, scale=0.5), draw(width)],
-            {"delay": 2},
+            squeeze_and_excite,
+            lambda: [draw(8, 64, 14, 14, mean=0.5), matrix(64, 16), matrix(16, 64)],
+            {"floor": 0.01},
             None,
         ),
-        (windowed_attention, lambda: heads(4, 2, 2), {"window": 23}, None),
         (
-            low_rank_layer,
-            lambda: [draw(), matrix(width, width), matrix(width, 16), matrix(16, width)],
-            {"alpha": 0.27},
+            inverted_block,
+            lambda: [draw(4, 32, 20, 20), draw(32, 1, 5, 5, scale=0.2), draw(32, 32, 1, 1, scale=0.2)],
+            {"dilation": 2},
             None,
         ),
-        (modulated_norm, lambda: [draw(8, rows // 8, width), draw(8, 2 * width)], {"one": 0.98}, None),
-        (batch_norm_block, lambda: [draw(8, 16, 24, 24, scale=0.1), draw.gains(16), draw(16)], {"epsilon": 1e-3}, None),
-        (decoder_block, lambda: [draw(2, 16, 16, 16), draw(16, 16, 4, 4, scale=0.1)], {"stride": 1}, None),
-        (pooled_embedding, lambda: [draw(), draw.labels(rows, 2 * rows)], {"count": 7}, None),
-        (
-            dequantized_product,
-            lambda: [draw(), draw.labels(16, width * width).view(width, width), draw(width // 32, width, scale=0.02)],
-            {"zero": 7},
-            None,
-        ),
-        (orthogonalised, lambda: [draw(width // 2, width)], {"steps": 1}, None),
+        (factored_moments, lambda: [draw(), draw(), draw.gains(rows), draw.gains()], {"decay": 0.7}, None),
     ]
     for function, inputs, changes, liger in table:
         yield Case(function.__name__, function, inputs, bugs(function, **changes), liger)

@@ -62,6 +62,19 @@ def test_a_plain_product_may_be_split_but_not_accumulate_in_its_type(dtype):
     assert scaled > 1.3 * plain
 
 
+@pytest.mark.parametrize(("depth", "slices"), [(2050, 4), (20001, 16)])
+def test_a_linear_layer_may_add_up_slices_in_its_type_as_cublas_does(depth, slices):
+    x, weight, bias = (
+        torch.randn(100, depth).bfloat16(),
+        torch.randn(200, depth).bfloat16(),
+        torch.randn(200).bfloat16(),
+    )
+    total = bias
+    for left, right in zip(x.chunk(slices, 1), weight.chunk(slices, 1), strict=True):
+        total = (total + left.float() @ right.float().T).bfloat16()
+    weft.assert_close(total, weft.reference(F.linear, x, weight, bias))
+
+
 def test_a_product_in_float_tells_an_accumulator_of_bfloat():
     a, b = torch.randn(64, 512).bfloat16(), torch.randn(512, 64).bfloat16()
     expected = weft.reference(lambda a, b: (a.float() @ b.float()).bfloat16(), a, b)

@@ -23,7 +23,9 @@ constexpr double least_matrix_depth = 8;   ///< A shorter product takes no matri
 constexpr double operand_lean = 1.0 / 5;   ///< Of `tf32_unit`.
 constexpr double addition_lean = 1.0 / 24; ///< Of the accumulator's unit roundoff, for each term.
 constexpr double truncation_lean =
-    1.0 / 10;                      ///< The same, for each term by which one sign leads, if it is known to truncate.
+    1.0 / 10; ///< The same, for each term by which one sign leads, if it is known to truncate.
+/// cuBLAS may split a product of 16 bits into slices, and add those up in its type.
+constexpr double shortest_slice = 512, most_slices = 16;
 constexpr double usual_term = 0.7; ///< The mean size of products, as a share of their root mean square.
 
 /// `float` and `double` give up a few digits, since their functions and divisions are not rounded exactly.
@@ -105,8 +107,10 @@ double NoisyRun::term_unit(const NoisyOperation& operation) const {
   if (operation.factors == Factors::exact_in_16_bits)
     return working_grid(DataType::float32).unit;
   const double narrow = working_grid(narrowest_).unit;
-  if (operation.factors == Factors::never_scaled)
-    return narrow / 2;
+  if (operation.summing == Summing::products && size_of(operation.type) == 2) {
+    const double slices = std::clamp(operation.terms / shortest_slice, 2.0, most_slices);
+    return narrow * std::max(__builtin_sqrt(slices / 8), operation.factors == Factors::never_scaled ? 0.0 : 1.0);
+  }
   return operation.summing == Summing::products && narrowest_ == DataType::float32 ? tf32_unit : narrow;
 }
 

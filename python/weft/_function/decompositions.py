@@ -29,18 +29,6 @@ def _working(tensor: Any) -> Any:
     return tensor if tensor.dtype == torch.float64 else tensor.float()
 
 
-def _through_working_type(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function whose first argument has the type of its result."""
-
-    def widened(*arguments: Any, **keywords: Any) -> Any:
-        wide = [
-            _working(one) if isinstance(one, torch.Tensor) and one.is_floating_point() else one for one in arguments
-        ]
-        return function(*wide, **keywords).to(arguments[0].dtype)
-
-    return widened
-
-
 def _sum_with_factor(sign: int, left: Any, right: Any, factor: Any = 1, *, alpha: Any = 1) -> Any:
     dtype = torch.result_type(left, right)
     if factor * alpha == 1 or not dtype.is_floating_point:
@@ -169,8 +157,21 @@ def _distances(left: Any, right: Any, power: float, _mode: object) -> Any:
     return torch.linalg.vector_norm(left[..., None, :] - right[..., None, :, :], power, -1)
 
 
+def _add_product(product: Any, addend: Any, left: Any, right: Any, *dtype: Any, beta: Any = 1, alpha: Any = 1) -> Any:
+    """In 16 bits, cuBLAS may round the sums before it adds, and so does torch.compile."""
+    if dtype or left.dtype not in (torch.float16, torch.bfloat16):
+        return NotImplemented
+    sums = product(left, right).float()
+    sums = sums if alpha == 1 else alpha * sums
+    return (sums + beta * addend.float() if beta else sums).to(left.dtype)
+
+
+OWN["addmm"] = functools.partial(_add_product, torch.mm)
+OWN["addmv"] = functools.partial(_add_product, torch.mv)
+OWN["baddbmm"] = functools.partial(_add_product, torch.bmm)
+
+
 @_for("addbmm")
-@_through_working_type
 def _add_summed_products(addend: Any, left: Any, right: Any, **factors: Any) -> Any:
     return torch.addmm(addend, left.transpose(0, 1).flatten(1), right.flatten(0, 1), **factors)
 
