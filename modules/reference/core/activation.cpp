@@ -51,6 +51,17 @@ WEFT_INLINE Inexact derivative(Activation kind, const Inexact& x, const ErrorMod
   return gate.value + x * gate.slope;
 }
 
+/// Calls `launch(kind)` with a constant. In the host's vectors, each element would else pay for every activation.
+void with_constant(Activation kind, const auto& launch) {
+  using enum Activation;
+  switch (kind) {
+  case silu: return launch(std::integral_constant<Activation, silu>{});
+  case gelu: return launch(std::integral_constant<Activation, gelu>{});
+  case gelu_tanh: return launch(std::integral_constant<Activation, gelu_tanh>{});
+  case relu: return launch(std::integral_constant<Activation, relu>{});
+  }
+}
+
 ResultWriter open(ResultSink& result, const DynamicOperand& x, const ActivationOptions& options) {
   check(options.kind <= Activation::relu, "reference_activation: there is no activation {}",
         static_cast<int>(options.kind));
@@ -69,12 +80,15 @@ void detail::activation(DynamicExecutor executor, const DynamicOperand& x, const
     factors.emplace(executor, *up, options.precision);
   }
   const Stored stored{executor, x, options.precision};
-  each_element(executor, element_count(x.shape),
-               [kind = options.kind, from = stored.input(), is_gated = up.has_value(),
-                factor = factors ? factors->input() : Input{}, write = open(result, x, options)](Index at) {
-                 const Inexact value = activated(kind, from[at], write.model);
-                 store(write, at, is_gated ? value.or_rounded(write.model) * factor[at] : value);
-               });
+  const ResultWriter write = open(result, x, options);
+  with_constant(options.kind, [&](auto kind) {
+    each_element(executor, element_count(x.shape),
+                 [kind, write, from = stored.input(), is_gated = up.has_value(),
+                  factor = factors ? factors->input() : Input{}](Index at) {
+                   const Inexact value = activated(kind, from[at], write.model);
+                   store(write, at, is_gated ? value.or_rounded(write.model) * factor[at] : value);
+                 });
+  });
 }
 
 void detail::activation_gradient(DynamicExecutor executor, const DynamicOperand& dy, const DynamicOperand& x,
@@ -82,9 +96,13 @@ void detail::activation_gradient(DynamicExecutor executor, const DynamicOperand&
   check_shape("reference_activation_gradient", "the output's gradient", dy, x.shape);
   const Stored gradient{executor, dy, options.precision};
   const Stored stored{executor, x, options.precision};
-  each_element(executor, element_count(x.shape),
-               [kind = options.kind, upstream = gradient.input(), from = stored.input(), write = open(dx, x, options)](
-                   Index at) { store(write, at, upstream[at] * derivative(kind, from[at], write.model)); });
+  const ResultWriter write = open(dx, x, options);
+  with_constant(options.kind, [&](auto kind) {
+    each_element(executor, element_count(x.shape),
+                 [kind, write, upstream = gradient.input(), from = stored.input()](Index at) {
+                   store(write, at, upstream[at] * derivative(kind, from[at], write.model));
+                 });
+  });
 }
 
 void detail::gated_activation_gradients(DynamicExecutor executor, const DynamicOperand& dy, const DynamicOperand& gate,
@@ -95,17 +113,21 @@ void detail::gated_activation_gradients(DynamicExecutor executor, const DynamicO
   const Stored gradient{executor, dy, options.precision};
   const Stored gates{executor, gate, options.precision};
   const Stored factors{executor, up, options.precision};
-  each_element(executor, element_count(gate.shape),
-               [kind = options.kind, upstream = gradient.input(), from = gates.input(), factor = factors.input(),
-                write_gate = open(dgate, gate, options), write_up = open(dup, gate, options)](Index at) {
-                 const Inexact x = from[at];
-                 const Inexact given = upstream[at];
-                 const Inexact for_gate =
-                     (given * factor[at]).or_rounded(write_gate.model) * derivative(kind, x, write_gate.model);
-                 const Inexact for_up = given * activated(kind, x, write_up.model).or_rounded(write_up.model);
-                 store(write_gate, at, for_gate);
-                 store(write_up, at, for_up);
-               });
+  const ResultWriter write_gate = open(dgate, gate, options);
+  const ResultWriter write_up = open(dup, gate, options);
+  with_constant(options.kind, [&](auto kind) {
+    each_element(executor, element_count(gate.shape),
+                 [kind, write_gate, write_up, upstream = gradient.input(), from = gates.input(),
+                  factor = factors.input()](Index at) {
+                   const Inexact x = from[at];
+                   const Inexact given = upstream[at];
+                   const Inexact for_gate =
+                       (given * factor[at]).or_rounded(write_gate.model) * derivative(kind, x, write_gate.model);
+                   const Inexact for_up = given * activated(kind, x, write_up.model).or_rounded(write_up.model);
+                   store(write_gate, at, for_gate);
+                   store(write_up, at, for_up);
+                 });
+  });
 }
 
 } // namespace weft

@@ -161,7 +161,7 @@ WEFT_INLINE auto with_use(const Visit& visit, const auto& use) {
   if constexpr (requires { visit.visit; })
     return visit.with(with_use(visit.visit, use));
   else
-    return [visit, use](auto& sum, auto... cell) WEFT_INLINED { use(sum, visit(cell...)); };
+    return [visit, use](auto& sum, auto... cell) WEFT_INLINED { [[clang::always_inline]] use(sum, visit(cell...)); };
 }
 
 enum class Passes : std::uint8_t { one, two };

@@ -131,8 +131,9 @@ struct LineSumKernel {
           WEFT_VECTORISE_ON_HOST
           for (Index lane = 0; lane < count; ++lane) {
             Sum sum = lanes[lane].value;
-            Share::use_cell(visit, first + lane,
-                            [&](const auto& add, auto... cell) WEFT_INLINED { add(sum, cell...); });
+            Share::use_cell(visit, first + lane, [&](const auto& add, auto... cell) WEFT_INLINED {
+              [[clang::always_inline]] add(sum, cell...);
+            });
             lanes[lane].value = sum;
           }
         }

@@ -175,7 +175,8 @@ void each_cell(DynamicExecutor executor, const Lines& lines, const Along& along)
         const auto visit = along(share.line);
         WEFT_VECTORISE_ON_HOST
         for (Index at = share.begin; at < share.end; ++at)
-          Share::use_cell(visit, at, [](const auto& own, auto... cell) WEFT_INLINED { own(cell...); });
+          Share::use_cell(visit, at,
+                          [](const auto& own, auto... cell) WEFT_INLINED { [[clang::always_inline]] own(cell...); });
       });
     });
   // Four neighbours write a whole sector.
@@ -194,7 +195,8 @@ void each_cell(DynamicExecutor executor, const Lines& lines, const Along& along)
 /// Calls `visit(at)` for each element of a packed tensor.
 template <std::invocable<Index> Visit>
 void each_element(DynamicExecutor executor, Index count, const Visit& visit) {
-  each_cell(executor, {1, count}, [visit](Index) { return [&visit](Index at) { visit(at); }; });
+  each_cell(executor, {1, count},
+            [visit](Index) { return [&visit](Index at) { [[clang::always_inline]] visit(at); }; });
 }
 
 /// Where each index of some axes lies, in the order of a packed tensor.
