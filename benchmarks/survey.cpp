@@ -9,6 +9,8 @@
 #include <format>
 #include <functional>
 #include <iostream>
+#include <map>
+#include <numeric>
 #include <random>
 #include <string>
 #include <utility>
@@ -42,14 +44,17 @@ public:
   struct Case {
     double share;
     std::string name;
+    std::string group;
   };
   std::vector<Case> cases;
 
   Survey(std::uint64_t seed, Index least_bytes) : engine_{seed}, least_bytes_{least_bytes} {}
 
   void add_case() {
-    constexpr std::array by_type{&Survey::run<float>, &Survey::run<weft::Half>, &Survey::run<weft::BFloat16>,
-                                 &Survey::run<weft::Float8E4M3>, &Survey::run<std::int8_t>};
+    constexpr std::array by_type{&Survey::run<float>,          &Survey::run<weft::Half>,
+                                 &Survey::run<weft::BFloat16>, &Survey::run<weft::Float8E4M3>,
+                                 &Survey::run<std::int8_t>,    &Survey::run<std::int16_t>,
+                                 &Survey::run_on_blocks};
     (this->*by_type[below(by_type.size())])();
   }
 
@@ -64,12 +69,14 @@ private:
   }
 
   /// Half of the lengths are round, as in a network.
+  Index draw_length(Index power) { return below(2) == 0 ? power : power + below(power); }
+
   Extent<rank> draw_shape(Index count) {
     Extent<rank> shape;
     const Extent<rank> axes = order();
     for (const Index axis : {axes[0], axes[1], axes[2]}) {
       const Index power = Index{1} << below(std::min(12, std::max(std::ilogb(count) - 2, 1)));
-      shape[axis] = below(4) == 0 ? 1 : below(2) == 0 ? power : power + below(power);
+      shape[axis] = below(4) == 0 ? 1 : draw_length(power);
       count = weft::ceil_div(count, shape[axis]);
     }
     shape[axes[3]] = below(2) == 0 ? weft::round_up(count, 8) : count;
@@ -99,8 +106,64 @@ private:
   void time(const std::string& operation, const Extent<rank>& shape, std::size_t bytes, const auto& call) {
     const weft::Timing timing = weft::measure(
         {.bytes = bytes, .warm_up = 1, .min_repeats = 3, .time_limit = std::chrono::milliseconds{20}}, call);
-    cases.push_back(
-        {timing.share_of(weft::measure_ceiling(bytes)), std::format("{} {}:{}", operation, shape, layouts_)});
+    cases.push_back({timing.share_of(weft::measure_ceiling(bytes)), std::format("{} {}:{}", operation, shape, layouts_),
+                     operation.substr(0, operation.find(','))});
+  }
+
+  /// The two sides are normal values, rounded before and after a small noise, as a right kernel's are.
+  template <class T>
+  void time_comparison(Tensor<T, rank>& a) {
+    auto b = draw_tensor<T>(a.shape());
+    Tensor<float, rank> exact{a.shape()};
+    Tensor<float, rank> noise{a.shape()};
+    weft::fill_random(exact, weft::Normal{0, weft::IntegerNumber<T> ? 20 : 1}, weft::Seed{3});
+    weft::fill_random(noise, weft::Uniform{0.998, 1.002}, weft::Seed{4});
+    weft::copy_tensor(exact, b);
+    weft::transform_tensor(exact, noise, noise, std::multiplies{});
+    weft::copy_tensor(noise, a);
+    const auto time_under = [&](const char* name, const auto& criterion) {
+      time(name, a.shape(), bytes_of(a) + bytes_of(b),
+           [&] { weft::check(weft::compare(a, b, criterion).passed(), "the comparison failed"); });
+    };
+    if (below(3) == 0)
+      return time_under("compare, by the norm", weft::WholeTensor{.relative_norm_error = 0.05});
+    const weft::Tolerance usual = weft::default_tolerance<T>;
+    time_under("compare", weft::IntegerNumber<T> ? weft::Tolerance{.absolute = 1}
+                                                 : weft::Tolerance{usual.absolute, std::max(usual.relative, 0.003)});
+  }
+
+  void time_format(const std::string& name, const auto& format) {
+    const Index count = (least_bytes_ + below(least_bytes_)) / Index{sizeof(weft::BFloat16)};
+    const Index length = draw_length(Index{128} << below(8));
+    const Extent<rank> shape{1, 1, count / length, length};
+    layouts_.clear();
+    auto values = draw_tensor<weft::BFloat16>(shape);
+    weft::fill_random(values, weft::Normal{}, weft::Seed{3});
+    const auto packed = weft::quantize(values, format);
+    const auto again = weft::quantize(values, format);
+    const std::size_t bytes = packed.codes().numel() + packed.scales().buffer().size_bytes();
+    switch (below(3)) {
+    case 0:
+      return time("quantize, " + name, shape, bytes_of(values) + bytes, [&] { return weft::quantize(values, format); });
+    case 1:
+      return time("restore, " + name, shape, bytes_of(values) + bytes, [&] { weft::copy_tensor(packed, values); });
+    default: return time("compare quantized, " + name, shape, 2 * bytes, [&] { return weft::compare(packed, again); });
+    }
+  }
+
+  void run_on_blocks() {
+    switch (below(10)) {
+    case 0: return time_format("mxfp8", weft::mxfp8);
+    case 1: return time_format("mxfp6", weft::mxfp6);
+    case 2: return time_format("mxfp4", weft::mxfp4);
+    case 3: return time_format("mxint8", weft::mxint8);
+    case 4: return time_format("nvfp4", weft::nvfp4);
+    case 5: return time_format("fp8_per_tensor", weft::fp8_per_tensor);
+    case 6: return time_format("fp8_per_row", weft::fp8_per_row);
+    case 7: return time_format("fp8_1x128", weft::fp8_1x128);
+    case 8: return time_format("fp8_128x128", weft::fp8_128x128);
+    default: return time_format("int4_asymmetric", weft::int4_asymmetric);
+    }
   }
 
   template <class T>
@@ -110,19 +173,19 @@ private:
     auto a = draw_tensor<T>(shape);
     const Index axis = below(rank);
     const auto reduce = [&](const char* name, const auto& call) {
-      time(std::format("{} along {}", name, axis), shape, bytes_of(a) + bytes_of(call()), call);
+      time(std::format("{}, along {}", name, axis), shape, bytes_of(a) + bytes_of(call()), call);
     };
     const auto with_another = [&]<class Other>(const char* name, Other, const auto& call) {
       auto b = draw_tensor<Other>(shape);
       time(name, shape, bytes_of(a) + bytes_of(b), [&] { return call(b); });
     };
     const auto copy = [&](auto& b) { weft::copy_tensor(a, b); };
-    switch (below(9)) {
+    switch (below(11)) {
     case 0: return with_another("copy", T{}, copy);
     case 1:
       return std::same_as<T, float> ? with_another("convert", weft::BFloat16{}, copy)
                                     : with_another("convert", float{}, copy);
-    case 2: return with_another("compare", T{}, [&](const auto& b) { return weft::compare(a, b); });
+    case 2: return time_comparison(a);
     case 3: return reduce("sum", [&] { return weft::sum(a, Extent{axis}); });
     case 4: return reduce("max_value", [&] { return weft::max_value(a, Extent{axis}); });
     case 5: return time("sum", shape, bytes_of(a), [&] { return weft::sum(a); });
@@ -132,6 +195,12 @@ private:
       });
     case 7:
       return time("uniform", shape, bytes_of(a), [&] { weft::fill_random(a, weft::Uniform{-8, 8}, weft::Seed{2}); });
+    case 8: return reduce("max_index", [&] { return weft::max_index(a, Extent{axis}); });
+    case 9: {
+      weft::GuardedTensor<T, rank> guarded{"a", a.layout()};
+      weft::copy_tensor(a, guarded);
+      return time("check_guards", shape, a.buffer().size_bytes(), [&] { return guarded.check_guards(); });
+    }
     default:
       const auto b = draw_tensor<T>(shape);
       auto c = draw_tensor<T>(shape);
@@ -160,15 +229,22 @@ int main(int argc, char** argv) {
         while (survey.cases.size() < count)
           survey.add_case();
         std::ranges::sort(survey.cases, {}, &Survey::Case::share);
-        double logarithms = 0;
-        for (std::uint64_t place = 0; const auto& [share, name] : survey.cases) {
-          logarithms += std::log(share);
+        std::map<std::string, std::vector<double>> groups;
+        for (std::uint64_t place = 0; const auto& [share, name, group] : survey.cases) {
+          groups[group].push_back(share);
+          if (group == "uniform") // the generator limits those
+            continue;
+          groups["all but uniform"].push_back(share);
           if (place++ < listed)
             std::cout << std::format("{:.3f}  {}\n", share, name);
         }
-        std::cout << std::format(
-            "{} cases: geometric mean {:.3f}, {} under 0.25\n", count,
-            std::exp(logarithms / static_cast<double>(count)),
-            std::ranges::count_if(survey.cases, [](const Survey::Case& each) { return each.share < 0.25; }));
+        for (const auto& [group, shares] : groups) {
+          const double logarithms = std::transform_reduce(shares.begin(), shares.end(), 0.0, std::plus{},
+                                                          [](double share) { return std::log(share); });
+          std::cout << std::format("{}: {} cases, geometric mean {:.3f}, worst {:.3f}, {} under 0.3\n", group,
+                                   shares.size(), std::exp(logarithms / static_cast<double>(shares.size())),
+                                   shares.front(),
+                                   std::ranges::count_if(shares, [](double share) { return share < 0.3; }));
+        }
       });
 }
