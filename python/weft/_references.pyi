@@ -170,6 +170,7 @@ def reference_cross_entropy(
     ignore_index: int = -100,
     label_smoothing: float = 0.0,
     reduction: Literal["none", "sum", "mean"] = "none",
+    softcap: float = 0.0,
     precision: Precision | None = None,
 ) -> Reference:
     """Returns the loss for each target, or their sum or mean."""
@@ -183,6 +184,7 @@ def reference_cross_entropy_gradient(
     ignore_index: int = -100,
     label_smoothing: float = 0.0,
     reduction: Literal["none", "sum", "mean"] = "none",
+    softcap: float = 0.0,
     precision: Precision | None = None,
 ) -> Reference:
     """Returns the gradient with respect to the logits."""
