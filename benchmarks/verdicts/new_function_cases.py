@@ -122,7 +122,7 @@ def new_cases(draw: Draw) -> Iterator[Case]:
     table: list[tuple[Function, Function, dict[str, float], Function | None]] = [
         (
             polynomial_norm,
-            lambda: [draw(), draw.gains(3), draw(1)],
+            lambda: [draw(), draw.gains(3), draw(1)[0]],
             {"highest": 4},
             lambda liger, *inputs: liger.liger_poly_norm(*inputs, 1e-6, False),
         ),

@@ -16,7 +16,8 @@ is_cuda_on_cpu = False  # `emulate` sets it
 
 def library_of(tensor: object) -> str:
     """Returns the module that takes DLPack for a tensor's library."""
-    return _library_of_class(type(tensor))
+    kind: type = type(tensor)
+    return _library_of_class(kind)
 
 
 @functools.cache

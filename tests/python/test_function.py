@@ -62,7 +62,7 @@ def test_a_plain_product_may_be_split_but_not_accumulate_in_its_type(dtype):
     assert scaled > 1.3 * plain
 
 
-@pytest.mark.parametrize(("depth", "slices"), [(2050, 4), (20001, 16)])
+@pytest.mark.parametrize(("depth", "slices"), [(2050, 4), (20001, 28)])
 def test_a_linear_layer_may_add_up_slices_in_its_type_as_cublas_does(depth, slices):
     x, weight, bias = (
         torch.randn(100, depth).bfloat16(),

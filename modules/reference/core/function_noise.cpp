@@ -25,7 +25,7 @@ constexpr double addition_lean = 1.0 / 24; ///< Of the accumulator's unit roundo
 constexpr double truncation_lean =
     1.0 / 10; ///< The same, for each term by which one sign leads, if it is known to truncate.
 /// cuBLAS may split a product of 16 bits into slices, and add those up in its type.
-constexpr double shortest_slice = 512, most_slices = 16;
+constexpr double shortest_slice = 512, most_slices = 32;
 constexpr double usual_term = 0.7; ///< The mean size of products, as a share of their root mean square.
 
 /// `float` and `double` give up a few digits, since their functions and divisions are not rounded exactly.
