@@ -88,6 +88,7 @@ const Link& child_of(const Link& link, std::uint32_t digit, int bits) {
     return static_cast<const Branch&>(*link).children[digit];
   return digit_of(link->first, bits) == digit ? link : none;
 }
+const Link& child_of(const Link&& link, std::uint32_t digit, int bits) = delete;
 
 struct Join {
   Link left, right, both;
