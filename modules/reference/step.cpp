@@ -113,7 +113,8 @@ void run_step(DynamicExecutor executor, const Step& step, std::span<const Option
   }
   step.compute({executor, exact, step.options, sinks});
   for (const ResultSink& sink : sinks)
-    if (ErrorModel& model = sink.made()->model; !model.is_output_named && model.own == OwnPrecision::none)
+    if (ErrorModel& model = sink.made()->model;
+        !model.is_output_named && model.own == OwnPrecision::none && !sink.is_statistic())
       model.kept_type = usual_result_type(exact);
   for (const std::size_t position : inexact)
     for (const ResultSink& sink : sinks)

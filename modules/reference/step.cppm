@@ -26,6 +26,10 @@ public:
   /// Says that the step has a kink or a jump, which noise alone may not reach.
   void note_branches() { has_branches_ = true; }
 
+  /// Says that the result is a sum or a loss, which kernels keep in `float` whatever their operands are.
+  void note_statistic() { is_statistic_ = true; }
+
+  [[nodiscard]] bool is_statistic() const { return is_statistic_; }
   [[nodiscard]] bool wants_bounds() const { return wanted_ != Wanted::values; }
   [[nodiscard]] bool has_branches() const { return has_branches_; }
   [[nodiscard]] bool holds_both_forms() const { return holds_both_forms_; }
@@ -36,6 +40,7 @@ private:
   Wanted wanted_;
   bool is_chained_;
   bool has_branches_ = false;
+  bool is_statistic_ = false;
   bool holds_both_forms_ = false;
   std::shared_ptr<DynamicReference> made_;
 };

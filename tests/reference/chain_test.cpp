@@ -173,6 +173,18 @@ TEMPLATE_TEST_CASE("a step that names no output may be kept in its operands' typ
   CHECK_FALSE(chooses(0, {.output = DataType::float32}));
 }
 
+TEST_CASE("a sum or a loss stays in float for the next step", "[reference]") {
+  const auto logits = normal<BFloat16>(Extent{3, 2048}, 1);
+  const auto check_step = [](const auto& first) {
+    const auto expected = weft::reference_transform([](double sum) { return sum / 3; }, first);
+    const auto scaled = weft::reference_transform([](double value) { return 1.002 * value; }, expected.values);
+    CHECK(weft::compare(stored_as<float>(expected), expected).passed());
+    CHECK_FALSE(weft::compare(stored_as<float>(scaled), expected).passed());
+  };
+  check_step(weft::reference_sum(logits, Extent{1}));
+  check_step(weft::reference_cross_entropy(logits, row_of<int>({0, 1, 2})));
+}
+
 TEMPLATE_TEST_CASE("a GELU may take the hardware's tanh, but not be the other GELU", "[reference]", BFloat16,
                    weft::Half) {
   const auto x = normal<TestType>(Extent{20'000}, 1);

@@ -303,6 +303,7 @@ void detail::attention_with_log_sum_exp(DynamicExecutor executor, const DynamicO
                                         const AttentionOptions& options, ResultSink& result, ResultSink& log_sum_exp) {
   Precision in_float = options.precision;
   in_float.output = {};
+  log_sum_exp.note_statistic();
   attend({executor, q, k, v, bias, options}, result, &log_sum_exp,
          {in_float, {q.type, k.type, v.type}, Hardware::matrix_units});
 }

@@ -308,6 +308,7 @@ void detail::cross_entropy(DynamicExecutor executor, const DynamicOperand& x, co
                 }
                 to[number] = loss;
               });
+  result.note_statistic();
   if (options.reduction != Reduction::none)
     return reduce_losses(executor, losses.data(), softmax.lines.count, classes.divisor, result.open({}, softmax.model));
   each_number(executor, softmax.lines.count,

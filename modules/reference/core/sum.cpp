@@ -49,6 +49,7 @@ void reduce(DynamicExecutor executor, const char* operation, const DynamicOperan
   constexpr Index least_threads = 256;
   if (model.block == 0 && lines.length > static_cast<Index>(ErrorModel::longest_chain))
     model.block = std::min<double>(std::max(longest_axis, lines.length / least_threads), +ErrorModel::longest_chain);
+  result.note_statistic();
   const ResultWriter write = result.open(kept.lengths, model);
   const Scratch<BoundedSum> sums = bounded_sums<Passes::two>(
       executor, lines, write.model,
