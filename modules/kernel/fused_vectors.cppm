@@ -4,7 +4,7 @@ module;
 export module weft.kernel:fused_vectors;
 import weft.prelude.standard;
 
-// A loop may ask for vectors whatever its body is.
+// A loop may ask for vectors whatever its body is. Without debug information, Clang would warn of that here.
 #pragma clang diagnostic ignored "-Wpass-failed"
 
 namespace weft {
