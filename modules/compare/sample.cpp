@@ -60,7 +60,9 @@ private:
 std::vector<std::complex<double>> values_of(const detail::DynamicView& view, ElementReader own_reader,
                                             const void* elements, Index count) {
   std::vector<std::complex<double>> values(count);
-  if (view.type)
+  if (view.type == DataType::boolean) // its byte may be neither 0 nor 1
+    read_elements<std::uint8_t>(elements, count, values.data());
+  else if (view.type)
     detail::visit_data_type(*view.type, [&]<class T>(T) { read_elements<T>(elements, count, values.data()); });
   else
     own_reader(elements, count, values.data());
