@@ -6,8 +6,9 @@ import weft
 
 
 def same(a, b):
-    """A card sums a product's squares with fewer digits than the CPU does."""
-    return np.array_equal(a.values, b.values) and np.allclose(a.bounds, b.bounds, rtol=0.005, atol=0)
+    return a.shape == b.shape and all(
+        np.array_equal(getattr(a, part), getattr(b, part)) for part in ("values", "bounds")
+    )
 
 
 @pytest.fixture
@@ -26,6 +27,7 @@ def test_a_gemm_broadcasts_missing_axes(draw, put):
 
 def test_attention_takes_a_mask_of_two_axes_and_lengths_in_tensors(draw, put):
     q, k, v, mask = draw(2, 2, 4, 8), draw(2, 2, 6, 8), draw(2, 2, 6, 8), draw(4, 6) > -1
+    q = put(q)  # so that both sides run on one device, where the bounds too have the same bits
     assert same(weft.reference_attention(q, k, v, put(mask)), weft.reference_attention(q, k, v, mask[None, None]))
     lists = {"key_lengths": [9, 4], "pages": [[1, 0], [0, -1]], "sinks": [0.5, 2.0]}
     tensors = {name: put(np.array(values)) for name, values in lists.items()}
