@@ -64,8 +64,9 @@ class Tape:
         scaled: set[int | None] = set()
         for entry in reversed(self.entries):
             step, is_scaled = entry.step, not scaled.isdisjoint(entry.outputs)
-            if step.operation in _PRODUCTS and step.has_exact_operands and not is_scaled:
-                step.factors = "never_scaled" if step.roundings[0] in (torch.float16, torch.bfloat16) else step.factors
+            is_exact_product = step.operation in _PRODUCTS and step.has_exact_operands
+            if is_exact_product and not is_scaled and step.roundings[0] in (torch.float16, torch.bfloat16):
+                step.factors = "never_scaled"
             if is_scaled or not (step.rule is MOVE or step.operation is torch.ops.aten.add.Tensor):
                 scaled.update(entry.inputs)
 
