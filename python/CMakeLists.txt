@@ -12,8 +12,8 @@ add_library(weft_nanobind OBJECT "${nanobind}/src/nb_combined.cpp")
 target_compile_options(weft_nanobind PRIVATE ${options} -w)
 set_target_properties(weft_nanobind PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_SCAN_FOR_MODULES OFF)
 
-set(sources arguments.cpp compare.cpp function_noise.cpp guards.cpp module.cpp options.cpp process.cpp quantize.cpp
-            reference_calls.cpp references.cpp tensor.cpp timer.cpp)
+set(sources arguments.cpp compare.cpp device_memory.cpp function_noise.cpp guards.cpp module.cpp options.cpp process.cpp
+            quantize.cpp reference_calls.cpp references.cpp tensor.cpp timer.cpp)
 list(TRANSFORM sources PREPEND native/)
 add_library(weft_python MODULE ${sources} $<TARGET_OBJECTS:weft_nanobind>)
 set_property(SOURCE ${sources} PROPERTY COMPILE_OPTIONS ${options} -DWEFT_NO_KERNELS -O1)

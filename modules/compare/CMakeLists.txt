@@ -9,3 +9,6 @@ _weft_add_module(compare
     comparison_report.cpp evidence.cpp hints.cpp judgement.cpp sample.cpp top_k.cpp
   KERNELS compare_passes.cpp runs.cpp sample_kernels.cpp
   IMPORTS io guards reference)
+
+# A loop over a sample asks for vectors whatever its body is.
+set_property(SOURCE common_errors.cpp evidence.cpp sample.cpp APPEND PROPERTY COMPILE_OPTIONS -Wno-pass-failed)

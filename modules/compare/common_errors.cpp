@@ -1,3 +1,5 @@
+module;
+#include <weft/attributes.hpp>
 module weft.compare;
 import weft.prelude.standard;
 import :common_errors;
@@ -9,7 +11,7 @@ namespace {
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 /// Fewer errors are left to their own bounds.
-constexpr std::size_t least_pairs = 32;
+constexpr Index least_pairs = 32;
 /// Fewer groups of unequal values, weighted by their sizes, may all round alike.
 constexpr double least_groups = 24;
 /// The standard errors that chance may give a sum.
@@ -17,23 +19,23 @@ constexpr double confidence = 6;
 /// Of a unit roundoff of the result: room for a bias that the bounds do not know, and that no single element shows.
 constexpr double unknown_bias = 1.0 / 8;
 
-double sign_of(double value) { return value < 0 ? -1 : value > 0 ? 1 : 0; }
+/// The signs of the values follow no pattern, so it does not branch.
+WEFT_INLINE double sign_of(double value) { return __builtin_copysign(value != 0 ? 1.0 : 0.0, value); }
 
 /// Elements that may round alike are one observation of the common error.
 class Groups {
 public:
-  Groups(const Sample& sample, const auto& key_of) {
-    for (const SampledPair& pair : sample.pairs())
-      size_ = std::max(size_, __builtin_fabs(pair.expected));
+  Groups(const Sample& sample, double largest, const auto& key_of) : size_{largest} {
     const double per_size = size_ > 0x1p-1000 ? 1 / size_ : 0; // so that no square leaves the range
-    for (const auto& [stretch, pairs] : sample.parts())
-      for (const SampledPair& pair : pairs) {
+    const SampleColumns pairs = sample.columns();
+    for (const Stretch stretch : sample.stretches())
+      for (Index slot = stretch.slot; slot < stretch.slot + stretch.length; ++slot) {
+        const SampledPair pair = pairs[slot];
         Group& group = groups_[key_of(stretch, pair) % groups_.size()];
         const double error = (pair.actual - pair.expected) * per_size;
-        group.values += __builtin_fabs(pair.expected) * per_size;
-        group.count += pair.expected != 0 ? 1 : 0;
-        group.outward += sign_of(pair.expected) * error;
-        group.upward += pair.expected != 0 ? error : 0;
+        const double sign = sign_of(pair.expected);
+        group = {group.values + __builtin_fabs(pair.expected) * per_size, group.count + sign * sign,
+                 group.outward + sign * error, group.upward + sign * sign * error};
       }
     for (const Group& group : groups_) {
       all_ = {all_.values + group.values, all_.count + group.count, all_.outward + group.outward,
@@ -69,59 +71,92 @@ private:
   std::array<Group, 1024> groups_{};
   Group all_;
   double value_squares_ = 0;
-  double size_ = 0;
+  double size_;
 };
 
 /// Those whose expected values agree in their leading digits.
-Groups groups_by_value(const Judging& judging, const Sample& sample) {
+Groups groups_by_value(const Judging& judging, const Sample& sample, double largest) {
   const double unit = std::max(judging.stored.unit, judging.reference != nullptr ? judging.reference->model.input : 0);
   const int dropped_bits = 52 - (unit > 0x1p-8 ? 3 : 7);
-  return {sample, [&](const Stretch&, const SampledPair& pair) {
+  return {sample, largest, [=](const Stretch&, const SampledPair& pair) {
             return std::bit_cast<std::uint64_t>(pair.expected) >> dropped_bits;
           }};
 }
 
 /// Returns none unless the reference knows that its rows round differently, and there are many.
-std::optional<Groups> independent_rows(const Judging& judging, const Sample& sample) {
+std::optional<Groups> independent_rows(const Judging& judging, const Sample& sample, double largest) {
   if (judging.reference == nullptr || !judging.reference->model.scatters_between_rows)
     return std::nullopt;
   std::uint64_t count = 0;
   Index last_row = -1;
-  const Groups rows{
-      sample, [&, length = judging.views.actual.shape.back()](const Stretch& stretch, const SampledPair&) {
-        return count += std::exchange(last_row, stretch.position / length) != stretch.position / length ? 1 : 0;
-      }};
+  const Index length = judging.views.actual.shape.back();
+  const Groups rows{sample, largest, [&](const Stretch& stretch, const SampledPair& pair) {
+                      if (pair.slot == stretch.slot)
+                        count +=
+                            std::exchange(last_row, stretch.position / length) != stretch.position / length ? 1 : 0;
+                      return count;
+                    }};
   return rows.are_many() ? std::optional{rows} : std::nullopt;
 }
 
-/// Returns the part of an element's error, before the result is rounded, that may be the same for all.
-double common_part(const Judging& judging, const Sample& sample, const SampledPair& pair, bool values_differ,
-                   bool rows_differ) {
-  const double size = __builtin_fabs(pair.expected);
-  if (judging.source == Judging::Source::usual_tolerance)
-    return std::min(std::max(usual_common_error, judging.stored.unit) * size + judging.stored.floor, pair.allowed);
-  const auto& model = judging.reference->model;
-  const auto error = sample.error_of(pair);
-  // Unequal results may still share one factor, such as a weight that is the same for all keys.
-  const double shared = !values_differ ? error.scattered
-                        : rows_differ  ? 0
-                                       : std::min(error.scattered, model.input * size);
-  return error.total - error.scattered + shared + (model.truncates_output ? model.output * size : 0) + model.underflow +
-         judging.named.absolute + judging.named.relative * size;
+/// How far the parts of the errors that may be the same for all elements can take their sums.
+struct Reach {
+  double unrounded = 0;
+  CommonError scale = {}; ///< Once each result is rounded.
+  CommonError shift = {};
+};
+
+Reach reach_under_tolerance(const Judging& judging, const Sample& sample) {
+  return {sample.fold(0.0, [share = std::max(usual_common_error, judging.stored.unit),
+                            floor = judging.stored.floor](double& sum, const SampledPair& pair) {
+    sum += pair.expected != 0 ? std::min(share * __builtin_fabs(pair.expected) + floor, pair.allowed) : 0;
+  })};
 }
+
+Reach reach_under_reference(const Judging& judging, const Sample& sample, bool values_differ, bool rows_differ) {
+  const auto& model = judging.reference->model;
+  return sample.fold(
+      Reach{}, [values_differ, parts = sample.bound_parts(), grid = judging.stored,
+                // Unequal results may still share one factor, such as a weight of all keys.
+                shared_factor = rows_differ ? 0 : model.input,
+                relative = (model.truncates_output ? model.output : 0) + judging.named.relative,
+                absolute = model.underflow + judging.named.absolute](Reach& all, const SampledPair& pair) {
+        const double size = __builtin_fabs(pair.expected);
+        const auto error = parts[pair.slot].of(pair.bound);
+        const double shared = values_differ ? std::min(error.scattered, shared_factor * size) : error.scattered;
+        const double common = size > 0 ? error.total - error.scattered + shared + relative * size + absolute : 0;
+        // Rounding is monotonic, so no right result lies beyond the rounded ends of its error. That holds for equal
+        // values too.
+        const double down = grid.rounded(pair.expected - common) - pair.expected;
+        const double up = grid.rounded(pair.expected + common) - pair.expected;
+        all.unrounded += common;
+        all.shift.least += down;
+        all.shift.most += up;
+        all.scale.least += pair.expected > 0 ? down : -up;
+        all.scale.most += pair.expected > 0 ? up : -down;
+      });
+}
+
+/// Of the values that are not zero.
+struct Lean {
+  double outward = 0;
+  double upward = 0;
+
+  WEFT_INLINE void add(double error, double value) {
+    outward += sign_of(value) * error;
+    upward += value != 0 ? error : 0;
+  }
+};
 
 /// Returns the size of the common errors that the earlier steps of a chain give its noisy runs.
 std::pair<double, double> chained_scale_and_shift(const Sample& sample) {
   double scales = 0;
   double shifts = 0;
   for (int run = 0; run < detail::noisy_runs && sample.deviations(run) != nullptr; ++run) {
-    double scale = 0;
-    double shift = 0;
-    for (const SampledPair& pair : sample.pairs()) {
-      const double deviation = pair.expected != 0 ? sample.deviations(run)[pair.slot].value() : 0;
-      scale += sign_of(pair.expected) * deviation;
-      shift += deviation;
-    }
+    const auto [scale, shift] =
+        sample.fold(Lean{}, [deviations = sample.deviations(run)](Lean& lean, const SampledPair& pair) {
+          lean.add(deviations[pair.slot].value(), pair.expected);
+        });
     scales = __builtin_hypot(scales, scale);
     shifts = __builtin_hypot(shifts, shift);
   }
@@ -139,14 +174,20 @@ void widen(CommonError& error, double least_reach, double more) {
 void weigh_common_errors(const Judging& judging, const Sample& sample, Evidence& evidence) {
   CommonError& scale = evidence.scale;
   CommonError& shift = evidence.shift;
-  for (const SampledPair& pair : sample.pairs()) {
-    scale.sum += sign_of(pair.expected) * (pair.actual - pair.expected);
-    shift.sum += pair.expected != 0 ? pair.actual - pair.expected : 0;
-  }
+  struct Totals {
+    Lean lean;
+    LargestSize value;
+  };
+  const auto [lean, largest] = sample.fold(Totals{}, [](Totals& totals, const SampledPair& pair) {
+    totals.lean.add(pair.actual - pair.expected, pair.expected);
+    totals.value.take(pair.expected);
+  });
+  scale.sum = lean.outward;
+  shift.sum = lean.upward;
   const bool is_reference = judging.source == Judging::Source::reference;
   const bool is_judged = judging.source != Judging::Source::caller && !judging.has_own_bounds &&
-                         judging.named.ulps == 0 && sample.pairs().size() >= least_pairs;
-  const auto groups = is_judged ? std::optional{groups_by_value(judging, sample)} : std::nullopt;
+                         judging.named.ulps == 0 && sample.count() >= least_pairs;
+  const auto groups = is_judged ? std::optional{groups_by_value(judging, sample, largest.value())} : std::nullopt;
   const bool values_differ = groups && groups->are_many();
   if (!groups || (!is_reference && !values_differ)) {
     widen(scale, infinity, 0);
@@ -154,22 +195,12 @@ void weigh_common_errors(const Judging& judging, const Sample& sample, Evidence&
     return;
   }
 
-  const std::optional<Groups> rows = independent_rows(judging, sample);
-  // Rounding is monotonic, so no right result lies beyond the rounded ends of its error. That holds for equal values
-  // too.
-  double unrounded = 0;
-  for (const SampledPair& pair : sample.pairs()) {
-    if (pair.expected == 0)
-      continue;
-    const double common = common_part(judging, sample, pair, values_differ, rows.has_value());
-    unrounded += common;
-    if (!is_reference)
-      continue;
-    const double down = judging.stored.rounded(pair.expected - common) - pair.expected;
-    const double up = judging.stored.rounded(pair.expected + common) - pair.expected;
-    shift = {shift.sum, shift.least + down, shift.most + up};
-    scale = {scale.sum, scale.least + (pair.expected > 0 ? down : -up), scale.most + (pair.expected > 0 ? up : -down)};
-  }
+  const std::optional<Groups> rows = independent_rows(judging, sample, largest.value());
+  const auto [unrounded, rounded_scale, rounded_shift] =
+      is_reference ? reach_under_reference(judging, sample, values_differ, rows.has_value())
+                   : reach_under_tolerance(judging, sample);
+  scale = {scale.sum, rounded_scale.least, rounded_scale.most};
+  shift = {shift.sum, rounded_shift.least, rounded_shift.most};
   const double unknown = unknown_bias * judging.stored.unit * evidence.values;
   const auto [chained_scale, chained_shift] = chained_scale_and_shift(sample);
   widen(scale, unrounded,

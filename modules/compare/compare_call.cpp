@@ -148,13 +148,17 @@ public:
     // The host weighs the sample while a GPU measures, if it is sure to be needed or takes less time than that.
     constexpr Index long_pass_bytes = Index{128} << 20;
     const detail::DynamicView& actual = judging_.views.actual;
+    std::optional<SampleCopies> copies;
     std::optional<Sample> sample;
+    const auto sampled = [&]() -> const Sample& {
+      return sample ? *sample : sample.emplace(judging_, copies ? *std::move(copies) : SampleCopies{judging_});
+    };
     if (judging_.views.bounds ||
         (!judging_.executor.is_cpu() && actual.numel() >= long_pass_bytes / actual.element_bytes))
-      sample.emplace(judging_);
+      copies.emplace(judging_);
     comparer.measure(core, [&] {
-      if (sample)
-        core.evidence = weigh_sample(judging_, *sample);
+      if (copies)
+        core.evidence = weigh_sample(judging_, sampled());
     });
     const ErrorStatistics& all = core.statistics;
     if (limits_the_norm(core))
@@ -163,14 +167,14 @@ public:
               "compare: the norms of a WholeTensor are for values and errors from 1e-150 to 1e145, and not {}", size);
     if (all.largest_absolute_error > 0 || judging_.views.bounds) {
       if (!sample)
-        core.evidence = weigh_sample(judging_, sample.emplace(judging_));
-      add_statistics(judging_, all, sample.value(), core.evidence);
+        core.evidence = weigh_sample(judging_, sampled());
+      add_statistics(judging_, all, sampled(), core.evidence);
     } else {
       core.evidence = evidence_of_equal_values(judging_, all);
     }
     if (core.whole && core.whole->limits.mismatch_share < 1)
-      core.whole->mismatches_of_zeros = mismatches_of_zeros(all, sample ? *sample : sample.emplace(judging_));
-    if (all.mismatches == 0)
+      core.whole->mismatches_of_zeros = mismatches_of_zeros(all, sampled());
+    if (all.mismatches == 0 || passes_by_its_norms(core))
       return result;
     comparer.locate(core, result.axes_.data());
     core.hint = sample && all.largest_absolute_error > 0 ? find_hint(judging_, *sample, core) : Hint::none;
@@ -178,6 +182,16 @@ public:
   }
 
 private:
+  /// Then no element is wrong, and a pass to find those that differ would take longer than all the rest.
+  [[nodiscard]] bool passes_by_its_norms(const ComparisonCore& core) const {
+    const ErrorStatistics& all = core.statistics;
+    const bool are_finite = all.actual_nans + all.expected_nans + all.actual_infinities + all.expected_infinities == 0;
+    return limits_the_norm(core) && !call_.whole->mismatch_share && !names_rule() && !call_.whole_shape && are_finite &&
+           is_passed(core);
+  }
+
+  [[nodiscard]] bool names_rule() const { return call_.tolerance || call_.by_bits || call_.baseline || call_.bounds; }
+
   DynamicView readable(const DynamicView& view) { return uploads_.emplace_back(judging_.executor, view).view(); }
 
   std::optional<DynamicView> broadcast(const std::optional<DynamicView>& view) {
@@ -252,8 +266,7 @@ private:
   }
 
   [[nodiscard]] WholeCriteria measure_whole(WholeTensor limits) const {
-    const bool names_rule = call_.tolerance || call_.by_bits || call_.baseline || call_.bounds;
-    limits.mismatch_share = limits.mismatch_share.value_or(names_rule ? 0 : 1);
+    limits.mismatch_share = limits.mismatch_share.value_or(names_rule() ? 0 : 1);
     check_whole_limits(limits);
     const auto& [actual, expected, bounds, mask] = judging_.views;
     WholeCriteria whole{limits};

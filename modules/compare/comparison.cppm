@@ -242,7 +242,7 @@ public:
 
   /// Returns the first in index order.
   [[nodiscard]] std::optional<Extent<Rank>> first_mismatch() const {
-    return this->mismatches() == 0 ? std::nullopt : std::optional{listed(this->core_.first[0]).index};
+    return this->core_.first.empty() ? std::nullopt : std::optional{listed(this->core_.first[0]).index};
   }
 
   /// Returns the first eight in index order.
@@ -255,12 +255,12 @@ public:
 
   /// Returns the first of those with the largest absolute error.
   [[nodiscard]] std::optional<Mismatch<Rank>> worst_mismatch() const {
-    return this->mismatches() == 0 ? std::nullopt : std::optional{listed(this->core_.worst)};
+    return this->core_.first.empty() ? std::nullopt : std::optional{listed(this->core_.worst)};
   }
 
   [[nodiscard]] std::optional<BoundingBox<Rank>> bounding_box() const {
     const BoundingBox<Rank> box{along_axes(&AxisCounts::first), along_axes(&AxisCounts::last)};
-    return this->mismatches() == 0 ? std::nullopt : std::optional{box};
+    return this->core_.first.empty() ? std::nullopt : std::optional{box};
   }
 
 private:

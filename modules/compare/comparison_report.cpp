@@ -345,6 +345,10 @@ std::string comparison_report(const ComparisonCore& core, std::span<const AxisCo
                           is_passed(core) ? "agree" : "are within their own allowance") +
            warning + allowance_text(core) + sharpness_text(core) + core.note + statistics_text(all);
 
+  if (core.first.empty())
+    return whole + detail::format("{} elements of {} were compared, and none counts alone\n", all.compared, shape) +
+           warning + sharpness_text(core) + core.note + statistics_text(all);
+
   const double percent = 100.0 * static_cast<double>(all.mismatches) / static_cast<double>(all.compared);
   std::string text =
       whole + detail::format("{} of {} compared elements of {} are wrong ({:.3g}%)\n", all.mismatches, all.compared,

@@ -1,3 +1,5 @@
+module;
+#include <weft/attributes.hpp>
 module weft.compare;
 import weft.prelude.standard;
 import weft.kernel;
@@ -29,12 +31,16 @@ Index position_in_shard(const Judging& judging, Index position) {
   return own;
 }
 
-/// Returns how large an expected value can be by the reference's own rounding, where the true one is zero.
-double noise_of(const Judging& judging, const SampledPair& pair) {
+/// Returns the share of its bound that an expected value can be by the reference's own rounding, where the true one is
+/// zero.
+double noise_share_of(const Judging& judging) {
   if (judging.reference == nullptr)
     return 0;
-  return judging.has_own_bounds && judging.stored.unit > 0 ? pair.bound : 0x1p-24 * pair.bound;
+  return judging.has_own_bounds && judging.stored.unit > 0 ? 1 : 0x1p-24;
 }
+
+/// The caller's bounds may be infinite.
+WEFT_INLINE double noise_of(const SampledPair& pair, double share) { return share > 0 ? share * pair.bound : 0; }
 
 /// Returns the evidence that follows from the criteria alone.
 Evidence without_elements(const Judging& judging) {
@@ -54,39 +60,40 @@ Evidence without_elements(const Judging& judging) {
 
 /// The sums over one stretch, of the elements that pass and whose expected values are not zero.
 struct StretchSums {
-  StretchSums(const Judging& judging, const Evidence& evidence, std::span<const SampledPair> pairs) {
-    for (const SampledPair& pair : pairs) {
-      const double size = __builtin_fabs(pair.expected);
-      if (size <= noise_of(judging, pair) || pair.distance > pair.allowed)
-        continue;
-      const double beyond_rounding = pair.distance - evidence.rounding * size;
-      count += 1;
-      values += size;
-      errors += pair.distance;
-      excess += std::max(beyond_rounding - evidence.granted, 0.0);
-      excess_if_unnamed += std::max(beyond_rounding - 2 * evidence.noise, 0.0);
-      is_all_zero = is_all_zero && pair.actual == 0;
-    }
-  }
-
   double count = 0;
   double values = 0;
   double errors = 0;
   double excess = 0;
   double excess_if_unnamed = 0; ///< Without the caller's absolute tolerance.
-  bool is_all_zero = true;
+  double nonzero_outputs = 0;
 };
+
+StretchSums sums_of(const Judging& judging, const Evidence& evidence, const Sample& sample, const Stretch& stretch) {
+  return sample.fold(stretch, StretchSums{},
+                     [noise_share = noise_share_of(judging), rounding = evidence.rounding, granted = evidence.granted,
+                      unnamed = 2 * evidence.noise](StretchSums& sums, const SampledPair& pair) {
+                       const double size = __builtin_fabs(pair.expected);
+                       const bool counts = !(size <= noise_of(pair, noise_share) || pair.distance > pair.allowed);
+                       const double beyond_rounding = counts ? pair.distance - rounding * size : 0;
+                       sums.count += counts ? 1 : 0;
+                       sums.values += counts ? size : 0;
+                       sums.errors += counts ? pair.distance : 0;
+                       sums.excess += std::max(beyond_rounding - granted, 0.0);
+                       sums.excess_if_unnamed += std::max(beyond_rounding - unnamed, 0.0);
+                       sums.nonzero_outputs += counts && pair.actual != 0 ? 1 : 0;
+                     });
+}
 
 void note_worst(const Judging& judging, const Stretch& stretch, const StretchSums& sums, Evidence& evidence) {
   if (const double share = sums.errors / sums.values; share > evidence.worst.error_share)
-    evidence.worst = {position_in_whole(judging, stretch.position), stretch.length, share, sums.is_all_zero};
+    evidence.worst = {position_in_whole(judging, stretch.position), stretch.length, share, sums.nonzero_outputs == 0};
 }
 
 void weigh_stretches(const Judging& judging, const Sample& sample, Evidence& evidence) {
   std::optional<Index> first;
   Index last = 0;
-  for (const auto& [stretch, pairs] : sample.parts()) {
-    const StretchSums sums{judging, evidence, pairs};
+  for (const Stretch& stretch : sample.stretches()) {
+    const StretchSums sums = sums_of(judging, evidence, sample, stretch);
     if (sums.excess > small_error * sums.values) {
       evidence.doubtful += sums.count;
       first = first.value_or(stretch.position);
@@ -136,9 +143,9 @@ void find_lost_stretch(const Judging& judging, const ErrorStatistics& all, Evide
   std::vector positions{position_in_shard(judging, core.worst.position)};
   for (const ListedMismatch& mismatch : core.first)
     positions.push_back(position_in_shard(judging, mismatch.position));
-  const Sample sample{judging, positions};
-  for (const auto& [stretch, pairs] : sample.parts())
-    if (const StretchSums sums{judging, evidence, pairs};
+  const Sample sample{judging, {judging, positions}};
+  for (const Stretch& stretch : sample.stretches())
+    if (const StretchSums sums = sums_of(judging, evidence, sample, stretch);
         sums.count >= least_elements && sums.excess > lost_share * std::max(sums.values, sums.count * usual / 4)) {
       evidence.has_lost_stretch = true;
       note_worst(judging, stretch, sums, evidence);
@@ -146,23 +153,23 @@ void find_lost_stretch(const Judging& judging, const ErrorStatistics& all, Evide
 }
 
 /// Returns the least scale error, in the more lenient direction, that takes a rounded value past its allowance.
-double least_failing_scale_of(const Judging& judging, std::span<const SampledPair> pairs) {
-  double larger = infinity;
-  double smaller = infinity;
-  for (const SampledPair& pair : pairs) {
+double least_failing_scale_of(const Judging& judging, const Sample& sample) {
+  struct Reaches {
+    LeastSize larger;
+    LeastSize smaller;
+  };
+  const Reaches least = sample.fold(Reaches{}, [grid = judging.stored](Reaches& reaches, const SampledPair& pair) {
     const double size = __builtin_fabs(pair.expected);
-    const double step = judging.stored.step_at(size);
-    if (pair.allowed - step >= size * std::max(larger, smaller))
-      continue;
+    const double step = grid.step_at(size);
     // The last value that passes, and then half a step to the point where rounding leaves it.
-    const auto reach = [&](double direction) {
-      const double last = judging.stored.rounded(size + direction * (pair.allowed - step / 2));
+    const auto reach = [&](double direction) WEFT_INLINED {
+      const double last = grid.rounded(size + direction * (pair.allowed - step / 2));
       return std::max(direction * (last - size) + step / 2, 0.0) / size;
     };
-    larger = __builtin_fmin(larger, reach(1));
-    smaller = __builtin_fmin(smaller, reach(-1));
-  }
-  return std::max(larger, smaller);
+    reaches.larger.take(reach(1));
+    reaches.smaller.take(reach(-1));
+  });
+  return std::max(least.larger.value(), least.smaller.value());
 }
 
 /// The same under a tolerance alone, where the largest value decides.
@@ -173,15 +180,37 @@ double least_failing_scale_of_largest(const Judging& judging, double size) {
 }
 
 /// Returns whether one factor takes away much of the errors, or of what is past the allowance if anything is.
-bool are_scaled_alike(std::span<const SampledPair> pairs, double scale, bool has_mismatches) {
-  double before = 0;
-  double after = 0;
-  for (const SampledPair& pair : pairs) {
+bool are_scaled_alike(const Sample& sample, double scale, bool has_mismatches) {
+  struct Errors {
+    double before = 0;
+    double after = 0;
+  };
+  const auto [before, after] = sample.fold(Errors{}, [=](Errors& errors, const SampledPair& pair) {
     const double allowed = has_mismatches ? pair.allowed : 0;
-    before += std::max(pair.distance - allowed, 0.0);
-    after += std::max(__builtin_fabs(pair.actual - (1 + scale) * pair.expected) - allowed, 0.0);
-  }
+    errors.before += std::max(pair.distance - allowed, 0.0);
+    errors.after += std::max(__builtin_fabs(pair.actual - (1 + scale) * pair.expected) - allowed, 0.0);
+  });
   return after < (has_mismatches ? 0.35 : 0.75) * before;
+}
+
+void weigh_values(const Judging& judging, const Sample& sample, Evidence& evidence) {
+  struct Sums {
+    double elements = 0;
+    double values = 0;
+    LargestSize noise;
+    LargestSize output;
+  };
+  const Sums all = sample.fold(Sums{}, [noise_share = noise_share_of(judging)](Sums& sums, const SampledPair& pair) {
+    const double noise = noise_of(pair, noise_share);
+    sums.elements += __builtin_fabs(pair.expected) > noise ? 1 : 0;
+    sums.values += __builtin_fabs(pair.expected);
+    sums.noise.take(noise);
+    sums.output.take(pair.actual);
+  });
+  evidence.elements = all.elements;
+  evidence.values = all.values;
+  evidence.noise = std::max(evidence.noise, all.noise.value());
+  evidence.has_nonzero_output = all.output.value() != 0;
 }
 
 /// For tensors that are equal. The first pass tells enough of their values.
@@ -205,18 +234,11 @@ CommonError operator+(const CommonError& a, const CommonError& b) {
 Evidence weigh_sample(const Judging& judging, const Sample& sample) {
   Evidence evidence = without_elements(judging);
   weigh_stretches(judging, sample, evidence);
-  evidence.has_nonzero_output = false;
-  for (const SampledPair& pair : sample.pairs()) {
-    const double noise = noise_of(judging, pair);
-    evidence.elements += __builtin_fabs(pair.expected) > noise ? 1 : 0;
-    evidence.values += __builtin_fabs(pair.expected);
-    evidence.noise = std::max(evidence.noise, noise);
-    evidence.has_nonzero_output |= pair.actual != 0;
-  }
+  weigh_values(judging, sample, evidence);
   weigh_common_errors(judging, sample, evidence);
   if (judging.views.bounds)
-    evidence.least_failing_scale = least_failing_scale_of(judging, sample.pairs());
-  evidence.is_scaled_alike = are_scaled_alike(sample.pairs(), evidence.scale.sum / evidence.values, false);
+    evidence.least_failing_scale = least_failing_scale_of(judging, sample);
+  evidence.is_scaled_alike = are_scaled_alike(sample, evidence.scale.sum / evidence.values, false);
   for (double* const sum :
        {&evidence.elements, &evidence.values, &evidence.doubtful, &evidence.excused, &evidence.scale.sum,
         &evidence.scale.least, &evidence.scale.most, &evidence.shift.sum, &evidence.shift.least, &evidence.shift.most})
@@ -231,7 +253,7 @@ void add_statistics(const Judging& judging, const ErrorStatistics& statistics, c
   if (!judging.views.bounds)
     evidence.least_failing_scale = least_failing_scale_of_largest(judging, statistics.largest_expected);
   if (statistics.mismatches > 0)
-    evidence.is_scaled_alike = are_scaled_alike(sample.pairs(), evidence.scale.sum / evidence.values, true);
+    evidence.is_scaled_alike = are_scaled_alike(sample, evidence.scale.sum / evidence.values, true);
   find_lost_stretch(judging, statistics, evidence);
 }
 

@@ -41,7 +41,7 @@ struct Widening {
     const double plain = tolerance.absolute + tolerance.relative * __builtin_fabs(pair.expected);
     if (accumulator + input == 0)
       return plain;
-    const auto error = sample.error_of(pair);
+    const auto error = sample.bound_parts()[pair.slot].of(pair.bound);
     return plain + accumulator * error.per_accumulator_unit + input * error.per_input_unit;
   }
 };

@@ -63,8 +63,9 @@ struct PairReader {
         next.addresses[operand] += leaps[operand];
       const bool in_bounds = next.addresses[actual_operand] < prefetch_limit;
       if (in_bounds)
-        for (const std::size_t operand : {actual_operand, expected_operand})
-          detail::prefetch(reinterpret_cast<const void*>(next.addresses[operand]));
+        for (const std::size_t operand : {actual_operand, expected_operand, bounds_operand})
+          if (operand != bounds_operand || leaps[operand] != 0)
+            detail::prefetch(reinterpret_cast<const void*>(next.addresses[operand]));
       next.count = in_bounds && map.flat ? place.count : 0;
       body(first, place);
     }

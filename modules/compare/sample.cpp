@@ -1,3 +1,5 @@
+module;
+#include <weft/attributes.hpp>
 module weft.compare;
 import weft.prelude.standard;
 import weft.kernel;
@@ -57,85 +59,144 @@ private:
   Index length_;
 };
 
-std::vector<std::complex<double>> values_of(const detail::DynamicView& view, ElementReader own_reader,
-                                            const void* elements, Index count) {
-  std::vector<std::complex<double>> values(count);
-  if (view.type == DataType::boolean) // its byte may be neither 0 nor 1
-    read_elements<std::uint8_t>(elements, count, values.data());
-  else if (view.type)
-    detail::visit_data_type(*view.type, [&]<class T>(T) { read_elements<T>(elements, count, values.data()); });
-  else
-    own_reader(elements, count, values.data());
-  return values;
+using Complex = std::complex<double>;
+
+/// The copy of one side's sampled elements.
+struct Side {
+  detail::DynamicView view;
+  ElementReader own_reader;
+
+  [[nodiscard]] bool is_real() const { return view.type && !detail::is_complex(*view.type); }
+
+  template <class T>
+  void convert_to(T* values) const {
+    detail::DynamicView converted = detail::packed_model(view.shape, data_type_of<T>);
+    converted.address = reinterpret_cast<Index>(values);
+    detail::copy_view(Cpu{}, view, converted);
+  }
+
+  [[nodiscard]] std::vector<Complex> complex_values() const {
+    std::vector<Complex> values(view.numel());
+    view.type ? convert_to(values.data()) : own_reader(view.data(), view.numel(), values.data());
+    return values;
+  }
+
+  void read_real_parts(double* parts) const {
+    if (is_real())
+      return convert_to(parts);
+    for (const Complex& value : complex_values())
+      *parts++ = value.real();
+  }
+};
+
+void turn_complex_pairs(const std::vector<Complex>& actual, const std::vector<Complex>& expected,
+                        const SampleColumns& to) {
+  for (std::size_t slot = 0; slot < actual.size(); ++slot) {
+    const Complex a = actual[slot];
+    const Complex e = expected[slot];
+    const bool is_real = a.imag() == 0 && e.imag() == 0;
+    const double size = detail::absolute_value(e);
+    to.expected[slot] = is_real ? e.real() : size;
+    to.actual[slot] = is_real    ? a.real()
+                      : size > 0 ? e.real() / size * a.real() + e.imag() / size * a.imag()
+                                 : detail::absolute_value(a);
+    to.distance[slot] = is_real ? __builtin_fabs(a.real() - e.real()) : distance_between(a, e);
+  }
+}
+
+std::array<const detail::DynamicView*, position_operand> sides_of(const ComparedViews& views) {
+  return {&views.actual, &views.expected, views.bounds ? &*views.bounds : nullptr, views.mask ? &*views.mask : nullptr};
 }
 
 } // namespace
 
-Sample::Sample(const Judging& judging) : Sample{judging, Stretches{judging.views.actual}.spread()} {}
+SampleCopies::SampleCopies(const Judging& judging) : SampleCopies{judging, Stretches{judging.views.actual}.spread()} {}
 
-Sample::Sample(const Judging& judging, std::span<const Index> positions)
-    : Sample{judging, Stretches{judging.views.actual}.around(positions)} {}
+SampleCopies::SampleCopies(const Judging& judging, std::span<const Index> positions)
+    : SampleCopies{judging, Stretches{judging.views.actual}.around(positions)} {}
 
-Sample::Sample(const Judging& judging, std::vector<Stretch> stretches)
-    : stretches_{std::move(stretches)}, copies_{judging.executor, stretches_},
-      weight_{static_cast<double>(judging.views.actual.numel()) / static_cast<double>(copies_.elements())} {
-  const ComparedViews& views = judging.views;
-  const detail::DynamicView* const sides[] = {&views.actual, &views.expected, views.bounds ? &*views.bounds : nullptr,
-                                              views.mask ? &*views.mask : nullptr};
-  std::size_t numbers[position_operand]{};
-  for (std::size_t operand = 0; operand < position_operand; ++operand)
-    numbers[operand] = sides[operand] != nullptr ? copies_.add(*sides[operand]) : 0;
-  const detail::DynamicReference* const reference = judging.has_own_bounds ? nullptr : judging.reference;
-  const bool is_chain = reference != nullptr && reference->deviations;
-  const std::size_t parts = reference != nullptr ? copies_.add(reference->parts.view()) : 0;
-  if (is_chain)
-    copies_.add(reference->deviations->view().as_strided(reference->shape(), reference->values.view().strides),
-                detail::noisy_runs);
-  copies_.run();
-  bound_parts_ = reference != nullptr ? static_cast<const detail::BoundParts*>(copies_.data(parts)) : nullptr;
-  deviations_ = is_chain ? static_cast<const detail::Deviation*>(copies_.data(parts + 1)) : nullptr;
-
-  std::vector<std::complex<double>> values[position_operand];
-  for (std::size_t operand = 0; operand < position_operand; ++operand)
-    if (sides[operand] != nullptr)
-      values[operand] = values_of(*sides[operand], judging.types.readers[operand], copies_.data(numbers[operand]),
-                                  copies_.elements());
-  const Tolerance& tolerance = judging.rule.tolerance;
-  pairs_.reserve(copies_.elements());
-  for (Index slot = 0; slot < copies_.elements(); ++slot) {
-    const std::complex<double> a = values[actual_operand][slot];
-    const std::complex<double> e = values[expected_operand][slot];
-    SampledPair pair{slot,
-                     a.real(),
-                     e.real(),
-                     __builtin_fabs(a.real() - e.real()),
-                     views.bounds ? values[bounds_operand][slot].real() : 0,
-                     0};
-    if (a.imag() != 0 || e.imag() != 0) [[unlikely]] {
-      pair.expected = detail::absolute_value(e);
-      pair.actual = pair.expected > 0 ? e.real() / pair.expected * a.real() + e.imag() / pair.expected * a.imag()
-                                      : detail::absolute_value(a);
-      pair.distance = distance_between(a, e);
-    }
-    pair.allowed = tolerance.absolute + tolerance.relative * __builtin_fabs(pair.expected) + pair.bound;
-    if (tolerance.ulps > 0)
-      pair.allowed =
-          std::max(pair.allowed, (static_cast<double>(tolerance.ulps) + 1) * judging.stored.step_at(pair.expected));
-    if (__builtin_isfinite(pair.distance) && (!views.mask || values[mask_operand][slot].real() != 0))
-      pairs_.push_back(pair);
+SampleCopies::SampleCopies(const Judging& judging, std::vector<Stretch> stretches)
+    : copies{judging.executor, std::move(stretches)} {
+  for (std::size_t* number = sides; const detail::DynamicView* const side : sides_of(judging.views))
+    *number++ = side != nullptr ? copies.add(*side) : 0;
+  if (const detail::DynamicReference* const reference = judging.has_own_bounds ? nullptr : judging.reference) {
+    bound_parts = copies.add(reference->parts.view());
+    if (reference->deviations)
+      deviations =
+          copies.add(reference->deviations->view().as_strided(reference->shape(), reference->values.view().strides),
+                     detail::noisy_runs);
   }
+  copies.start();
 }
 
-std::vector<Sample::Part> Sample::parts() const {
-  std::vector<Part> parts;
-  parts.reserve(stretches_.size());
-  for (std::size_t end = 0; const Stretch& stretch : stretches_) {
-    const std::size_t begin = end;
-    while (end < pairs_.size() && pairs_[end].slot < stretch.slot + stretch.length)
-      ++end;
-    parts.push_back({stretch, std::span{pairs_}.subspan(begin, end - begin)});
+Sample::Sample(const Judging& judging, SampleCopies taken)
+    : taken_{std::move(taken)},
+      weight_{static_cast<double>(judging.views.actual.numel()) / static_cast<double>(taken_.copies.elements())},
+      memory_{std::make_unique<double[]>(sizeof columns_ / sizeof(double*) * taken_.copies.elements())},
+      is_kept_(taken_.copies.elements()) {
+  const Index slots = taken_.copies.elements();
+  double* const first = memory_.get();
+  columns_ = {first, first + slots, first + 2 * slots, first + 3 * slots, first + 4 * slots};
+  taken_.copies.wait();
+  read_pairs(judging);
+}
+
+void Sample::read_pairs(const Judging& judging) {
+  const Index slots = taken_.copies.elements();
+  const auto side = [&](PairOperand operand) {
+    const detail::DynamicView& whole = *sides_of(judging.views)[operand];
+    const auto type = whole.type == DataType::boolean ? DataType::uint8 : whole.type; // its byte may be neither 0 nor 1
+    const auto address = reinterpret_cast<Index>(taken_.copies.data(taken_.sides[operand]));
+    return Side{{address, whole.element_bytes, type, detail::SpaceKind::host, {slots}, {1}},
+                judging.types.readers[operand]};
+  };
+  const bool are_real = side(actual_operand).is_real() && side(expected_operand).is_real();
+  if (are_real) {
+    side(actual_operand).convert_to(columns_.actual);
+    side(expected_operand).convert_to(columns_.expected);
+  } else {
+    turn_complex_pairs(side(actual_operand).complex_values(), side(expected_operand).complex_values(), columns_);
   }
-  return parts;
+  if (judging.views.bounds)
+    side(bounds_operand).read_real_parts(columns_.bound);
+  if (judging.views.mask) // it lies there until that is known
+    side(mask_operand).read_real_parts(columns_.allowed);
+
+  count_ = fold(Index{0}, [are_real, to = columns_, is_kept = is_kept_.data(), tolerance = judging.rule.tolerance,
+                           grid = judging.stored,
+                           has_mask = judging.views.mask.has_value()](Index& count, const SampledPair& read) {
+    const double distance = are_real ? __builtin_fabs(read.actual - read.expected) : read.distance;
+    const double steps = tolerance.ulps > 0 ? static_cast<double>(tolerance.ulps) + 1 : 0;
+    const double near = tolerance.absolute + tolerance.relative * __builtin_fabs(read.expected) + read.bound;
+    const double allowed = std::max(near, steps * grid.step_at(read.expected));
+    const bool keeps = distance < std::numeric_limits<double>::infinity() && (!has_mask || read.allowed != 0);
+    to.actual[read.slot] = keeps ? read.actual : 0;
+    to.expected[read.slot] = keeps ? read.expected : 0;
+    to.distance[read.slot] = keeps ? distance : 0;
+    to.bound[read.slot] = keeps ? read.bound : 0;
+    to.allowed[read.slot] = keeps ? allowed : 0;
+    is_kept[read.slot] = keeps ? 1 : 0;
+    count += keeps ? 1 : 0;
+  });
+}
+
+std::vector<SampledPair> Sample::pairs() const {
+  std::vector<SampledPair> kept;
+  kept.reserve(count_);
+  for (Index slot = 0; slot < std::ssize(is_kept_); ++slot)
+    if (is_kept_[slot] != 0)
+      kept.push_back(columns_[slot]);
+  return kept;
+}
+
+const detail::BoundParts* Sample::bound_parts() const {
+  return taken_.bound_parts ? static_cast<const detail::BoundParts*>(taken_.copies.data(*taken_.bound_parts)) : nullptr;
+}
+
+const detail::Deviation* Sample::deviations(int run) const {
+  if (!taken_.deviations)
+    return nullptr;
+  return static_cast<const detail::Deviation*>(taken_.copies.data(*taken_.deviations)) + run * taken_.copies.elements();
 }
 
 } // namespace weft

@@ -1,4 +1,6 @@
 // A sample of a comparison's elements, on the host, and what is judged by it.
+module;
+#include <weft/attributes.hpp>
 module weft.compare:sample;
 import weft.prelude.standard;
 import weft.algorithm;
@@ -32,7 +34,7 @@ struct Judging {
   detail::NumberGrid stored = {};                      ///< That of the coarsest type that the values went through last.
 };
 
-/// A finite pair that no mask hides. A complex one is turned so that its expected value is real.
+/// A complex pair is turned so that its expected value is real. One that is masked, or is not finite, is all zeros.
 struct SampledPair {
   Index slot;
   double actual;
@@ -42,43 +44,102 @@ struct SampledPair {
   double allowed;
 };
 
-class Sample {
-public:
+/// The pairs of a sample, by slot. Each field is an array of its own, so that the host takes them in vectors.
+struct SampleColumns {
+  double* actual;
+  double* expected;
+  double* distance;
+  double* bound;
+  double* allowed;
+
+  [[nodiscard]] WEFT_INLINE SampledPair operator[](Index slot) const {
+    return {slot, actual[slot], expected[slot], distance[slot], bound[slot], allowed[slot]};
+  }
+};
+
+/// The elements of a sample, on their way to the host.
+struct SampleCopies {
   /// Takes all of a small tensor, and else stretches from all over it. They depend only on the shape.
-  explicit Sample(const Judging& judging);
+  explicit SampleCopies(const Judging& judging);
 
   /// Takes the stretches that hold these flat positions.
-  Sample(const Judging& judging, std::span<const Index> positions);
+  SampleCopies(const Judging& judging, std::span<const Index> positions);
 
-  struct Part {
-    Stretch stretch;
-    std::span<const SampledPair> pairs;
-  };
+  StretchCopies copies;
+  std::size_t sides[position_operand]{}; ///< The numbers of the copies, by `PairOperand`.
+  std::optional<std::size_t> bound_parts;
+  std::optional<std::size_t> deviations;
 
-  [[nodiscard]] const std::vector<SampledPair>& pairs() const { return pairs_; }
-  [[nodiscard]] std::vector<Part> parts() const;
+private:
+  SampleCopies(const Judging& judging, std::vector<Stretch> stretches);
+};
+
+class Sample {
+public:
+  /// Waits for the copies.
+  Sample(const Judging& judging, SampleCopies taken);
+
+  [[nodiscard]] std::span<const Stretch> stretches() const { return taken_.copies.stretches(); }
+  [[nodiscard]] WEFT_INLINE const SampleColumns& columns() const { return columns_; }
+
+  /// These are of the finite pairs that no mask hides.
+  [[nodiscard]] Index count() const { return count_; }
+  [[nodiscard]] std::vector<SampledPair> pairs() const;
+
+  /// Calls `add(sums, pair)` for each slot of a stretch, or of all, in vectors: it should not branch, nor capture a
+  /// reference, and its sums may be taken in any order.
+  template <class Sums, class Add>
+  [[nodiscard]] Sums fold(const Stretch& stretch, Sums sums, const Add& add) const {
+    detail::with_fused_vectors([&]<int>() WEFT_INLINED {
+      const SampleColumns from = columns_;
+      const Add own_add = add;
+      Sums own = sums;
+      const Index end = stretch.slot + stretch.length;
+      WEFT_VECTORISE_ON_HOST
+      for (Index slot = stretch.slot; slot < end; ++slot) [[clang::always_inline]]
+        own_add(own, from[slot]);
+      sums = own;
+    });
+    return sums;
+  }
+  template <class Sums>
+  [[nodiscard]] Sums fold(const Sums& sums, const auto& add) const {
+    return fold({0, taken_.copies.elements(), 0}, sums, add);
+  }
 
   /// Returns how many elements of the tensor each of the sample stands for.
   [[nodiscard]] double weight() const { return weight_; }
 
-  /// Returns the `ErrorBound` of the last step of a reference.
-  [[nodiscard]] auto error_of(const SampledPair& pair) const { return bound_parts_[pair.slot].of(pair.bound); }
+  /// Returns what the last step of a reference keeps of its errors, by slot, or null.
+  [[nodiscard]] const detail::BoundParts* bound_parts() const;
 
   /// Returns the deviations of a chain in one run, by slot, or null.
-  [[nodiscard]] const detail::Deviation* deviations(int run) const {
-    return deviations_ != nullptr ? deviations_ + run * copies_.elements() : nullptr;
-  }
+  [[nodiscard]] const detail::Deviation* deviations(int run) const;
 
 private:
-  Sample(const Judging& judging, std::vector<Stretch> stretches);
+  void read_pairs(const Judging& judging);
 
-  std::vector<Stretch> stretches_;
-  StretchCopies copies_;
+  SampleCopies taken_;
   double weight_;
-  std::vector<SampledPair> pairs_;
-  const detail::BoundParts* bound_parts_ = nullptr;
-  const detail::Deviation* deviations_ = nullptr;
+  std::unique_ptr<double[]> memory_;
+  SampleColumns columns_;
+  std::vector<std::uint8_t> is_kept_;
+  Index count_ = 0;
 };
+
+/// The largest or the least of some sizes, which vectors find by their bits. NaN is larger than any.
+template <bool IsLargest>
+struct ExtremeSize {
+  std::uint64_t bits = std::bit_cast<std::uint64_t>(IsLargest ? 0 : std::numeric_limits<double>::infinity());
+
+  WEFT_INLINE void take(double size) {
+    const auto more = std::bit_cast<std::uint64_t>(__builtin_fabs(size));
+    bits = IsLargest ? __builtin_elementwise_max(bits, more) : __builtin_elementwise_min(bits, more);
+  }
+  [[nodiscard]] double value() const { return std::bit_cast<double>(bits); }
+};
+using LargestSize = ExtremeSize<true>;
+using LeastSize = ExtremeSize<false>;
 
 /// Returns the evidence that needs no pass over the whole, to which `add_statistics` then adds the rest.
 [[nodiscard]] Evidence weigh_sample(const Judging& judging, const Sample& sample);

@@ -48,6 +48,15 @@ struct CopiedView {
       copy_element(source + plane * plane_bytes, to + plane * copied_bytes + slot * bytes);
   }
 
+  void copy_on_host(const Stretch& stretch) const {
+    const bool is_packed = axes.size() == 1 && axes[0].stride == bytes;
+    for (Index plane = 0; is_packed && plane < planes; ++plane)
+      __builtin_memcpy(to + plane * copied_bytes + stretch.slot * bytes,
+                       from + plane * plane_bytes + stretch.position * bytes, stretch.length * bytes);
+    for (Index at = 0; !is_packed && at < stretch.length; ++at)
+      copy(stretch.position + at, stretch.slot + at);
+  }
+
   const std::byte* from;
   std::byte* to;
   Index bytes;
@@ -78,9 +87,10 @@ constexpr std::size_t views_in_a_launch = 4;
 
 } // namespace
 
-StretchCopies::StretchCopies(detail::DynamicExecutor executor, std::span<const Stretch> stretches)
-    : executor_{executor}, stretches_{stretches}, elements_{stretches.back().slot + stretches.back().length},
-      bytes_{round_up(static_cast<Index>(stretches.size_bytes()), alignment)} {}
+StretchCopies::StretchCopies(detail::DynamicExecutor executor, std::vector<Stretch> stretches)
+    : executor_{executor}, stretches_{std::move(stretches)},
+      elements_{stretches_.back().slot + stretches_.back().length},
+      bytes_{round_up(static_cast<Index>(std::span{stretches_}.size_bytes()), alignment)} {}
 
 std::size_t StretchCopies::add(const DynamicView& view, Index planes) {
   sources_.push_back({view, planes, bytes_});
@@ -88,9 +98,9 @@ std::size_t StretchCopies::add(const DynamicView& view, Index planes) {
   return sources_.size() - 1;
 }
 
-void StretchCopies::run() {
+void StretchCopies::start() {
   auto* const memory = memory_.emplace(bytes_, detail::result_space(executor_)).view().data<std::byte>();
-  __builtin_memcpy(memory, stretches_.data(), stretches_.size_bytes());
+  __builtin_memcpy(memory, stretches_.data(), std::span{stretches_}.size_bytes());
   Index longest = 0;
   for (const Stretch& stretch : stretches_)
     longest = std::max(longest, stretch.length);
@@ -102,8 +112,14 @@ void StretchCopies::run() {
            detail::executor_to_read(sources_[next].view, executor_).is_cpu() == reader.is_cpu();
          ++next)
       views.push_back({sources_[next].view, sources_[next].planes, memory + sources_[next].offset, elements_});
+    if (reader.is_cpu()) {
+      for (const CopiedView& view : views)
+        for (const Stretch& stretch : stretches_)
+          view.copy_on_host(stretch);
+      continue;
+    }
     detail::each_number(
-        reader, std::ssize(stretches_) * longest,
+        reader.stream(), std::ssize(stretches_) * longest,
         [views, all = reinterpret_cast<const Stretch*>(memory), by_longest = detail::Divider{longest}](Index number) {
           const auto [which, at] = by_longest(number);
           if (const Stretch stretch = all[which]; at < stretch.length)
@@ -111,7 +127,13 @@ void StretchCopies::run() {
               view.copy(stretch.position + at, stretch.slot + at);
         });
   }
-  detail::wait_for(executor_);
+  if (!executor_.is_cpu())
+    executor_.stream().record(copied_.emplace(EventOptions{.timing = false}));
+}
+
+void StretchCopies::wait() const {
+  if (copied_)
+    copied_->synchronize();
 }
 
 DynamicTensor widened_bounds(detail::DynamicExecutor executor, const DynamicView& bounds, const DynamicView& parts,

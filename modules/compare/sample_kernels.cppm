@@ -17,14 +17,16 @@ struct Stretch {
 /// Copies the same stretches of several views, which have one shape, to where the host can read them.
 class StretchCopies {
 public:
-  StretchCopies(detail::DynamicExecutor executor, std::span<const Stretch> stretches);
+  StretchCopies(detail::DynamicExecutor executor, std::vector<Stretch> stretches);
 
   /// Returns its number. A packed view may have several planes, one after another, and then so has its copy.
   std::size_t add(const detail::DynamicView& view, Index planes = 1);
 
-  /// Copies and waits.
-  void run();
+  /// Queues the copies. Work that is queued later does not hold `wait` up.
+  void start();
+  void wait() const;
 
+  [[nodiscard]] std::span<const Stretch> stretches() const { return stretches_; }
   [[nodiscard]] Index elements() const { return elements_; }
   [[nodiscard]] const void* data(std::size_t number) const {
     return memory_->view().data<std::byte>() + sources_[number].offset;
@@ -38,11 +40,12 @@ private:
   };
 
   detail::DynamicExecutor executor_;
-  std::span<const Stretch> stretches_;
+  std::vector<Stretch> stretches_;
   Index elements_;
   Index bytes_;
   std::vector<Source> sources_;
   std::optional<detail::DynamicTensor> memory_;
+  std::optional<Event> copied_;
 };
 
 /// Returns the bounds of a reference, plus what so much more unit roundoff adds. All three views are packed alike.

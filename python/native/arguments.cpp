@@ -153,6 +153,7 @@ void Call::run(const std::function<void()>& work) const {
   const auto callers_stream = stream_ && !lender_has_ordered_ && !weft::Gpu::is_emulated
                                   ? nb::cast<std::uintptr_t>(call_python("weft._exchange", "current_stream", device()))
                                   : 0;
+  const ScopedLender lender{library_, device()};
   const WithoutGil released{stream_ ? WithoutGil::Signals::wait : WithoutGil::Signals::interrupt};
   const core::ExecutorScope scope{executor()};
   if (stream_ && callers_stream != 0) {

@@ -20,6 +20,7 @@
 #include <utility>
 #include <vector>
 
+#include "device_memory.hpp"
 #include "process.hpp"
 import weft;
 import weft.kernel;

@@ -204,8 +204,7 @@ void bind_compare(nb::module_& module) {
       .def_prop_ro("share_of_allowance", [](const Result& result) { return result.core_.share_of_allowance; })
       .def_prop_ro("worst_mismatch",
                    [](const Result& result) {
-                     return result.core_.statistics.mismatches > 0 ? mismatch_of(result, result.core_.worst)
-                                                                   : nb::none();
+                     return !result.core_.first.empty() ? mismatch_of(result, result.core_.worst) : nb::none();
                    })
       .def_prop_ro("first_mismatches",
                    [](const Result& result) {
@@ -221,8 +220,7 @@ void bind_compare(nb::module_& module) {
           first.push_back(axis.first);
           last.push_back(axis.last);
         }
-        return result.core_.statistics.mismatches > 0 ? nb::object{nb::make_tuple(tuple_of(first), tuple_of(last))}
-                                                      : nb::none();
+        return !result.core_.first.empty() ? nb::object{nb::make_tuple(tuple_of(first), tuple_of(last))} : nb::none();
       });
   bind_verdict<QuantizedComparison>(module, "QuantizedComparison")
       .def_ro("scale_mismatches", &QuantizedComparison::scales)

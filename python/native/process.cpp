@@ -62,39 +62,6 @@ void wait_for_visits() {
     std::this_thread::sleep_for(1ms);
 }
 
-std::atomic<std::size_t> most_idle_bytes = std::size_t{224} << 20; // with the kernels' code, under 256 MiB
-
-/// A device's default resource. What is freed during a call stays in the pool until the call ends.
-class SharingResource : public core::ResourceCalls<SharingResource> {
-public:
-  using Space = weft::DeviceSpace;
-
-  void* acquire(const core::Request& request) { return core::allocate_from(upstream_, request); }
-
-  void release(void* pointer, const core::Request& request) noexcept {
-    core::deallocate_to(upstream_, pointer, request);
-    if (!is_working)
-      give_back();
-  }
-
-  void give_back() noexcept {
-    const weft::PoolStatistics held = pool_.statistics();
-    if (const std::size_t most = most_idle_bytes; held.reserved_bytes > held.live_bytes + most)
-      static_cast<void>(weft::try_call([&] {
-        const weft::ScopedDevice scope{device_};
-        pool_.trim(held.live_bytes + most);
-      }));
-  }
-
-private:
-  int device_ = weft::current_device();
-  weft::ResourceRef<Space> upstream_ = weft::default_resource();
-  decltype(weft::default_pool<Space>()) pool_ = weft::default_pool<Space>();
-};
-
-/// By device. They are never destroyed, since a framework may keep a tensor until after Python has ended.
-std::atomic<SharingResource*> resources[64];
-
 } // namespace
 
 Visit::Visit() {
@@ -115,9 +82,7 @@ WithoutGil::WithoutGil(Signals signals)
 }
 
 WithoutGil::~WithoutGil() {
-  for (SharingResource* const resource : resources)
-    if (resource != nullptr)
-      resource->give_back();
+  give_back_idle_memory();
   core::set_interrupt_check(outer_check_);
   end_work();
   PyEval_RestoreThread(state_);
@@ -130,19 +95,7 @@ WithGil::~WithGil() {
   begin_work();
 }
 
-void share_memory_of(int device) {
-  const weft::ScopedDevice scope{device};
-  if (resources[device] != nullptr)
-    return;
-  resources[device] = new SharingResource;
-  weft::set_default_resource<weft::DeviceSpace>(*resources[device]);
-}
-
-std::int64_t keep_idle_memory(std::int64_t bytes) {
-  weft::check(bytes >= 0, "keep_idle_memory: {} bytes cannot be kept", bytes);
-  const WithoutGil released;
-  return static_cast<std::int64_t>(most_idle_bytes.exchange(bytes));
-}
+bool is_inside_call() { return is_working; }
 
 void watch_process() {
   call_python("atexit", "register", nb::cpp_function(wait_for_visits));

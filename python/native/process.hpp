@@ -1,5 +1,4 @@
-// How the extension lives in Python's process: beside its GIL, its signals, its forks and its end, and other users of
-// the card.
+// How the extension lives in Python's process: beside its GIL, its signals, its forks and its end.
 #pragma once
 #include <nanobind/nanobind.h>
 
@@ -50,11 +49,8 @@ nanobind::object call_python(const char* module, const char* function, Arguments
   return nanobind::module_::import_(module).attr(function)(std::forward<Arguments>(arguments)...);
 }
 
-/// From now on, the device's pool gives back what it holds idle beyond a limit, which other libraries may need.
-void share_memory_of(int device);
-
-/// Sets that limit, and returns what it was.
-std::int64_t keep_idle_memory(std::int64_t bytes);
+/// Returns whether this thread is in a `WithoutGil`.
+bool is_inside_call();
 
 void watch_process();
 

@@ -89,6 +89,11 @@ def _capsule_for(tensor: Any, stream: int | None) -> object:
         return tensor.__dlpack__(stream=stream)
 
 
+def exchange_api(library: str) -> object:
+    """Returns the capsule of DLPack's table of C functions for a library that is loaded, or None if it has none."""
+    return getattr(getattr(sys.modules.get(library), "Tensor", None), "__dlpack_c_exchange_api__", None)
+
+
 def to_library(tensor: Any, library: str) -> Any:
     """Lends one of weft's tensors to a library, or to NumPy if none is named."""
     return importlib.import_module(library or "numpy").from_dlpack(tensor)
