@@ -207,7 +207,8 @@ struct MeasureKernel : MeasurePlan {
     const Index* const strides = reader.map.x.strides;
     TallyOf<Judge> tally;
     tally.learn(reader.rule, own);
-    reader.for_each(first, reader.map.packets, [&](Index packet, const PairPlace& place) WEFT_INLINED {
+    constexpr bool has_bounds = requires { requires Judge::has_bounds; };
+    reader.for_each<has_bounds>(first, reader.map.packets, [&](Index packet, const PairPlace& place) WEFT_INLINED {
       own.has_record = false;
       bool is_measured = false;
       if constexpr (requires { judge.measure_packet(place, strides, reader.rule, own, tally); })

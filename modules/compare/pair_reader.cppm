@@ -42,7 +42,7 @@ struct DescribedPair {
 /// - `width` and `resident_blocks`, and a constructor from the `ComparedViews`;
 /// - `judge_each(place, strides, rule, visit)`, which calls `visit(lane, actual, expected, verdict)` for each element
 ///   that is not masked;
-/// - perhaps `measure_packet` and a `Tally`, as `NarrowJudge` has;
+/// - perhaps `measure_packet` and a `Tally`, as `NarrowJudge` has, and `has_bounds` if it always reads them;
 /// - `describe(place)`, for one pair in memory that the host can read.
 struct PairReader {
   Rule rule;
@@ -52,6 +52,7 @@ struct PairReader {
   Index prefetch_limit = 0;     ///< Prefetch only below this address of actual, so that both reads stay in bounds.
 
   /// Calls `body(number, place)` for every `step`th packet from `first` to `end`.
+  template <bool PrefetchesBounds = false>
   WEFT_INLINE void for_each(Index first, Index end, const auto& body) const {
     PairPlace next{}; // decoded afresh when it is empty
 #pragma nounroll
@@ -64,7 +65,7 @@ struct PairReader {
       const bool in_bounds = next.addresses[actual_operand] < prefetch_limit;
       if (in_bounds)
         for (const std::size_t operand : {actual_operand, expected_operand, bounds_operand})
-          if (operand != bounds_operand || leaps[operand] != 0)
+          if (operand != bounds_operand || PrefetchesBounds)
             detail::prefetch(reinterpret_cast<const void*>(next.addresses[operand]));
       next.count = in_bounds && map.flat ? place.count : 0;
       body(first, place);

@@ -22,6 +22,8 @@ struct TypedJudge {
                                                    : sizeof(A) + sizeof(E) <= 12      ? 4
                                                                                       : 0;
 
+  static constexpr bool has_bounds = !std::same_as<Bound, Absent>;
+
   explicit TypedJudge(const ComparedViews& /*views*/) {}
 
   WEFT_INLINE void judge_each(const PairPlace& place, const Index* strides, const Rule& rule, const auto& visit) const {

@@ -7,7 +7,7 @@ import weft.kernel;
 
 namespace weft {
 
-using detail::Bits, detail::Finding;
+using detail::Bits, detail::DynamicTensor, detail::Finding, detail::joined;
 
 namespace {
 
@@ -25,10 +25,11 @@ struct WordMatcher {
   static constexpr std::uint32_t ones = ~0U / std::numeric_limits<Word>::max();
   static constexpr std::uint32_t tops = ones << (bits - 1);
 
-  [[nodiscard]] WEFT_INLINE static std::uint32_t equal_lanes(const Place& place, const Index* strides) {
+  bool is_repeated = false;   ///< Then the other side is not read,
+  std::uint32_t repeated = 0; ///< and each lane of this holds its element.
+
+  [[nodiscard]] WEFT_INLINE std::uint32_t equal_lanes(const Place& place, const Index* strides) const {
     const auto own = detail::load_packet<Word, width>(place.addresses[0], strides[0], place.count);
-    const bool is_repeated = strides[1] == 0;
-    const std::uint32_t repeated = is_repeated ? *reinterpret_cast<const Word*>(place.addresses[1]) * ones : 0;
     std::array<std::uint32_t, 4> other{repeated, repeated, repeated, repeated};
     if (!is_repeated)
       other = detail::words_of(detail::load_packet<Word, width>(place.addresses[1], strides[1], place.count));
@@ -60,10 +61,6 @@ struct AnyMatcher {
     return bits.equal_lanes<width>(place.addresses, strides, place.count);
   }
 };
-
-constexpr Finding joined(const Finding& a, const Finding& b) {
-  return {a.count + b.count, std::min(a.first, b.first), std::max(a.last, b.last)};
-}
 
 /// Each block leaves its own finding, so that a tensor with nothing but findings costs no atomics.
 template <class Matcher>
@@ -111,40 +108,60 @@ struct FindKernel {
 };
 
 template <class Matcher>
-Finding find_with(const Matcher& matcher, detail::DynamicExecutor executor, const detail::Loop& loop, Bits wanted) {
+DynamicTensor find_with(const Matcher& matcher, detail::DynamicExecutor executor, const detail::Loop& loop,
+                        Bits wanted) {
   constexpr Index most_blocks = 2048;
   const auto map = detail::map_packets<3>(loop, detail::gpu_packet_shape(Matcher::width));
   const Index blocks =
       std::min({ceil_div(map.packets, Index{8} * block_threads), most_blocks, detail::plan_limits().launch_blocks});
-  const detail::DynamicTensor memory{blocks * sizeof(Finding), detail::result_space(executor)};
-  const std::span of_blocks{memory.view().data<Finding>(), static_cast<std::size_t>(blocks)};
+  const DynamicTensor memory{blocks * sizeof(Finding), detail::result_space(executor)};
   detail::with_executor(executor, [&](const auto& on) {
     detail::launch(on, {blocks, block_threads * sizeof(Finding)},
-                   FindKernel<Matcher>{matcher, wanted, of_blocks.data(), map});
+                   FindKernel<Matcher>{matcher, wanted, memory.view().data<Finding>(), map});
   });
-  detail::wait_for(executor);
-  Finding all;
-  for (const Finding& part : of_blocks)
-    all = joined(all, part);
-  return all;
+  return memory;
 }
 
 } // namespace
 
-Finding detail::find_elements(detail::DynamicExecutor executor, const detail::DynamicView& view, Bits wanted,
-                              const detail::DynamicView& other) {
+detail::ElementSearch::ElementSearch(DynamicExecutor executor, const DynamicView& view, Bits wanted,
+                                     const DynamicView& other, const std::optional<DynamicView>& positions)
+    : executor_{executor} {
   if (view.numel() == 0)
-    return {};
-  const std::vector<Index> position_strides = detail::packed_strides(view.shape);
-  const detail::Operand operands[] = {
-      detail::operand_of(view), detail::operand_of(other), {.strides = position_strides.data()}};
-  const detail::Loop loop = detail::make_loop(view.shape, operands);
+    return;
+  const std::vector<Index> flat = packed_strides(view.shape);
+  const auto find = [&](const auto& matcher, const DynamicView& read) {
+    const Operand operands[] = {operand_of(view), operand_of(read),
+                                positions ? Operand{positions->address, 1, positions->strides.data()}
+                                          : Operand{.strides = flat.data()}};
+    of_blocks_ = find_with(matcher, executor, make_loop(view.shape, operands), wanted);
+  };
+  const auto find_words = [&]<class Word>(Word) {
+    const bool is_repeated = other.space == SpaceKind::host && other.without_repeats().numel() == 1;
+    find(WordMatcher<Word>{is_repeated, is_repeated ? *other.data<const Word>() * WordMatcher<Word>::ones : 0}, other);
+  };
   switch (view.element_bytes) {
-  case 1: return find_with(WordMatcher<std::uint8_t>{}, executor, loop, wanted);
-  case 2: return find_with(WordMatcher<std::uint16_t>{}, executor, loop, wanted);
-  case 4: return find_with(WordMatcher<std::uint32_t>{}, executor, loop, wanted);
-  default: return find_with(AnyMatcher{{view.element_bytes, view.element_bytes}}, executor, loop, wanted);
+  case 1: find_words(std::uint8_t{}); break;
+  case 2: find_words(std::uint16_t{}); break;
+  case 4: find_words(std::uint32_t{}); break;
+  default: find(AnyMatcher{{view.element_bytes, view.element_bytes}}, upload_.emplace(executor, other).view());
   }
+}
+
+Finding detail::ElementSearch::finding() const {
+  if (!of_blocks_)
+    return {};
+  wait_for(executor_);
+  Finding all;
+  for (const Finding& part :
+       std::span{of_blocks_->view().data<Finding>(), of_blocks_->view().numel() / sizeof(Finding)})
+    all = joined(all, part);
+  return all;
+}
+
+Finding detail::find_elements(DynamicExecutor executor, const DynamicView& view, Bits wanted,
+                              const DynamicView& other) {
+  return ElementSearch{executor, view, wanted, other}.finding();
 }
 
 } // namespace weft

@@ -14,8 +14,29 @@ struct Finding {
 
 enum class Bits : std::uint8_t { equal, different };
 
-/// Finds the elements of `view` whose bits equal, or differ from, those of `other`, and waits.
-/// Both have one shape, and lie in memory that is aligned as a `Buffer`'s.
-Finding find_elements(DynamicExecutor executor, const DynamicView& view, Bits wanted, const DynamicView& other);
+/// A search for the elements of `view` whose bits equal, or differ from, those of `other`. Both have one shape, and lie
+/// in memory that is aligned as a `Buffer`'s. The executor can read them, unless `other` repeats one element of the
+/// host.
+class ElementSearch {
+public:
+  /// Queues it. An element's position is flat, or else its offset in that view of no memory.
+  ElementSearch(DynamicExecutor executor, const DynamicView& view, Bits wanted, const DynamicView& other,
+                const std::optional<DynamicView>& positions = {});
+
+  /// Waits for it.
+  [[nodiscard]] Finding finding() const;
+
+private:
+  DynamicExecutor executor_;
+  std::optional<ReadableView> upload_;
+  std::optional<DynamicTensor> of_blocks_;
+};
+
+[[nodiscard]] constexpr Finding joined(const Finding& a, const Finding& b) {
+  return {a.count + b.count, std::min(a.first, b.first), std::max(a.last, b.last)};
+}
+
+[[nodiscard]] Finding find_elements(DynamicExecutor executor, const DynamicView& view, Bits wanted,
+                                    const DynamicView& other);
 
 } // namespace weft::detail

@@ -1,11 +1,13 @@
 module weft.guards;
+import weft.prelude.ranges;
 import weft.prelude.standard;
 import weft.kernel;
 
 namespace weft {
 namespace {
 
-using detail::Bits, detail::DynamicExecutor, detail::DynamicView, detail::Finding, detail::GuardedMemory;
+using detail::Bits, detail::DynamicExecutor, detail::DynamicView, detail::Finding, detail::GuardedMemory,
+    detail::ElementSearch;
 
 std::vector<Index> index_of_position(const DynamicView& view, Index position) {
   std::vector<Index> index(view.rank());
@@ -25,16 +27,37 @@ Index zone_length(std::span<const Index> shape, std::span<const Index> strides, 
 }
 
 /// Returns one poisoned element, repeated to the shape of `view`.
-detail::ReadableView repeated(DynamicExecutor executor, const std::vector<std::uint8_t>& poison,
-                              const DynamicView& view) {
-  return {executor,
-          {reinterpret_cast<Index>(poison.data()), view.element_bytes, view.type, detail::SpaceKind::host, view.shape,
-           std::vector<Index>(view.rank())}};
+DynamicView repeated(const std::vector<std::uint8_t>& poison, const DynamicView& view) {
+  return {reinterpret_cast<Index>(poison.data()), view.element_bytes, view.type, detail::SpaceKind::host, view.shape,
+          std::vector<Index>(view.rank())};
 }
 
 void write(DynamicExecutor executor, const std::vector<std::uint8_t>& poison, const DynamicView& view) {
   const DynamicView distinct = view.without_repeats();
-  detail::copy_view(executor, repeated(executor, poison, distinct).view(), distinct);
+  detail::copy_view(executor, detail::ReadableView{executor, repeated(poison, distinct)}.view(), distinct);
+}
+
+/// Returns views of the gaps between the elements, which start at `lowest`, or none if the axes interleave.
+std::optional<std::vector<DynamicView>> gaps_of(const DynamicView& elements, const DynamicView& lowest) {
+  std::vector<Index> lengths; // the slowest axis first
+  std::vector<Index> strides;
+  for (std::size_t axis = 0; axis < elements.rank(); ++axis)
+    if (const Index stride = detail::magnitude(elements.strides[axis]); elements.shape[axis] > 1 && stride > 0) {
+      const auto place = ranges::count_if(strides, [&](Index other) { return other > stride; });
+      lengths.insert(lengths.begin() + place, elements.shape[axis]);
+      strides.insert(strides.begin() + place, stride);
+    }
+  std::vector<DynamicView> gaps;
+  for (Index inner = 1; !lengths.empty(); lengths.pop_back(), strides.pop_back()) {
+    if (strides.back() < inner)
+      return std::nullopt;
+    DynamicView& gap = gaps.emplace_back(lowest.as_strided(lengths, strides, inner));
+    --gap.shape.back();
+    gap.shape.push_back(strides.back() - inner);
+    gap.strides.push_back(1);
+    inner += (lengths.back() - 1) * strides.back();
+  }
+  return gaps;
 }
 
 /// Every live guarded tensor, by the address at which its storage ends. It is never destroyed, as static tensors need
@@ -130,27 +153,40 @@ void GuardedMemory::seal(DynamicExecutor executor) {
   detail::wait_for(executor);
 }
 
+void GuardedMemory::declare(DynamicExecutor executor) const {
+  if (executor.is_cpu())
+    return;
+  check_reachable(executor.stream(), storage_.view().data());
+  used_on(executor.stream());
+}
+
 GuardResult GuardedMemory::check_stray_writes(DynamicExecutor executor) const {
-  if (!executor.is_cpu()) {
-    check_reachable(executor.stream(), storage_.view().data());
-    used_on(executor.stream());
-  }
+  declare(executor);
+  // All are queued before the first wait.
+  const auto changes = [&](Index begin, Index end) {
+    const DynamicView zone = storage_.view().as_strided({end - begin}, {1}, begin);
+    return ElementSearch{executor, zone, Bits::different, repeated(poisons_.around, zone)};
+  };
+  const ElementSearch before = changes(0, begin_);
+  const ElementSearch after = changes(end_, storage_.view().numel());
+  const std::vector<ElementSearch> padding = search_padding(executor);
+  const Finding modified = sealed_ ? find_elements(executor, elements_, Bits::different, sealed_->view()) : Finding{};
   GuardResult result;
-  check_zones(executor, result);
-  check_padding(executor, result);
-  if (sealed_) {
-    const Finding modified = find_elements(executor, elements_, Bits::different, sealed_->view());
-    result.modified_inputs = modified.count;
-    result.report_ += describe(modified, "of this input were modified");
-  }
+  report_zones(before.finding(), after.finding(), result);
+  report_padding(padding, result);
+  result.modified_inputs = modified.count;
+  result.report_ += describe(modified, "of this input were modified");
   wait_for(executor);
   is_checked_ = true;
   return result;
 }
 
-Finding GuardedMemory::find_unwritten(DynamicExecutor executor) const {
-  const Finding fresh =
-      find_elements(executor, elements_, Bits::equal, repeated(executor, poisons_.fresh, elements_).view());
+ElementSearch GuardedMemory::search_fresh(DynamicExecutor executor) const {
+  return {executor, elements_, Bits::equal, repeated(poisons_.fresh, elements_)};
+}
+
+Finding GuardedMemory::unwritten(const ElementSearch& search) const {
+  const Finding fresh = search.finding();
   // A right result of four bytes equals the poison once in billions.
   const bool is_untouched = fresh.count == elements_.numel() && fresh.count * elements_.element_bytes >= 4;
   return poisons_.fresh_is_unlikely || is_untouched ? fresh : Finding{};
@@ -162,16 +198,18 @@ std::vector<std::uint8_t> GuardedMemory::unwritten_pattern(const DynamicView& vi
   std::vector<std::uint8_t> pattern = poisons_.fresh;
   while (std::cmp_less(pattern.size(), view.element_bytes)) // as when a workspace of bytes holds floats
     pattern.insert(pattern.end(), poisons_.fresh.begin(), poisons_.fresh.end());
-  const bool can_tell = poisons_.fresh_is_unlikely || pattern.size() >= 4 || find_unwritten(Cpu{}).count > 0;
+  const bool can_tell = poisons_.fresh_is_unlikely || pattern.size() >= 4 || unwritten(search_fresh(Cpu{})).count > 0;
   return can_tell ? pattern : std::vector<std::uint8_t>{};
 }
 
 GuardResult GuardedMemory::check(DynamicExecutor executor) const {
   check_no_pending_error("check_guards");
-  GuardResult result = check_stray_writes(executor);
   if (sealed_)
-    return result;
-  const Finding fresh = find_unwritten(executor);
+    return check_stray_writes(executor);
+  declare(executor);
+  const ElementSearch search = search_fresh(executor);
+  GuardResult result = check_stray_writes(executor);
+  const Finding fresh = unwritten(search);
   result.never_written = fresh.count;
   result.report_ += describe(fresh, "were never written");
   if (fresh.count > 0 && fresh.count == elements_.numel())
@@ -186,38 +224,48 @@ std::string GuardedMemory::describe(const Finding& finding, const char* what) co
                                        index_of_position(elements_, finding.last)});
 }
 
-void GuardedMemory::check_zones(DynamicExecutor executor, GuardResult& result) const {
-  const detail::ReadableView intact = repeated(executor, poisons_.around, storage_.view());
-  const auto changes = [&](Index begin, Index end) {
-    return find_elements(executor, storage_.view().as_strided({end - begin}, {1}, begin), Bits::different,
-                         intact.view().as_strided({end - begin}, {0}));
-  };
-  const Finding before = changes(0, begin_);
+void GuardedMemory::report_zones(const Finding& before, const Finding& after, GuardResult& result) const {
   result.writes_before = before.count;
   if (before.count > 0)
     result.report_ += detail::message("{}: {} stray writes before the start, from {} to {} elements before it\n",
                                       {name_, before.count, begin_ - before.last, begin_ - before.first});
-  const Finding after = changes(end_, storage_.view().numel());
   result.writes_after = after.count;
   if (after.count > 0)
     result.report_ += detail::message("{}: {} stray writes after the end, from {} to {} elements past the last one\n",
                                       {name_, after.count, after.first + 1, after.last + 1});
 }
 
-void GuardedMemory::check_padding(DynamicExecutor executor, GuardResult& result) const {
-  const Index* const shape = elements_.shape.data();
-  const Index* const strides = elements_.strides.data();
-  if (begin_ == end_ || detail::offsets_are_contiguous<detail::max_long_axes>(shape, strides, elements_.rank()))
-    return;
+std::vector<ElementSearch> GuardedMemory::search_padding(DynamicExecutor executor) const {
+  if (begin_ == end_ || detail::offsets_are_contiguous<detail::max_long_axes>(
+                            elements_.shape.data(), elements_.strides.data(), elements_.rank()))
+    return {};
+  const DynamicView element_space = storage_.view().as_strided({end_ - begin_}, {1}, begin_);
+  std::vector<ElementSearch> searches;
+  if (const auto gaps = gaps_of(elements_, element_space)) {
+    for (const DynamicView& gap : *gaps) {
+      DynamicView offsets = gap;
+      offsets.address = (gap.address - element_space.address) / gap.element_bytes;
+      searches.emplace_back(executor, gap, Bits::different, repeated(poisons_.around, gap), offsets);
+    }
+    return searches;
+  }
 
   // In a copy of the element space whose elements are poisoned too, whatever differs is padding.
-  const DynamicView element_space = storage_.view().as_strided({end_ - begin_}, {1}, begin_);
   const detail::DynamicTensor copy{element_space, detail::scratch_space(executor)};
   detail::copy_view(executor, element_space, copy.view());
   const Index origin = (elements_.address - element_space.address) / elements_.element_bytes;
   write(executor, poisons_.around, copy.view().as_strided(elements_.shape, elements_.strides, origin));
-  const Finding padding =
-      find_elements(executor, copy.view(), Bits::different, repeated(executor, poisons_.around, copy.view()).view());
+  searches.emplace_back(executor, copy.view(), Bits::different, repeated(poisons_.around, copy.view()));
+  detail::wait_for(executor); // before the copy goes
+  return searches;
+}
+
+void GuardedMemory::report_padding(const std::vector<ElementSearch>& searches, GuardResult& result) const {
+  const Index* const shape = elements_.shape.data();
+  const Index* const strides = elements_.strides.data();
+  Finding padding;
+  for (const ElementSearch& search : searches)
+    padding = joined(padding, search.finding());
   result.writes_to_padding = padding.count;
   if (padding.count == 0)
     return;

@@ -98,9 +98,12 @@ public:
 private:
   GuardedMemory(std::string name, DynamicTensor storage, DynamicView elements, Index begin, Index end, Poisons poisons);
 
-  [[nodiscard]] Finding find_unwritten(DynamicExecutor executor) const;
-  void check_zones(DynamicExecutor executor, GuardResult& result) const;
-  void check_padding(DynamicExecutor executor, GuardResult& result) const;
+  void declare(DynamicExecutor executor) const;
+  [[nodiscard]] ElementSearch search_fresh(DynamicExecutor executor) const;
+  [[nodiscard]] Finding unwritten(const ElementSearch& search) const;
+  [[nodiscard]] std::vector<ElementSearch> search_padding(DynamicExecutor executor) const;
+  void report_zones(const Finding& before, const Finding& after, GuardResult& result) const;
+  void report_padding(const std::vector<ElementSearch>& searches, GuardResult& result) const;
   [[nodiscard]] std::string describe(const Finding& finding, const char* what) const;
 
   std::string name_;

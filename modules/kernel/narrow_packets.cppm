@@ -34,6 +34,24 @@ template <std::integral T, std::size_t Width>
   return static_cast<float>(most);
 }
 
+/// For integers of 8 or 16 bits.
+template <std::integral T, std::size_t Width>
+[[nodiscard]] WEFT_INLINE std::int32_t sum_of_lanes(const PacketOf<T, Width>& packet) {
+  std::int32_t sum = 0;
+#ifdef __CUDA_ARCH__
+  if constexpr (std::same_as<T, std::int8_t> || std::same_as<T, std::uint8_t>) {
+    for (const std::uint32_t word : words_of(packet))
+      if constexpr (std::same_as<T, std::int8_t>)
+        asm("dp4a.s32.s32 %0, %1, 0x01010101, %0;" : "+r"(sum) : "r"(word));
+      else
+        asm("dp4a.u32.u32 %0, %1, 0x01010101, %0;" : "+r"(sum) : "r"(word));
+    return sum;
+  }
+#endif
+  each_lane<Width>(Width, [&](std::uint32_t lane) { sum += packet[lane].value; });
+  return sum;
+}
+
 /// Returns how far apart the unsigned lanes of two words are, in the same lanes.
 template <std::size_t LaneBytes>
 [[nodiscard]] WEFT_INLINE std::uint32_t lane_distances(std::uint32_t a, std::uint32_t b) {

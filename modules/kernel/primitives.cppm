@@ -42,6 +42,16 @@ WEFT_INLINE std::uint32_t pick_bytes(std::uint32_t low, std::uint32_t high, std:
 #endif
 }
 
+/// Clamps a number, in one instruction where there is one.
+WEFT_INLINE std::uint32_t from_zero_to(std::int32_t value, std::int32_t most) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm("min.relu.s32 %0, %0, %1;" : "+r"(value) : "r"(most));
+  return value;
+#else
+  return std::clamp(value, 0, most);
+#endif
+}
+
 /// Starts copying 16 aligned bytes from global to shared memory. They are there after `wait_for_shared_copies`.
 /// `with_neighbours` says that the memory around them will be wanted soon too.
 WEFT_INLINE void start_shared_copy(const std::byte* global, std::byte* shared, [[maybe_unused]] bool with_neighbours) {

@@ -80,15 +80,15 @@ struct TransformTrials {
   double roundings;
   double unit;
 
-  [[nodiscard]] WEFT_INLINE double distance(int operand) const {
-    return given[operand].error + roundings * unit * __builtin_fabs(given[operand].value);
+  [[nodiscard]] WEFT_INLINE double distance(const ValueAndError& operand) const {
+    return operand.error + roundings * unit * __builtin_fabs(operand.value);
   }
 
-  [[nodiscard]] WEFT_INLINE double argument(int trial, int operand) const {
-    const double value = given[operand].value;
-    return trial == 2 * operand + 1   ? value + distance(operand)
-           : trial == 2 * operand + 2 ? value - distance(operand)
-                                      : value;
+  /// Returns what one trial takes for the operand at that position.
+  [[nodiscard]] WEFT_INLINE double argument(int trial, int position, const ValueAndError& operand) const {
+    return trial == 2 * position + 1   ? operand.value + distance(operand)
+           : trial == 2 * position + 2 ? operand.value - distance(operand)
+                                       : operand.value;
   }
 
   WEFT_INLINE void store(const detail::ResultWriter& write, Index at, const auto& result_of) const {
@@ -98,18 +98,19 @@ struct TransformTrials {
     ErrorBound error = roundings * __builtin_fabs(result) * ErrorBound{unit, 1};
     double slip = 0; // to another whole number, which a kernel on integers makes if it scales them in `float`
     for (int operand = 0; operand < operands; ++operand) {
-      const double size = __builtin_fabs(given[operand].value);
+      const ValueAndError own = given[operand];
+      const double size = __builtin_fabs(own.value);
       const double above = result_of(2 * operand + 1);
       const double below = result_of(2 * operand + 2);
       double change = largest_change(result, above, below);
       // An exact whole number may be an index or a mask. A kernel does not slip over a step of the function there.
-      if (given[operand].error == 0 && size == __builtin_rint(size))
+      if (own.error == 0 && size == __builtin_rint(size))
         change = (above > result) != (below > result)
                      ? __builtin_fmin(__builtin_fabs(above - result), __builtin_fabs(below - result))
                      : 0;
-      if (change > 0 && size < std::numeric_limits<double>::infinity())
-        error = error + change * ErrorBound{1, roundings * size / distance(operand), size / distance(operand)};
-      if (above == __builtin_rint(above) && below == __builtin_rint(below) && given[operand].error > 0)
+      if (const double gain = size / distance(own); change > 0 && size < std::numeric_limits<double>::infinity())
+        error = error + change * ErrorBound{1, roundings * gain, gain};
+      if (above == __builtin_rint(above) && below == __builtin_rint(below) && own.error > 0)
         slip = std::max(slip, change);
       error.exceeds_double |= size >= 0x1p53;
     }
@@ -130,7 +131,9 @@ struct UserTransform {
                         operands = std::array{plan.operands[Operand]...}](const Extent<1>& at) {
       const TransformTrials trials{std::array{operands[Operand][at[0]]...}, sizeof...(Operand), roundings,
                                    write.model.accumulator};
-      trials.store(write, at[0], [&](int trial) { return convert<double>(apply(trials.argument(trial, Operand)...)); });
+      trials.store(write, at[0], [&](int trial) {
+        return convert<double>(apply(trials.argument(trial, Operand, trials.given[Operand])...));
+      });
     };
     if constexpr (std::same_as<E, Cpu>)
       tensor_foreach(Cpu{}, Extent{plan.write.count}, visit);

@@ -34,6 +34,10 @@ struct Elements {
 
   template <class T>
   [[nodiscard]] WEFT_INLINE static double widened(T element) {
+#ifdef WEFT_DEVICE_PASS
+    if constexpr (std::same_as<T, Half>) // in one instruction, since the bits of a NaN do not matter
+      return std::bit_cast<_Float16>(element);
+#endif
     return static_cast<std::conditional_t<sizeof(T) == 8, double, float>>(element);
   }
 

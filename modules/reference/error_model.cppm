@@ -7,6 +7,7 @@ import weft.prelude.standard;
 import weft.algorithm;
 import weft.kernel;
 import :precision;
+import :sizes;
 
 namespace weft {
 
@@ -21,13 +22,14 @@ struct ErrorBound {
   double scattered = 0;
   bool exceeds_double = false; ///< A partial sum may be past 2^53, where the reference's own integers are not exact.
 
-  friend constexpr ErrorBound operator*(double factor, const ErrorBound& bound) {
-    return {factor * bound.total, factor * bound.per_accumulator_unit, factor * bound.per_input_unit,
-            factor * bound.scattered, bound.exceeds_double};
+  friend WEFT_INLINE constexpr ErrorBound operator*(double factor, const ErrorBound& bound) {
+    return {times(factor, bound.total), times(factor, bound.per_accumulator_unit), times(factor, bound.per_input_unit),
+            times(factor, bound.scattered), bound.exceeds_double};
   }
-  friend constexpr ErrorBound operator+(const ErrorBound& a, const ErrorBound& b) {
-    return {a.total + b.total, a.per_accumulator_unit + b.per_accumulator_unit, a.per_input_unit + b.per_input_unit,
-            a.scattered + b.scattered, a.exceeds_double || b.exceeds_double};
+  friend WEFT_INLINE constexpr ErrorBound operator+(const ErrorBound& a, const ErrorBound& b) {
+    return {plus(a.total, b.total), plus(a.per_accumulator_unit, b.per_accumulator_unit),
+            plus(a.per_input_unit, b.per_input_unit), plus(a.scattered, b.scattered),
+            a.exceeds_double || b.exceeds_double};
   }
 };
 
@@ -51,14 +53,6 @@ struct SumOfProducts {
     return {a.sum + b.sum, a.squares + b.squares, a.count + b.count};
   }
 };
-
-WEFT_INLINE double power_of_two_below(double value) {
-  return std::bit_cast<double>(std::bit_cast<std::uint64_t>(value) & 0x7ff0'0000'0000'0000);
-}
-
-WEFT_INLINE int exponent_of(double positive) {
-  return static_cast<int>(std::bit_cast<std::uint64_t>(positive) >> 52) - 1023;
-}
 
 /// What a second pass finds: the bias of a sum, which is the part of its rounding errors that does not cancel.
 ///
@@ -92,8 +86,8 @@ struct SecondPass {
   double coarsest_grid = 0; ///< Terms on it lose nothing to truncation, in any order. 0 if they are not counted.
   double splitter = 0;      ///< Rounds an operand to the kernel's input type, unless it is 0.
   bool truncates = false;
-  double per_grid = 1 / grid;
-  double per_coarsest_grid = 1 / coarsest_grid;
+  double per_grid = inverse_of_power(grid);
+  double per_coarsest_grid = inverse_of_power(coarsest_grid);
 
   WEFT_INLINE void add(Biases& biases, double a, double b) const {
     const double product = a * b;
@@ -121,7 +115,7 @@ struct SecondPass {
     Biases biases;
     if (grid == 0 || terms.squares == 0)
       return biases;
-    const double usual_term = __builtin_elementwise_sqrt(terms.squares / terms.count);
+    const double usual_term = rough_root(terms.squares / terms.count);
     const double leaning =
         std::min(terms.count, std::max(__builtin_fabs(signs), __builtin_fabs(terms.sum) / usual_term));
     if (!truncates && usual_term > grid / 2 && leaning * leaning > most_by_chance * most_by_chance * terms.count)
@@ -226,12 +220,11 @@ struct ErrorModel {
   [[nodiscard]] WEFT_INLINE bool has_second_pass() const { return knows_each_rounding() || splitter > 0; }
 
   [[nodiscard]] WEFT_INLINE SecondPass second_pass(const SumOfProducts& terms) const {
-    const double grid = 2 * accumulator * power_of_two_below(partial_sums(terms));
+    const double grid = 2 * accumulator * power_of_two_below_root(terms.squares + terms.sum * terms.sum);
     if (!knows_each_rounding() || terms.count > longest_chain || !(grid > 0x1p-1000 && grid < 0x1p1000))
       return {.splitter = splitter};
     const bool truncates = rounding == Rounding::toward_zero;
-    const double coarsest_grid =
-        2 * accumulator * power_of_two_below(__builtin_elementwise_sqrt(terms.count * terms.squares));
+    const double coarsest_grid = 2 * accumulator * power_of_two_below_root(terms.count * terms.squares);
     return {grid, truncates && operand == 0 ? coarsest_grid : 0, splitter, truncates};
   }
 
@@ -262,11 +255,6 @@ struct ErrorModel {
     return error > most && own != OwnPrecision::doubles ? most : error;
   }
 
-  /// Adds the rounding to the output type.
-  [[nodiscard]] WEFT_INLINE double stored(double value, double error) const {
-    return error + output * (__builtin_fabs(value) + error) + underflow;
-  }
-
 private:
   struct ScaledSum {
     SumOfProducts terms;
@@ -286,19 +274,17 @@ private:
 
   /// Their typical size.
   WEFT_INLINE static double partial_sums(const SumOfProducts& terms) {
-    return __builtin_elementwise_sqrt(terms.squares + terms.sum * terms.sum);
+    return rough_root(terms.squares + terms.sum * terms.sum);
   }
 
   WEFT_INLINE static double operand_scatter(const SumOfProducts& terms) {
-    return std::min(+operand_confidence, __builtin_elementwise_sqrt(terms.count)) *
-           __builtin_elementwise_sqrt(terms.squares);
+    return rough_root(std::min(operand_confidence * operand_confidence, terms.count) * terms.squares);
   }
 
   /// From truncating the sum after each step.
   [[nodiscard]] WEFT_INLINE double step_drift(const SumOfProducts& terms) const {
     return __builtin_ceil(chain(terms.count) / terms_per_step) * accumulator *
-           (truncated_sum_drift * __builtin_fabs(terms.sum) +
-            truncated_stray_drift * __builtin_elementwise_sqrt(terms.squares));
+           (truncated_sum_drift * __builtin_fabs(terms.sum) + truncated_stray_drift * rough_root(terms.squares));
   }
 
   [[nodiscard]] WEFT_INLINE double most_drift(const SumOfProducts& terms) const {
@@ -312,9 +298,8 @@ private:
 
   /// Adds the independent roundings to the biases of the sum and of the operands.
   [[nodiscard]] WEFT_INLINE ErrorBound with_biases(const SumOfProducts& terms, double drift, double bias) const {
-    const double scatter =
-        __builtin_elementwise_sqrt(chain(terms.count) * (term_confidence * term_confidence * terms.squares +
-                                                         sum_confidence * sum_confidence * terms.sum * terms.sum));
+    const double scatter = rough_root(chain(terms.count) * (term_confidence * term_confidence * terms.squares +
+                                                            sum_confidence * sum_confidence * terms.sum * terms.sum));
     return {accumulator * scatter + drift + operand * operand_scatter(terms) + bias, scatter,
             finest_operands * operand_scatter(terms), truncates_input ? 0 : operand * operand_scatter(terms),
             terms.count * terms.squares >= 0x1p106};

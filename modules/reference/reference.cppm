@@ -18,6 +18,7 @@ export import :pooling;
 export import :precision;
 export import :result;
 export import :rope;
+export import :sizes;
 export import :softmax;
 export import :step;
 export import :sums;

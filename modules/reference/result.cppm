@@ -7,6 +7,7 @@ import weft.algorithm;
 import weft.kernel;
 import :bound_parts;
 import :error_model;
+import :sizes;
 
 namespace weft {
 
@@ -53,7 +54,9 @@ struct ResultWriter {
   Deviation* deviations; ///< Null outside a chain.
   Index count;
   ErrorModel model;
-  bool is_draft; ///< Then the bounds lack the rounding of the output, since more is to happen before that.
+  /// What rounding to the output type adds. A draft has 0 for both, since more is to happen before that.
+  double output_unit;
+  double underflow;
 
   WEFT_INLINE void operator()(Index at, double value, const ErrorBound& error) const {
     (*this)(at, value, error, value == __builtin_rint(value) ? 0 : in_float(value));
@@ -65,18 +68,21 @@ struct ResultWriter {
     values[at] = value;
     if (bounds == nullptr)
       return;
-    // An infinite bound would pass anything, and NaN nothing. They come from an infinity elsewhere in the operands.
-    const double finite = finite_or_zero(__builtin_fabs(value));
-    const double total = finite_or_zero(error.total + carried);
-    const double bound = is_draft ? total : model.stored(finite, total);
+    const double total = plus(error.total, carried);
+    double bound = stored(__builtin_fabs(value), total);
+    if (own_bounds != nullptr || !(bound <= std::numeric_limits<double>::max())) [[unlikely]] {
+      // An infinite bound would pass anything, and NaN nothing. They come from an infinity elsewhere in the operands.
+      const double size = finite_or_zero(__builtin_fabs(value));
+      bound = stored(size, finite_or_zero(total));
+      if (model.own == OwnPrecision::doubles)
+        own_bounds[at] =
+            double_over_float * (finite_or_zero(total) + model.output * size) + std::numeric_limits<double>::min();
+      else if (model.own == OwnPrecision::integers)
+        own_bounds[at] = error.exceeds_double || size >= 0x1p53 ? std::numeric_limits<double>::infinity()
+                                                                : integer_error + finite_or_zero(carried) + underflow;
+    }
     bounds[at] = bound;
     parts[at] = {error, bound};
-    if (model.own == OwnPrecision::doubles)
-      own_bounds[at] = double_over_float * (total + model.output * finite) + std::numeric_limits<double>::min();
-    else if (model.own == OwnPrecision::integers)
-      own_bounds[at] = error.exceeds_double || finite >= 0x1p53
-                           ? std::numeric_limits<double>::infinity()
-                           : integer_error + finite_or_zero(carried) + (is_draft ? 0 : model.underflow);
   }
 
   /// Writes an element of a draft again, with `more` added to the error of its step, and `carried` to that of others.
@@ -106,6 +112,10 @@ struct ResultWriter {
   }
 
 private:
+  [[nodiscard]] WEFT_INLINE double stored(double size, double error) const {
+    return detail::fused(output_unit, size + error, error + underflow);
+  }
+
   /// A sum of integers is exact, but a kernel may scale it, or apply the epilogue, in `float`.
   WEFT_INLINE static double in_float(double value) { return epilogue_roundings * float_unit * __builtin_fabs(value); }
 

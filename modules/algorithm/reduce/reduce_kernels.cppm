@@ -23,7 +23,7 @@ struct ReduceKernel {
   static constexpr std::size_t width = std::min<std::size_t>(detail::packet_width<T>, 8);
   // Eight candidates with their positions would else leave room for two blocks, and too few loads in flight.
   static constexpr std::uint32_t resident_blocks =
-      requires(detail::PacketOf<T, width> packet) { Reduction::lift_packet(packet, 0, 0); } ? 3 : 0;
+      width == 8 && requires { requires Reduction::needs_positions; } ? 3 : 0;
   static_assert(sizeof(Accumulator) <= 128, "a reduction's accumulator may have at most 128 bytes");
 
   Reduction reduction;

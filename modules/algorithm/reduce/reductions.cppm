@@ -47,6 +47,14 @@ struct SumReduction {
   Accumulator identity{};
 
   static constexpr Accumulator lift(const T& element, Index) { return convert<Accumulator>(element); }
+
+  /// A packet of small integers adds up in one word.
+  template <std::size_t Width>
+    requires std::integral<T> && (sizeof(T) < 4)
+  WEFT_INLINE static Accumulator lift_packet(const detail::PacketOf<T, Width>& packet, Index, Index) {
+    return static_cast<Accumulator>(detail::sum_of_lanes(packet));
+  }
+
   static constexpr Accumulator combine(const Accumulator& a, const Accumulator& b) {
     if constexpr (ComplexNumber<T>)
       return {a.real() + b.real(), a.imag() + b.imag()};
@@ -109,7 +117,7 @@ struct ExtremeReduction {
     const bool is_unbeatable = detail::is_nan(b);
     return !is_no_better && !is_unbeatable;
   }
-  static constexpr Wide combine(Wide a, Wide b) { return beats(b, a) ? b : a; }
+  static constexpr Wide combine(Wide a, Wide b) { return better(a, b); }
   static constexpr Candidate combine(Candidate a, Candidate b) {
     const bool wins = beats(b.value, a.value);
     const bool loses = beats(a.value, b.value);

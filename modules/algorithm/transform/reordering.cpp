@@ -48,7 +48,7 @@ std::vector<Side> sides_of(std::span<const Index> shape, std::span<const Operand
 /// Returns whether there is too little in a packet, or more transposed axes than a tile has.
 /// A kernel that only reads keeps up with the copies even on bytes.
 bool gathers_slowly(const Loop& loop, const std::vector<Side>& sides, FirstOperand first) {
-  constexpr Index least_row_bytes = 8;
+  const Index least_row_bytes = first == FirstOperand::written ? sector_bytes : 8;
   Index widest = 1;
   std::uint64_t fastest_axes = 0;
   for (const Side& side : sides) {

@@ -51,14 +51,20 @@ WEFT_INLINE Inexact derivative(Activation kind, const Inexact& x, const ErrorMod
   return gate.value + x * gate.slope;
 }
 
-/// Calls `launch(kind)` with a constant. In the host's vectors, each element would else pay for every activation.
-void with_constant(Activation kind, const auto& launch) {
+/// Calls `launch(kind, inputs...)`. Exact inputs, which are the usual ones, get a kernel for each kind. In the host's
+/// vectors, each element would else pay for every activation.
+void with_constants(Activation kind, const auto& launch, const std::same_as<Input> auto&... inputs) {
+  if (!(inputs.is_exact() && ...))
+    return launch(kind, inputs...);
+  const auto launch_as = [&]<Activation Kind> {
+    launch(std::integral_constant<Activation, Kind>{}, ExactInput{inputs}...);
+  };
   using enum Activation;
   switch (kind) {
-  case silu: return launch(std::integral_constant<Activation, silu>{});
-  case gelu: return launch(std::integral_constant<Activation, gelu>{});
-  case gelu_tanh: return launch(std::integral_constant<Activation, gelu_tanh>{});
-  case relu: return launch(std::integral_constant<Activation, relu>{});
+  case silu: return launch_as.template operator()<silu>();
+  case gelu: return launch_as.template operator()<gelu>();
+  case gelu_tanh: return launch_as.template operator()<gelu_tanh>();
+  case relu: return launch_as.template operator()<relu>();
   }
 }
 
@@ -81,14 +87,13 @@ void detail::activation(DynamicExecutor executor, const DynamicOperand& x, const
   }
   const Stored stored{executor, x, options.precision};
   const ResultWriter write = open(result, x, options);
-  with_constant(options.kind, [&](auto kind) {
-    each_element(executor, element_count(x.shape),
-                 [kind, write, from = stored.input(), is_gated = up.has_value(),
-                  factor = factors ? factors->input() : Input{}](Index at) {
-                   const Inexact value = activated(kind, from[at], write.model);
-                   store(write, at, is_gated ? value.or_rounded(write.model) * factor[at] : value);
-                 });
-  });
+  const auto launch = [&](auto kind, const auto& from, const auto& factor) {
+    each_element(executor, element_count(x.shape), [kind, write, from, factor, is_gated = up.has_value()](Index at) {
+      const Inexact value = activated(kind, from[at], write.model);
+      store(write, at, is_gated ? value.or_rounded(write.model) * factor[at] : value);
+    });
+  };
+  with_constants(options.kind, launch, stored.input(), factors ? factors->input() : Input{});
 }
 
 void detail::activation_gradient(DynamicExecutor executor, const DynamicOperand& dy, const DynamicOperand& x,
@@ -97,12 +102,12 @@ void detail::activation_gradient(DynamicExecutor executor, const DynamicOperand&
   const Stored gradient{executor, dy, options.precision};
   const Stored stored{executor, x, options.precision};
   const ResultWriter write = open(dx, x, options);
-  with_constant(options.kind, [&](auto kind) {
-    each_element(executor, element_count(x.shape),
-                 [kind, write, upstream = gradient.input(), from = stored.input()](Index at) {
-                   store(write, at, upstream[at] * derivative(kind, from[at], write.model));
-                 });
-  });
+  const auto launch = [&](auto kind, const auto& upstream, const auto& from) {
+    each_element(executor, element_count(x.shape), [kind, write, upstream, from](Index at) {
+      store(write, at, upstream[at] * derivative(kind, from[at], write.model));
+    });
+  };
+  with_constants(options.kind, launch, gradient.input(), stored.input());
 }
 
 void detail::gated_activation_gradients(DynamicExecutor executor, const DynamicOperand& dy, const DynamicOperand& gate,
@@ -115,19 +120,18 @@ void detail::gated_activation_gradients(DynamicExecutor executor, const DynamicO
   const Stored factors{executor, up, options.precision};
   const ResultWriter write_gate = open(dgate, gate, options);
   const ResultWriter write_up = open(dup, gate, options);
-  with_constant(options.kind, [&](auto kind) {
-    each_element(executor, element_count(gate.shape),
-                 [kind, write_gate, write_up, upstream = gradient.input(), from = gates.input(),
-                  factor = factors.input()](Index at) {
-                   const Inexact x = from[at];
-                   const Inexact given = upstream[at];
-                   const Inexact for_gate =
-                       (given * factor[at]).or_rounded(write_gate.model) * derivative(kind, x, write_gate.model);
-                   const Inexact for_up = given * activated(kind, x, write_up.model).or_rounded(write_up.model);
-                   store(write_gate, at, for_gate);
-                   store(write_up, at, for_up);
-                 });
-  });
+  const auto launch = [&](auto kind, const auto& upstream, const auto& from, const auto& factor) {
+    each_element(executor, element_count(gate.shape), [kind, write_gate, write_up, upstream, from, factor](Index at) {
+      const Inexact x = from[at];
+      const Inexact given = upstream[at];
+      const Inexact for_gate =
+          (given * factor[at]).or_rounded(write_gate.model) * derivative(kind, x, write_gate.model);
+      const Inexact for_up = given * activated(kind, x, write_up.model).or_rounded(write_up.model);
+      store(write_gate, at, for_gate);
+      store(write_up, at, for_up);
+    });
+  };
+  with_constants(options.kind, launch, gradient.input(), gates.input(), factors.input());
 }
 
 } // namespace weft

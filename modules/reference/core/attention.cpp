@@ -124,14 +124,14 @@ WEFT_INLINE double scattered_unit_of(const ErrorModel& model) { return model.tru
 /// Weights on `n` levels do so once in `n`, and their errors average to one over its root. Even unequal ones are biased
 /// by `unit^2`.
 WEFT_INLINE double agreement_of(double repeated_share, double unit) {
-  return std::min(1.5 * __builtin_elementwise_sqrt(repeated_share) + 2 * unit, 1.0);
+  return std::min(1.5 * rough_root(repeated_share) + 2 * unit, 1.0);
 }
 
 /// What a kernel's arithmetic does to the weights of one row.
 struct RowModel {
   WEFT_INLINE RowModel(const ErrorModel& model, const Weights& sums, double largest_score)
       : weights{sums}, largest{largest_score}, chain{model.chain(sums.count)},
-        scatter{ErrorModel::term_confidence * __builtin_elementwise_sqrt(chain)},
+        scatter{ErrorModel::term_confidence * rough_root(chain)},
         unit_drift{model.accumulator * (model.rounding == Rounding::toward_zero ? 3 : 1)},
         most_lost{unit_drift * (ErrorModel::equal_terms_drift * (sums.total - 1) + 1)},
         weight_error{ErrorModel::operand_confidence * (model.input + model.operand) + model.accumulator * scatter +
@@ -147,9 +147,9 @@ struct RowModel {
       return {0, 0, {}, {hidden}, 1};
     const double per_total = 1 / weights.total;
     const double drift = errors.drift * per_total * chain / weights.count;
-    const double one_sum = ErrorModel::sum_confidence * __builtin_elementwise_sqrt(chain);
+    const double one_sum = ErrorModel::sum_confidence * rough_root(chain);
     const double agreement = agreement_of(weights.repeated * per_total, model.input);
-    const double independent = __builtin_elementwise_sqrt(errors.squares) * per_total;
+    const double independent = rough_root(errors.squares) * per_total;
     const double scattered =
         scattered_unit_of(model) * (1 - agreement + ErrorModel::operand_confidence * independent / weight_error);
     const ErrorBound relative{independent + (errors.scores + errors.underflow) * per_total + model.input +

@@ -12,6 +12,7 @@ import :inexact;
 import :inputs;
 import :lines;
 import :products;
+import :sizes;
 
 namespace weft {
 
@@ -201,9 +202,9 @@ struct AttendedView {
   [[nodiscard]] WEFT_INLINE Output output(const RowTotal& row, Index cell) const {
     if (row.per_total == 0)
       return {};
-    const double spread = __builtin_elementwise_sqrt(outputs.squares_at(cell));
+    const double spread = rough_root(outputs.squares_at(cell));
     const double lost = underflows != nullptr ? size(underflows[cell]) : 0;
-    const ErrorBound absolute{__builtin_elementwise_sqrt(of_errors.squares_at(cell)) + lost, row.scatter * spread,
+    const ErrorBound absolute{rough_root(of_errors.squares_at(cell)) + lost, row.scatter * spread,
                               ErrorModel::operand_confidence * input_roundings * spread,
                               ErrorModel::operand_confidence * scattered_unit * spread};
     const double value = outputs.sums[cell] * row.per_total;

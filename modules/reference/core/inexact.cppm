@@ -8,6 +8,7 @@ import weft.kernel;
 import :error_model;
 import :line_sums;
 import :lines;
+import :sizes;
 
 namespace weft {
 
@@ -29,7 +30,7 @@ struct Inexact {
   }
 
   [[nodiscard]] WEFT_INLINE double error(const ErrorModel& model) const {
-    return carried + roundings * model.one_rounding();
+    return plus_product(carried, roundings, model.one_rounding());
   }
   [[nodiscard]] WEFT_INLINE ErrorBound bound(const ErrorModel& model) const {
     return {error(model), roundings, inputs, scattered};
@@ -37,16 +38,17 @@ struct Inexact {
 
   /// Returns a function of this value that has such a slope here, and so many roundings of its own.
   [[nodiscard]] WEFT_INLINE Inexact through(double result, double slope, double own_roundings) const {
-    if (slope == 0) // the errors may be infinite
-      return {result, 0, own_roundings};
-    return {result, slope * carried, slope * roundings + own_roundings, slope * inputs, slope * scattered};
+    const auto sloped = [slope](double error) WEFT_INLINED {
+      return slope == 0 ? 0 : times(slope, error); // the error may be infinite
+    };
+    return {result, sloped(carried), plus(sloped(roundings), own_roundings), sloped(inputs), sloped(scattered)};
   }
 
   /// Allows for a kernel that keeps this value in its input type.
   [[nodiscard]] WEFT_INLINE Inexact or_rounded(const ErrorModel& model) const {
-    const double most = size(value) + carried;
-    return {value, carried + std::max(model.input * most, std::min(model.input_floor, most)), roundings,
-            inputs + size(value), scattered + (model.truncates_input ? 0 : model.input * most)};
+    const double most = plus(size(value), carried);
+    return {value, plus(carried, std::max(model.input * most, std::min(model.input_floor, most))), roundings,
+            plus(inputs, size(value)), plus_product(scattered, model.truncates_input ? 0 : model.input, most)};
   }
 
   friend WEFT_INLINE Inexact operator-(const Inexact& a) {
@@ -54,15 +56,17 @@ struct Inexact {
   }
   friend WEFT_INLINE Inexact operator+(const Inexact& a, const Inexact& b) {
     const double sum = a.value + b.value;
-    return {sum, a.carried + b.carried, a.roundings + b.roundings + size(sum), a.inputs + b.inputs,
-            a.scattered + b.scattered};
+    return {sum, plus(a.carried, b.carried), plus(plus(a.roundings, b.roundings), size(sum)), plus(a.inputs, b.inputs),
+            plus(a.scattered, b.scattered)};
   }
   friend WEFT_INLINE Inexact operator-(const Inexact& a, const Inexact& b) { return a + -b; }
   friend WEFT_INLINE Inexact operator*(const Inexact& a, const Inexact& b) {
     const double x = size(a.value);
     const double y = size(b.value);
-    return {a.value * b.value, (x + a.carried) * b.carried + y * a.carried, x * b.roundings + y * a.roundings + x * y,
-            x * b.inputs + y * a.inputs, x * b.scattered + y * a.scattered};
+    const double product = a.value * b.value;
+    return {product, plus_product(times(y, a.carried), plus(x, a.carried), b.carried),
+            plus_product(plus_product(size(product), y, a.roundings), x, b.roundings),
+            plus_product(times(y, a.inputs), x, b.inputs), plus_product(times(y, a.scattered), x, b.scattered)};
   }
   /// The kernel rounds the constant too.
   friend WEFT_INLINE Inexact operator*(double constant, const Inexact& a) {
@@ -76,7 +80,8 @@ struct Inexact {
 
 WEFT_INLINE Inexact exponential(const Inexact& x) {
   const double power = detail::portable_exp(x.value);
-  return x.through(power, power == 0 ? 0 : power * (1 + x.carried), power == 0 ? 0 : power * (4 + 2 * size(x.value)));
+  return x.through(power, power == 0 ? 0 : plus_product(power, power, x.carried),
+                   power == 0 ? 0 : power * detail::fused(2.0, size(x.value), 4));
 }
 
 WEFT_INLINE Inexact sigmoid(const Inexact& x) {
@@ -84,15 +89,16 @@ WEFT_INLINE Inexact sigmoid(const Inexact& x) {
   const double upper = 1 / (1 + power);
   const double value = x.value < 0 ? power * upper : upper;
   const double slope = power * upper * upper;
-  Inexact result = x.through(value, slope * (1 + x.carried), 8 * value + (slope == 0 ? 0 : 2 * size(x.value) * slope));
-  result.carried += value < 0x1p-125 ? value : 0; // its denominator overflows a float
+  Inexact result = x.through(value, plus_product(slope, slope, x.carried),
+                             detail::fused(8.0, value, slope == 0 ? 0 : 2 * size(x.value) * slope));
+  result.carried = plus(result.carried, value < 0x1p-125 ? value : 0); // its denominator overflows a float
   return result;
 }
 
 WEFT_INLINE Inexact hyperbolic_tangent(const Inexact& x) {
   const double power = detail::portable_exp(-2 * size(x.value));
   const double value = (1 - power) / (1 + power);
-  return x.through(__builtin_copysign(value, x.value), (1 - value * value) * (1 + 2 * x.carried), 8);
+  return x.through(__builtin_copysign(value, x.value), (1 - value * value) * plus_product(1, 2, x.carried), 8);
 }
 
 /// Kernels for narrow types take the hardware's approximate hyperbolic tangent.
@@ -108,9 +114,8 @@ struct Carried {
   double squares = 0;
 
   [[nodiscard]] WEFT_INLINE double total(Index terms) const {
-    const double scatter = __builtin_elementwise_sqrt(squares);
-    return std::min(__builtin_elementwise_sqrt(static_cast<double>(terms)) * scatter,
-                    bias + ErrorModel::operand_confidence * scatter);
+    const double scatter = rough_root(squares);
+    return std::min(rough_root(static_cast<double>(terms)) * scatter, bias + ErrorModel::operand_confidence * scatter);
   }
 };
 

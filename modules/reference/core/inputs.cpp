@@ -34,6 +34,20 @@ struct StridedAxis {
 
 } // namespace
 
+LineShares shares_of_cells(const Lines& lines) {
+  const Index most_cells = std::clamp<Index>(cells_per_thread(lines), 1, 32);
+  if (lines.are_interleaved)
+    return {lines, most_cells, 1};
+  // Several threads for each short line would write parts of many sectors at once.
+  constexpr Index short_line = 24;
+  if (lines.length <= short_line)
+    return {lines, 1, 1};
+  // Four neighbours write a whole sector.
+  const Index run = power_of_two_within(lines.length / std::min<Index>(most_cells, 8), 4, 32);
+  const Index turns = ceil_div(lines.length, run);
+  return {lines, ceil_div(turns, std::max<Index>(turns / most_cells, 1)), run};
+}
+
 LineShares shares_of_sums(const Lines& lines) {
   constexpr Index least_cells = 16;
   constexpr Index short_line = 128;
@@ -177,11 +191,13 @@ Gathered Gatherer::gather(const Lines& lines, const Scratch<Stretch>& stretches)
   return gathered;
 }
 
+DynamicTensor exact_doubles(DynamicExecutor executor, const DynamicOperand& operand) {
+  return detail::packed_doubles(executor, operand.reference ? detail::operand_of(operand.reference) : operand);
+}
+
 std::vector<Index> whole_numbers(DynamicExecutor executor, const char* operation, const DynamicOperand& operand) {
-  const DynamicTensor exact =
-      detail::packed_doubles(executor, operand.reference ? detail::operand_of(operand.reference) : operand);
   std::vector<double> values;
-  detail::read_list(executor, exact.view(), values);
+  detail::read_list(executor, exact_doubles(executor, operand).view(), values);
   return detail::as_indices(operation, values);
 }
 

@@ -12,6 +12,7 @@ import :lines;
 import :operands;
 import :precision;
 import :result;
+import :sizes;
 import :step;
 
 namespace weft {
@@ -20,6 +21,22 @@ using detail::DynamicOperand;
 using detail::OptionalOperand;
 using ResultSink = detail::ResultSink;
 using detail::ResultWriter;
+
+/// One element of an `Input`.
+struct Loaded : ValueAndError {
+  double rounding = 0; ///< That of the `Input`, as a constant where it is known to be 0.
+};
+
+/// Returns the magnitude of a finite number, and else 0.
+WEFT_INLINE double finite_size(double value) { return size(value) < 0x1.fffffp1023 ? size(value) : 0; }
+
+/// Elements that a kernel takes as they are, which spares a reference much of its arithmetic.
+struct ExactInput : Elements {
+  [[nodiscard]] WEFT_INLINE Inexact operator[](Index at) const {
+    const double element = value(at);
+    return {element, 0, 0, finite_size(element)};
+  }
+};
 
 /// Elements with their errors.
 struct Input : Elements {
@@ -36,13 +53,15 @@ struct Input : Elements {
     return bounds != nullptr && size(pointer_to<double>(address)[at]) < infinity ? bounds[at] : 0;
   }
 
-  [[nodiscard]] WEFT_INLINE ValueAndError element(Index at) const { return {value(at), error(at)}; }
+  [[nodiscard]] WEFT_INLINE bool is_exact() const { return bounds == nullptr && rounding == 0; }
+
+  [[nodiscard]] WEFT_INLINE Loaded element(Index at) const { return {{value(at), error(at)}, rounding}; }
   [[nodiscard]] WEFT_INLINE Inexact operator[](Index at) const { return inexact(element(at)); }
 
   /// Adds the kernel's rounding to one of these elements.
-  [[nodiscard]] WEFT_INLINE Inexact inexact(const ValueAndError& given) const {
-    const double finite = size(given.value) < infinity ? size(given.value) : 0;
-    return {given.value, given.error + rounding_loss(finite, rounding, floor), 0, finite};
+  [[nodiscard]] WEFT_INLINE Inexact inexact(const Loaded& given) const {
+    const double finite = finite_size(given.value);
+    return {given.value, plus(given.error, rounding_loss(finite, given.rounding, floor)), 0, finite};
   }
 
   /// Returns the same elements, with that offset as 0.
@@ -59,21 +78,22 @@ struct Reading {
   Index stride;
   Visit visit;
 
-  [[nodiscard]] WEFT_INLINE ValueAndError element(Index at) const { return x.element(start + at * stride); }
+  [[nodiscard]] WEFT_INLINE Loaded element(Index at) const { return x.element(start + at * stride); }
 
   template <class Other>
   [[nodiscard]] WEFT_INLINE Reading<Other> with(const Other& other) const {
     return {x, start, stride, other};
   }
 
-  /// A loop that waits for each load leaves a GPU idle. Without bounds, the visitor also sheds their arithmetic.
+  /// A loop that waits for each load leaves a GPU idle. On exact elements, the visitor also sheds the arithmetic of
+  /// their errors.
   WEFT_INLINE void each_ahead(const Share& share, const auto& use) const {
     Index at = share.begin;
     constexpr int ahead = 4;
     const Index leap = share.step * stride * x.element_bytes();
     Index address = x.address + (start + at * stride) * x.element_bytes();
 #pragma nounroll
-    for (; x.bounds == nullptr && at + (ahead - 1) * share.step < share.end; at += ahead * share.step) {
+    while (x.is_exact() && at + (ahead - 1) * share.step < share.end) {
       double values[ahead];
       x.with_elements([&]<class T>(const T*) WEFT_INLINED {
 #pragma unroll
@@ -88,8 +108,11 @@ struct Reading {
         detail::prefetch(
             reinterpret_cast<const void*>(address + (ahead + ((share.line + share.lane) & (ahead - 1))) * leap));
 #pragma unroll
-      for (int next = 0; next < ahead; ++next)
-        use(visit, ValueAndError{values[next], 0}, at + next * share.step);
+      for (const double value : values) {
+        detail::make_opaque(at); // or each turn would keep an address in each array
+        use(visit, Loaded{{value, 0}}, at);
+        at += share.step;
+      }
     }
 #pragma nounroll
     for (; at < share.end; at += share.step)
@@ -158,8 +181,10 @@ private:
   std::vector<Index> strides_;
 };
 
-/// Waits for an operand's values, in the order of a packed tensor. Throws unless they are whole numbers.
-/// An index has no noise, even in a noisy run.
+/// Returns an operand's values, packed. They have no noise even in a noisy run, as an index has none.
+[[nodiscard]] detail::DynamicTensor exact_doubles(DynamicExecutor executor, const DynamicOperand& operand);
+
+/// Waits for those. Throws unless they are whole numbers.
 [[nodiscard]] std::vector<Index> whole_numbers(DynamicExecutor executor, const char* operation,
                                                const DynamicOperand& operand);
 

@@ -85,8 +85,10 @@ struct Share {
       return visit.each_ahead(*this, use);
 #endif
 #pragma nounroll
-    for (Index at = begin; at < end; at += step)
+    for (Index at = begin; at < end; at += step) {
+      detail::make_opaque(at); // or each array would get an address of its own to step
       use_cell(visit, at, use);
+    }
   }
 
   WEFT_INLINE static void use_cell(const auto& visit, Index at, const auto& use) {
@@ -163,6 +165,8 @@ void each_share_on_host(const LineShares& shares, Index cells, const Visit& visi
                          });
 }
 
+[[nodiscard]] LineShares shares_of_cells(const Lines& lines);
+
 /// Calls `along(line)(at)` for each cell. A thread calls `along` once, for several cells.
 template <std::invocable<Index> Along>
 void each_cell(DynamicExecutor executor, const Lines& lines, const Along& along) {
@@ -179,10 +183,7 @@ void each_cell(DynamicExecutor executor, const Lines& lines, const Along& along)
                           [](const auto& own, auto... cell) WEFT_INLINED { [[clang::always_inline]] own(cell...); });
       });
     });
-  // Four neighbours write a whole sector.
-  const Index cells = std::clamp<Index>(cells_per_thread(lines), 1, 32);
-  const Index run = power_of_two_within(lines.length / std::min<Index>(cells, 8), std::min<Index>(lines.length, 4), 32);
-  const LineShares shares{lines, cells, lines.are_interleaved ? 1 : run};
+  const LineShares shares = shares_of_cells(lines);
   constexpr bool is_unrolled = requires { along(0).visit; };
   each_number<is_unrolled ? unrolled_blocks : usual_blocks>(
       executor.stream(), shares.threads(), [shares, along](Index thread) {

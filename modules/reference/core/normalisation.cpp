@@ -98,7 +98,7 @@ Scratch<Moments> Normaliser::moments(DynamicExecutor executor, const Input& x, c
   const auto sum_squares = [&](const BoundedSum* totals) {
     return bounded_sums<Passes::two>(executor, lines, model.for_own_terms(), [=](Index line) {
       return Reading{x, line * length, 1,
-                     [centre = totals != nullptr ? totals[line].terms.sum / count : 0](ValueAndError element, Index) {
+                     [centre = totals != nullptr ? totals[line].terms.sum / count : 0](const Loaded& element, Index) {
                        return SumTerm{element.value - centre, element.value - centre, element.error, element.error};
                      }};
     });
@@ -108,13 +108,13 @@ Scratch<Moments> Normaliser::moments(DynamicExecutor executor, const Input& x, c
   if (is_centred)
     totals = bounded_sums<Passes::two>(executor, lines, model, [=](Index line) {
       return Reading{x, line * length, 1,
-                     [](ValueAndError element, Index) { return SumTerm{element.value, 1, element.error}; }};
+                     [](const Loaded& element, Index) { return SumTerm{element.value, 1, element.error}; }};
     });
   const Scratch<BoundedSum> centred = is_centred ? sum_squares(totals.data()) : squares;
   Scratch<Drift> drifts;
   if (sum_grid.rounds())
     drifts = sum_lines<Drift>(executor, lines, [=](Index line) {
-      return Reading{x, line * length, 1, [&](Drift& drift, ValueAndError element, Index) {
+      return Reading{x, line * length, 1, [&](Drift& drift, const Loaded& element, Index) {
                        drift.squares +=
                            sum_grid(element.value) * sum_grid(element.value) - element.value * element.value;
                      }};
@@ -202,7 +202,7 @@ void scale_and_shift(DynamicExecutor executor, const Normaliser& norm, const Dyn
              write = result.open(x.shape, norm.model)](Index line) {
               return Reading{from, line * length, 1,
                              [&, own = of_line[line], start = line * length,
-                              first = by_groups(line).rest * length](ValueAndError element, Index at) {
+                              first = by_groups(line).rest * length](const Loaded& element, Index at) {
                                const Index weight = sharing > 1 ? by_sharing(first + at).quotient : first + at;
                                Inexact added = beta[weight];
                                added.roundings = size(added.value);
@@ -219,34 +219,39 @@ void weigh(DynamicExecutor executor, const Normaliser& norm, const Input& x, boo
            const InputGrid& grid, std::optional<bool> rounds_before_weight, const std::vector<Index>& shape,
            ResultSink& result) {
   const Weights weights{executor, weight};
-  const InputGrid sum_grid = is_sum ? grid : InputGrid{};
-  const Scratch<Moments> moments = norm.moments(executor, x, sum_grid);
-  const auto write_form = [&](const ResultWriter& write, const InputGrid& own_grid) {
+  const Scratch<Moments> moments = norm.moments(executor, x, is_sum ? grid : InputGrid{});
+  // Each case is a kernel of its own, since a test for each element would cost as much as the plain one's arithmetic.
+  const auto write_as = [&](const ResultWriter& write, auto of_sum, auto rounds) {
     each_cell(executor, norm.lines,
-              [x, write, is_sum, sum_grid, own_grid, gamma = weights.view(), of_line = moments.data(),
+              [x, write, of_sum, rounds, grid, gamma = weights.view(), of_line = moments.data(),
                length = norm.lines.length](Index line) {
                 return Reading{
                     x, line * length, 1,
-                    [&, factor = of_line[line].per_deviation, start = line * length](ValueAndError element, Index at) {
+                    [&, factor = of_line[line].per_deviation, start = line * length](const Loaded& element, Index at) {
                       Inexact value = x.inexact(element);
-                      value.roundings = is_sum ? 2 * value.inputs : 0;
-                      if (sum_grid.rounds())
+                      value.roundings = of_sum ? 2 * value.inputs : 0;
+                      if (of_sum && grid.rounds())
                         value.carried =
-                            std::max(value.carried, sum_grid.reach(value.value, value.error(write.model), value.value));
+                            std::max(value.carried, grid.reach(value.value, value.error(write.model), value.value));
                       value = value * factor;
-                      if (own_grid.rounds()) {
-                        const double rounded = own_grid(value.value);
-                        value = {rounded, own_grid.reach(value.value, value.error(write.model), rounded), 0,
-                                 value.inputs};
+                      if (rounds) {
+                        const double rounded = grid(value.value);
+                        value = {rounded, grid.reach(value.value, value.error(write.model), rounded), 0, value.inputs};
                       }
                       store(write, start + at, value * gamma[at]);
                     }};
               });
   };
-  write_form(result.open(shape, norm.model), rounds_before_weight.value_or(false) ? grid : InputGrid{});
+  const auto write_form = [&](const ResultWriter& write, bool rounds) {
+    if (is_sum)
+      return write_as(write, std::true_type{}, rounds);
+    rounds ? write_as(write, std::false_type{}, std::true_type{})
+           : write_as(write, std::false_type{}, std::false_type{});
+  };
+  write_form(result.open(shape, norm.model), rounds_before_weight.value_or(false) && grid.rounds());
   if (!rounds_before_weight && is_narrow(norm.model))
     if (const std::optional<ResultWriter> other = result.open_other_form())
-      write_form(*other, grid);
+      write_form(*other, grid.rounds());
 }
 
 /// The sums of the output's gradient: times the normalised input, and alone.

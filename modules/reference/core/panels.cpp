@@ -22,6 +22,8 @@ struct Packer {
         by_runs{ceil_div(padded_steps, thread_steps)}, by_strips{to.strips},
         threads{shape.batches * to.strips * ceil_div(padded_steps, thread_steps) * strip_lines} {}
 
+  using Stage = std::array<double, stage_steps>;
+
   struct Run {
     Index batch;
     Index line;
@@ -38,24 +40,30 @@ struct Packer {
 
   /// The squares are not scaled yet.
   WEFT_INLINE void pack(const Run& run, const Factor& factor) const {
-    const bool exists = run.line < lines;
-    const Index start = exists ? matrix.batch[run.batch] + matrix.line[run.line] : 0;
+    const Index own_depth = run.line < lines ? depth : 0;
+    const Index start = run.line < lines ? matrix.batch[run.batch] + matrix.line[run.line] : 0;
+    const auto each_step = [](const auto& function) WEFT_INLINED { each_lane<stage_steps>(stage_steps, function); };
     LineFacts facts;
+#pragma nounroll
     for (Index first = run.begin; first < run.end; first += stage_steps) {
-      const auto count = static_cast<std::uint32_t>(exists ? std::clamp<Index>(depth - first, 0, +stage_steps) : 0);
-      double values[stage_steps]{};
-      matrix.input.with_elements([&](const auto* elements) WEFT_INLINED {
-        each_lane<stage_steps>(count, [&](std::uint32_t step) WEFT_INLINED {
-          values[step] = Input::widened(elements[start + matrix.step[first + step]]);
-        });
-      });
-      if (factor.is_sign || factor.splitter > 0)
-        each_lane<stage_steps>(stage_steps,
-                               [&](std::uint32_t step) WEFT_INLINED { values[step] = factor(values[step]); });
+      Stage values{};
+      if (first < own_depth)
+        values = matrix.load<stage_steps>(start, first, 1, own_depth - 1);
+      if (const Index count = own_depth - first; count < stage_steps) [[unlikely]]
+        each_step([&](std::uint32_t step) WEFT_INLINED { values[step] = step < count ? values[step] : 0; });
+      if (factor.is_sign)
+        each_step([&](std::uint32_t step) WEFT_INLINED { values[step] = (values[step] > 0) - (values[step] < 0); });
+      else if (factor.splitter > 0)
+        each_step([&](std::uint32_t step)
+                      WEFT_INLINED { values[step] = SecondPass::rounded(values[step], factor.splitter); });
+      if (to.holds_signs()) {
+        store_narrow(run, first, [&](std::uint32_t step) WEFT_INLINED { return static_cast<float>(values[step]); });
+        continue;
+      }
       if (double* const packed = to.at(run.batch, run.line, first); first < to.steps)
-        each_lane<stage_steps>(stage_steps, [&](std::uint32_t step) WEFT_INLINED {
-          facts.add(packed[step * strip_lines] = values[step], factor.asks_last_bit);
-        });
+        each_step([&](std::uint32_t step) WEFT_INLINED { facts.add(packed[step * strip_lines] = values[step]); });
+      if (factor.asks_last_bit)
+        each_step([&](std::uint32_t step) WEFT_INLINED { facts.add_last_bit(values[step]); });
       if (to.squares.words != nullptr)
         store_squares(run, first, values, {});
     }
@@ -71,7 +79,7 @@ struct Packer {
   WEFT_INLINE void scale_squares(const Run& run) const {
     const LineScale scale{*to.facts_of(run.batch, run.line)};
     for (Index first = run.begin; first < std::min(run.end, to.steps) && !scale.is_one(); first += stage_steps) {
-      double values[stage_steps];
+      Stage values;
       each_lane<stage_steps>(stage_steps, [&](std::uint32_t step) WEFT_INLINED {
         values[step] = *to.at(run.batch, run.line, first + step);
       });
@@ -79,10 +87,13 @@ struct Packer {
     }
   }
 
-  WEFT_INLINE void store_squares(const Run& run, Index first, const double (&values)[stage_steps],
-                                 const LineScale& scale) const {
+  WEFT_INLINE void store_squares(const Run& run, Index first, const Stage& values, const LineScale& scale) const {
+    store_narrow(run, first, [&](std::uint32_t step) WEFT_INLINED { return scale.square_of(values[step]); });
+  }
+
+  WEFT_INLINE void store_narrow(const Run& run, Index first, const auto& value_at) const {
     const auto pair = [&](std::uint32_t step) WEFT_INLINED -> std::uint64_t {
-      return detail::narrowed_pair<BFloat16>(scale.square_of(values[step]), scale.square_of(values[step + 1]));
+      return detail::narrowed_pair<BFloat16>(value_at(step), value_at(step + 1));
     };
     std::uint64_t* const words = to.squares.at(run.batch, run.line, first / word_squares);
     words[0] = pair(0) | pair(2) << 32;
@@ -100,12 +111,31 @@ struct Packer {
   Index threads;
 };
 
-/// Calls `visit(side, run)` for the runs of both sides.
-void each_run(DynamicExecutor executor, const std::array<Packer, 2>& sides, const auto& visit) {
-  each_number<unrolled_blocks>(executor, sides[0].threads + sides[1].threads, [sides, visit](Index thread) {
-    const bool is_right = thread >= sides[0].threads;
+/// Calls `visit(side, run)` for the runs of both sides. A block keeps to one, so its threads share what they know of
+/// it.
+template <class Visit>
+struct RunKernel {
+  [[maybe_unused]] static constexpr std::uint32_t resident_blocks = usual_blocks;
+
+  std::array<Packer, 2> sides;
+  Visit visit;
+  Index left_blocks = ceil_div(sides[0].threads, Index{detail::block_threads});
+
+  WEFT_INLINE void operator()(const detail::Block& block) const {
+    const bool is_right = block.index() >= left_blocks;
     const Packer& side = sides[is_right ? 1 : 0];
-    visit(side, side.run_of(thread - (is_right ? sides[0].threads : 0)));
+    detail::Block::each_thread([&](std::uint32_t thread) WEFT_INLINED {
+      if (const Index number = (block.index() - (is_right ? left_blocks : 0)) * detail::block_threads + thread;
+          number < side.threads)
+        visit(side, side.run_of(number));
+    });
+  }
+};
+
+void each_run(DynamicExecutor executor, const std::array<Packer, 2>& sides, const auto& visit) {
+  const RunKernel kernel{sides, visit};
+  detail::with_executor(executor, [&](const auto& on) {
+    detail::launch(on, {kernel.left_blocks + ceil_div(sides[1].threads, Index{detail::block_threads})}, kernel);
   });
 }
 
@@ -126,13 +156,14 @@ TiledProduct multiply_tiles(DynamicExecutor executor, const Matrix& left, const 
   const Index rows = round_up(shape.rows, strip_lines);
   const Index columns = round_up(shape.columns, strip_lines);
   const Index lines = shape.batches * (rows + columns);
-  const Scratch<double> values{executor, lines * steps};
+  const Index value_steps = factor.is_sign && !runs_on_host(executor) ? 0 : steps;
+  const Scratch<double> values{executor, lines * value_steps};
   const Scratch<LineFacts> facts{executor, lines};
   facts.zero(executor);
   const Index square_steps = runs_on_host(executor) ? 0 : round_up(steps / word_squares, stage_steps);
   const Scratch<std::uint64_t> squares{executor, lines * square_steps};
   const auto strips_from = [&](Index line, Index count) -> Strips {
-    return {{values.data() + line * steps, count / strip_lines, steps},
+    return {{values.data() + line * value_steps, count / strip_lines, steps},
             {squares.data() + line * square_steps, count / strip_lines, square_steps},
             facts.data() + line};
   };
@@ -144,7 +175,7 @@ TiledProduct multiply_tiles(DynamicExecutor executor, const Matrix& left, const 
                          Packer{right, of_columns, shape, shape.columns, thread_steps}};
   each_run(executor, sides,
            [factor](const Packer& side, const Packer::Run& run) WEFT_INLINED { side.pack(run, factor); });
-  if (square_steps > 0)
+  if (square_steps > 0 && !of_rows.holds_signs())
     each_run(executor, sides, [](const Packer& side, const Packer::Run& run) WEFT_INLINED { side.scale_squares(run); });
 
   const Index part_steps = steps_of_part(shape, steps);
@@ -158,6 +189,11 @@ TiledProduct multiply_tiles(DynamicExecutor executor, const Matrix& left, const 
   if (parts > 1)
     each_number(executor, planes.cells,
                 [product, parts, by_columns = Divider{columns}, by_rows = Divider{rows}](Index cell) {
+                  if (product.left.holds_signs()) {
+                    for (Index part = 1; part < parts; ++part)
+                      product.result.sums[cell] += product.result.sums[part * product.part_cells + cell];
+                    return;
+                  }
                   SumOfProducts total = product.result[cell];
                   for (Index part = 1; part < parts; ++part) {
                     const SumOfProducts more = product.result[part * product.part_cells + cell];

@@ -29,17 +29,16 @@ struct alignas(16) LineFacts {
   std::uint32_t smallness = 0; ///< and the complement of that of the smallest but zero.
   std::uint32_t fineness = 0;  ///< Each is a multiple of 2 to the power of `coarsest` less this, if that was asked.
 
-  WEFT_INLINE void add(double value, bool asks_last_bit) {
+  WEFT_INLINE void add(double value) {
     const std::uint32_t high = high_word_of(value);
-    if (value == 0)
-      return;
-    ++nonzero;
+    nonzero += value != 0 ? 1 : 0;
     largest = std::max(largest, high);
-    smallness = std::max(smallness, ~high);
-    if (asks_last_bit) {
-      const int zeros = std::countr_zero(std::bit_cast<std::uint64_t>(value) | std::uint64_t{1} << 52);
-      fineness = std::max<std::uint32_t>(fineness, coarsest + 1075 - (high >> 20) - zeros);
-    }
+    smallness = std::max(smallness, value != 0 ? ~high : 0);
+  }
+
+  WEFT_INLINE void add_last_bit(double value) {
+    const int zeros = std::countr_zero(std::bit_cast<std::uint64_t>(value) | std::uint64_t{1} << 52);
+    fineness = std::max(fineness, value != 0 ? coarsest + 1075 - (high_word_of(value) >> 20) - zeros : 0);
   }
 
   [[nodiscard]] WEFT_INLINE int last_bit() const { return coarsest - static_cast<int>(fineness); }
@@ -96,6 +95,9 @@ struct Strips : WordStrips<double> {
   WordStrips<std::uint64_t> squares; ///< Only a GPU has these.
   LineFacts* facts;                  ///< Indexed as (batch, strip, line).
 
+  /// Signs need no `double`, so a GPU has them in the place of the squares, and has no values.
+  [[nodiscard]] WEFT_INLINE bool holds_signs() const { return words == nullptr; }
+
   [[nodiscard]] WEFT_INLINE LineFacts* facts_of(Index batch, Index line) const {
     return facts + batch * strips * strip_lines + line;
   }
@@ -106,12 +108,6 @@ struct Factor {
   bool is_sign = false;
   double splitter = 0; ///< If not 0, it is rounded as a `SecondPass` does.
   bool asks_last_bit = false;
-
-  [[nodiscard]] WEFT_INLINE double operator()(double value) const {
-    if (is_sign)
-      return value > 0 ? 1 : value < 0 ? -1 : 0;
-    return splitter > 0 ? SecondPass::rounded(value, splitter) : value;
-  }
 };
 
 /// A product of two panels, whose sums are cut into parts. Each part has planes of its own.
@@ -178,6 +174,7 @@ struct TiledProduct {
 };
 
 /// Packs both matrices, and multiplies them tile by tile. Each count is that of the sparser of the two lines.
+/// Of a product of signs, only the sums may be read.
 [[nodiscard]] TiledProduct multiply_tiles(DynamicExecutor executor, const Matrix& left, const Matrix& right,
                                           const ProductShape& shape, const Factor& factor = {});
 

@@ -86,7 +86,10 @@ struct Chunks {
 struct ChunkWriter {
   struct Summed {
     double sums[chunk_length + 1]; ///< Before each element, and after the last.
-    ErrorBound error;
+    union {
+      ErrorBound error; ///< If it is shared,
+      double stray;     ///< and else how large earlier sums were.
+    };
     Index first;
     int length;
     bool shares_error; ///< A bound costs more than a sum, so a chunk that adds little has one for all its elements.
@@ -121,9 +124,7 @@ struct ChunkWriter {
     });
   }
 
-  [[nodiscard]] WEFT_INLINE ErrorBound error_of(const SumOfProducts& sums, double sum,
-                                                const Chunks::Chunk& chunk) const {
-    const double stray = __builtin_elementwise_sqrt(strays[chunk.slot] / static_cast<double>(chunk.number + 1));
+  [[nodiscard]] WEFT_INLINE ErrorBound error_of(const SumOfProducts& sums, double sum, double stray) const {
     return write.model.of({std::max(size(sum), stray), sums.squares, sums.count});
   }
 
@@ -139,21 +140,23 @@ struct ChunkWriter {
         summed.sums[at + 1] = total += value;
       }
     });
-    summed.error =
-        error_of(earlier + own, size(earlier.sum) + __builtin_elementwise_sqrt(own.count * own.squares), chunk);
+    const double stray = rough_root(strays[chunk.slot] / static_cast<double>(chunk.number + 1));
     summed.first = chunk.first;
     summed.length = chunk.length;
     summed.shares_error = own.squares < earlier.squares / 8;
+    if (summed.shares_error)
+      summed.error = error_of(earlier + own, size(earlier.sum) + rough_root(own.count * own.squares), stray);
+    else
+      summed.stray = stray;
   }
 
   WEFT_INLINE void store(Index number, const Summed& summed, int at) const {
     const double sum = summed.sums[at + own_terms];
-    ErrorBound error = summed.error;
-    if (!summed.shares_error) {
+    const auto own_error = [&]() WEFT_INLINED {
       const Chunks::Chunk chunk = chunks[number];
-      error = error_of(chunks.add(before[chunk.slot], chunk, at + own_terms), sum, chunk);
-    }
-    write(summed.first + at * chunks.lines.step, sum, error);
+      return error_of(chunks.add(before[chunk.slot], chunk, at + own_terms), sum, summed.stray);
+    };
+    write(summed.first + at * chunks.lines.step, sum, summed.shares_error ? summed.error : own_error());
   }
 };
 

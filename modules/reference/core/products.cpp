@@ -4,6 +4,7 @@ module;
 module weft.reference;
 import weft.prelude.standard;
 import weft.kernel;
+import :factors;
 import :inexact;
 import :inputs;
 import :line_sums;
@@ -13,45 +14,6 @@ import :products;
 
 namespace weft {
 namespace {
-
-/// The products of each cell, read where the matrices lie.
-struct Factors {
-  Factors(const Matrix& a, const Matrix& b, const ProductShape& shape)
-      : left{a}, right{b}, by_columns{shape.columns}, by_rows{shape.rows} {
-    const Matrix& larger = shape.rows > shape.columns ? a : b;
-    const bool has_contiguous_lines =
-        larger.step.table != nullptr ? shape.depth >= 1024 : detail::magnitude(larger.step.stride) == 1;
-    lines = {shape.batches * shape.rows * shape.columns, shape.depth, !has_contiguous_lines, true};
-  }
-
-  struct Cell {
-    Index batch;
-    Index row;
-    Index column;
-    Index left_start;
-    Index right_start;
-  };
-
-  [[nodiscard]] WEFT_INLINE Cell cell(Index number) const {
-    const auto [line, column] = by_columns(number);
-    const auto [batch, row] = by_rows(line);
-    return {batch, row, column, left.batch[batch] + left.line[row], right.batch[batch] + right.line[column]};
-  }
-
-  /// Calls `add(a, b)`, unless one of them is absent.
-  WEFT_INLINE void visit(const Cell& of, Index step, const auto& add) const {
-    const double a = left.input.value(of.left_start + left.step[step]);
-    const double b = right.input.value(of.right_start + right.step[step]);
-    if (!left.leaves_out(a) && !right.leaves_out(b))
-      add(a, b);
-  }
-
-  Matrix left;
-  Matrix right;
-  Divider by_columns;
-  Divider by_rows;
-  Lines lines{};
-};
 
 /// Tiles would be mostly padding.
 bool is_thin(const ProductShape& shape) {
@@ -63,9 +25,8 @@ void sum_in_place(DynamicExecutor executor, const Factors& factors, const auto& 
   sum_lines<SumOfProducts>(
       executor, factors.lines,
       [factors](Index number) {
-        return [&factors, cell = factors.cell(number)](SumOfProducts& terms, Index step) {
-          factors.visit(cell, step, [&](double a, double b) { terms.add(a * b); });
-        };
+        return ReadingFactors{factors, factors.cell(number),
+                              [](SumOfProducts& terms, Factors::Pair pair, Index) { terms.add(pair.a * pair.b); }};
       },
       finish);
 }
@@ -85,8 +46,10 @@ void mend_absent(DynamicExecutor executor, const Factors& factors, const Product
     const Factors::Cell cell = factors.cell((at / to.batch_stride * shape.rows + row) * shape.columns + column);
     SumOfProducts terms;
 #pragma nounroll
-    for (Index step = 0; step < factors.lines.length && !detail::is_nan(terms.sum); ++step)
-      factors.visit(cell, step, [&](double a, double b) { terms.add(a * b); });
+    for (Index step = 0; step < factors.lines.length && !detail::is_nan(terms.sum); ++step) {
+      const auto [a, b] = factors.or_zeros(factors.pair(cell, step));
+      terms.add(a * b);
+    }
     to.set(at, terms);
   });
 }
@@ -190,10 +153,10 @@ void write_thin(DynamicExecutor executor, const Factors& factors, const ProductS
   sum_lines<Biases>(
       executor, factors.lines,
       [factors, planes, model = out.write.model](Index number) {
-        return [&factors, cell = factors.cell(number), pass = model.second_pass(planes[number])](Biases& biases,
-                                                                                                 Index step) {
-          factors.visit(cell, step, [&](double a, double b) { pass.add(biases, a, b); });
-        };
+        return ReadingFactors{factors, factors.cell(number),
+                              [pass = model.second_pass(planes[number])](Biases& biases, Factors::Pair pair, Index) {
+                                pass.add(biases, pair.a, pair.b);
+                              }};
       },
       [out, planes, by_columns = factors.by_columns, by_rows = factors.by_rows](Index number, const Biases& biases) {
         const auto [line, column] = by_columns(number);
@@ -262,10 +225,9 @@ Products::Products(DynamicExecutor executor, const Matrix& left, const Matrix& r
   carried_ = {executor, planes_.cells};
   each_number(
       executor, planes_.cells, [to = carried_.data(), errors = Planes{shifts}, own = Planes{planes_}](Index cell) {
-        const double scaled =
-            own.squares_at(cell) > 0
-                ? size(own.sums[cell]) * __builtin_elementwise_sqrt(errors.squares_at(cell) / own.squares_at(cell))
-                : 0;
+        const double scaled = own.squares_at(cell) > 0
+                                  ? size(own.sums[cell]) * rough_root(errors.squares_at(cell) / own.squares_at(cell))
+                                  : 0;
         to[cell] = {std::max(size(errors.sums[cell]), scaled), errors.squares_at(cell)};
       });
 }

@@ -30,6 +30,26 @@ struct Matrix {
 
   [[nodiscard]] WEFT_INLINE bool leaves_out(double value) const { return has_absent && is_absent(value); }
 
+  /// Returns the elements of the line at `start` for so many steps, `apart` from each other. Steps past `last` repeat
+  /// it. It asks once for the type and for the kind of offsets, so a GPU has all the loads in flight together.
+  template <std::size_t Count>
+  [[nodiscard]] WEFT_INLINE std::array<double, Count> load(Index start, Index first, Index apart, Index last) const {
+    const auto each = [](const auto& function) WEFT_INLINED { detail::each_lane<Count>(Count, function); };
+    const auto reach = static_cast<std::uint32_t>(std::min<Index>(last - first, Count * apart));
+    const auto later = [&](std::uint32_t next) WEFT_INLINED { return std::min<std::uint32_t>(next * apart, reach); };
+    Index offsets[Count];
+    if (step.table != nullptr)
+      each([&](std::uint32_t next) WEFT_INLINED { offsets[next] = (step.table + step.first + first)[later(next)]; });
+    else
+      each([&](std::uint32_t next) WEFT_INLINED { offsets[next] = later(next) * step.stride; });
+    start += step.table != nullptr ? 0 : (step.first + first) * step.stride;
+    std::array<double, Count> values;
+    input.with_elements([&](const auto* elements) WEFT_INLINED {
+      each([&](std::uint32_t next) WEFT_INLINED { values[next] = Input::widened(elements[start + offsets[next]]); });
+    });
+    return values;
+  }
+
   [[nodiscard]] Matrix transposed() const { return {input, batch, step, line, has_absent}; }
   /// Returns the matrix of the bounds, which are `absent` where the values are.
   [[nodiscard]] Matrix errors() const { return {Input::of(input.bounds), batch, line, step, has_absent}; }

@@ -89,7 +89,8 @@ detail::ResultWriter DynamicReference::writer(bool is_draft) const {
           data_of<Deviation>(deviations),
           values.view().numel(),
           model,
-          is_draft};
+          is_draft ? 0 : model.output,
+          is_draft ? 0 : model.underflow};
 }
 
 detail::Keeping DynamicReference::keeping() const {

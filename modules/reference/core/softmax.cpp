@@ -50,6 +50,9 @@ struct Softcap {
 struct NoSoftcap {
   [[nodiscard]] WEFT_INLINE double operator()(double logit) const { return logit; }
   [[nodiscard]] WEFT_INLINE static Inexact with_errors(const Inexact& value, double /*capped*/) { return value; }
+  [[nodiscard]] WEFT_INLINE static Inexact backward(const Inexact& gradient, const Inexact& /*capped*/) {
+    return gradient;
+  }
 };
 
 WEFT_INLINE Inexact log_share(const Inexact& element, const Inexact& logarithm) {
@@ -77,8 +80,9 @@ struct SoftmaxLine {
     return cap.with_errors(result, size(largest) + logarithm);
   }
 
-  [[nodiscard]] WEFT_INLINE Inexact capped(const ValueAndError& logit) const {
-    Inexact element = x.inexact({cap(logit.value), logit.error});
+  [[nodiscard]] WEFT_INLINE Inexact capped(Loaded logit) const {
+    logit.value = cap(logit.value);
+    Inexact element = x.inexact(logit);
     element.roundings = 2 * element.inputs;
     return cap.with_errors(element, element.inputs);
   }
@@ -110,7 +114,7 @@ public:
         stored_{executor, x, precision} {
     largest_ = sum_lines<Largest>(executor, lines, [from = stored_.input(), along = lines](Index line) {
       return Reading{from, along.start(line), along.step,
-                     [](Largest& most, ValueAndError logit, Index) { most.take(logit.value); }};
+                     [](Largest& most, const Loaded& logit, Index) { most.take(logit.value); }};
     });
     // The sum of a short line errs by less than its exponentials do, however it leans, so it needs no second pass.
     constexpr Index short_line = 32;
@@ -120,7 +124,7 @@ public:
         executor, lines, summing,
         [from = stored_.input(), along = lines, cap = cap_, largest = largest_.data()](Index line) {
           return Reading{from, along.start(line), along.step,
-                         [&cap, shift = cap(largest[line].largest)](ValueAndError logit, Index) {
+                         [&cap, shift = cap(largest[line].largest)](const Loaded& logit, Index) {
                            return SumTerm{detail::portable_exp(cap(logit.value) - shift)};
                          }};
         });
@@ -142,6 +146,10 @@ private:
 
 constexpr Index ignored = -1;
 
+struct Total {
+  double sum = 0;
+};
+
 struct Classes {
   Scratch<Index> of_lines; ///< Or `ignored`.
   double divisor;          ///< Of the sum of the losses.
@@ -158,18 +166,28 @@ Classes classes_of(DynamicExecutor executor, const DynamicOperand& x, const Dyna
   std::vector<Index> shape = x.shape;
   shape.erase(shape.begin() + axis);
   check_shape(operation, "the targets", targets, shape);
-  std::vector<Index> classes = whole_numbers(executor, operation, targets);
-  Index counted = 0;
-  for (Index& target : classes) {
-    check(target == options.ignore_index || (target >= 0 && target < x.shape[axis]),
-          "{}: the target {} is none of the {} classes, and ignore_index is {}", operation, target, x.shape[axis],
-          options.ignore_index);
-    target = target == options.ignore_index ? ignored : target;
-    counted += target != ignored ? 1 : 0;
-  }
   check(options.reduction <= Reduction::mean, "{}: there is no reduction {}", operation,
         static_cast<int>(options.reduction));
-  return {{executor, classes}, options.reduction == Reduction::mean ? static_cast<double>(counted) : 1};
+  const detail::DynamicTensor given = exact_doubles(executor, targets);
+  const Index count = detail::element_count(shape);
+  const Scratch<Index> classes{executor, count};
+  const Scratch<Total> tally = sum_lines<Total>(
+      executor, {1, count},
+      [from = given.view().data<const double>(), to = classes.data(), limit = static_cast<double>(x.shape[axis]),
+       left_out = static_cast<double>(options.ignore_index)](Index) {
+        return [=](Total& counted, Index at) {
+          const bool is_class = from[at] >= 0 && from[at] < limit && from[at] == __builtin_rint(from[at]);
+          to[at] = is_class && from[at] != left_out ? static_cast<Index>(from[at]) : +ignored;
+          counted.sum += from[at] == left_out ? 0 : is_class ? 1 : -infinity;
+        };
+      });
+  const double counted = read_back(executor, &tally.data()->sum);
+  if (counted < 0)
+    for (const Index target : whole_numbers(executor, operation, targets))
+      check(target == options.ignore_index || (target >= 0 && target < x.shape[axis]),
+            "{}: the target {} is none of the {} classes, and ignore_index is {}", operation, target, x.shape[axis],
+            options.ignore_index);
+  return {classes, options.reduction == Reduction::mean ? counted : 1};
 }
 
 /// A kernel may keep the gradient of each loss in its input type, as PyTorch's does.
@@ -233,14 +251,13 @@ void detail::softmax(DynamicExecutor executor, const DynamicOperand& x, const So
   const Softmax softmax{executor, "reference_softmax", x, options.axis, options.precision};
   each_cell(executor, softmax.lines, [all = softmax.view(), write = result.open(x.shape, softmax.model)](Index number) {
     const auto line = all[number];
-    return all.reading(line, [&write, line, per_total = 1 / line.total.terms.sum](ValueAndError logit, Index at) {
-      const double value = logit.value;
-      const double share = portable_exp(value - line.largest) * per_total;
-      // An error in an exponent is a relative error of the result.
-      const double exponent = size(value) + size(line.largest) + 2;
-      const ErrorBound relative = exponent * ErrorBound{4 * write.model.accumulator + write.model.operand_bias, 4, 1} +
-                                  per_total * line.total.error;
-      ErrorBound error = share == 0 ? ErrorBound{} : share * relative;
+    const double per_total = 1 / line.total.terms.sum;
+    // An error in an exponent is a relative error of the result.
+    const ErrorBound per_exponent{4 * write.model.accumulator + write.model.operand_bias, 4, 1};
+    const ErrorBound shared = (size(line.largest) + 2) * per_exponent + per_total * line.total.error;
+    return all.reading(line, [&write, line, per_total, per_exponent, shared](const Loaded& logit, Index at) {
+      const double share = portable_exp(logit.value - line.largest) * per_total;
+      ErrorBound error = share * (finite_size(logit.value) * per_exponent + shared);
       error.total = write.model.at_most(error.total, 1);
       write(line.place(at), share, error);
     });
@@ -252,7 +269,7 @@ void detail::log_softmax(DynamicExecutor executor, const DynamicOperand& x, cons
   const Softmax softmax{executor, "reference_log_softmax", x, options.axis, options.precision};
   each_cell(executor, softmax.lines, [all = softmax.view(), write = result.open(x.shape, softmax.model)](Index number) {
     const auto line = all[number];
-    return all.reading(line, [&write, line, logarithm = line.log_total(write.model)](ValueAndError logit, Index at) {
+    return all.reading(line, [&write, line, logarithm = line.log_total(write.model)](const Loaded& logit, Index at) {
       store(write, line.place(at), log_share(line.capped(logit), logarithm));
     });
   });
@@ -281,7 +298,7 @@ void detail::cross_entropy(DynamicExecutor executor, const DynamicOperand& x, co
                                 [as_shares, all = softmax.view(), model = softmax.model](Index number) {
                                   const auto line = all[number];
                                   return all.reading(line, [line, shift = as_shares ? line.log_total(model).value
-                                                                                    : 0](ValueAndError logit, Index) {
+                                                                                    : 0](const Loaded& logit, Index) {
                                     const Inexact capped = line.capped(logit);
                                     return SumTerm{capped.value - shift, 1, capped.carried};
                                   });
@@ -324,23 +341,28 @@ void detail::cross_entropy_gradient(DynamicExecutor executor, const DynamicOpera
   const Classes classes = classes_of(executor, x, targets, options);
   const Stored gradient{executor, dy, options.precision};
   const OffsetTable repeats{executor, targets.shape, gradient.strides_for(operation, targets.shape)};
-  const Softmax softmax{executor, operation, x, options.axis, options.precision, Softcap{options, x}};
-  each_cell(
-      executor, softmax.lines,
-      [all = softmax.view(), upstream = gradient.input(), place_of = repeats.offsets(),
-       target_of = classes.of_lines.data(), smoothing = options.label_smoothing, divisor = classes.divisor,
-       write = result.open(x.shape, softmax.model)](Index number) {
-        const auto line = all[number];
-        return all.reading(
-            line, [&, line, logarithm = line.log_total(write.model),
-                   factor = per_target(upstream[place_of[number]], divisor, write.model), target = target_of[number],
-                   each = smoothing / static_cast<double>(all.lines.length)](ValueAndError logit, Index at) {
-              const double wanted = each + (at == target ? 1 - smoothing : 0);
-              const Inexact capped = line.capped(logit);
-              const Inexact own = factor * (exponential(log_share(capped, logarithm)) - Inexact{wanted, 0, 4 * wanted});
-              store(write, line.place(at), target == ignored ? Inexact{} : line.cap.backward(own, capped));
-            });
-      });
+  const auto differentiate = [&](const auto& cap) {
+    const Softmax softmax{executor, operation, x, options.axis, options.precision, cap};
+    each_cell(executor, softmax.lines,
+              [all = softmax.view(), upstream = gradient.input(), place_of = repeats.offsets(),
+               target_of = classes.of_lines.data(), smoothing = options.label_smoothing, divisor = classes.divisor,
+               each = options.label_smoothing / static_cast<double>(softmax.lines.length),
+               write = result.open(x.shape, softmax.model)](Index number) {
+                const auto line = all[number];
+                return all.reading(line, [&, line, logarithm = line.log_total(write.model),
+                                          factor = per_target(upstream[place_of[number]], divisor, write.model),
+                                          target = target_of[number]](const Loaded& logit, Index at) {
+                  if (target == ignored)
+                    return write(line.place(at), 0, {});
+                  const double wanted = each + (at == target ? 1 - smoothing : 0);
+                  const Inexact capped = line.capped(logit);
+                  const Inexact own =
+                      factor * (exponential(log_share(capped, logarithm)) - Inexact{wanted, 0, 4 * wanted});
+                  store(write, line.place(at), line.cap.backward(own, capped));
+                });
+              });
+  };
+  options.softcap > 0 ? differentiate(Softcap{options, x}) : differentiate(NoSoftcap{});
 }
 
 } // namespace weft

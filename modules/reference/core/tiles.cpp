@@ -118,12 +118,19 @@ struct TileKernel : PanelProduct {
                 plane + place.part * part_cells + result.start(place.batch, row) + column);
         });
       };
-      Cells<double> sums[8]{};
-      multiply<double>(place, left, right, part_steps, block.shared(), sums);
-      each_pair(result.sums, [&](std::uint32_t at, Index, Index) WEFT_INLINED { return sums[at / 4][at % 4]; });
+      if (!left.holds_signs()) {
+        Cells<double> sums[8]{};
+        multiply<double>(place, left, right, part_steps, block.shared(), sums);
+        each_pair(result.sums, [&](std::uint32_t at, Index, Index) WEFT_INLINED { return sums[at / 4][at % 4]; });
+      }
 
       Cells<float> squares[8]{};
       multiply(place, left.squares, right.squares, part_steps / word_squares, block.shared(), squares);
+      if (left.holds_signs()) {
+        each_pair(result.sums,
+                  [&](std::uint32_t at, Index, Index) WEFT_INLINED -> double { return squares[at / 4][at % 4]; });
+        return;
+      }
       std::uint32_t doubtful = 0;
       each_pair(result.squares, [&](std::uint32_t at, Index row, Index column) WEFT_INLINED {
         doubtful |= must_be_mended(squares[at / 4][at % 4]) ? 1U << at : 0;

@@ -105,7 +105,7 @@ void search_left_out(DynamicExecutor executor, const Merits& merits, const Marks
   each_cell(executor, merits.lines, [=](Index line) {
     const Index start = merits.lines.start(line);
     return Reading{merits.scores, start, merits.lines.step,
-                   [&, line, start, threshold = choices[line].threshold](ValueAndError score, Index at) {
+                   [&, line, start, threshold = choices[line].threshold](const Loaded& score, Index at) {
                      if (!(merits.plain(score.value) > threshold) || marks.has(line, at)) [[likely]]
                        return;
                      const double merit =
@@ -135,7 +135,7 @@ detail::TopKFaults detail::find_top_k_faults(DynamicExecutor executor, const Dyn
   Scratch<Sizes> sizes;
   if (scores.reference)
     sizes = sum_lines<Sizes>(executor, lines, [values, lines](Index line) {
-      return Reading{values, lines.start(line), lines.step, [](Sizes& sum, ValueAndError score, Index) {
+      return Reading{values, lines.start(line), lines.step, [](Sizes& sum, const Loaded& score, Index) {
                        sum.sum += size(score.value) < infinity ? size(score.value) : 0;
                      }};
     });

@@ -93,15 +93,19 @@ void detail::transform_in_bulk(const StepCall& call) {
   std::vector<Index> shape = plan.shape;
   shape.insert(shape.begin(), {arity, trials});
   const DynamicTensor arguments{packed_model(shape, DataType::float64), scratch_space(call.executor)};
-  each_number(call.executor, count, [=, to = arguments.view().data<double>()](Index at) {
-    for (int operand = 0; operand < arity; ++operand)
-      for (int trial = 0; trial < trials; ++trial) {
-        // A neighbour's arguments are ones that the function takes. They shrink a little, in case all are equal.
-        to[(operand * trials + trial) * count + at] =
-            trial >= first_probe && is_changed_by(trial - first_probe, at)
-                ? trials_at(at + 1 < count ? at + 1 : 0).argument(0, operand) * (1 - 0x1p-10)
-                : trials_at(at).argument(trial, operand);
-      }
+  each_element(call.executor, count, [=, to = arguments.view().data<double>()](Index at) {
+    const auto own = trials_at(at);
+#pragma nounroll
+    for (int operand = 0; operand < arity; ++operand) {
+      const ValueAndError given = own.given[operand];
+      // A neighbour's arguments are ones that the function takes. They shrink a little, in case all are equal.
+      const double other = own.given.operands[operand].value(at + 1 < count ? at + 1 : 0) * (1 - 0x1p-10);
+#pragma nounroll
+      for (int trial = 0; trial < trials; ++trial)
+        to[(operand * trials + trial) * count + at] = trial >= first_probe && is_changed_by(trial - first_probe, at)
+                                                          ? other
+                                                          : own.argument(trial, operand, given);
+    }
   });
   const DynamicOperand results = function(arguments);
   shape.erase(shape.begin());
@@ -109,19 +113,24 @@ void detail::transform_in_bulk(const StepCall& call) {
         "reference_transform: the function must return float64 of the shape {}, as it gets, and not {} of {}", shape,
         to_string(results.type.type), results.shape);
   const Stored stored{call.executor, results, {}};
-  // It waits, as it must before the function's results go with this scope.
-  const double dependence = largest_of(call.executor, count, [=, from = stored.input(), write = plan.write](Index at) {
-    trials_at(at).store(write, at, [&](int trial) { return from.value(trial * count + at); });
+  const Scratch<double> dependence{call.executor, 1};
+  dependence.zero(call.executor);
+  const auto finish = [=, from = reinterpret_cast<const double*>(stored.input().address), write = plan.write,
+                       found = reinterpret_cast<std::uint64_t*>(dependence.data())](Index at) {
     const int probe = first_probe + (is_changed_by(0, at) ? 1 : 0);
-    if (probe >= trials)
-      return 0.0;
-    const double result = from.value(at);
-    const double again = from.value(probe * count + at);
+    const double result = from[at];
+    const double again = from[(probe < trials ? probe : 0) * count + at];
+    trials_at(at).store(write, at, [&](int trial) { return from[trial * count + at]; });
     // A library's vector and scalar code may differ in their last bits.
-    return size(again - result) > 0x1p-20 * write.bounds[at] + 0x1p-44 * size(result) ? 1.0 : 0.0;
-  });
-  check(dependence <= 0, "reference_transform: the function is not elementwise: a result changes with other elements. "
-                         "For a sum along an axis, use reference_sum, reference_mean or reference_prefix_sum");
+    if (const double change = size(again - result); change > 0x1p-44 * size(result)) [[unlikely]]
+      if (change > 0x1p-20 * write.bounds[at] + 0x1p-44 * size(result))
+        __atomic_store_n(found, std::bit_cast<std::uint64_t>(1.0), __ATOMIC_RELAXED);
+  };
+  each_element(call.executor, count, finish);
+  // It waits, as it must before the function's results go with this scope.
+  check(read_back(call.executor, dependence.data()) == 0,
+        "reference_transform: the function is not elementwise: a result changes with other elements. "
+        "For a sum along an axis, use reference_sum, reference_mean or reference_prefix_sum");
 }
 
 } // namespace weft
