@@ -1,8 +1,8 @@
 _weft_add_module(compare
   INTERFACES
     compare.cppm any_judge.cppm close_packets.cppm compare_passes.cppm compare_quantized.cppm compare_tensors.cppm
-    comparison.cppm evidence.cppm float_steps.cppm locate_errors.cppm locations.cppm measure_errors.cppm narrow_judge.cppm
-    pair_reader.cppm runs.cppm sample_kernels.cppm tolerance.cppm top_k.cppm typed_judge.cppm verdict.cppm
+    comparison.cppm evidence.cppm float_judge.cppm float_steps.cppm locate_errors.cppm locations.cppm measure_errors.cppm
+    narrow_judge.cppm pair_reader.cppm runs.cppm sample_kernels.cppm tolerance.cppm top_k.cppm typed_judge.cppm verdict.cppm
   HOST_INTERFACES common_errors.cppm comparer.cppm hints.cppm sample.cppm
   SOURCES
     common_errors.cpp compare_call.cpp compare_quantized.cpp comparer.cpp comparison_merge.cpp comparison_picture.cpp

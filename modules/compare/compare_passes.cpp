@@ -6,6 +6,7 @@ module weft.compare;
 import weft.prelude.standard;
 import weft.kernel;
 import :any_judge;
+import :float_judge;
 import :narrow_judge;
 
 namespace weft {
@@ -30,6 +31,11 @@ struct MeasuringJudge : std::type_identity<TypedJudge<Types...>> {};
 template <class T>
   requires(sizeof(T) <= 2)
 struct MeasuringJudge<T, T> : std::type_identity<NarrowJudge<T>> {};
+template <FloatNumber A, FloatNumber E>
+  requires(sizeof(E) > 2)
+struct MeasuringJudge<A, E> : std::type_identity<FloatJudge<A, E>> {};
+template <FloatNumber A>
+struct MeasuringJudge<A, double, double> : std::type_identity<FloatJudge<A, double, double>> {};
 
 template <class Judge>
 void measure_by(ComparePasses& passes) {

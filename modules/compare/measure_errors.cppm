@@ -49,6 +49,11 @@ struct MeasurePlan {
   std::uint64_t* totals; ///< One for each counter, and then the bits of each record.
 };
 
+/// A test by the sign of a difference, which is this word's top bit, takes fewer instructions than a comparison.
+WEFT_INLINE std::uint32_t top_word(double margin) {
+  return static_cast<std::uint32_t>(std::bit_cast<std::uint64_t>(margin) >> 32);
+}
+
 /// What one thread has found so far.
 struct ThreadMeasures {
   MeasurePlan::Sums sums;

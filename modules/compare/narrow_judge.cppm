@@ -75,12 +75,8 @@ private:
     std::uint32_t past_share = 0;
   };
 
-  /// Each test is the sign of a difference, which takes fewer instructions than a comparison and its result.
   WEFT_INLINE static Marks measure_lanes(const Values& actual, const Values& expected, const Rule& rule,
                                          ThreadMeasures& own) {
-    const auto top_word = [](double margin) {
-      return static_cast<std::uint32_t>(std::bit_cast<std::uint64_t>(margin) >> 32);
-    };
     const QuotientRecord relative{own.sums.largest[MeasurePlan::largest_relative]};
     const QuotientRecord share{std::min(own.sums.largest[MeasurePlan::largest_share], 0x1p1000)};
     Marks marks;

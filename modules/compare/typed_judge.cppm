@@ -65,7 +65,7 @@ struct TypedJudge {
             judge(a, e, {}, 0), detail::number_text(a), detail::number_text(e)};
   }
 
-private:
+protected:
   template <class T>
   [[nodiscard]] WEFT_INLINE static auto load([[maybe_unused]] const PairPlace& place,
                                              [[maybe_unused]] const Index* strides,

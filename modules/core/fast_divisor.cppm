@@ -1,3 +1,5 @@
+module;
+#include <weft/attributes.hpp>
 export module weft.core:fast_divisor;
 import weft.prelude.standard;
 import :check;
@@ -26,6 +28,16 @@ public:
   [[nodiscard]] constexpr Word divisor() const { return divisor_; }
 
   [[nodiscard]] friend constexpr Word operator/(Word dividend, const FastDivisor& by) {
+#ifdef WEFT_DEVICE_PASS
+    // A GPU takes a third of the instructions for 32 bits, whose multiplier is the top of this one.
+    if constexpr (bits == 64)
+      if ((dividend | by.divisor_) >> 32 == 0) [[likely]] {
+        const auto word = static_cast<std::uint32_t>(dividend);
+        const auto multiplier = static_cast<std::uint32_t>((by.multiplier_ - 1) >> 32) + 1;
+        const auto top = static_cast<std::uint32_t>(std::uint64_t{word} * multiplier >> 32);
+        return (top + ((word - top) >> by.first_shift_)) >> by.second_shift_;
+      }
+#endif
     const auto high = static_cast<Word>((Wide{dividend} * by.multiplier_) >> bits);
     return (high + ((dividend - high) >> by.first_shift_)) >> by.second_shift_;
   }

@@ -140,6 +140,15 @@ private:
     return std::min<std::int16_t>(bits, nan) & 0xffff; // its NaN is 0x7fff
   }
 
+  WEFT_INLINE static std::uint32_t encode_by_instruction(double value) {
+    std::uint16_t bits = 0;
+    if constexpr (MantissaBits == 10)
+      asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(value));
+    else
+      asm("cvt.rn.bf16.f64 %0, %1;" : "=h"(bits) : "d"(value));
+    return value == value ? bits : nan;
+  }
+
   [[nodiscard]] WEFT_INLINE float decode_by_instruction() const {
     std::uint32_t halves = 0;
     asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(std::uint16_t{bits_}));
@@ -160,6 +169,9 @@ private:
     if constexpr (has_instructions && std::same_as<Wide, float>)
       if ((overflow == Overflow::to_special || Kind == Specials::one_nan) && !std::is_constant_evaluated())
         return encode_by_instruction(value, overflow);
+    if constexpr (std::same_as<Wide, double> && (MantissaBits == 10 || (MantissaBits == 7 && __CUDA_ARCH__ >= 900)))
+      if (overflow == Overflow::to_special && !std::is_constant_evaluated())
+        return encode_by_instruction(value);
 #endif
     using Word = std::conditional_t<sizeof(Wide) == 4, std::uint32_t, std::uint64_t>;
     constexpr int wide_mantissa = std::numeric_limits<Wide>::digits - 1;

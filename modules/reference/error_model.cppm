@@ -86,23 +86,25 @@ struct SecondPass {
   double coarsest_grid = 0; ///< Terms on it lose nothing to truncation, in any order. 0 if they are not counted.
   double splitter = 0;      ///< Rounds an operand to the kernel's input type, unless it is 0.
   bool truncates = false;
-  double per_grid = inverse_of_power(grid);
+  double per_grid = grid > 0 ? inverse_of_power(grid) : 0;
   double per_coarsest_grid = inverse_of_power(coarsest_grid);
 
   WEFT_INLINE void add(Biases& biases, double a, double b) const {
     const double product = a * b;
     const double size = __builtin_fabs(product);
     const auto at_most = [&](double limit) { return __builtin_copysign(size < limit ? size : limit, product); };
-    if (splitter > 0)
-      biases.operand_shift += rounded(a, splitter) * rounded(b, splitter) - product;
-    if (truncates) {
-      const double steps = product * per_coarsest_grid;
-      biases.truncation += at_most(grid);
-      biases.inexact_terms += steps != __builtin_rint(steps) ? 1 : 0;
-    } else if (grid > 0) {
-      biases.phases[0].add(size * per_grid, at_most(grid / 2));
-      biases.phases[1].add(size * per_grid * 2, at_most(grid / 4));
+    if (splitter > 0 || truncates) [[unlikely]] {
+      if (splitter > 0)
+        biases.operand_shift += rounded(a, splitter) * rounded(b, splitter) - product;
+      if (truncates) {
+        const double steps = product * per_coarsest_grid;
+        biases.truncation += at_most(grid);
+        biases.inexact_terms += steps != __builtin_rint(steps) ? 1 : 0;
+      }
     }
+    // These count only for a sum that rounds to nearest on a known grid, but asking would cost a GPU more.
+    biases.phases[0].add(size * per_grid, at_most(grid / 2));
+    biases.phases[1].add(size * per_grid * 2, at_most(grid / 4));
   }
 
   /// Returns the biases as far as the sum of the terms' signs tells them, or nothing if they must be measured. Only the

@@ -73,7 +73,10 @@ def _capsule_of_pytorch(torch: Any, tensor: Any) -> object:
         with torch.cuda.device(device):
             return _capsule(tensor)
     # Finding out that its stream is the default one would take PyTorch longer than all the rest.
-    return _capsule_for(tensor, _NO_WAIT) if torch._C._cuda_getCurrentRawStream(device) == 0 else _capsule(tensor)
+    if torch._C._cuda_getCurrentRawStream(device) != 0:
+        return _capsule(tensor)
+    is_plain = type(tensor) is torch.Tensor and tensor.layout is torch.strided
+    return torch.utils.dlpack.to_dlpack(tensor) if is_plain and not tensor.is_conj() else _capsule_for(tensor, _NO_WAIT)
 
 
 def _capsule(tensor: Any) -> object:

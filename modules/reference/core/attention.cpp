@@ -30,10 +30,10 @@ Scratch<Largest> find_scores(const AttentionPlan& plan, const Piece& piece, cons
       [=, given = bias.input(), has_mask = plan.has_mask, model = plan.model, scale = plan.scale,
        softcap = plan.softcap, slopes = plan.alibi_slopes.data()](Index line) {
         const Piece::Line query = piece.query(line);
-        return [&, start = products.start(query.slice, query.row), bias_start = line * piece.keys.count(),
-                seen = piece.seen_by(query),
-                own_key = static_cast<double>(query.position + piece.sequences[query.sequence].own_key),
-                slope = slopes != nullptr ? slopes[query.head] : 0](Largest& most, Index key) {
+        const Index start = products.start(query.slice, query.row);
+        const auto visit = [&, start, bias_start = line * piece.keys.count(), seen = piece.seen_by(query),
+                            own_key = static_cast<double>(query.position + piece.sequences[query.sequence].own_key),
+                            slope = slopes != nullptr ? slopes[query.head] : 0](Largest& most, Index key) {
           const Index cell = start + key;
           const SumOfProducts terms = products[cell];
           double added = given.address != 0 ? given.value(bias_start + key) : 0;
@@ -60,6 +60,7 @@ Scratch<Largest> find_scores(const AttentionPlan& plan, const Piece& piece, cons
           planes.errors[cell] = error;
           most.take(score + added);
         };
+        return Prefetching<decltype(visit), 2>{{products.sums + start, products.squares + start}, visit};
       },
       [piece, sinks = plan.sinks.data(), to = largest.data()](Index line, Largest most) {
         most.take(sinks != nullptr ? sinks[piece.query(line).head] : +hidden);
@@ -86,8 +87,9 @@ Scratch<Weights> find_weights(const AttentionPlan& plan, const Piece& piece, con
         const auto is_like = [&](Index other) {
           return other >= 0 && size(largest[line].largest - largest[other].largest) < near / 16;
         };
-        return [&, start = planes.start(slice, row), shift = largest[line].largest,
-                repeats_a_row = is_like(line - 1) || is_like(line - head_rows)](Weights& sums, Index key) {
+        const Index start = planes.start(slice, row);
+        const auto visit = [&, start, shift = largest[line].largest,
+                            repeats_a_row = is_like(line - 1) || is_like(line - head_rows)](Weights& sums, Index key) {
           const double score = planes.scores[start + key];
           const double weight = score == hidden ? +absent : detail::portable_exp(score - shift);
           planes.weights[start + key] = weight;
@@ -98,6 +100,7 @@ Scratch<Weights> find_weights(const AttentionPlan& plan, const Piece& piece, con
           if (repeats_a_row || (key > 0 && size(score - planes.scores[start + key - 1]) < near))
             sums.repeated += weight;
         };
+        return Prefetching<decltype(visit), 1>{{planes.scores + start}, visit};
       },
       [piece, largest, sinks = plan.sinks.data(), to = weights.data()](Index line, Weights sums) {
         if (const double sink = sinks != nullptr ? sinks[piece.query(line).head] : +hidden; sink != hidden) {
@@ -186,15 +189,16 @@ Scratch<RowTotal> find_errors(const AttentionPlan& plan, const Piece& piece, con
       plan.executor, piece.rows_of(piece.keys.count()),
       [=, model = plan.model, by_rows = piece.by_rows](Index line) {
         const auto [slice, number] = by_rows(line);
-        return [&, start = planes.start(slice, number),
-                row = RowModel{model, weights[line], largest[line].largest}](TotalErrors& sums, Index key) {
+        const Index start = planes.start(slice, number);
+        const auto visit = [&, start, row = RowModel{model, weights[line], largest[line].largest}](TotalErrors& sums,
+                                                                                                   Index key) {
           const Index cell = start + key;
           const double weight = planes.weights[cell];
+          const double own_error = planes.errors[cell] + row.exponent_error(model, planes.scores[cell]);
           double error = absent;
           double underflow = absent;
           if (!is_absent(weight)) {
-            const double score_error =
-                model.at_most(planes.errors[cell] + row.exponent_error(model, planes.scores[cell]), most_weight_error);
+            const double score_error = model.at_most(own_error, most_weight_error);
             underflow = weight < model.input_normal * row.rounded_unit
                             ? std::min(weight, model.input_floor * row.rounded_unit)
                             : 0;
@@ -207,6 +211,8 @@ Scratch<RowTotal> find_errors(const AttentionPlan& plan, const Piece& piece, con
           if (underflows != nullptr)
             underflows[cell] = underflow;
         };
+        return Prefetching<decltype(visit), 3>{{planes.weights + start, planes.errors + start, planes.scores + start},
+                                               visit};
       },
       [=, model = plan.model, sinks = plan.sinks.data(), to = totals.data()](Index line, TotalErrors sums) {
         const RowModel row{model, weights[line], largest[line].largest};

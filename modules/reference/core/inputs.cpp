@@ -27,6 +27,12 @@ std::vector<Index> without_unit_strides(std::span<const Index> shape, std::span<
   return detail::broadcast_strides(shape, strides, shape.size());
 }
 
+/// A short last part would leave its threads idle beside the others.
+LineShares in_even_parts(const Lines& lines, Index most_cells, Index run) {
+  const Index turns = std::max<Index>(ceil_div(lines.length, run), 1);
+  return {lines, ceil_div(turns, ceil_div(turns, most_cells)), run};
+}
+
 struct StridedAxis {
   Divider by_length;
   Index stride;
@@ -44,8 +50,7 @@ LineShares shares_of_cells(const Lines& lines) {
     return {lines, 1, 1};
   // Four neighbours write a whole sector.
   const Index run = power_of_two_within(lines.length / std::min<Index>(most_cells, 8), 4, 32);
-  const Index turns = ceil_div(lines.length, run);
-  return {lines, ceil_div(turns, std::max<Index>(turns / most_cells, 1)), run};
+  return in_even_parts(lines, most_cells + most_cells / 2, run);
 }
 
 LineShares shares_of_sums(const Lines& lines) {
@@ -59,7 +64,7 @@ LineShares shares_of_sums(const Lines& lines) {
   const Index most = lines.follow_layout || lines.length <= 32 * cells ? 32 : most_combined;
   const Index run =
       power_of_two_within(std::max(lines.length / least_cells, 2 * ceil_div(lines.length, cells) - 1), 1, most);
-  return {lines, cells, has_thread_for_each ? 1 : run};
+  return in_even_parts(lines, cells, has_thread_for_each ? 1 : run);
 }
 
 void PartialSums::combine_to(DynamicExecutor executor, Index most) {

@@ -88,8 +88,8 @@ struct Reading {
   /// A loop that waits for each load leaves a GPU idle. On exact elements, the visitor also sheds the arithmetic of
   /// their errors.
   WEFT_INLINE void each_ahead(const Share& share, const auto& use) const {
-    Index at = share.begin;
     constexpr int ahead = 4;
+    Index at = share.begin;
     const Index leap = share.step * stride * x.element_bytes();
     Index address = x.address + (start + at * stride) * x.element_bytes();
 #pragma nounroll
@@ -109,7 +109,6 @@ struct Reading {
             reinterpret_cast<const void*>(address + (ahead + ((share.line + share.lane) & (ahead - 1))) * leap));
 #pragma unroll
       for (const double value : values) {
-        detail::make_opaque(at); // or each turn would keep an address in each array
         use(visit, Loaded{{value, 0}}, at);
         at += share.step;
       }
@@ -117,6 +116,46 @@ struct Reading {
 #pragma nounroll
     for (; at < share.end; at += share.step)
       use(visit, element(at), at);
+  }
+
+  /// The same for a long visitor that stores. Its turns cannot overlap anyway, so it is compiled once for each case.
+  WEFT_INLINE void each_in_turn(const Share& share, const auto& use) const {
+    if (!x.is_exact()) [[unlikely]]
+      return share.each_alone(*this, use);
+    const Index leap = share.step * stride * x.element_bytes();
+    Index address = x.address + (start + share.begin * stride) * x.element_bytes();
+#pragma nounroll
+    for (Index at = share.begin; at < share.end; at += share.step, address += leap) {
+      detail::make_opaque(at); // or each array would get an address of its own to step
+      if (at + share.step < share.end)
+        detail::prefetch_near(reinterpret_cast<const void*>(address + leap));
+      use(visit, Loaded{{Elements{address, x.type}.value(0), 0}}, at);
+    }
+  }
+};
+
+/// A visitor of a line's cells that reads `rows[at]` of so many arrays. A GPU asks for them some turns before.
+template <class Visit, std::size_t Count>
+struct Prefetching {
+  std::array<const double*, Count> rows;
+  Visit call;
+
+  WEFT_INLINE void operator()(auto&&... cell) const { [[clang::always_inline]] call(cell...); }
+
+  WEFT_INLINE void each_ahead(const Share& share, const auto& use) const {
+    constexpr int ahead = 4;
+    const auto prefetch = [&](Index at) WEFT_INLINED {
+      if (at < share.end)
+        for (const double* const row : rows)
+          detail::prefetch(row + at);
+    };
+    detail::each_lane<ahead - 1>(ahead - 1,
+                                 [&](Index next) WEFT_INLINED { prefetch(share.begin + (next + 1) * share.step); });
+#pragma nounroll
+    for (Index at = share.begin; at < share.end; at += share.step) {
+      prefetch(at + ahead * share.step);
+      use(call, at);
+    }
   }
 };
 

@@ -60,6 +60,8 @@ struct AxisLines : Lines {
 
   /// Returns the offset of a line's first element.
   [[nodiscard]] WEFT_INLINE Index start(Index line) const {
+    if (step == 1)
+      return line * length;
     const auto [outer, inner] = by_step_(line);
     return outer * length * step + inner;
   }
@@ -84,6 +86,10 @@ struct Share {
     if constexpr (requires { visit.each_ahead(*this, use); })
       return visit.each_ahead(*this, use);
 #endif
+    each_alone(visit, use);
+  }
+
+  WEFT_INLINE void each_alone(const auto& visit, const auto& use) const {
 #pragma nounroll
     for (Index at = begin; at < end; at += step) {
       detail::make_opaque(at); // or each array would get an address of its own to step
@@ -184,13 +190,15 @@ void each_cell(DynamicExecutor executor, const Lines& lines, const Along& along)
       });
     });
   const LineShares shares = shares_of_cells(lines);
-  constexpr bool is_unrolled = requires { along(0).visit; };
-  each_number<is_unrolled ? unrolled_blocks : usual_blocks>(
-      executor.stream(), shares.threads(), [shares, along](Index thread) {
-        const Share share = shares.of(thread);
-        [[clang::always_inline]] share.each(along(share.line),
-                                            [](const auto& visit, auto... cell) WEFT_INLINED { visit(cell...); });
-      });
+  each_number(executor.stream(), shares.threads(), [shares, along](Index thread) {
+    const Share share = shares.of(thread);
+    const auto visitor = along(share.line);
+    const auto use = [](const auto& visit, auto... cell) WEFT_INLINED { [[clang::always_inline]] visit(cell...); };
+    if constexpr (requires { visitor.each_in_turn(share, use); })
+      visitor.each_in_turn(share, use);
+    else
+      share.each(visitor, use);
+  });
 }
 
 /// Calls `visit(at)` for each element of a packed tensor.

@@ -139,8 +139,53 @@ struct PieceWriter {
   }
 };
 
+/// A few rows of many short sums, as a depthwise convolution has. All the cells of a row share its left factors and the
+/// offsets of the right ones, so those are listed once.
+void write_short_sums(DynamicExecutor executor, const Factors& factors, const ProductShape& shape,
+                      const PieceWriter& out) {
+  struct alignas(16) Tap {
+    double factor;
+    Index offset;
+  };
+  const Lines rows = shape.result_lines();
+  const Scratch<Tap> taps{executor, rows.count * shape.depth};
+  each_number(executor, rows.count * shape.depth,
+              [left = factors.left, steps = factors.right.step, by_rows = factors.by_rows,
+               by_depth = Divider{shape.depth}, to = taps.data()](Index number) {
+                const auto [line, step] = by_depth(number);
+                const auto [batch, row] = by_rows(line);
+                to[number] = {left.input.value(left.batch[batch] + left.line[row] + left.step[step]), steps[step]};
+              });
+  each_cell(executor, rows,
+            [out, right = factors.right, by_rows = factors.by_rows, all = taps.data(),
+             depth = static_cast<int>(shape.depth)](Index line) {
+              const auto [batch, row] = by_rows(line);
+              return
+                  [&, own = all + line * depth, start = right.batch[batch], write = out.row(batch, row)](Index column) {
+                    SumOfProducts terms;
+                    right.input.with_elements([&](const auto* elements) WEFT_INLINED {
+                      elements += start + right.line[column];
+#pragma unroll 3
+                      for (int step = 0; step < depth; ++step) {
+                        const Tap tap = own[step];
+                        const double value = Input::widened(elements[tap.offset]);
+                        terms.add(right.leaves_out(value) ? 0 : tap.factor * value);
+                      }
+                    });
+                    write(column, terms.sum, out.write.model.of(terms));
+                  };
+            });
+}
+
 void write_thin(DynamicExecutor executor, const Factors& factors, const ProductShape& shape, const PieceWriter& out) {
-  if (out.write.bounds == nullptr || !out.write.model.has_second_pass())
+  constexpr Index most_short_steps = 128;
+  constexpr Index least_columns = 256;
+  const bool has_one_pass = out.write.bounds == nullptr || !out.write.model.has_second_pass();
+  // Either way a thread adds all of a cell's terms in their order, so the choice changes no bit.
+  if (has_one_pass && shape.depth <= most_short_steps && shape.columns >= least_columns && !factors.left.has_absent &&
+      shares_of_sums(factors.lines).lanes() == 1)
+    return write_short_sums(executor, factors, shape, out);
+  if (has_one_pass)
     return sum_in_place(
         executor, factors,
         [out, by_columns = factors.by_columns, by_rows = factors.by_rows](Index number, const SumOfProducts& terms) {

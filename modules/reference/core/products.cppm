@@ -35,6 +35,18 @@ struct Matrix {
   template <std::size_t Count>
   [[nodiscard]] WEFT_INLINE std::array<double, Count> load(Index start, Index first, Index apart, Index last) const {
     const auto each = [](const auto& function) WEFT_INLINED { detail::each_lane<Count>(Count, function); };
+    std::array<double, Count> values;
+#ifdef WEFT_DEVICE_PASS
+    const Index address = input.address + (start + step.first + first) * input.element_bytes();
+    if (Count >= 8 && step.table == nullptr && step.stride * apart == 1 && last - first >= Index{Count} - 1 &&
+        address % 16 == 0) {
+      input.with_elements([&]<class T>(const T*) WEFT_INLINED {
+        const auto packet = detail::Packet<T, Count>::load(Input::pointer_to<T>(address));
+        each([&](std::uint32_t next) WEFT_INLINED { values[next] = Input::widened(packet[next]); });
+      });
+      return values;
+    }
+#endif
     const auto reach = static_cast<std::uint32_t>(std::min<Index>(last - first, Count * apart));
     const auto later = [&](std::uint32_t next) WEFT_INLINED { return std::min<std::uint32_t>(next * apart, reach); };
     Index offsets[Count];
@@ -43,7 +55,6 @@ struct Matrix {
     else
       each([&](std::uint32_t next) WEFT_INLINED { offsets[next] = later(next) * step.stride; });
     start += step.table != nullptr ? 0 : (step.first + first) * step.stride;
-    std::array<double, Count> values;
     input.with_elements([&](const auto* elements) WEFT_INLINED {
       each([&](std::uint32_t next) WEFT_INLINED { values[next] = Input::widened(elements[start + offsets[next]]); });
     });

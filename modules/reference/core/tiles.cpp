@@ -66,6 +66,7 @@ WEFT_INLINE float multiply_add(std::uint64_t a, std::uint64_t b, float sum) {
 #endif
 
 /// A block takes a tile, and 32 of its threads two strips of each side.
+template <bool HoldsSigns>
 struct TileKernel : PanelProduct {
   [[maybe_unused]] static constexpr std::uint32_t resident_blocks = 2;
   /// Neighbouring blocks take so many tiles of a column, and then share their strips in the cache.
@@ -118,7 +119,7 @@ struct TileKernel : PanelProduct {
                 plane + place.part * part_cells + result.start(place.batch, row) + column);
         });
       };
-      if (!left.holds_signs()) {
+      if constexpr (!HoldsSigns) {
         Cells<double> sums[8]{};
         multiply<double>(place, left, right, part_steps, block.shared(), sums);
         each_pair(result.sums, [&](std::uint32_t at, Index, Index) WEFT_INLINED { return sums[at / 4][at % 4]; });
@@ -126,7 +127,7 @@ struct TileKernel : PanelProduct {
 
       Cells<float> squares[8]{};
       multiply(place, left.squares, right.squares, part_steps / word_squares, block.shared(), squares);
-      if (left.holds_signs()) {
+      if constexpr (HoldsSigns) {
         each_pair(result.sums,
                   [&](std::uint32_t at, Index, Index) WEFT_INLINED -> double { return squares[at / 4][at % 4]; });
         return;
@@ -235,9 +236,15 @@ struct TileKernel : PanelProduct {
 void multiply_on_gpu(const StreamRef& stream, const PanelProduct& product, Index batches, Index parts) {
   const Index row_blocks = ceil_div(product.left.strips * strip_lines, tile_rows);
   const Index column_blocks = ceil_div(product.right.strips * strip_lines, tile_columns);
-  detail::launch(stream, {parts * batches * row_blocks * column_blocks, stages * stage_bytes},
-                 TileKernel{product, row_blocks, Divider{row_blocks * column_blocks},
-                            Divider{TileKernel::band * column_blocks}, Divider{batches}});
+  const auto launch = [&]<class Kernel>(std::type_identity<Kernel>) {
+    detail::launch(stream, {parts * batches * row_blocks * column_blocks, stages * stage_bytes},
+                   Kernel{product, row_blocks, Divider{row_blocks * column_blocks},
+                          Divider{Kernel::band * column_blocks}, Divider{batches}});
+  };
+  if (product.left.holds_signs())
+    launch(std::type_identity<TileKernel<true>>{});
+  else
+    launch(std::type_identity<TileKernel<false>>{});
 }
 
 } // namespace weft
