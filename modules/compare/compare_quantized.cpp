@@ -34,10 +34,13 @@ bool are_same(detail::DynamicExecutor executor, const DynamicView& one, const Dy
 }
 
 bool is_all_ones(detail::DynamicExecutor executor, const DynamicView& part) {
-  const DynamicTensor ones{part.as_strided({}, {}), detail::scratch_space(executor)};
-  detail::set_bytes(executor, ones.view().address, ones.view().space, part.element_bytes, 0xff);
-  return part.numel() > 0 &&
-         are_same(executor, part, ones.view().as_strided(part.shape, std::vector<Index>(part.rank())));
+  static constexpr std::uint64_t ones = ~std::uint64_t{0};
+  const auto has_only_ones = [&](const DynamicView& view) {
+    const DynamicView repeated{reinterpret_cast<Index>(&ones), view.element_bytes, view.type,
+                               detail::SpaceKind::host,        view.shape,         std::vector<Index>(view.rank())};
+    return find_elements(executor, detail::ReadableView{executor, view}.view(), Bits::different, repeated).count == 0;
+  };
+  return part.numel() > 0 && has_only_ones(part.as_strided({}, {})) && has_only_ones(part);
 }
 
 /// Returns the bytes with a bit set that belongs to no code. A signed integer in a byte of its own may be extended.
@@ -110,23 +113,6 @@ struct HostScales {
   bool has_zero_points = zero_points.view().numel() > 0;
 };
 
-/// Returns the bytes in the padding of the scales that are not zero.
-Index dirty_scale_bytes(detail::DynamicExecutor executor, const DynamicQuantized& quantized) {
-  const detail::BlockGrid grid{quantized};
-  if (quantized.scales.numel() == detail::element_count(grid.block_counts(quantized)))
-    return 0;
-  const DynamicTensor scales = fetch(executor, quantized.scales, quantized.scale_axis());
-  const Index size = scales.view().element_bytes;
-  const auto used_rows = static_cast<Index>(ceil_div(grid.matrix_rows.divisor(), grid.block_rows.divisor()));
-  Index count = 0;
-  for (Index first = 0; first < scales.view().numel(); first += grid.scale_rows * grid.scale_columns)
-    for (Index row = 0; row < grid.scale_rows; ++row)
-      for (Index column = row < used_rows ? grid.row_blocks : 0; column < grid.scale_columns; ++column)
-        for (Index byte = 0; byte < size; ++byte)
-          count += scales.view().data<char>()[(first + grid.offset_in_matrix(row, column)) * size + byte] != 0 ? 1 : 0;
-  return count;
-}
-
 class BlockComparer {
 public:
   BlockComparer(detail::DynamicExecutor executor, const DynamicQuantized& actual, const DynamicQuantized& expected,
@@ -154,8 +140,8 @@ public:
       faults_ += detail::stray_writes_around(executor, part);
     note_padding("the actual codes", dirty_code_bytes(executor, actual));
     note_padding("the expected codes", dirty_code_bytes(executor, expected));
-    note_padding("the actual scales", dirty_scale_bytes(executor, actual));
-    note_padding("the expected scales", dirty_scale_bytes(executor, expected));
+    note_padding("the actual scales", detail::dirty_scale_bytes(executor, actual));
+    note_padding("the expected scales", detail::dirty_scale_bytes(executor, expected));
     conclude(actual.global_scale);
   }
 

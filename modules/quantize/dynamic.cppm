@@ -44,6 +44,9 @@ void set_all_bits(DynamicExecutor executor, const DynamicQuantized& quantized);
 void quantize_view(DynamicExecutor executor, const DynamicView& values, const DynamicQuantized& result);
 void restore_view(DynamicExecutor executor, const DynamicQuantized& source, const DynamicView& values);
 
+/// Returns how many bytes in the padding of the scales are not zero. It waits.
+[[nodiscard]] Index dirty_scale_bytes(DynamicExecutor executor, const DynamicQuantized& quantized);
+
 /// Returns the layout of the bytes that hold elements of a shape.
 [[nodiscard]] DynamicView plan_packed(DataType element, std::span<const Index> shape, Packing packing,
                                       std::size_t axis);

@@ -166,7 +166,10 @@ ReducePlan plan_reduction(const ReduceRequest& request) {
   const Index least_per_thread = width == 1 ? least_elements_per_thread : least_packets_per_thread;
   const Index useful_lanes = std::max<Index>(ceil_div(plan.reduced.packets, least_per_thread), 1);
   if (plan.along_rows) {
-    plan.lanes = power_of_two_covering(std::max(useful_lanes, threads_sharing_a_row(plan.reduced, width)));
+    const Index filling_lanes =
+        std::max(ceil_div(wanted_blocks * detail::block_threads, plan.kept.packets), least_lanes_for_long_rows);
+    plan.lanes = power_of_two_covering(
+        std::max(std::min(useful_lanes, filling_lanes), threads_sharing_a_row(plan.reduced, width)));
     plan.block_packets = detail::block_threads / plan.lanes;
   } else {
     plan.block_packets = packets_side_by_side(plan.kept, useful_lanes);

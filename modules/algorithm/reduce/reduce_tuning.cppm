@@ -13,6 +13,8 @@ inline constexpr Index wanted_blocks = 2048;
 /// With less to do, a thread spends its time on finding its role and on combining.
 inline constexpr Index least_packets_per_thread = 16;
 inline constexpr Index least_elements_per_thread = 64;
+/// Where the rows alone fill the GPU, more threads for each would only have more to combine.
+inline constexpr Index least_lanes_for_long_rows = 32;
 /// A lone row of this many packets is worth a head packet that aligns the others.
 inline constexpr Index least_packets_to_realign = 8;
 
