@@ -3,6 +3,7 @@ module;
 module weft.compare;
 import weft.prelude.standard;
 import :common_errors;
+import :extreme_size;
 import :sample;
 
 namespace weft {

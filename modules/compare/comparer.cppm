@@ -10,12 +10,18 @@ import :verdict;
 
 namespace weft {
 
+/// Gives the passes a faster first one for the `Cpu`, if there is one for these views and this rule.
+void speed_up_on_host(const ComparedViews& views, const Rule& rule, ComparePasses& passes);
+
 class Comparer {
 public:
   /// The executor must be able to read the views, which are not empty. It refers to the shard.
   Comparer(detail::DynamicExecutor executor, ComparedViews views, const Rule& rule, const detail::DynamicShard& shard,
            detail::OwnTypes::PassesFor passes_for)
-      : executor_{executor}, views_{std::move(views)}, rule_{rule}, shard_{shard}, passes_{passes_for(views_)} {}
+      : executor_{executor}, views_{std::move(views)}, rule_{rule}, shard_{shard}, passes_{passes_for(views_)} {
+    if (executor.is_cpu())
+      speed_up_on_host(views_, rule_, passes_);
+  }
 
   /// Sets the statistics, and what the first pass finds of the allowance. The host calls `meanwhile` before it waits.
   void measure(ComparisonCore& core, const std::function<void()>& meanwhile = {}) const;

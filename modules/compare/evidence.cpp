@@ -5,6 +5,7 @@ import weft.prelude.standard;
 import weft.kernel;
 import :common_errors;
 import :comparer;
+import :extreme_size;
 import :sample;
 
 namespace weft {

@@ -127,20 +127,6 @@ private:
   Index count_ = 0;
 };
 
-/// The largest or the least of some sizes, which vectors find by their bits. NaN is larger than any.
-template <bool IsLargest>
-struct ExtremeSize {
-  std::uint64_t bits = std::bit_cast<std::uint64_t>(IsLargest ? 0 : std::numeric_limits<double>::infinity());
-
-  WEFT_INLINE void take(double size) {
-    const auto more = std::bit_cast<std::uint64_t>(__builtin_fabs(size));
-    bits = IsLargest ? __builtin_elementwise_max(bits, more) : __builtin_elementwise_min(bits, more);
-  }
-  [[nodiscard]] double value() const { return std::bit_cast<double>(bits); }
-};
-using LargestSize = ExtremeSize<true>;
-using LeastSize = ExtremeSize<false>;
-
 /// Returns the evidence that needs no pass over the whole, to which `add_statistics` then adds the rest.
 [[nodiscard]] Evidence weigh_sample(const Judging& judging, const Sample& sample);
 void add_statistics(const Judging& judging, const ErrorStatistics& statistics, const Sample& sample,

@@ -25,47 +25,55 @@ Scratch<Largest> find_scores(const AttentionPlan& plan, const Piece& piece, cons
   const Scratch<Largest> largest{plan.executor, piece.rows_of(0).count};
   const ScorePlanes planes{products, nullptr};
   const double tangent_error = hardware_tangent_error(plan.model);
-  sum_lines<Largest>(
-      plan.executor, piece.rows_of(piece.keys.count()),
-      [=, given = bias.input(), has_mask = plan.has_mask, model = plan.model, scale = plan.scale,
-       softcap = plan.softcap, slopes = plan.alibi_slopes.data()](Index line) {
-        const Piece::Line query = piece.query(line);
-        const Index start = products.start(query.slice, query.row);
-        const auto visit = [&, start, bias_start = line * piece.keys.count(), seen = piece.seen_by(query),
-                            own_key = static_cast<double>(query.position + piece.sequences[query.sequence].own_key),
-                            slope = slopes != nullptr ? slopes[query.head] : 0](Largest& most, Index key) {
-          const Index cell = start + key;
-          const SumOfProducts terms = products[cell];
-          double added = given.address != 0 ? given.value(bias_start + key) : 0;
-          if (has_mask)
-            added = added != 0 ? 0 : +hidden;
-          if (!seen.has(key) || added == hidden) {
-            planes.scores[cell] = hidden;
-            return;
-          }
-          double score = scale * terms.sum;
-          double error = size(score) < infinity ? size(scale) * model.of(terms).total : 0;
-          if (softcap > 0) {
-            const Inexact tangent = hyperbolic_tangent({score / softcap, error / softcap});
-            tangents[cell] = tangent.value;
-            score = softcap * tangent.value;
-            error = softcap * tangent.error(model) + tangent_error * size(score);
-          }
-          if (slope != 0) { // a kernel may count the distance from key 0
-            const auto position = static_cast<double>(piece.keys.begin + key);
-            added -= slope * size(own_key - position);
-            error += 4 * model.accumulator * size(slope) * (position + size(own_key));
-          }
-          planes.scores[cell] = score + added;
-          planes.errors[cell] = error;
-          most.take(score + added);
-        };
-        return Prefetching<decltype(visit), 2>{{products.sums + start, products.squares + start}, visit};
-      },
-      [piece, sinks = plan.sinks.data(), to = largest.data()](Index line, Largest most) {
-        most.take(sinks != nullptr ? sinks[piece.query(line).head] : +hidden);
-        to[line] = most;
-      });
+  // Most calls add nothing to the scores. Their kernel has no branch, so the host takes it in vectors.
+  const auto find = [&](auto is_plain) {
+    sum_lines<Largest>(
+        plan.executor, piece.rows_of(piece.keys.count()),
+        [=, given = bias.input(), has_mask = plan.has_mask, model = plan.model, scale = plan.scale,
+         softcap = plan.softcap, slopes = plan.alibi_slopes.data()](Index line) {
+          const Piece::Line query = piece.query(line);
+          const Index start = products.start(query.slice, query.row);
+          const auto visit = [&, start, bias_start = line * piece.keys.count(), seen = piece.seen_by(query),
+                              own_key = static_cast<double>(query.position + piece.sequences[query.sequence].own_key),
+                              slope = slopes != nullptr ? slopes[query.head] : 0](Largest& most, Index key) {
+            const Index cell = start + key;
+            const SumOfProducts terms = products[cell];
+            double score = scale * terms.sum;
+            double error = size(score) < infinity ? size(scale) * model.of(terms).total : 0;
+            bool is_seen = seen.has(key);
+            if (!is_plain) {
+              double added = given.address != 0 ? given.value(bias_start + key) : 0;
+              if (has_mask)
+                added = added != 0 ? 0 : +hidden;
+              is_seen = is_seen && added != hidden;
+              if (is_seen && softcap > 0) {
+                const Inexact tangent = hyperbolic_tangent({score / softcap, error / softcap});
+                tangents[cell] = tangent.value;
+                score = softcap * tangent.value;
+                error = softcap * tangent.error(model) + tangent_error * size(score);
+              }
+              if (slope != 0) { // a kernel may count the distance from key 0
+                const auto position = static_cast<double>(piece.keys.begin + key);
+                added -= slope * size(own_key - position);
+                error += 4 * model.accumulator * size(slope) * (position + size(own_key));
+              }
+              score += added;
+            }
+            planes.scores[cell] = is_seen ? score : +hidden;
+            planes.errors[cell] = error;
+            most.take(is_seen ? score : +hidden);
+          };
+          return Prefetching<decltype(visit), 2>{{products.sums + start, products.squares + start}, visit};
+        },
+        [piece, sinks = plan.sinks.data(), to = largest.data()](Index line, Largest most) {
+          most.take(sinks != nullptr ? sinks[piece.query(line).head] : +hidden);
+          to[line] = most;
+        });
+  };
+  if (bias.values.data() == nullptr && plan.softcap == 0 && plan.alibi_slopes.data() == nullptr)
+    find(std::true_type{});
+  else
+    find(std::false_type{});
   return largest;
 }
 

@@ -25,6 +25,7 @@ using detail::ResultWriter;
 /// One element of an `Input`.
 struct Loaded : ValueAndError {
   double rounding = 0; ///< That of the `Input`, as a constant where it is known to be 0.
+  Index offset = 0;
 };
 
 /// Returns the magnitude of a finite number, and else 0.
@@ -55,7 +56,7 @@ struct Input : Elements {
 
   [[nodiscard]] WEFT_INLINE bool is_exact() const { return bounds == nullptr && rounding == 0; }
 
-  [[nodiscard]] WEFT_INLINE Loaded element(Index at) const { return {{value(at), error(at)}, rounding}; }
+  [[nodiscard]] WEFT_INLINE Loaded element(Index at) const { return {{value(at), error(at)}, rounding, at}; }
   [[nodiscard]] WEFT_INLINE Inexact operator[](Index at) const { return inexact(element(at)); }
 
   /// Adds the kernel's rounding to one of these elements.
@@ -79,6 +80,10 @@ struct Reading {
   Visit visit;
 
   [[nodiscard]] WEFT_INLINE Loaded element(Index at) const { return x.element(start + at * stride); }
+
+  /// Then `plain_element` is the same, and the host takes it in vectors.
+  [[nodiscard]] WEFT_INLINE bool is_plain() const { return stride == 1 && x.is_exact(); }
+  [[nodiscard]] WEFT_INLINE Loaded plain_element(Index at) const { return {{x.value(start + at), 0}, 0, start + at}; }
 
   template <class Other>
   [[nodiscard]] WEFT_INLINE Reading<Other> with(const Other& other) const {
@@ -109,7 +114,7 @@ struct Reading {
             reinterpret_cast<const void*>(address + (ahead + ((share.line + share.lane) & (ahead - 1))) * leap));
 #pragma unroll
       for (const double value : values) {
-        use(visit, Loaded{{value, 0}}, at);
+        use(visit, Loaded{{value, 0}, 0, start + at * stride}, at);
         at += share.step;
       }
     }
@@ -129,7 +134,7 @@ struct Reading {
       detail::make_opaque(at); // or each array would get an address of its own to step
       if (at + share.step < share.end)
         detail::prefetch_near(reinterpret_cast<const void*>(address + leap));
-      use(visit, Loaded{{Elements{address, x.type}.value(0), 0}}, at);
+      use(visit, Loaded{{Elements{address, x.type}.value(0), 0}, 0, start + at * stride}, at);
     }
   }
 };

@@ -115,31 +115,40 @@ struct LineSumKernel {
     return std::bit_cast<Sum>(total);
   }
 
+  /// Each field is an array over the lanes, so that a vector holds one field of several.
+  [[nodiscard]] WEFT_INLINE Sum sum_in_lanes(const Share& share, Index run) const {
+    using Fields = std::array<double, fields>;
+    const auto each_field = [](const auto& function) WEFT_INLINED { detail::each_lane<fields>(fields, function); };
+    double lanes[fields][most_combined];
+    each_field([&](std::uint32_t field) WEFT_INLINED {
+      for (Index lane = 0; lane < run; ++lane)
+        lanes[field][lane] = std::bit_cast<Fields>(Sum{})[field];
+    });
+    const auto visit = along(share.line);
+    for (Index first = share.begin; first < share.end; first += run)
+      Share::each_in_vectors(visit, first, std::min(run, share.end - first),
+                             [&](Index lane, const auto& add, auto... cell) WEFT_INLINED {
+                               Fields own;
+                               each_field([&](std::uint32_t field) WEFT_INLINED { own[field] = lanes[field][lane]; });
+                               auto sum = std::bit_cast<Sum>(own);
+                               [[clang::always_inline]] add(sum, cell...);
+                               own = std::bit_cast<Fields>(sum);
+                               each_field([&](std::uint32_t field) WEFT_INLINED { lanes[field][lane] = own[field]; });
+                             });
+    Fields total;
+    each_field([&](std::uint32_t field)
+                   WEFT_INLINED { total[field] = combined_field(lanes[field], run, 1, has_largest && field == 0); });
+    return std::bit_cast<Sum>(total);
+  }
+
   /// The same with a run's threads as the lanes of vectors.
   void run_on_host() const {
     const Index run = shares.run();
     const LineShares units = earlier != nullptr ? LineShares{{threads, 1}, 1, 1} : shares.by_runs();
     const Index cells = earlier != nullptr ? earlier_count : units.of(0).end;
     each_share_on_host(units, cells, [*this, run, parts = units.parts()](const Share& share) WEFT_INLINED {
-      detail::Slot<Sum> lanes[most_combined];
-      if (earlier == nullptr) {
-        for (Index lane = 0; lane < run; ++lane)
-          lanes[lane].value = Sum{};
-        const auto visit = along(share.line);
-        for (Index first = share.begin; first < share.end; first += run) {
-          const Index count = std::min(run, share.end - first);
-          WEFT_VECTORISE_ON_HOST
-          for (Index lane = 0; lane < count; ++lane) {
-            Sum sum = lanes[lane].value;
-            Share::use_cell(visit, first + lane, [&](const auto& add, auto... cell) WEFT_INLINED {
-              [[clang::always_inline]] add(sum, cell...);
-            });
-            lanes[lane].value = sum;
-          }
-        }
-      }
-      const Sum sum = earlier != nullptr ? combined(earlier + share.line * earlier_count, earlier_count)
-                                         : combined(&lanes[0].value, run);
+      const Sum sum =
+          earlier != nullptr ? combined(earlier + share.line * earlier_count, earlier_count) : sum_in_lanes(share, run);
       stored != nullptr ? void(stored[share.line * parts + share.lane] = sum) : finish(share.line, sum);
     });
   }

@@ -97,6 +97,28 @@ struct Share {
     }
   }
 
+  /// Calls `use(number, visit, cell...)` for so many neighbouring cells, in the host's vectors if they are plain.
+  WEFT_INLINE static void each_in_vectors(const auto& visit, Index first, Index count, const auto& use) {
+    const auto use_any = [&](Index number) WEFT_INLINED {
+      use_cell(visit, first + number, [&](const auto& own, auto... cell) WEFT_INLINED { use(number, own, cell...); });
+    };
+    if constexpr (requires { visit.is_plain(); }) {
+      if (visit.is_plain()) {
+        WEFT_VECTORISE_ON_HOST
+        for (Index number = 0; number < count; ++number)
+          use(number, visit.visit, visit.plain_element(first + number), first + number);
+      } else {
+#pragma clang loop vectorize(disable) unroll(disable)
+        for (Index number = 0; number < count; ++number)
+          use_any(number);
+      }
+    } else {
+      WEFT_VECTORISE_ON_HOST
+      for (Index number = 0; number < count; ++number)
+        use_any(number);
+    }
+  }
+
   WEFT_INLINE static void use_cell(const auto& visit, Index at, const auto& use) {
     if constexpr (requires { visit.element(at); })
       use(visit.visit, visit.element(at), at);
@@ -182,11 +204,9 @@ void each_cell(DynamicExecutor executor, const Lines& lines, const Along& along)
     return run_on_host(executor, [lines, along] {
       const Index cells = std::min<Index>(lines.length, lines.are_interleaved ? 16 : 2048);
       each_share_on_host({lines, cells, 1}, cells, [along](const Share& share) WEFT_INLINED {
-        const auto visit = along(share.line);
-        WEFT_VECTORISE_ON_HOST
-        for (Index at = share.begin; at < share.end; ++at)
-          Share::use_cell(visit, at,
-                          [](const auto& own, auto... cell) WEFT_INLINED { [[clang::always_inline]] own(cell...); });
+        Share::each_in_vectors(along(share.line), share.begin, share.end - share.begin,
+                               [](Index, const auto& visit, auto... cell)
+                                   WEFT_INLINED { [[clang::always_inline]] visit(cell...); });
       });
     });
   const LineShares shares = shares_of_cells(lines);

@@ -196,19 +196,25 @@ void scale_and_shift(DynamicExecutor executor, const Normaliser& norm, const Dyn
   const Weights scales{executor, scale};
   const Weights shifts{executor, shift};
   const Scratch<Moments> moments = norm.moments(executor, stored.input());
-  each_cell(executor, norm.lines,
-            [from = stored.input(), gamma = scales.view(), beta = shifts.view(), of_line = moments.data(),
-             length = norm.lines.length, sharing, by_groups = Divider{groups}, by_sharing = Divider{sharing},
-             write = result.open(x.shape, norm.model)](Index line) {
-              return Reading{from, line * length, 1,
-                             [&, own = of_line[line], start = line * length,
-                              first = by_groups(line).rest * length](const Loaded& element, Index at) {
-                               const Index weight = sharing > 1 ? by_sharing(first + at).quotient : first + at;
-                               Inexact added = beta[weight];
-                               added.roundings = size(added.value);
-                               store(write, start + at, own.normalised(from.inexact(element)) * gamma[weight] + added);
-                             }};
-            });
+  const ResultWriter write = result.open(x.shape, norm.model);
+  const auto write_with = [&](const auto& weight_of) {
+    each_cell(executor, norm.lines,
+              [write, weight_of, from = stored.input(), gamma = scales.view(), beta = shifts.view(),
+               of_line = moments.data(), length = norm.lines.length, by_groups = Divider{groups}](Index line) {
+                return Reading{
+                    from, line * length, 1,
+                    [&, own = of_line[line], first = by_groups(line).rest * length](const Loaded& element, Index at) {
+                      const Index weight = weight_of(first + at);
+                      Inexact added = beta[weight];
+                      added.roundings = size(added.value);
+                      store(write, element.offset, own.normalised(from.inexact(element)) * gamma[weight] + added);
+                    }};
+              });
+  };
+  if (sharing > 1)
+    write_with([by_sharing = Divider{sharing}](Index cell) { return by_sharing(cell).quotient; });
+  else
+    write_with([](Index cell) { return cell; });
 }
 
 /// Rounding to any other input type is within the bound of the arithmetic.

@@ -52,7 +52,7 @@ struct Packer {
       if (const Index count = own_depth - first; count < stage_steps) [[unlikely]]
         each_step([&](std::uint32_t step) WEFT_INLINED { values[step] = step < count ? values[step] : 0; });
       if (factor.is_sign)
-        each_step([&](std::uint32_t step) WEFT_INLINED { values[step] = (values[step] > 0) - (values[step] < 0); });
+        each_step([&](std::uint32_t step) WEFT_INLINED { values[step] = sign_of(values[step]); });
       else if (factor.splitter > 0)
         each_step([&](std::uint32_t step)
                       WEFT_INLINED { values[step] = SecondPass::rounded(values[step], factor.splitter); });
@@ -64,12 +64,53 @@ struct Packer {
         each_step([&](std::uint32_t step) WEFT_INLINED { facts.add(packed[step * strip_lines] = values[step]); });
       if (factor.asks_last_bit)
         each_step([&](std::uint32_t step) WEFT_INLINED { facts.add_last_bit(values[step]); });
-      if (to.squares.words != nullptr)
-        store_squares(run, first, values, {});
+      store_squares(run, first, values, {});
     }
+    note(run.batch, run.line, facts);
+  }
+
+  /// The same for all the lines of a strip, as the lanes of the host's vectors. `run` is that of the first.
+  WEFT_INLINE void pack_strip(const Run& run, const Factor& factor) const {
+    const Index own_lines = std::min(lines - run.line, +strip_lines);
+    Index starts[strip_lines];
+    for (Index line = 0; line < strip_lines; ++line)
+      starts[line] = matrix.batch[run.batch] + matrix.line[run.line + std::min(line, own_lines - 1)];
+    std::uint32_t nonzero[strip_lines]{};
+    std::uint32_t largest[strip_lines]{};
+    std::uint32_t smallness[strip_lines]{};
+    for (Index step = run.begin; step < run.end; ++step) {
+      double* const packed = to.at(run.batch, run.line, step);
+      const Index offset = matrix.step[std::min(step, depth - 1)];
+#pragma unroll
+      for (Index line = 0; line < strip_lines; ++line)
+        packed[line] = matrix.input.value(starts[line] + offset);
+      for (Index line = step < depth ? own_lines : 0; line < strip_lines; ++line)
+        packed[line] = 0;
+      for (Index line = 0; line < strip_lines && (factor.is_sign || factor.splitter > 0); ++line)
+        packed[line] = factor.is_sign ? sign_of(packed[line]) : SecondPass::rounded(packed[line], factor.splitter);
+      WEFT_VECTORISE_ON_HOST
+      for (Index line = 0; line < strip_lines; ++line) {
+        LineFacts facts{nonzero[line], largest[line], smallness[line]};
+        facts.add(packed[line]);
+        nonzero[line] = facts.nonzero;
+        largest[line] = facts.largest;
+        smallness[line] = facts.smallness;
+      }
+    }
+    for (Index line = 0; line < own_lines; ++line) {
+      LineFacts facts{nonzero[line], largest[line], smallness[line]};
+      for (Index step = run.begin; factor.asks_last_bit && step < run.end; ++step)
+        facts.add_last_bit(*to.at(run.batch, run.line + line, step));
+      note(run.batch, run.line + line, facts);
+    }
+  }
+
+  WEFT_INLINE static double sign_of(double value) { return (value > 0 ? 1 : 0) - (value < 0 ? 1 : 0); }
+
+  WEFT_INLINE void note(Index batch, Index line, const LineFacts& facts) const {
     if (facts.nonzero == 0)
       return;
-    LineFacts& all = *to.facts_of(run.batch, run.line);
+    LineFacts& all = *to.facts_of(batch, line);
     atomic_add(&all.nonzero, facts.nonzero);
     detail::raise_atomically(all.largest, facts.largest);
     detail::raise_atomically(all.smallness, facts.smallness);
@@ -132,11 +173,24 @@ struct RunKernel {
   }
 };
 
-void each_run(DynamicExecutor executor, const std::array<Packer, 2>& sides, const auto& visit) {
+void each_run(const StreamRef& stream, const std::array<Packer, 2>& sides, const auto& visit) {
   const RunKernel kernel{sides, visit};
-  detail::with_executor(executor, [&](const auto& on) {
-    detail::launch(on, {kernel.left_blocks + ceil_div(sides[1].threads, Index{detail::block_threads})}, kernel);
-  });
+  detail::launch(stream, {kernel.left_blocks + ceil_div(sides[1].threads, Index{detail::block_threads})}, kernel);
+}
+
+void pack_both(DynamicExecutor executor, const std::array<Packer, 2>& sides, const Factor& factor) {
+  if (runs_on_host(executor))
+    return run_on_host(executor, [sides, factor] {
+      for (const Packer& side : sides)
+        each_share_on_host({{side.threads / strip_lines, 1}, 1, 1}, side.thread_steps * strip_lines,
+                           [side, factor](const Share& share)
+                               WEFT_INLINED { side.pack_strip(side.run_of(share.line * strip_lines), factor); });
+    });
+  each_run(executor.stream(), sides,
+           [factor](const Packer& side, const Packer::Run& run) WEFT_INLINED { side.pack(run, factor); });
+  if (!factor.is_sign)
+    each_run(executor.stream(), sides,
+             [](const Packer& side, const Packer::Run& run) WEFT_INLINED { side.scale_squares(run); });
 }
 
 /// Few tiles with long sums would leave a GPU idle, so those sums are cut into parts.
@@ -170,13 +224,15 @@ TiledProduct multiply_tiles(DynamicExecutor executor, const Matrix& left, const 
   const Strips of_rows = strips_from(0, rows);
   const Strips of_columns = strips_from(shape.batches * rows, columns);
 
-  const Index thread_steps = stage_steps * std::clamp<Index>(cells_per_thread({lines, steps}) / stage_steps, 1, 32);
-  const std::array sides{Packer{left, of_rows, shape, shape.rows, thread_steps},
-                         Packer{right, of_columns, shape, shape.columns, thread_steps}};
-  each_run(executor, sides,
-           [factor](const Packer& side, const Packer::Run& run) WEFT_INLINED { side.pack(run, factor); });
-  if (square_steps > 0 && !of_rows.holds_signs())
-    each_run(executor, sides, [](const Packer& side, const Packer::Run& run) WEFT_INLINED { side.scale_squares(run); });
+  constexpr Index most_stages = 32;
+  const Index thread_steps =
+      stage_steps * (runs_on_host(executor)
+                         ? most_stages
+                         : std::clamp<Index>(cells_per_thread({lines, steps}) / stage_steps, 1, most_stages));
+  pack_both(executor,
+            {Packer{left, of_rows, shape, shape.rows, thread_steps},
+             Packer{right, of_columns, shape, shape.columns, thread_steps}},
+            factor);
 
   const Index part_steps = steps_of_part(shape, steps);
   const Index parts = ceil_div(steps, part_steps);

@@ -86,10 +86,8 @@ struct Chunks {
 struct ChunkWriter {
   struct Summed {
     double sums[chunk_length + 1]; ///< Before each element, and after the last.
-    union {
-      ErrorBound error; ///< If it is shared,
-      double stray;     ///< and else how large earlier sums were.
-    };
+    /// A chunk that shares none has in its place, as the total, how large earlier sums were.
+    ErrorBound error;
     Index first;
     int length;
     bool shares_error; ///< A bound costs more than a sum, so a chunk that adds little has one for all its elements.
@@ -124,6 +122,20 @@ struct ChunkWriter {
     });
   }
 
+  /// The host stores a chunk at once, and those that share their error in vectors.
+  WEFT_INLINE void write_on_host(Index number) const {
+    Summed summed;
+    sum(chunks[number], summed);
+    if (summed.shares_error && chunks.lines.step == 1) {
+      WEFT_VECTORISE_ON_HOST
+      for (int at = 0; at < summed.length; ++at)
+        write(summed.first + at, summed.sums[at + own_terms], summed.error);
+    } else {
+      for (int at = 0; at < summed.length; ++at)
+        store(number, summed, at);
+    }
+  }
+
   [[nodiscard]] WEFT_INLINE ErrorBound error_of(const SumOfProducts& sums, double sum, double stray) const {
     return write.model.of({std::max(size(sum), stray), sums.squares, sums.count});
   }
@@ -144,17 +156,16 @@ struct ChunkWriter {
     summed.first = chunk.first;
     summed.length = chunk.length;
     summed.shares_error = own.squares < earlier.squares / 8;
-    if (summed.shares_error)
-      summed.error = error_of(earlier + own, size(earlier.sum) + rough_root(own.count * own.squares), stray);
-    else
-      summed.stray = stray;
+    summed.error = summed.shares_error
+                       ? error_of(earlier + own, size(earlier.sum) + rough_root(own.count * own.squares), stray)
+                       : ErrorBound{stray};
   }
 
   WEFT_INLINE void store(Index number, const Summed& summed, int at) const {
     const double sum = summed.sums[at + own_terms];
     const auto own_error = [&]() WEFT_INLINED {
       const Chunks::Chunk chunk = chunks[number];
-      return error_of(chunks.add(before[chunk.slot], chunk, at + own_terms), sum, summed.stray);
+      return error_of(chunks.add(before[chunk.slot], chunk, at + own_terms), sum, summed.error.total);
     };
     write(summed.first + at * chunks.lines.step, sum, summed.shares_error ? summed.error : own_error());
   }
@@ -182,10 +193,13 @@ void detail::prefix_sum(DynamicExecutor executor, const DynamicOperand& x, const
   each_number(executor, chunks.count,
               [from = before.data(), to = strays.data()](Index at) { to[at] = from[at].sum * from[at].sum; });
   sum_earlier(executor, strays.data(), lines.count, chunks.per_line, 1);
-  with_executor(executor, [&](const auto& on) {
-    launch(on, {ceil_div(chunks.count, Index{block_threads}), ChunkWriter::shared_bytes},
-           ChunkWriter{chunks, before.data(), strays.data(), options.exclusive ? 0 : 1, write});
-  });
+  const ChunkWriter writer{chunks, before.data(), strays.data(), options.exclusive ? 0 : 1, write};
+  if (runs_on_host(executor))
+    return run_on_host(executor, [writer] {
+      each_share_on_host({{writer.chunks.count, 1}, 1, 1}, chunk_length,
+                         [writer](const Share& share) WEFT_INLINED { writer.write_on_host(share.line); });
+    });
+  launch(executor.stream(), {ceil_div(chunks.count, Index{block_threads}), ChunkWriter::shared_bytes}, writer);
 }
 
 } // namespace weft

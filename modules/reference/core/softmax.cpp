@@ -255,11 +255,11 @@ void detail::softmax(DynamicExecutor executor, const DynamicOperand& x, const So
     // An error in an exponent is a relative error of the result.
     const ErrorBound per_exponent{4 * write.model.accumulator + write.model.operand_bias, 4, 1};
     const ErrorBound shared = (size(line.largest) + 2) * per_exponent + per_total * line.total.error;
-    return all.reading(line, [&write, line, per_total, per_exponent, shared](const Loaded& logit, Index at) {
+    return all.reading(line, [&write, line, per_total, per_exponent, shared](const Loaded& logit, Index) {
       const double share = portable_exp(logit.value - line.largest) * per_total;
       ErrorBound error = share * (finite_size(logit.value) * per_exponent + shared);
       error.total = write.model.at_most(error.total, 1);
-      write(line.place(at), share, error);
+      write(logit.offset, share, error);
     });
   });
 }
@@ -269,8 +269,8 @@ void detail::log_softmax(DynamicExecutor executor, const DynamicOperand& x, cons
   const Softmax softmax{executor, "reference_log_softmax", x, options.axis, options.precision};
   each_cell(executor, softmax.lines, [all = softmax.view(), write = result.open(x.shape, softmax.model)](Index number) {
     const auto line = all[number];
-    return all.reading(line, [&write, line, logarithm = line.log_total(write.model)](const Loaded& logit, Index at) {
-      store(write, line.place(at), log_share(line.capped(logit), logarithm));
+    return all.reading(line, [&write, line, logarithm = line.log_total(write.model)](const Loaded& logit, Index) {
+      store(write, logit.offset, log_share(line.capped(logit), logarithm));
     });
   });
 }
@@ -352,13 +352,11 @@ void detail::cross_entropy_gradient(DynamicExecutor executor, const DynamicOpera
                 return all.reading(line, [&, line, logarithm = line.log_total(write.model),
                                           factor = per_target(upstream[place_of[number]], divisor, write.model),
                                           target = target_of[number]](const Loaded& logit, Index at) {
-                  if (target == ignored)
-                    return write(line.place(at), 0, {});
                   const double wanted = each + (at == target ? 1 - smoothing : 0);
                   const Inexact capped = line.capped(logit);
                   const Inexact own =
                       factor * (exponential(log_share(capped, logarithm)) - Inexact{wanted, 0, 4 * wanted});
-                  store(write, line.place(at), line.cap.backward(own, capped));
+                  store(write, logit.offset, target == ignored ? Inexact{} : line.cap.backward(own, capped));
                 });
               });
   };
