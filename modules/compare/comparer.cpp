@@ -184,8 +184,11 @@ std::array<detail::Operand, pair_operands> Comparer::operands_with(const std::op
 /// `values` is the map without the positions, which may cut tensors that are each one row into tiles.
 PairReader Comparer::reader_of(const PairMap& map, Index step, const PairMap& values) const {
   PairReader reader{rule_, map, static_cast<std::uint32_t>(step)};
-  for (std::size_t operand = 0; operand < pair_operands; ++operand)
-    reader.leaps[operand] = step * map.width * map.x.strides[operand];
+  for (std::size_t operand = 0; operand < pair_operands; ++operand) {
+    reader.packet_bytes[operand] = map.width * map.x.strides[operand];
+    reader.leaps[operand] = step * reader.packet_bytes[operand];
+  }
+  reader.whole_packets = map.flat ? map.x.length / map.width : 0;
   const Index actual_stride = values.x.strides[actual_operand];
   const bool dense = values.flat && actual_stride == views_.actual.element_bytes &&
                      values.x.strides[expected_operand] == views_.expected.element_bytes;

@@ -11,8 +11,8 @@ import :verdict;
 
 namespace weft {
 
-/// The judge of the first pass for real floats, under a rule that asks only for their distance. It measures a whole
-/// packet without a branch, with the results of `TypedJudge`, which takes the others.
+/// The judge of the first pass for real floats, under a rule that asks only for their distance. It measures a whole,
+/// dense packet without a branch, with the results of `TypedJudge`, which takes the others.
 template <FloatNumber A, FloatNumber E, class Bound = Absent>
 struct FloatJudge : TypedJudge<A, E, Bound> {
   using Typed = TypedJudge<A, E, Bound>;
@@ -20,14 +20,15 @@ struct FloatJudge : TypedJudge<A, E, Bound> {
   using Typed::width;
 
   /// Returns false, having changed nothing, if `judge_each` must take the packet.
-  WEFT_INLINE static bool measure_packet(PairPlace place, const Index* strides, const Rule& rule, ThreadMeasures& own,
-                                         const auto& /*tally*/) {
-    if (place.count != width || rule.by_bits || rule.tolerance.ulps > 0) [[unlikely]]
+  WEFT_INLINE static bool measure_packet(const PairPlace& place, const Index* strides, const Rule& rule,
+                                         ThreadMeasures& own, const auto& /*tally*/) {
+    if (place.count != width || rule.by_bits || rule.tolerance.ulps > 0 ||
+        !is_dense<A>(place, strides, actual_operand) || !is_dense<E>(place, strides, expected_operand) ||
+        !is_dense<Bound>(place, strides, bounds_operand)) [[unlikely]]
       return false;
-    place.count = width; // as a constant
-    const auto actual = Typed::template load<A>(place, strides, actual_operand);
-    const auto expected = Typed::template load<E>(place, strides, expected_operand);
-    const auto bounds = Typed::template load<Bound>(place, strides, bounds_operand);
+    const auto actual = load<A>(place, actual_operand);
+    const auto expected = load<E>(place, expected_operand);
+    const auto bounds = load<Bound>(place, bounds_operand);
 
     const double (&largest)[MeasurePlan::records] = own.sums.largest;
     MeasurePlan::Squares squares = own.sums.squares;
@@ -61,6 +62,20 @@ struct FloatJudge : TypedJudge<A, E, Bound> {
   }
 
 private:
+  template <class T>
+  WEFT_INLINE static bool is_dense(const PairPlace& place, const Index* strides, PairOperand operand) {
+    const auto* const first = reinterpret_cast<const void*>(place.addresses[operand]);
+    return std::same_as<T, Absent> || (strides[operand] == sizeof(T) && detail::PacketOf<T, width>::is_aligned(first));
+  }
+
+  template <class T>
+  WEFT_INLINE static auto load([[maybe_unused]] const PairPlace& place, [[maybe_unused]] PairOperand operand) {
+    if constexpr (std::same_as<T, Absent>)
+      return Absent{};
+    else
+      return detail::PacketOf<T, width>::load(reinterpret_cast<const void*>(place.addresses[operand]));
+  }
+
   /// A finite value that has rounded to infinity is no number of steps away.
   WEFT_INLINE static std::uint32_t counted_steps(A actual, A rounded) {
     const auto steps = detail::steps_between(actual, rounded);

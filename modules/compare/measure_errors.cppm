@@ -100,14 +100,17 @@ struct MeasureKernel : MeasurePlan {
     });
     Block::barrier();
     Block::each_thread([&](std::uint32_t thread) {
-      if (thread >= counters)
+      constexpr std::uint32_t part = 32;
+      static_assert(counters <= part);
+      const std::uint32_t counter = thread % part;
+      if (counter >= counters)
         return;
       std::uint64_t total = 0;
       // XOR spreads the threads over the banks.
-      for (std::uint32_t other = 0; other < block_threads; ++other)
-        total += counts[thread * block_threads + (other ^ thread)];
+      for (std::uint32_t other = 0; other < part; ++other)
+        total += counts[counter * block_threads + (other ^ thread)];
       if (total > 0)
-        atomic_add(totals + thread, total);
+        atomic_add(totals + counter, total);
     });
     Block::barrier();
     detail::combine_in_block(block, partial, block_threads, combined);

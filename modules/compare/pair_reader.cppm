@@ -49,25 +49,26 @@ struct PairReader {
   detail::PacketMap<pair_operands> map;
   std::uint32_t step = 0;       ///< The packets from one of a thread's to its next,
   Index leaps[pair_operands]{}; ///< and how far that is along one row.
-  Index prefetch_limit = 0;     ///< Prefetch only below this address of actual, so that both reads stay in bounds.
+  Index prefetch_limit = 0;     ///< Prefetch only below this address of actual, so that all reads stay in bounds.
+  Index whole_packets = 0;      ///< Of a flat map. They need no decoding,
+  Index packet_bytes[pair_operands]{}; ///< since each lies so far after the last.
 
   /// Calls `body(number, place)` for every `step`th packet from `first` to `end`.
   template <bool PrefetchesBounds = false>
   WEFT_INLINE void for_each(Index first, Index end, const auto& body) const {
-    PairPlace next{}; // decoded afresh when it is empty
 #pragma nounroll
     for (; first < end; first += step) {
-      if (next.count == 0)
-        next = map(first);
-      const PairPlace place = next;
-      for (std::size_t operand = 0; operand < pair_operands; ++operand)
-        next.addresses[operand] += leaps[operand];
-      const bool in_bounds = next.addresses[actual_operand] < prefetch_limit;
-      if (in_bounds)
+      detail::make_opaque(first); // or each operand would keep its address in registers
+      PairPlace place{{}, map.width};
+      if (first < whole_packets)
+        for (std::size_t operand = 0; operand < pair_operands; ++operand)
+          place.addresses[operand] = map.addresses[operand] + first * packet_bytes[operand];
+      else
+        place = map(first);
+      if (place.addresses[actual_operand] + leaps[actual_operand] < prefetch_limit)
         for (const std::size_t operand : {actual_operand, expected_operand, bounds_operand})
           if (operand != bounds_operand || PrefetchesBounds)
-            detail::prefetch(reinterpret_cast<const void*>(next.addresses[operand]));
-      next.count = in_bounds && map.flat ? place.count : 0;
+            detail::prefetch(reinterpret_cast<const void*>(place.addresses[operand] + leaps[operand]));
       body(first, place);
     }
   }

@@ -80,13 +80,6 @@ WEFT_INLINE void prefetch([[maybe_unused]] const void* address) {
 #endif
 }
 
-/// The same into the L1 cache.
-WEFT_INLINE void prefetch_near([[maybe_unused]] const void* address) {
-#ifdef __CUDA_ARCH__
-  asm volatile("prefetch.global.L1 [%0];" : : "l"(address));
-#endif
-}
-
 /// Brings into the L2 cache the memory sectors, at either end of a range, that a write of the range covers in part.
 WEFT_INLINE void prefetch_partial_sectors(const void* begin, std::size_t bytes) {
   for (const std::size_t end : {std::size_t{0}, bytes})

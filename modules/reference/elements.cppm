@@ -19,6 +19,20 @@ struct Elements {
     return element;
   }
 
+  /// Returns an element as it is stored, so that a GPU does not wait for it before `value_of`.
+  [[nodiscard]] WEFT_INLINE std::uint64_t bits_at(Index place) const {
+    return element_bytes() == 2   ? *pointer_to<std::uint16_t>(place)
+           : element_bytes() == 4 ? *pointer_to<std::uint32_t>(place)
+                                  : *pointer_to<std::uint64_t>(place);
+  }
+  [[nodiscard]] WEFT_INLINE double value_of(std::uint64_t bits) const {
+    double element = 0;
+    with_elements([&]<class T>(const T*) WEFT_INLINED {
+      element = widened(std::bit_cast<T>(static_cast<detail::UnsignedOfSize<sizeof(T)>>(bits)));
+    });
+    return element;
+  }
+
   /// Calls `use(pointer)` with the elements as their own type.
   WEFT_INLINE void with_elements(const auto& use) const {
 #ifdef WEFT_DEVICE_PASS

@@ -50,6 +50,7 @@ struct ResultWriter {
   double* values;
   double* bounds; ///< Null if only the values are wanted, and then so are all the others.
   BoundParts* parts;
+  /// Without any, it is `bounds`. A vector's store to null takes a processor long, even if no lane of it is wanted.
   double* own_bounds;
   Deviation* deviations; ///< Null outside a chain.
   Index count;
@@ -70,7 +71,7 @@ struct ResultWriter {
       return;
     const double total = plus(error.total, carried);
     double bound = stored(__builtin_fabs(value), total);
-    if (own_bounds != nullptr || !(bound <= std::numeric_limits<double>::max())) [[unlikely]] {
+    if (model.own != OwnPrecision::none || !(bound <= std::numeric_limits<double>::max())) [[unlikely]] {
       // An infinite bound would pass anything, and NaN nothing. They come from an infinity elsewhere in the operands.
       const double size = finite_or_zero(__builtin_fabs(value));
       bound = stored(size, finite_or_zero(total));

@@ -88,10 +88,13 @@ void detail::activation(DynamicExecutor executor, const DynamicOperand& x, const
   const Stored stored{executor, x, options.precision};
   const ResultWriter write = open(result, x, options);
   const auto launch = [&](auto kind, const auto& from, const auto& factor) {
-    each_element(executor, element_count(x.shape), [kind, write, from, factor, is_gated = up.has_value()](Index at) {
-      const Inexact value = activated(kind, from[at], write.model);
-      store(write, at, is_gated ? value.or_rounded(write.model) * factor[at] : value);
-    });
+    each_element_of(
+        executor, element_count(x.shape),
+        [kind, write, from, factor, is_gated = up.has_value()](Index at) {
+          const Inexact value = activated(kind, from[at], write.model);
+          store(write, at, is_gated ? value.or_rounded(write.model) * factor[at] : value);
+        },
+        from, up ? factor : from);
   };
   with_constants(options.kind, launch, stored.input(), factors ? factors->input() : Input{});
 }
@@ -103,9 +106,12 @@ void detail::activation_gradient(DynamicExecutor executor, const DynamicOperand&
   const Stored stored{executor, x, options.precision};
   const ResultWriter write = open(dx, x, options);
   const auto launch = [&](auto kind, const auto& upstream, const auto& from) {
-    each_element(executor, element_count(x.shape), [kind, write, upstream, from](Index at) {
-      store(write, at, upstream[at] * derivative(kind, from[at], write.model));
-    });
+    each_element_of(
+        executor, element_count(x.shape),
+        [kind, write, upstream, from](Index at) {
+          store(write, at, upstream[at] * derivative(kind, from[at], write.model));
+        },
+        upstream, from);
   };
   with_constants(options.kind, launch, gradient.input(), stored.input());
 }
@@ -121,15 +127,18 @@ void detail::gated_activation_gradients(DynamicExecutor executor, const DynamicO
   const ResultWriter write_gate = open(dgate, gate, options);
   const ResultWriter write_up = open(dup, gate, options);
   const auto launch = [&](auto kind, const auto& upstream, const auto& from, const auto& factor) {
-    each_element(executor, element_count(gate.shape), [kind, write_gate, write_up, upstream, from, factor](Index at) {
-      const Inexact x = from[at];
-      const Inexact given = upstream[at];
-      const Inexact for_gate =
-          (given * factor[at]).or_rounded(write_gate.model) * derivative(kind, x, write_gate.model);
-      const Inexact for_up = given * activated(kind, x, write_up.model).or_rounded(write_up.model);
-      store(write_gate, at, for_gate);
-      store(write_up, at, for_up);
-    });
+    each_element_of(
+        executor, element_count(gate.shape),
+        [kind, write_gate, write_up, upstream, from, factor](Index at) {
+          const Inexact x = from[at];
+          const Inexact given = upstream[at];
+          const Inexact for_gate =
+              (given * factor[at]).or_rounded(write_gate.model) * derivative(kind, x, write_gate.model);
+          const Inexact for_up = given * activated(kind, x, write_up.model).or_rounded(write_up.model);
+          store(write_gate, at, for_gate);
+          store(write_up, at, for_up);
+        },
+        upstream, from, factor);
   };
   with_constants(options.kind, launch, gradient.input(), gates.input(), factors.input());
 }

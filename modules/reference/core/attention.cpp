@@ -63,7 +63,7 @@ Scratch<Largest> find_scores(const AttentionPlan& plan, const Piece& piece, cons
             planes.errors[cell] = error;
             most.take(is_seen ? score : +hidden);
           };
-          return Prefetching<decltype(visit), 2>{{products.sums + start, products.squares + start}, visit};
+          return prefetching(visit, products.sums + start, products.squares + start);
         },
         [piece, sinks = plan.sinks.data(), to = largest.data()](Index line, Largest most) {
           most.take(sinks != nullptr ? sinks[piece.query(line).head] : +hidden);
@@ -108,7 +108,7 @@ Scratch<Weights> find_weights(const AttentionPlan& plan, const Piece& piece, con
           if (repeats_a_row || (key > 0 && size(score - planes.scores[start + key - 1]) < near))
             sums.repeated += weight;
         };
-        return Prefetching<decltype(visit), 1>{{planes.scores + start}, visit};
+        return prefetching(visit, planes.scores + start);
       },
       [piece, largest, sinks = plan.sinks.data(), to = weights.data()](Index line, Weights sums) {
         if (const double sink = sinks != nullptr ? sinks[piece.query(line).head] : +hidden; sink != hidden) {
@@ -219,8 +219,7 @@ Scratch<RowTotal> find_errors(const AttentionPlan& plan, const Piece& piece, con
           if (underflows != nullptr)
             underflows[cell] = underflow;
         };
-        return Prefetching<decltype(visit), 3>{{planes.weights + start, planes.errors + start, planes.scores + start},
-                                               visit};
+        return prefetching(visit, planes.weights + start, planes.errors + start, planes.scores + start);
       },
       [=, model = plan.model, sinks = plan.sinks.data(), to = totals.data()](Index line, TotalErrors sums) {
         const RowModel row{model, weights[line], largest[line].largest};

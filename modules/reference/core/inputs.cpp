@@ -46,10 +46,11 @@ LineShares shares_of_cells(const Lines& lines) {
     return {lines, most_cells, 1};
   // Several threads for each short line would write parts of many sectors at once.
   constexpr Index short_line = 24;
-  if (lines.length <= short_line)
+  const bool starts_on_sectors = lines.length % 8 == 0;
+  if (lines.length <= (starts_on_sectors ? short_line : 2 * short_line))
     return {lines, 1, 1};
   // Four neighbours write a whole sector.
-  const Index run = power_of_two_within(lines.length / std::min<Index>(most_cells, 8), 4, 32);
+  const Index run = power_of_two_within(lines.length / std::min<Index>(most_cells, starts_on_sectors ? 8 : 3), 4, 32);
   return in_even_parts(lines, most_cells + most_cells / 2, run);
 }
 

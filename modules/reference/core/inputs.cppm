@@ -127,42 +127,63 @@ struct Reading {
   WEFT_INLINE void each_in_turn(const Share& share, const auto& use) const {
     if (!x.is_exact()) [[unlikely]]
       return share.each_alone(*this, use);
+    if (share.begin >= share.end)
+      return;
     const Index leap = share.step * stride * x.element_bytes();
     Index address = x.address + (start + share.begin * stride) * x.element_bytes();
-#pragma nounroll
-    for (Index at = share.begin; at < share.end; at += share.step, address += leap) {
-      detail::make_opaque(at); // or each array would get an address of its own to step
-      if (at + share.step < share.end)
-        detail::prefetch_near(reinterpret_cast<const void*>(address + leap));
-      use(visit, Loaded{{Elements{address, x.type}.value(0), 0}, 0, start + at * stride}, at);
-    }
+    std::uint64_t next = x.bits_at(address);
+    share.each_prefetched([&](Index turns)
+                              WEFT_INLINED { detail::prefetch(reinterpret_cast<const void*>(address + turns * leap)); },
+                          [&](Index at) WEFT_INLINED {
+                            const double value = x.value_of(next);
+                            address += leap;
+                            if (at + share.step < share.end)
+                              next = x.bits_at(address);
+                            use(visit, Loaded{{value, 0}, 0, start + at * stride}, at);
+                          });
   }
 };
 
-/// A visitor of a line's cells that reads `rows[at]` of so many arrays. A GPU asks for them some turns before.
+/// A visitor of a line's cells that reads `rows[...].value(at)`. A GPU asks for those some turns before.
 template <class Visit, std::size_t Count>
 struct Prefetching {
-  std::array<const double*, Count> rows;
+  std::array<Elements, Count> rows;
   Visit call;
 
   WEFT_INLINE void operator()(auto&&... cell) const { [[clang::always_inline]] call(cell...); }
 
   WEFT_INLINE void each_ahead(const Share& share, const auto& use) const {
-    constexpr int ahead = 4;
-    const auto prefetch = [&](Index at) WEFT_INLINED {
-      if (at < share.end)
-        for (const double* const row : rows)
-          detail::prefetch(row + at);
-    };
-    detail::each_lane<ahead - 1>(ahead - 1,
-                                 [&](Index next) WEFT_INLINED { prefetch(share.begin + (next + 1) * share.step); });
-#pragma nounroll
-    for (Index at = share.begin; at < share.end; at += share.step) {
-      prefetch(at + ahead * share.step);
-      use(call, at);
-    }
+    Index current = share.begin;
+    share.each_prefetched(
+        [&](Index turns) WEFT_INLINED {
+          for (const Elements& row : rows)
+            detail::prefetch(
+                reinterpret_cast<const void*>(row.address + (current + turns * share.step) * row.element_bytes()));
+        },
+        [&](Index at) WEFT_INLINED {
+          use(call, at);
+          current = at + share.step;
+        });
   }
 };
+
+template <class Visit, class... Rows>
+WEFT_INLINE auto prefetching(const Visit& visit, const Rows&... rows) {
+  const auto as_elements = []<class Row>(const Row& row) WEFT_INLINED {
+    if constexpr (std::is_pointer_v<Row>)
+      return Elements{reinterpret_cast<Index>(row)};
+    else
+      return Elements{row};
+  };
+  return Prefetching<Visit, sizeof...(Rows)>{{as_elements(rows)...}, visit};
+}
+
+/// `each_element` for a visitor that reads these packed inputs.
+void each_element_of(DynamicExecutor executor, Index count, const auto& visit, const auto&... inputs) {
+  each_cell(executor, {1, count}, [visit, inputs...](Index) {
+    return prefetching([&visit](Index at) { [[clang::always_inline]] visit(at); }, inputs...);
+  });
+}
 
 enum class Order : std::uint8_t { any, packed };
 

@@ -89,6 +89,22 @@ struct Share {
     each_alone(visit, use);
   }
 
+  /// Calls `visit(at)` for each cell, and before that `prefetch(turns)` for the cells that come so many turns later.
+  WEFT_INLINE void each_prefetched(const auto& prefetch, const auto& visit) const {
+    constexpr int ahead = 4;
+    detail::each_lane<ahead - 1>(ahead - 1, [&](Index earlier) WEFT_INLINED {
+      if (begin + (earlier + 1) * step < end)
+        prefetch(earlier + 1);
+    });
+#pragma nounroll
+    for (Index at = begin; at < end; at += step) {
+      detail::make_opaque(at); // or each array would get an address of its own to step
+      if (at + ahead * step < end)
+        prefetch(ahead);
+      visit(at);
+    }
+  }
+
   WEFT_INLINE void each_alone(const auto& visit, const auto& use) const {
 #pragma nounroll
     for (Index at = begin; at < end; at += step) {

@@ -124,18 +124,21 @@ struct PieceWriter {
   double beta;
   double scalings;
 
+  /// Then nothing is added, and a row's cells are neighbours.
+  [[nodiscard]] bool is_plain() const { return beta == 0 && places.step.table == nullptr && places.step.stride == 1; }
+
   /// Returns what writes a row's cells.
-  [[nodiscard]] WEFT_INLINE auto row(Index batch, Index number) const {
-    return [this, place = origin + places.batch[batch] + places.line[number],
-            added_at = addend.batch[batch] + addend.line[number]](Index column, double sum, const ErrorBound& own)
-               WEFT_INLINED {
-                 ErrorBound error = size(alpha) * own;
-                 const double product = alpha * sum;
-                 const double added = beta != 0 ? beta * addend.input.value(added_at + addend.step[column]) : 0;
-                 if (scalings > 0)
-                   error.total += scalings * write.model.accumulator * (size(product) + size(added));
-                 write(place + places.step[column], product + added, error);
-               };
+  [[nodiscard]] WEFT_INLINE auto row(Index batch, Index number, bool plainly = false) const {
+    return [this, plainly, place = origin + places.batch[batch] + places.line[number],
+            added_at = addend.batch[batch] + addend.line[number]](Index column, double sum,
+                                                                  const ErrorBound& own) WEFT_INLINED {
+      ErrorBound error = size(alpha) * own;
+      const double product = alpha * sum;
+      const double added = !plainly && beta != 0 ? beta * addend.input.value(added_at + addend.step[column]) : 0;
+      if (scalings > 0)
+        error.total += scalings * write.model.accumulator * (size(product) + size(added));
+      write(place + (plainly ? column + places.step.first : places.step[column]), product + added, error);
+    };
   }
 };
 
@@ -251,13 +254,19 @@ void write_piece(DynamicExecutor executor, const Factors& factors, const Product
   if (out.write.bounds != nullptr && out.write.model.has_second_pass())
     return write_with_biases(executor, factors, shape, out);
   const OwnedPlanes planes = sum_products(executor, factors.left, factors.right, shape);
-  each_cell(executor, shape.result_lines(), [out, sums = Planes{planes}, by_rows = factors.by_rows](Index line) {
-    const auto [batch, row] = by_rows(line);
-    return [&, start = sums.start(batch, row), write = out.row(batch, row)](Index column) {
-      const SumOfProducts terms = sums[start + column];
-      write(column, terms.sum, out.write.model.of(terms));
-    };
-  });
+  const auto write_cells = [&](auto plainly) {
+    each_cell(executor, shape.result_lines(),
+              [out, plainly, sums = Planes{planes}, by_rows = factors.by_rows](Index line) {
+                const auto [batch, row] = by_rows(line);
+                const Index start = sums.start(batch, row);
+                const auto visit = [&, start, write = out.row(batch, row, plainly)](Index column) {
+                  const SumOfProducts terms = sums[start + column];
+                  write(column, terms.sum, out.write.model.of(terms));
+                };
+                return prefetching(visit, sums.sums + start, sums.squares + start);
+              });
+  };
+  out.is_plain() ? write_cells(std::true_type{}) : write_cells(std::false_type{});
 }
 
 } // namespace

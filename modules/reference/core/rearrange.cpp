@@ -31,7 +31,7 @@ std::shared_ptr<DynamicReference> gather_form(DynamicExecutor executor, const Dy
         to.values[at] = from.values[place];
         to.bounds[at] = from.bounds[place];
         to.parts[at] = from.parts[place];
-        if (from.own_bounds != nullptr)
+        if (from.model.own != OwnPrecision::none)
           to.own_bounds[at] = from.own_bounds[place];
       });
   return result;

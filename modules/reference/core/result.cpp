@@ -85,7 +85,7 @@ detail::ResultWriter DynamicReference::writer(bool is_draft) const {
   return {values.view().data<double>(),
           bounds.view().data<double>(),
           parts.view().data<BoundParts>(),
-          data_of<double>(own_bounds),
+          own_bounds.value_or(bounds).view().data<double>(),
           data_of<Deviation>(deviations),
           values.view().numel(),
           model,

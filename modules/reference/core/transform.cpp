@@ -93,20 +93,23 @@ void detail::transform_in_bulk(const StepCall& call) {
   std::vector<Index> shape = plan.shape;
   shape.insert(shape.begin(), {arity, trials});
   const DynamicTensor arguments{packed_model(shape, DataType::float64), scratch_space(call.executor)};
-  each_element(call.executor, count, [=, to = arguments.view().data<double>()](Index at) {
-    const auto own = trials_at(at);
+  each_element_of(
+      call.executor, count,
+      [=, to = arguments.view().data<double>()](Index at) {
+        const auto own = trials_at(at);
 #pragma nounroll
-    for (int operand = 0; operand < arity; ++operand) {
-      const ValueAndError given = own.given[operand];
-      // A neighbour's arguments are ones that the function takes. They shrink a little, in case all are equal.
-      const double other = own.given.operands[operand].value(at + 1 < count ? at + 1 : 0) * (1 - 0x1p-10);
+        for (int operand = 0; operand < arity; ++operand) {
+          const ValueAndError given = own.given[operand];
+          // A neighbour's arguments are ones that the function takes. They shrink a little, in case all are equal.
+          const double other = own.given.operands[operand].value(at + 1 < count ? at + 1 : 0) * (1 - 0x1p-10);
 #pragma nounroll
-      for (int trial = 0; trial < trials; ++trial)
-        to[(operand * trials + trial) * count + at] = trial >= first_probe && is_changed_by(trial - first_probe, at)
-                                                          ? other
-                                                          : own.argument(trial, operand, given);
-    }
-  });
+          for (int trial = 0; trial < trials; ++trial)
+            to[(operand * trials + trial) * count + at] = trial >= first_probe && is_changed_by(trial - first_probe, at)
+                                                              ? other
+                                                              : own.argument(trial, operand, given);
+        }
+      },
+      Elements{plan.operands[0]});
   const DynamicOperand results = function(arguments);
   shape.erase(shape.begin());
   check(results.shape == shape && results.type.type == DataType::float64,
@@ -126,7 +129,9 @@ void detail::transform_in_bulk(const StepCall& call) {
       if (change > 0x1p-20 * write.bounds[at] + 0x1p-44 * size(result))
         __atomic_store_n(found, std::bit_cast<std::uint64_t>(1.0), __ATOMIC_RELAXED);
   };
-  each_element(call.executor, count, finish);
+  const auto trial_of = [&](int trial) { return stored.input().from(std::min(trial, trials - 1) * count); };
+  each_element_of(call.executor, count, finish, Elements{plan.operands[0]}, trial_of(0), trial_of(1), trial_of(2),
+                  trial_of(3));
   // It waits, as it must before the function's results go with this scope.
   check(read_back(call.executor, dependence.data()) == 0,
         "reference_transform: the function is not elementwise: a result changes with other elements. "
