@@ -26,6 +26,7 @@ using weft::Tensor;
 
 constexpr std::size_t rank = 4; // lower ranks are drawn as axes of length 1
 constexpr Index sector_bytes = 32;
+constexpr Index reference_bytes = 20; // for each element
 
 /// Returns the bytes of the whole sectors that hold a tensor's elements. Its gaps are all at the ends of its rows.
 template <class T, std::size_t Rank>
@@ -132,6 +133,22 @@ private:
                                                  : weft::Tolerance{usual.absolute, std::max(usual.relative, 0.003)});
   }
 
+  /// The chosen scores lie at the end of each line.
+  template <class T>
+  void time_top_k(Index count) {
+    const Index length = draw_length(Index{64} << below(12));
+    const Index chosen = Index{1} << below(5);
+    const Extent<rank> shape{1, 1, count / length, length};
+    Tensor<T, rank> scores{shape};
+    weft::fill_random(scores, weft::Uniform{-1, 1}, weft::Seed{3});
+    weft::fill_tensor(weft::slice(scores, 3, length - chosen, length), [](const auto&) { return 2; });
+    Tensor<std::int32_t, rank> indices{Extent{1, 1, shape[2], chosen}};
+    weft::fill_tensor(indices, [length](const auto& index) { return length - 1 - index[3]; });
+    layouts_ = " " + to_string(weft::data_type_of<T>);
+    time(std::format("compare_top_k, {}", chosen), shape, bytes_of(scores) + bytes_of(indices),
+         [&] { weft::check(weft::compare_top_k(indices, scores).passed(), "the top-k failed"); });
+  }
+
   void time_format(const std::string& name, const auto& format) {
     const Index count = (least_bytes_ + below(least_bytes_)) / Index{sizeof(weft::BFloat16)};
     const Index length = draw_length(Index{128} << below(8));
@@ -180,7 +197,7 @@ private:
       time(name, shape, bytes_of(a) + bytes_of(b), [&] { return call(b); });
     };
     const auto copy = [&](auto& b) { weft::copy_tensor(a, b); };
-    switch (below(11)) {
+    switch (below(weft::FloatNumber<T> ? 13 : 11)) {
     case 0: return with_another("copy", T{}, copy);
     case 1:
       return std::same_as<T, float> ? with_another("convert", weft::BFloat16{}, copy)
@@ -201,6 +218,10 @@ private:
       weft::copy_tensor(a, guarded);
       return time("check_guards", shape, a.buffer().size_bytes(), [&] { return guarded.check_guards(); });
     }
+    case 11:
+      return time("reference_transform", shape, bytes_of(a) + reference_bytes * a.numel(),
+                  [&] { return weft::reference_transform([](double x) { return x * x + 1; }, a); });
+    case 12: return time_top_k<T>(a.numel());
     default:
       const auto b = draw_tensor<T>(shape);
       auto c = draw_tensor<T>(shape);

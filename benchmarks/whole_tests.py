@@ -172,10 +172,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=2, help="how many cases of each operation")
     parser.add_argument("--elements", type=int, default=1 << 26, help="of an operand, about")
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--keep", type=int, metavar="GIB", help="lets weft keep so much idle memory, as C++ does")
     given = parser.parse_args()
-    if given.keep is not None:
-        weft.keep_idle_memory(given.keep << 30)
     torch.backends.cudnn.allow_tf32 = False
     draw = Drawing(given.seed, given.elements, given.device)
     ratios = []

@@ -37,7 +37,7 @@ struct RestorePlan {
 template <class T, class Element>
 struct RestoreKernel {
   static constexpr std::size_t bits = flat_bits<Element>;
-  static constexpr std::uint32_t thread_runs = bits > 0 ? 2 : 1;
+  static constexpr std::uint32_t thread_runs = 2; ///< Of a flat map.
   using Values = std::array<float, width>;
   RestorePlan<T> plan;
   Index first_block = 0;
@@ -49,7 +49,53 @@ struct RestoreKernel {
     CodeWords<width> codes = {};
   };
 
+  /// Runs that are not aligned meet here, so that neighbouring threads then store neighbouring elements.
+  struct Stage {
+    detail::PacketOf<T, width> values[block_threads];
+    Index addresses[block_threads];
+    std::uint32_t counts[block_threads];
+  };
+
+  [[nodiscard]] Index blocks() const {
+    return bits > 0 ? ceil_div(plan.map.runs(), thread_runs * block_threads) : plan.map.blocks();
+  }
+  [[nodiscard]] WEFT_INLINE bool is_staged() const {
+    return bits == 0 && !plan.map.is_flat() && plan.map.value_step() == sizeof(T);
+  }
+
   WEFT_INLINE void operator()(const detail::Block& block) const {
+    if constexpr (bits > 0)
+      restore_flat(block);
+    else
+      restore_any(block);
+  }
+
+  WEFT_INLINE void restore_any(const detail::Block& block) const {
+    Stage* const stage = block.shared<Stage>();
+    detail::Block::each_thread([&](std::uint32_t thread) {
+      const Index number = plan.map.run_in(first_block + block.index(), plan.map.slot_of(thread));
+      const Fetched run = fetch(std::min(number, plan.map.runs() - 1));
+      const std::uint32_t count = number < plan.map.runs() ? run.place.count : 0;
+      const auto values = restored(run);
+      if (!is_staged())
+        return detail::store_packet<T, width>(values, run.place.values, plan.map.value_step(), count);
+      stage->values[thread] = values;
+      stage->addresses[thread] = run.place.values;
+      stage->counts[thread] = count;
+    });
+    if (!is_staged())
+      return;
+    detail::Block::barrier();
+    detail::Block::each_thread([&](std::uint32_t thread) {
+      detail::each_lane<width>(width, [&](std::uint32_t turn) WEFT_INLINED {
+        const std::uint32_t run = turn * (block_threads / width) + thread / width;
+        if (const std::uint32_t lane = thread % width; lane < stage->counts[run])
+          reinterpret_cast<T*>(stage->addresses[run])[lane] = stage->values[run][lane].value;
+      });
+    });
+  }
+
+  WEFT_INLINE void restore_flat(const detail::Block& block) const {
     detail::Block::each_thread([&](std::uint32_t thread) {
       const Index first = (first_block + block.index()) * thread_runs * block_threads + thread;
       const Index last = plan.map.runs() - 1;
@@ -59,7 +105,7 @@ struct RestoreKernel {
       });
       detail::each_lane<thread_runs>(thread_runs, [&](std::uint32_t at) WEFT_INLINED {
         if (first + at * block_threads <= last)
-          write(runs[at]);
+          restored(runs[at]).store(reinterpret_cast<void*>(runs[at].place.values));
       });
     });
   }
@@ -97,7 +143,7 @@ struct RestoreKernel {
     return values;
   }
 
-  WEFT_INLINE void write(const Fetched& run) const {
+  [[nodiscard]] WEFT_INLINE detail::PacketOf<T, width> restored(const Fetched& run) const {
     float scale = 0;
     visit_scale_type(plan.scale_type, [&]<class Scale>(Scale) WEFT_INLINED {
       scale = std::bit_cast<Scale>(static_cast<detail::UnsignedOfSize<sizeof(Scale)>>(run.scale));
@@ -113,11 +159,7 @@ struct RestoreKernel {
     each(values, [&](std::uint32_t lane) WEFT_INLINED { return values[lane] * scale; });
     if (plan.global_scale != 1)
       each(values, [&](std::uint32_t lane) WEFT_INLINED { return over_global_scale(values[lane]); });
-
-    if constexpr (bits > 0)
-      stored(values).store(reinterpret_cast<void*>(run.place.values));
-    else
-      detail::store_packet<T, width>(stored(values), run.place.values, sizeof(T), run.place.count);
+    return stored(values);
   }
 
   /// One correction of the product with the inverse gives the quotient, at a third of a division's cost.
@@ -148,7 +190,8 @@ void detail::restore_view(detail::DynamicExecutor executor, const DynamicQuantiz
   check_writable("copy_tensor", values.shape, values.strides.data());
   const ExecutorScope scope{executor};
   const BlockGrid grid{source};
-  const Rows destination{executor, with_axis_last(values, source.axis), value_type_for(values.type.value())};
+  const Rows destination{executor, with_axis_last(values, source.axis), value_type_for(values.type.value()),
+                         Rows::Spacing::even_or_across};
   const CodeRows codes{executor, source, grid};
   const Rows scales = scale_rows(executor, source.scales, source.scale_axis());
   const std::optional<Rows> zero_points = zero_point_rows(executor, source);
@@ -168,8 +211,8 @@ void detail::restore_view(detail::DynamicExecutor executor, const DynamicQuantiz
                               source.global_scale};
     visit_element(plan.element, plan.packer, plan.map.is_flat(), [&]<class Element>(Element) {
       RestoreKernel<T, Element> kernel{plan};
-      const Index blocks = ceil_div(plan.map.runs(), kernel.thread_runs * block_threads);
-      with_executor(executor, [&](const auto& on) { launch_in_parts(on, blocks, 0, kernel); });
+      const std::size_t shared_bytes = kernel.is_staged() ? sizeof(typename decltype(kernel)::Stage) : 0;
+      with_executor(executor, [&](const auto& on) { launch_in_parts(on, kernel.blocks(), shared_bytes, kernel); });
     });
   });
   destination.write_back();

@@ -192,6 +192,46 @@ TEMPLATE_TEST_CASE("a narrow type's own kernel measures what the general one doe
   }
 }
 
+TEMPLATE_TEST_CASE("floats beside doubles measure alike in their own kernel, on the Cpu and in the general one",
+                   "[compare]", Half, weft::BFloat16, float, double) {
+  const auto everywhere = tests::on_device<std::int16_t>({1});
+  for (std::uint64_t seed = 0; seed < 60; ++seed) {
+    tests::Random random{seed};
+    std::vector<TestType> actual;
+    std::vector<double> expected;
+    std::vector<double> bounds;
+    for (Index at = 0; at < count; ++at) {
+      // Some are past the range of Half, or below its normal one.
+      const double value =
+          std::ldexp(static_cast<double>(random.between(-9999, 9999)), static_cast<int>(random.between(-34, 3)));
+      const double off = std::ldexp(value, -static_cast<int>(random.between(1, 40)));
+      expected.push_back(seed % 4 == 0 && random.one_in(400) ? std::numeric_limits<double>::quiet_NaN() : value);
+      actual.push_back(weft::convert<TestType>(std::clamp(value + off, -65504.0, 65504.0)));
+      bounds.push_back(std::abs(off) * random.pick({0.5, 2.0, 2.0}));
+    }
+    const Index begin = random.pick<Index>({0, 0, 4, 3});
+    const Index step = random.pick<Index>({1, 1, 1, 2});
+    const auto part = [&](const auto& values) {
+      return weft::slice(weft::host_view(values.data(), Layout{Extent{count}}), 0, begin, count, step);
+    };
+    const Tolerance rule{random.pick({0.0, 1e-3}), random.pick({0.0, 0.01})};
+    const auto check_with = [&](const auto&... options) {
+      const auto general =
+          weft::compare(weft::current_stream(), part(actual), part(expected), options..., weft::Mask{everywhere});
+      for (const auto& own : {weft::compare(weft::current_stream(), part(actual), part(expected), options...),
+                              weft::compare(weft::Cpu{}, part(actual), part(expected), options...)}) {
+        CAPTURE(seed);
+        REQUIRE(own.report() == general.report());
+        REQUIRE(own.share_of_allowance() == general.share_of_allowance());
+        REQUIRE(own.statistics().ulp_histogram == general.statistics().ulp_histogram);
+        REQUIRE(own.statistics().largest_relative_error == general.statistics().largest_relative_error);
+      }
+    };
+    check_with(rule);
+    check_with(rule, weft::Bounds{part(bounds)});
+  }
+}
+
 TEMPLATE_TEST_CASE("one odd pair among many close ones is measured, in any layout", "[compare]", Half, weft::BFloat16,
                    weft::Float8E4M3, weft::Float8E5M2, std::int8_t, std::uint8_t) {
   using Bits = weft::detail::UnsignedOfSize<sizeof(TestType)>;

@@ -79,6 +79,20 @@ TEST_CASE("a tensor can be judged as a whole", "[compare]") {
   CHECK(merged.passed());
 }
 
+TEST_CASE("elements that differ are located unless the tensor passes by its norms alone", "[compare]") {
+  const auto expected = row_of({3, 4, 0, 0});
+  const auto actual = row_of({3, 4, 0, 3.75});
+  const auto passed = weft::compare(actual, expected, WholeTensor{.relative_norm_error = 0.76});
+  CHECK(passed.mismatches() == 1);
+  CHECK_FALSE(passed.first_mismatch());
+  CHECK_THAT(passed.report(), ContainsSubstring("none counts alone"));
+  for (const WholeTensor& limits :
+       {WholeTensor{.relative_norm_error = 0.74}, {.relative_norm_error = 0.76, .mismatch_share = 1}})
+    CHECK(weft::compare(actual, expected, limits).first_mismatch() == Extent{3});
+  CHECK_FALSE(
+      weft::compare(row_of({3, 4, 0, not_a_number}), expected, WholeTensor{.relative_norm_error = 0.76}).passed());
+}
+
 TEST_CASE("a mask that hides everything proves nothing, and top-k refuses integers that it cannot tell apart",
           "[compare]") {
   const auto none = row_of<int>({0});

@@ -58,3 +58,17 @@ TEMPLATE_TEST_CASE("FastDivisor equals the division operator", "[core]", std::ui
   CHECK(wrong == 0);
   CHECK_REFUSED("the divisor is 0", weft::FastDivisor{TestType{0}});
 }
+
+TEST_CASE("in a kernel, FastDivisor is right on both sides of 32 bits", "[core]") {
+  tests::Random random{2};
+  weft::Tensor<int, 1> wrong{weft::Extent{4096}};
+  for (int round = 0; round < 100; ++round) {
+    const auto divisor = random.pick<std::uint64_t>(
+        {1, 0xffff'ffff, 0x8000'0001, std::uint64_t{1} << 32, (random.bits() >> random.between(20, 63)) + 1});
+    weft::fill_tensor(wrong, [divisor, fast = weft::FastDivisor{divisor}](const auto& index) {
+      const std::uint64_t dividend = (0x1'0000'0000 / divisor - index[0] / 4 + 8) * divisor + index[0] % 4 - 2;
+      return dividend / fast != dividend / divisor;
+    });
+    REQUIRE(weft::sum(wrong) == 0);
+  }
+}

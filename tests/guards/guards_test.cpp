@@ -150,3 +150,23 @@ TEST_CASE("a red zone is at least one row long", "[guards]") {
   }
   CHECK(log.reports.size() == 1);
 }
+
+TEST_CASE("guards find a write to each gap between the elements, however the axes nest", "[guards]") {
+  const auto strides = GENERATE(weft::Strides{40, 12, 2}, weft::Strides{1, -3, 11}, weft::Strides{3, 2, 9});
+  const weft::Layout<3> layout{Extent{2, 3, 4}, strides};
+  weft::GuardedTensor<std::int16_t, 3> out{"out", layout};
+  std::set<Index> elements;
+  for (const Extent<3>& index : weft::indices(out))
+    elements.insert(layout(index));
+  for (Index offset = *elements.begin(); offset <= *elements.rbegin(); ++offset) {
+    out.rearm();
+    weft::tensor_foreach(Extent{1}, [place = out.data() + offset](const auto&) { *place = 7; });
+    const auto result = out.check_guards();
+    CAPTURE(strides, offset, result.report());
+    REQUIRE(result.writes_to_padding == (elements.contains(offset) ? 0 : 1));
+    if (!elements.contains(offset))
+      REQUIRE_THAT(result.report(),
+                   ContainsSubstring("the first " + std::to_string(offset - *std::prev(elements.upper_bound(offset))) +
+                                     " elements past"));
+  }
+}

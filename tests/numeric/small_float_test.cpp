@@ -154,6 +154,22 @@ TEMPLATE_TEST_CASE("a kernel converts to the same bits as the host", "[numeric]"
   CHECK((tests::to_vector(on_gpu) == tests::to_vector(on_cpu)));
 }
 
+TEMPLATE_TEST_CASE("a kernel rounds a double once, as the host does", "[numeric]", Half, BFloat16) {
+  const auto convert = [](const auto& index) {
+    // Each code, and the middle between it and the next, each with the doubles on either side.
+    const auto code = static_cast<std::uint16_t>(index[0] / 6);
+    const double low = std::bit_cast<TestType>(code);
+    const double high = std::bit_cast<TestType>(static_cast<std::uint16_t>(code + index[0] / 3 % 2));
+    const auto value = std::bit_cast<double>(std::bit_cast<std::uint64_t>(low / 2 + high / 2) + index[0] % 3 - 1);
+    return weft::detail::code_of(TestType{value});
+  };
+  weft::Tensor<std::uint16_t, 1> on_gpu{weft::Extent{6 << 16}};
+  weft::Tensor<std::uint16_t, 1, weft::HostSpace> on_cpu{on_gpu.shape()};
+  weft::fill_tensor(on_gpu, convert);
+  weft::fill_tensor(on_cpu, convert);
+  CHECK(weft::compare(on_gpu, on_cpu).mismatches() == 0);
+}
+
 TEST_CASE("a kernel keeps the rounding to float that precedes one to Half", "[numeric]") {
   // As a float this is a tie, which goes down. Rounded at once, it would go up.
   const auto wide = tests::on_device<double>({1 + 0x1p-11 + 0x1p-30});

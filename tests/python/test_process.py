@@ -117,15 +117,51 @@ def torch():
     return torch
 
 
-def test_the_card_gets_its_memory_back(torch):
+def memory_beside_pytorch(torch):
+    """What is free, or is idle in PyTorch's cache."""
+    return torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+
+
+@pytest.mark.parametrize("on_default_stream", [True, False])
+def test_the_card_gets_its_memory_back(torch, on_default_stream):
     x = torch.ones(2**15, 8, device="cuda")
     weft.reference_gemm(x[:8], x[:8].T)
-    free = torch.cuda.mem_get_info()[0]
-    weft.reference_gemm(x, x[: 2**12].T)
+    free = memory_beside_pytorch(torch)
+    with torch.cuda.stream(None if on_default_stream else torch.cuda.Stream()):
+        weft.reference_gemm(x, x[: 2**12].T)
+        assert free - memory_beside_pytorch(torch) <= 256 << 20
+        with pytest.raises(MemoryError):
+            weft.reference_gemm(x, x[:1].expand(free // 2**15 // 12, 8).T)
+    assert free - memory_beside_pytorch(torch) <= 256 << 20
+    torch.cuda.empty_cache()
     assert free - torch.cuda.mem_get_info()[0] <= 256 << 20
-    with pytest.raises(MemoryError):
-        weft.reference_gemm(x, x[:1].expand(free // 2**15 // 12, 8).T)
-    assert free - torch.cuda.mem_get_info()[0] <= 256 << 20
+
+
+def test_large_blocks_come_from_pytorch_on_its_default_stream_alone(torch):
+    if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+        pytest.skip("this PyTorch does not lend its allocator")
+    x = torch.ones(2**12, 8, device="cuda")
+    before = torch.cuda.memory_allocated()
+    expected = weft.reference_gemm(x, x.T)
+    assert torch.cuda.memory_allocated() - before >= 20 << 24
+    filler = torch.zeros(20 << 24, dtype=torch.uint8, device="cuda")  # must not take what the reference holds
+    weft.assert_close(x @ x.T, expected)
+    del expected, filler
+    assert torch.cuda.memory_allocated() - before < 64 << 20  # cuBLAS keeps a workspace
+    before = torch.cuda.memory_allocated()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        expected = weft.reference_gemm(x, x.T)
+    assert (torch.cuda.memory_allocated(), expected.shape) == (before, (2**12, 2**12))
+
+
+def test_a_reference_fits_where_pytorch_caches_the_whole_card(torch):
+    if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+        pytest.skip("this PyTorch does not lend its allocator")
+    x = torch.ones(2**14, 8, device="cuda")
+    weft.reference_gemm(x[:8], x[:8].T)
+    torch.empty(torch.cuda.mem_get_info()[0] - (1 << 30), dtype=torch.uint8, device="cuda")
+    assert weft.reference_gemm(x, x.T).shape == (2**14, 2**14)
+    torch.cuda.empty_cache()
 
 
 def test_the_limit_of_idle_memory_can_be_set():
@@ -136,11 +172,10 @@ def test_the_limit_of_idle_memory_can_be_set():
 
 
 def test_memory_is_kept_up_to_that_limit(torch):
-    x = torch.ones(2**13, 8, device="cuda")
-    weft.reference_gemm(x[:8], x[:8].T)
+    weft.Tensor((1,), "float32", "cuda")
     free = torch.cuda.mem_get_info()[0]
     usual = weft.keep_idle_memory(4 << 30)
-    weft.reference_gemm(x, x.T)
+    weft.Tensor((2**29,), "float32", "cuda")
     assert free - torch.cuda.mem_get_info()[0] > 1 << 30
     weft.keep_idle_memory(usual)
     assert free - torch.cuda.mem_get_info()[0] <= 256 << 20

@@ -78,6 +78,29 @@ TEST_CASE("zero points, global scales and padding count in a comparison", "[quan
   CHECK_THAT(ragged, !weft::IsEqualTo(weft::quantize(normal(Extent{3}), weft::mxfp4)));
 }
 
+TEST_CASE("a comparison counts every byte in the padding of the scales, and no other", "[quantize]") {
+  auto format = weft::mxfp8;
+  for (const auto layout : {weft::ScaleLayout::cublas, weft::ScaleLayout::amd}) {
+    format.scale_layout = layout;
+    const auto values = normal(Extent{2, 37, 5 * 32});
+    auto dirty = weft::quantize(values, format);
+    weft::fill_tensor(dirty.scales(), 1);
+    const weft::Index padding = dirty.scales().numel() - 2 * 37 * 5;
+    CHECK_THAT(weft::compare(dirty, dirty).report(),
+               ContainsSubstring("\n" + std::to_string(padding) + " bytes in the padding"));
+    CHECK(weft::compare(weft::quantize(values, format), weft::quantize(values, format)).passed());
+  }
+}
+
+TEST_CASE("values come back to a transposed matrix as they do to a packed one", "[quantize]") {
+  const auto quantized = weft::quantize(normal(Extent{21, 301}), weft::mxfp4);
+  weft::Tensor<weft::BFloat16, 2> packed{quantized.shape()};
+  weft::Tensor<weft::BFloat16, 2> turned{weft::Layout{quantized.shape(), weft::PackedLeftLayout{}}};
+  weft::copy_tensor(quantized, packed);
+  weft::copy_tensor(quantized, turned);
+  CHECK(weft::compare(turned, packed, weft::Bitwise{}).passed());
+}
+
 TEST_CASE("an output that nothing wrote does not pass on an earlier result", "[quantize]") {
   const auto values = weft::to_device(normal(Extent{4, 64}));
   const auto expected = weft::quantize(values, weft::mxfp8);

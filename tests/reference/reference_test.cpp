@@ -98,25 +98,63 @@ TEST_CASE("the bounds pass a correct half GEMM and fail each planted bug, at sma
 
 TEST_CASE("a product's bound follows its terms, however far apart the sizes of their factors are", "[reference]") {
   // Every other step moves this power of two from one factor to the other, and the rest move it back.
-  const auto product = [](Index depth, double moved) {
-    const auto a = random_tensor<double>(Extent{20, depth}, 1);
-    const auto b = random_tensor<double>(Extent{depth, 24}, 2);
-    const auto scaled = [moved](const Tensor<double, 2>& side, std::size_t steps) {
-      return weft::Computed{side.shape(), [view = side.view(), moved, steps](const Extent<2>& at) {
-                              return view[at] * ((at[steps] + steps) % 2 == 0 ? moved : 1 / moved);
-                            }};
-    };
-    return weft::reference_gemm(scaled(a, 1), scaled(b, 0),
-                                {.precision = {.input = DataType::float64, .accumulator = DataType::float32}});
+  const auto scaled = [](const Extent<2>& shape, std::size_t steps, double moved) {
+    auto side = random_tensor<double>(shape, 2 - steps);
+    weft::tensor_foreach(shape, [view = side.view(), moved, steps](const Extent<2>& at) {
+      view[at] *= (at[steps] + steps) % 2 == 0 ? moved : 1 / moved;
+    });
+    return side;
+  };
+  const auto product = [](const auto& a, const auto& b) {
+    return weft::reference_gemm(a, b, {.precision = {.input = DataType::float64, .accumulator = DataType::float32}});
   };
   for (const Index depth : {40, 3000})
     for (const double moved : {0x1p12, 0x1p30, 0x1p100, 0x1p400}) {
       CAPTURE(depth, moved);
-      const auto plain = product(depth, 1);
-      const auto spread = product(depth, moved);
-      CHECK(weft::compare(spread.values, plain.values, weft::Bitwise{}).passed());
-      CHECK(weft::compare(spread.bounds, plain.bounds, weft::Tolerance{.relative = 0.01}).mismatches() == 0);
+      const auto plain = product(scaled({20, depth}, 1, 1), scaled({depth, 24}, 0, 1));
+      const auto check_spread = [&](const auto& spread) {
+        CHECK(weft::compare(spread.values, plain.values, weft::Bitwise{}).passed());
+        CHECK(weft::compare(spread.bounds, plain.bounds, weft::Tolerance{.relative = 0.01}).mismatches() == 0);
+      };
+      const auto a = scaled({20, depth}, 1, moved);
+      const auto b = scaled({depth, 24}, 0, moved);
+      check_spread(product(a, b));
+      check_spread(product(weft::to_host(a), weft::to_host(b)));
     }
+}
+
+TEST_CASE("a narrow accumulator's bounds are the same on the Cpu, whichever sign leads", "[reference]") {
+  for (const Index depth : {70, 2100}) {
+    const auto a = random_tensor<Half>(Extent{37, depth}, 1);
+    auto b = random_tensor<Half>(Extent{depth, 21}, 2);
+    // The first columns have the signs of the first row, or their opposites.
+    weft::tensor_foreach(Extent{depth, 4}, [left = a.view(), right = b.view()](const Extent<2>& at) {
+      right[at] = static_cast<float>(left[{0, at[0]}]) * (at[1] % 2 == 0 ? 1.0F : -0.5F);
+    });
+    for (const weft::NumberFormat accumulator :
+         {weft::NumberFormat{DataType::bfloat16}, weft::hopper_fp8_accumulator}) {
+      const weft::GemmOptions options{.precision = {.accumulator = accumulator}};
+      // The squares differ a little, which can put a sum on the other side of a power of two.
+      CHECK(weft::compare(weft::reference_gemm(a, b, options).bounds,
+                          weft::reference_gemm(weft::to_host(a), weft::to_host(b), options).bounds,
+                          weft::Tolerance{.relative = 0.01})
+                .mismatches() <= 3);
+    }
+  }
+}
+
+TEST_CASE("a depthwise convolution of many images is that of each alone", "[reference]") {
+  const weft::ConvolutionOptions<2> options{.left_padding = {1, 1}, .right_padding = {1, 1}, .groups = 3};
+  const auto x = random_tensor<Half>(Extent{9, 3, 6, 7}, 1);
+  auto w = random_tensor<Half>(Extent{6, 1, 3, 3}, 2);
+  // Padding is not multiplied by it.
+  weft::tensor_foreach(Extent{1}, [first = w.data()](const auto&) { *first = __builtin_inff(); });
+  const auto all = weft::reference_convolution(x, w, options);
+  for (Index image = 0; image < 9; ++image) {
+    const auto one = weft::reference_convolution(weft::slice(x, 0, image, image + 1), w, options);
+    CHECK(weft::compare(weft::slice(all.values, 0, image, image + 1), one.values, weft::Bitwise{}).passed());
+    CHECK(weft::compare(weft::slice(all.bounds, 0, image, image + 1), one.bounds, weft::Bitwise{}).passed());
+  }
 }
 
 TEST_CASE("a zero alpha or beta leaves its operand unread", "[reference]") {

@@ -39,6 +39,9 @@ TEST_CASE("the mean of a cross-entropy leaves out the ignored targets", "[refere
   };
   CHECK(std::abs(loss(weft::Reduction::sum) - 2) < 1e-12);
   CHECK(std::abs(loss(weft::Reduction::mean) - 1) < 1e-12);
+  CHECK_REFUSED("the target 4 is none", weft::reference_cross_entropy(logits, tests::on_device<int>({0, 4, 3})));
+  CHECK_REFUSED("the target -1 is none", weft::reference_cross_entropy(logits, tests::on_device<int>({0, 1, -1})));
+  CHECK_REFUSED("0.5 is no index", weft::reference_cross_entropy(logits, tests::on_device<float>({0, 0.5, 3})));
 }
 
 TEST_CASE("c counts in a GEMM unless beta says otherwise", "[reference]") {

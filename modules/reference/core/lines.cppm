@@ -201,7 +201,7 @@ void each_share_on_host(const LineShares& shares, Index cells, const Visit& visi
   constexpr Index least_cells = 2048; // for which a thread is woken
   detail::for_each_piece(shares.threads(), {.least = ceil_div(least_cells, std::max<Index>(cells, 1))},
                          [&](Index begin, Index end) {
-                           detail::with_fused_vectors<32>([&]<int>() WEFT_INLINED {
+                           detail::with_fused_vectors([&]<int>() WEFT_INLINED {
                              const Visit own = visit; // which no store can then be feared to change
                              for (Index thread = begin; thread < end; ++thread)
                                own(shares.of(thread));
@@ -212,7 +212,8 @@ void each_share_on_host(const LineShares& shares, Index cells, const Visit& visi
 [[nodiscard]] LineShares shares_of_cells(const Lines& lines);
 
 /// Calls `along(line)(at)` for each cell. A thread calls `along` once, for several cells.
-template <std::invocable<Index> Along>
+/// A visitor that is short, and seldom stores, is unrolled.
+template <bool IsShort = false, std::invocable<Index> Along>
 void each_cell(DynamicExecutor executor, const Lines& lines, const Along& along) {
   if (lines.length == 0)
     return;
@@ -230,7 +231,7 @@ void each_cell(DynamicExecutor executor, const Lines& lines, const Along& along)
     const Share share = shares.of(thread);
     const auto visitor = along(share.line);
     const auto use = [](const auto& visit, auto... cell) WEFT_INLINED { [[clang::always_inline]] visit(cell...); };
-    if constexpr (requires { visitor.each_in_turn(share, use); })
+    if constexpr (!IsShort && requires { visitor.each_in_turn(share, use); })
       visitor.each_in_turn(share, use);
     else
       share.each(visitor, use);

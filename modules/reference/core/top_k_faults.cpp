@@ -102,7 +102,7 @@ WEFT_INLINE Choice walk_indices(const Input& indices, const AxisLines& places, c
 /// Finds each line's best score that should have been chosen: first its merit, and then its index.
 void search_left_out(DynamicExecutor executor, const Merits& merits, const Marks& marks, Choice* choices,
                      bool seeks_index) {
-  each_cell(executor, merits.lines, [=](Index line) {
+  each_cell<true>(executor, merits.lines, [=](Index line) {
     const Index start = merits.lines.start(line);
     return Reading{merits.scores, start, merits.lines.step,
                    [&, line, start, threshold = choices[line].threshold](const Loaded& score, Index at) {
