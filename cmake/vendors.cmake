@@ -1,6 +1,9 @@
 # Finds what Clang needs to compile kernels for the PTX machine. Neither vendor's libraries are needed.
 include("${CMAKE_CURRENT_LIST_DIR}/vendor_names.cmake")
 
+if(DEFINED ENV{WEFT_NVCC} AND DEFINED CACHE{WEFT_CUDA_INCLUDE_DIR} AND NOT WEFT_CUDA_INCLUDE_DIR)
+  unset(WEFT_NVCC CACHE) # an earlier run found one that does not serve
+endif()
 find_program(WEFT_NVCC NAMES "$ENV{WEFT_NVCC}" nvcc PATHS /usr/local/cuda/bin DOC "The nvcc that `weft run` builds with, and whose headers the machine takes")
 cmake_path(GET WEFT_NVCC PARENT_PATH nvcc_folder)
 set(cuda_folders "${nvcc_folder}/../targets/${CMAKE_SYSTEM_PROCESSOR}-linux" "${nvcc_folder}/../targets/sbsa-linux" "${nvcc_folder}/..")

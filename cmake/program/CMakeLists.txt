@@ -11,7 +11,7 @@ separate_arguments(FLAGS UNIX_COMMAND "${FLAGS}")
 set_source_files_properties("${SOURCE}" PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "-O2;-Wno-register;-Wno-c++11-narrowing;${FLAGS}")
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${SOURCE}")
-file(STRINGS "${SOURCE}" imports REGEX "^import +weft")
+file(STRINGS "${SOURCE}" imports REGEX "^[ \t]*import[ \t]+weft")
 if(imports MATCHES "weft.catch2")
   target_link_libraries(program PRIVATE weft::catch2_main)
 elseif(imports)

@@ -231,6 +231,7 @@ def keep_idle_memory(bytes: int) -> int:
     """Sets how much of each card's memory weft may keep between calls, and returns the old limit, at first 224 MiB.
 
     Taking memory and giving it back costs about half a millisecond for each GiB, but no other library can use what is kept.
+    Calls on PyTorch's tensors take their large blocks from its allocator instead.
     """
 
 def to_host(tensor: TensorLike) -> Tensor:

@@ -6,6 +6,7 @@ import weft
 
 
 def same(a, b):
+    """For two references from one device, where the bounds too have the same bits."""
     return a.shape == b.shape and all(
         np.array_equal(getattr(a, part), getattr(b, part)) for part in ("values", "bounds")
     )
@@ -18,7 +19,7 @@ def draw(random):
 
 def test_a_gemm_broadcasts_missing_axes(draw, put):
     a, b, c = draw(2, 5, 7), draw(7, 3), draw(3)
-    assert same(weft.reference_gemm(put(a), put(b), put(c)), weft.reference_gemm(a, b[None], c[None, None]))
+    assert same(weft.reference_gemm(put(a), put(b), put(c)), weft.reference_gemm(put(a), b[None], c[None, None]))
     assert same(weft.reference_gemm(a[0].T, a), weft.reference_gemm(a[:1].swapaxes(1, 2), a))
     assert weft.compare(a @ b + 2, weft.reference_gemm(put(a), put(b), 2.0))
     with pytest.raises(ValueError, match="cannot multiply"):
@@ -27,7 +28,7 @@ def test_a_gemm_broadcasts_missing_axes(draw, put):
 
 def test_attention_takes_a_mask_of_two_axes_and_lengths_in_tensors(draw, put):
     q, k, v, mask = draw(2, 2, 4, 8), draw(2, 2, 6, 8), draw(2, 2, 6, 8), draw(4, 6) > -1
-    q = put(q)  # so that both sides run on one device, where the bounds too have the same bits
+    q = put(q)
     assert same(weft.reference_attention(q, k, v, put(mask)), weft.reference_attention(q, k, v, mask[None, None]))
     lists = {"key_lengths": [9, 4], "pages": [[1, 0], [0, -1]], "sinks": [0.5, 2.0]}
     tensors = {name: put(np.array(values)) for name, values in lists.items()}
@@ -39,7 +40,7 @@ def test_attention_takes_a_mask_of_two_axes_and_lengths_in_tensors(draw, put):
 
 def test_weights_may_be_none_or_a_number(draw, put):
     x, dy, ones = draw(3, 4, 4), draw(3, 4, 4), np.ones(4, np.float32)
-    assert same(weft.reference_rms_norm(put(x), weight=None), weft.reference_rms_norm(x, ones))
+    assert same(weft.reference_rms_norm(put(x), weight=None), weft.reference_rms_norm(put(x), ones))
     assert same(weft.reference_rms_norm(x, dy, None)[0], weft.reference_rms_norm(x, dy, ones)[0])
     assert same(weft.reference_layer_norm(x, None, ones), weft.reference_layer_norm(x, ones, ones))
     assert same(weft.reference_group_norm(x, groups=2), weft.reference_group_norm(x, ones, 0 * ones, groups=2))

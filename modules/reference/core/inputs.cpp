@@ -28,9 +28,9 @@ std::vector<Index> without_unit_strides(std::span<const Index> shape, std::span<
 }
 
 /// A short last part would leave its threads idle beside the others.
-LineShares in_even_parts(const Lines& lines, Index most_cells, Index run) {
-  const Index turns = std::max<Index>(ceil_div(lines.length, run), 1);
-  return {lines, ceil_div(turns, ceil_div(turns, most_cells)), run};
+LineShares in_even_parts(const Lines& lines, Index most_cells, Index run, Index alignment = 1) {
+  const Index turns = std::max<Index>(ceil_div(lines.length + alignment - 1, run), 1);
+  return {lines, ceil_div(turns, ceil_div(turns, most_cells)), run, alignment};
 }
 
 struct StridedAxis {
@@ -46,12 +46,13 @@ LineShares shares_of_cells(const Lines& lines) {
     return {lines, most_cells, 1};
   // Several threads for each short line would write parts of many sectors at once.
   constexpr Index short_line = 24;
-  const bool starts_on_sectors = lines.length % 8 == 0;
+  constexpr Index sector_cells = detail::sector_bytes / sizeof(detail::BoundParts);
+  const bool starts_on_sectors = lines.length % sector_cells == 0 || lines.count == 1;
   if (lines.length <= (starts_on_sectors ? short_line : 2 * short_line))
     return {lines, 1, 1};
   // Four neighbours write a whole sector.
   const Index run = power_of_two_within(lines.length / std::min<Index>(most_cells, starts_on_sectors ? 8 : 3), 4, 32);
-  return in_even_parts(lines, most_cells + most_cells / 2, run);
+  return in_even_parts(lines, most_cells + most_cells / 2, run, starts_on_sectors ? 1 : std::min(run, sector_cells));
 }
 
 LineShares shares_of_sums(const Lines& lines) {

@@ -146,10 +146,11 @@ struct Share {
 /// Cuts each line into parts, and gives each part to a run of neighbouring threads.
 class LineShares {
 public:
-  /// A thread takes about `cells` of a line. `run` is a power of two.
-  LineShares(const Lines& lines, Index cells, Index run)
+  /// A thread takes about `cells` of a line. `run` is a power of two. If the lines are packed, each turn of a run
+  /// starts at a multiple of `alignment` cells, which is a power of two up to `run`.
+  LineShares(const Lines& lines, Index cells, Index run, Index alignment = 1)
       : lines_{lines}, run_shift_{std::countr_zero<std::uint64_t>(run)}, span_{cells << run_shift_},
-        parts_{std::max<Index>(ceil_div(lines.length, span_), 1)},
+        lead_mask_{alignment - 1}, parts_{std::max<Index>(ceil_div(lines.length + lead_mask_, span_), 1)},
         split_{lines.are_interleaved ? lines.count : parts_} {}
 
   [[nodiscard]] WEFT_INLINE Index run() const { return Index{1} << run_shift_; }
@@ -161,8 +162,10 @@ public:
     const auto [slow, fast] = split_(lines_.are_interleaved ? thread : thread >> run_shift_);
     const Index part = lines_.are_interleaved ? slow >> run_shift_ : fast;
     const Index member = (lines_.are_interleaved ? slow : thread) & (run() - 1);
-    return {lines_.are_interleaved ? fast : slow, part * run() + member, part * span_ + member,
-            std::min(lines_.length, (part + 1) * span_), run()};
+    const Index line = lines_.are_interleaved ? fast : slow;
+    const Index first = part * span_ - (line * lines_.length & lead_mask_);
+    return {line, part * run() + member, first + member + (first + member < 0 ? run() : 0),
+            std::min(lines_.length, first + span_), run()};
   }
 
   /// The same with each run as one thread.
@@ -172,6 +175,7 @@ private:
   Lines lines_;
   int run_shift_;
   Index span_;
+  Index lead_mask_;
   Index parts_;
   Divider split_;
 };
