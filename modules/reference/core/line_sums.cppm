@@ -50,7 +50,7 @@ struct PartialSums {
 /// any of that, so that each step is compiled once.
 template <LineSum Sum, class Along, class Finish>
 struct LineSumKernel {
-  [[maybe_unused]] static constexpr std::uint32_t resident_blocks = unrolled_blocks;
+  [[maybe_unused]] static constexpr std::uint32_t resident_blocks = detail::unrolled_blocks;
   static constexpr std::uint32_t fields = sizeof(Sum) / sizeof(double);
   static constexpr bool has_largest = requires(Sum sum) { sum.largest; };
   static constexpr std::size_t shared_bytes = (detail::block_threads * fields + most_combined) * sizeof(double);

@@ -41,7 +41,7 @@ private:
   std::optional<detail::DynamicTensor> memory_;
 };
 
-using detail::Divider, detail::each_number, detail::unrolled_blocks, detail::usual_blocks;
+using detail::Divider, detail::each_number;
 
 struct Lines {
   Index count;

@@ -156,7 +156,7 @@ struct Packer {
 /// it.
 template <class Visit>
 struct RunKernel {
-  [[maybe_unused]] static constexpr std::uint32_t resident_blocks = usual_blocks;
+  [[maybe_unused]] static constexpr std::uint32_t resident_blocks = detail::usual_blocks;
 
   std::array<Packer, 2> sides;
   Visit visit;

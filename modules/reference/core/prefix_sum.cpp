@@ -92,7 +92,7 @@ struct ChunkWriter {
     int length;
     bool shares_error; ///< A bound costs more than a sum, so a chunk that adds little has one for all its elements.
   };
-  [[maybe_unused]] static constexpr std::uint32_t resident_blocks = usual_blocks;
+  [[maybe_unused]] static constexpr std::uint32_t resident_blocks = detail::usual_blocks;
   static constexpr std::size_t shared_bytes = block_threads * sizeof(Summed);
 
   Chunks chunks;
