@@ -46,7 +46,7 @@ void transform_in_bulk(const StepCall& call);
 namespace weft {
 
 /// An operand of a `reference_transform`, packed in the shape of the result.
-struct TransformOperand : Elements {
+struct TransformOperand : StoredElements {
   double rounding; ///< As an `Input` has them.
   double floor;
   double least_error; ///< The result of an earlier step is no index or mask, even where it is exact.

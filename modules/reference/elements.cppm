@@ -8,7 +8,7 @@ import weft.algorithm;
 namespace weft {
 
 /// Elements by their offset.
-struct Elements {
+struct StoredElements {
   Index address = 0;
   /// On a GPU it may also be `float32`, `float16` or `bfloat16`. A choice would keep the host's loops from its vectors.
   DataType type = DataType::float64;

@@ -32,7 +32,7 @@ struct Loaded : ValueAndError {
 WEFT_INLINE double finite_size(double value) { return size(value) < 0x1.fffffp1023 ? size(value) : 0; }
 
 /// Elements that a kernel takes as they are, which spares a reference much of its arithmetic.
-struct ExactInput : Elements {
+struct ExactInput : StoredElements {
   [[nodiscard]] WEFT_INLINE Inexact operator[](Index at) const {
     const double element = value(at);
     return {element, 0, 0, finite_size(element)};
@@ -40,7 +40,7 @@ struct ExactInput : Elements {
 };
 
 /// Elements with their errors.
-struct Input : Elements {
+struct Input : StoredElements {
   const double* bounds = nullptr; ///< Of values that the kernel computes itself, at the same offsets.
   double rounding = 0;            ///< The share of an element that the kernel loses by rounding it to its input type,
   double floor = 0;               ///< and what it loses below that type's normal range.
@@ -147,7 +147,7 @@ struct Reading {
 /// A visitor of a line's cells that reads `rows[...].value(at)`. A GPU asks for those some turns before.
 template <class Visit, std::size_t Count>
 struct Prefetching {
-  std::array<Elements, Count> rows;
+  std::array<StoredElements, Count> rows;
   Visit call;
 
   WEFT_INLINE void operator()(auto&&... cell) const { [[clang::always_inline]] call(cell...); }
@@ -156,7 +156,7 @@ struct Prefetching {
     Index current = share.begin;
     share.each_prefetched(
         [&](Index turns) WEFT_INLINED {
-          for (const Elements& row : rows)
+          for (const StoredElements& row : rows)
             detail::prefetch(
                 reinterpret_cast<const void*>(row.address + (current + turns * share.step) * row.element_bytes()));
         },
@@ -171,9 +171,9 @@ template <class Visit, class... Rows>
 WEFT_INLINE auto prefetching(const Visit& visit, const Rows&... rows) {
   const auto as_elements = []<class Row>(const Row& row) WEFT_INLINED {
     if constexpr (std::is_pointer_v<Row>)
-      return Elements{reinterpret_cast<Index>(row)};
+      return StoredElements{reinterpret_cast<Index>(row)};
     else
-      return Elements{row};
+      return StoredElements{row};
   };
   return Prefetching<Visit, sizeof...(Rows)>{{as_elements(rows)...}, visit};
 }

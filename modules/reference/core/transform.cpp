@@ -109,7 +109,7 @@ void detail::transform_in_bulk(const StepCall& call) {
                                                               : own.argument(trial, operand, given);
         }
       },
-      Elements{plan.operands[0]});
+      StoredElements{plan.operands[0]});
   const DynamicOperand results = function(arguments);
   shape.erase(shape.begin());
   check(results.shape == shape && results.type.type == DataType::float64,
@@ -130,7 +130,7 @@ void detail::transform_in_bulk(const StepCall& call) {
         __atomic_store_n(found, std::bit_cast<std::uint64_t>(1.0), __ATOMIC_RELAXED);
   };
   const auto trial_of = [&](int trial) { return stored.input().from(std::min(trial, trials - 1) * count); };
-  each_element_of(call.executor, count, finish, Elements{plan.operands[0]}, trial_of(0), trial_of(1), trial_of(2),
+  each_element_of(call.executor, count, finish, StoredElements{plan.operands[0]}, trial_of(0), trial_of(1), trial_of(2),
                   trial_of(3));
   // It waits, as it must before the function's results go with this scope.
   check(read_back(call.executor, dependence.data()) == 0,
