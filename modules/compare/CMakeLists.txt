@@ -10,5 +10,7 @@ _weft_add_module(compare
   KERNELS compare_passes.cpp runs.cpp sample_kernels.cpp
   IMPORTS io guards reference)
 
-# A loop over a sample or a packet asks for vectors whatever its body is.
-set_property(SOURCE common_errors.cpp evidence.cpp host_judge.cpp sample.cpp APPEND PROPERTY COMPILE_OPTIONS -Wno-pass-failed)
+# A loop over a sample or a packet asks for vectors whatever its body is. With debug information, Clang takes the
+# warning's state from the interface that holds the loop.
+set_property(SOURCE sample.cppm common_errors.cpp evidence.cpp host_judge.cpp sample.cpp
+  APPEND PROPERTY COMPILE_OPTIONS -Wno-pass-failed)
