@@ -79,16 +79,15 @@ bool are_even_sided(const ComparisonCore& core) {
 }
 
 /// Returns whether the errors are like those of the candidate's rounding. Being within its bound is not enough.
-bool look_like_rounding(const Sample& sample, const ComparisonCore& core, const Candidate& candidate,
-                        const Widening& widening) {
+bool look_like_rounding(const Sample& sample, std::span<const SampledPair> pairs, const ComparisonCore& core,
+                        const Candidate& candidate, const Widening& widening) {
   const detail::NumberGrid grid = detail::grid_of(candidate.format);
   const double scale = core.evidence.scale.sum / core.evidence.values;
   if (candidate.truncates() ? scale >= 0 : !are_even_sided(core))
     return false;
   // A sum or a result that was kept in a type is still one of its values.
   if (candidate.place != Place::input && !candidate.truncates() &&
-      !ranges::all_of(sample.pairs(),
-                      [&](const SampledPair& pair) { return grid.rounded(pair.actual) == pair.actual; }))
+      !ranges::all_of(pairs, [&](const SampledPair& pair) { return grid.rounded(pair.actual) == pair.actual; }))
     return false;
   if (candidate.place == Place::output)
     return true;
@@ -96,7 +95,7 @@ bool look_like_rounding(const Sample& sample, const ComparisonCore& core, const 
   double count = 0;
   double sizes = 0;
   double squares = 0;
-  for (const SampledPair& pair : sample.pairs())
+  for (const SampledPair& pair : pairs)
     if (const double width = widening.of(sample, pair); width > 0) {
       const double share = (pair.actual - pair.expected * (candidate.truncates() ? 1 + scale : 1)) / width;
       std::tie(count, sizes, squares) = std::tuple{count + 1, sizes + __builtin_fabs(share), squares + share * share};
@@ -155,6 +154,7 @@ Hint find_hint(const Judging& judging, const Sample& sample, const ComparisonCor
   if (!are_small_and_everywhere(core.statistics) || judging.rule.by_bits ||
       core.statistics.relative_norm_error() > small_error / 2)
     return Hint::none;
+  const std::vector<SampledPair> pairs = sample.pairs();
   std::map<std::pair<bool, double>, std::pair<Hint, Widening>> by_width;
   for (const Candidate& candidate : candidates) {
     const std::optional<Widening> widening = widening_of(judging, candidate);
@@ -162,12 +162,12 @@ Hint find_hint(const Judging& judging, const Sample& sample, const ComparisonCor
       continue;
     double width = 0;
     bool holds_the_sample = true;
-    for (const SampledPair& pair : sample.pairs()) {
+    for (const SampledPair& pair : pairs) {
       const double more = widening->of(sample, pair);
       width += more;
       holds_the_sample = holds_the_sample && pair.distance <= pair.allowed + more;
     }
-    if (holds_the_sample && look_like_rounding(sample, core, candidate, *widening))
+    if (holds_the_sample && look_like_rounding(sample, pairs, core, candidate, *widening))
       by_width.try_emplace({!leaves_its_mark(judging, candidate), width}, candidate.hint, *widening);
   }
   for (const auto& [width, found] : by_width)
