@@ -5,7 +5,7 @@ _weft_add_module(memory
     pool/pool.cppm pool/static_pool.cppm
     resource/adaptors.cppm resource/base_resources.cppm resource/concepts.cppm resource/defaults.cppm
     resource/misuse.cppm resource/resource_ref.cppm
-  HOST_INTERFACES pool/block_table.cppm pool/free_index.cppm pool/pool_metadata.cppm
+  HOST_INTERFACES host/system_memory.cppm pool/block_table.cppm pool/free_index.cppm pool/pool_metadata.cppm
   SOURCES
     buffer.cpp
     host/hooks.cpp

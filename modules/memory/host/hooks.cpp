@@ -1,24 +1,12 @@
 module;
 #include <cstdlib>
-#include <sys/mman.h>
 #include <weft/hooks.h>
 module weft.memory;
 import weft.prelude.standard;
+import :system_memory;
 
 namespace weft {
 namespace {
-
-/// A large block asks for huge pages, which spare a strided pass most of its walks through the page tables.
-void* system_memory(std::size_t bytes, std::size_t alignment) {
-  constexpr std::size_t huge_page = std::size_t{2} << 20;
-  const bool is_large = bytes >= 4 * huge_page;
-  void* pointer = nullptr;
-  if (posix_memalign(&pointer, std::max(alignment, is_large ? huge_page : alignof(std::max_align_t)), bytes) != 0)
-    return nullptr;
-  if (is_large)
-    madvise(pointer, bytes / huge_page * huge_page, MADV_HUGEPAGE); // only advice, so a refusal does no harm
-  return pointer;
-}
 
 class HostHeap {
 public:
@@ -51,7 +39,7 @@ public:
     if (used->any())
       pointer = alignment ? used->memalign(*alignment, asked) : used->malloc(asked);
     else
-      pointer = system_memory(asked, alignment.value_or(1));
+      pointer = system_.allocate(asked, alignment.value_or(1));
     if (pointer == nullptr)
       detail::throw_out_of_memory("host allocation", bytes);
 
@@ -74,7 +62,7 @@ public:
     if (block.hooks->free)
       block.hooks->free(pointer);
     else
-      std::free(pointer);
+      system_.free(pointer, block.bytes);
   }
 
 private:
@@ -83,6 +71,7 @@ private:
     std::shared_ptr<const HostHooks> hooks;
   };
 
+  SystemMemory system_;
   std::mutex mutex_;
   std::shared_ptr<const HostHooks> hooks_ = std::make_shared<const HostHooks>();
   std::unordered_map<void*, Block> blocks_;

@@ -1,0 +1,80 @@
+// Host memory, where no hooks are set.
+module;
+#include <cstdlib>
+#include <sys/mman.h>
+module weft.memory:system_memory;
+import weft.prelude.standard;
+import weft.core;
+
+namespace weft {
+
+/// A large block asks for huge pages, which spare a strided pass most of its walks through the page tables. The latest
+/// freed ones are kept, since the system takes longer to clear a page than a reference takes to fill it.
+class SystemMemory {
+public:
+  /// Returns null if there is no room.
+  [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment) {
+    if (bytes < least_large_bytes)
+      return aligned(bytes, alignment);
+    if (void* const kept = alignment <= huge_page ? take(bytes) : nullptr)
+      return kept;
+    void* const block = aligned(bytes, std::max(alignment, +huge_page));
+    if (block != nullptr)
+      advise(block, bytes, MADV_HUGEPAGE);
+    return block;
+  }
+
+  void free(void* block, std::size_t bytes) {
+    if (bytes < least_large_bytes || bytes > most_kept_bytes || !is_pooling_)
+      return std::free(block);
+    advise(block, bytes, MADV_FREE); // the system may take its pages when it runs short
+    const std::scoped_lock lock{mutex_};
+    kept_.push_back({block, bytes});
+    kept_bytes_ += bytes;
+    while (kept_bytes_ > most_kept_bytes)
+      std::free(remove(0));
+  }
+
+private:
+  static constexpr std::size_t huge_page = std::size_t{2} << 20;
+  static constexpr std::size_t least_large_bytes = 2 * huge_page;
+  static constexpr std::size_t most_kept_bytes = std::size_t{256} << 20;
+
+  struct Block {
+    void* start;
+    std::size_t bytes;
+  };
+
+  static void* aligned(std::size_t bytes, std::size_t alignment) {
+    void* block = nullptr;
+    return posix_memalign(&block, std::max(alignment, alignof(std::max_align_t)), bytes) == 0 ? block : nullptr;
+  }
+
+  /// A refusal does no harm.
+  static void advise(void* block, std::size_t bytes, int advice) {
+    madvise(block, bytes / huge_page * huge_page, advice);
+  }
+
+  /// Only a block of the same size fits, so that a sanitizer still sees where it ends.
+  void* take(std::size_t bytes) {
+    const std::scoped_lock lock{mutex_};
+    for (std::size_t at = kept_.size(); at-- > 0;)
+      if (kept_[at].bytes == bytes)
+        return remove(at);
+    return nullptr;
+  }
+
+  void* remove(std::size_t at) {
+    const Block block = kept_[at];
+    kept_.erase(kept_.begin() + static_cast<std::ptrdiff_t>(at));
+    kept_bytes_ -= block.bytes;
+    return block.start;
+  }
+
+  bool is_pooling_ = detail::environment_switch("WEFT_POOLING", true);
+  std::mutex mutex_;
+  std::vector<Block> kept_; ///< The oldest first.
+  std::size_t kept_bytes_ = 0;
+};
+
+} // namespace weft
