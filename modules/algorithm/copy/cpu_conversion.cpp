@@ -1,3 +1,5 @@
+module;
+#include <weft/attributes.hpp>
 module weft.algorithm;
 import weft.prelude.standard;
 import weft.kernel;
@@ -18,9 +20,15 @@ template <class From, class To>
 void convert_run(Run from, Run to, Index count) {
   const auto* const source = reinterpret_cast<const From*>(from.address);
   auto* const destination = reinterpret_cast<To*>(to.address);
+  const auto convert_all = [=]() WEFT_INLINED {
 #pragma clang loop unroll(disable)
-  for (Index at = 0; at < count; ++at)
-    destination[at * to.stride] = convert<To>(source[at * from.stride]);
+    for (Index at = 0; at < count; ++at)
+      destination[at * to.stride] = convert<To>(source[at * from.stride]);
+  };
+  if constexpr (FloatNumber<From> && FloatNumber<To> && sizeof(From) > 1 && sizeof(To) > 1)
+    detail::with_widest_vectors(convert_all);
+  else
+    convert_all();
 }
 
 /// Converts rows in one step, or in two through a buffer of the carrier type.
