@@ -2,6 +2,7 @@ module;
 #include <weft/attributes.hpp>
 module weft.compare;
 import weft.prelude.standard;
+import weft.kernel;
 import :common_errors;
 import :extreme_size;
 import :sample;
@@ -20,9 +21,6 @@ constexpr double confidence = 6;
 /// Of a unit roundoff of the result: room for a bias that the bounds do not know, and that no single element shows.
 constexpr double unknown_bias = 1.0 / 8;
 
-/// The signs of the values follow no pattern, so it does not branch.
-WEFT_INLINE double sign_of(double value) { return __builtin_copysign(value != 0 ? 1.0 : 0.0, value); }
-
 /// Elements that may round alike are one observation of the common error.
 class Groups {
 public:
@@ -34,7 +32,7 @@ public:
         const SampledPair pair = pairs[slot];
         Group& group = groups_[key_of(stretch, pair) % groups_.size()];
         const double error = (pair.actual - pair.expected) * per_size;
-        const double sign = sign_of(pair.expected);
+        const double sign = detail::sign_of(pair.expected);
         group = {group.values + __builtin_fabs(pair.expected) * per_size, group.count + sign * sign,
                  group.outward + sign * error, group.upward + sign * sign * error};
       }
@@ -144,7 +142,7 @@ struct Lean {
   double upward = 0;
 
   WEFT_INLINE void add(double error, double value) {
-    outward += sign_of(value) * error;
+    outward += detail::sign_of(value) * error;
     upward += value != 0 ? error : 0;
   }
 };

@@ -55,6 +55,9 @@ template <std::floating_point Real>
   return __builtin_elementwise_fma(a, b, c);
 }
 
+/// Signs follow no pattern, so it does not branch.
+[[nodiscard]] WEFT_INLINE double sign_of(double value) { return __builtin_copysign(value != 0 ? 1.0 : 0.0, value); }
+
 // CUDA's division and square root test for operands at the ends of the range, which cannot occur here. Without that
 // test, each is an estimate and a correction that rounds exactly.
 

@@ -60,6 +60,8 @@ struct SumOfProducts {
 /// within a step of the grid, and on nothing else. Errors add up when terms agree in that phase: when they are equal,
 /// take few values, or are too small to count. The phases are added as vectors, so no lucky one hides an agreement.
 struct Biases {
+  static constexpr bool takes_any_order = true;
+
   /// Triangle waves stand in for the cosine and the sine. Their magnitudes add up to 1.
   struct PhaseSum {
     double x = 0;

@@ -83,8 +83,8 @@ Scratch<BoundedSum> sum_outputs(const AttentionPlan& plan, const Piece& piece, c
       plan.executor, piece.rows_of(features), plan.model,
       [=, upstream = gradient.input(), unit = plan.model.input, by_rows = piece.by_rows](Index line) {
         const auto [slice, number] = by_rows(line);
-        return [&, line, row = found.totals[line], start = found.outputs.start(slice, number)](Index feature) {
-          const auto [value, error] = found.output(row, start + feature);
+        return [&, line, row = found.totals[line], slice, number](Index feature) {
+          const auto [value, error] = found.output(row, slice, number, feature);
           // The output's bound has the room for chance in it already, which the sum would add again.
           return SumTerm{upstream.value(line * features + feature), value, 0,
                          error.total / ErrorModel::operand_confidence + unit * size(value)};
@@ -95,8 +95,6 @@ Scratch<BoundedSum> sum_outputs(const AttentionPlan& plan, const Piece& piece, c
 /// Values and their errors, which take the place of two planes that are no longer needed.
 struct InexactPlanes {
   explicit InexactPlanes(const Planes& reused) : cells{reused}, values{reused.sums}, errors{reused.squares} {}
-  explicit InexactPlanes(const ScorePlanes& reused)
-      : cells{reused.cells}, values{reused.weights}, errors{reused.errors} {}
 
   [[nodiscard]] Matrix matrix() const { return score_matrix(cells, values, errors); }
 
@@ -105,43 +103,44 @@ struct InexactPlanes {
   double* errors;
 };
 
-/// Turns the weights into probabilities, and their gradients into those of the products of queries and keys.
+/// Turns the scores into probabilities, and their gradients into those of the products of queries and keys.
 void find_factors(const AttentionPlan& plan, const Piece& piece, const AttendedView& found,
                   const ProductView& gradients, const BoundedSum* centres) {
-  const InexactPlanes probabilities{found.planes};
+  const InexactPlanes probabilities{found.scores.planes};
   const InexactPlanes factors{gradients};
   each_cell(plan.executor, piece.rows_of(piece.keys.count()),
-            [=, model = plan.model, scale = plan.scale, softcap = plan.softcap, by_rows = piece.by_rows](Index line) {
-              const auto [slice, number] = by_rows(line);
-              return
-                  [&, row = found.totals[line], centre = centres[line].inexact(model),
-                   start = found.planes.start(slice, number), other_start = gradients.start(slice, number)](Index key) {
-                    const Index cell = start + key;
-                    const Index other = other_start + key;
-                    const double score = found.planes.scores[cell];
-                    const double score_error = found.planes.errors[cell];
-                    const double weight = found.planes.weights[cell];
-                    const Inexact of_weight = gradients.inexact(other, model);
-                    if (is_absent(weight)) {
-                      probabilities.errors[cell] = factors.values[other] = factors.errors[other] = absent;
-                      return;
-                    }
-                    const double share = weight * row.per_total;
-                    Inexact probability{share, share * (score_error + row.logarithm.carried),
-                                        share * (row.logarithm.roundings + 4 * (size(score) + 2))};
-                    if (const double error = probability.error(model); model.at_most(error, 1) < error)
-                      probability = {share, 1};
-                    Inexact factor = probability * (of_weight - centre);
-                    if (softcap > 0) {
-                      const double tangent = found.tangents[cell];
-                      factor = factor * Inexact{1 - tangent * tangent, 2 * size(tangent) * score_error / softcap, 2};
-                    }
-                    factor = (scale * factor).or_rounded(model);
-                    probabilities.values[cell] = share;
-                    probabilities.errors[cell] = probability.or_rounded(model).error(model);
-                    factors.values[other] = present(factor.value);
-                    factors.errors[other] = factor.error(model);
-                  };
+            [=, model = plan.model, scale = plan.scale, softcap = plan.softcap](Index line) {
+              const Piece::Line query = piece.query(line);
+              return [&, row = found.totals[line], centre = centres[line].inexact(model),
+                      scores = found.scores.row(piece, query), weights = found.weights.at(query.slice, query.row, 0),
+                      other_start = gradients.start(query.slice, query.row)](Index key) {
+                const Index cell = scores.start + key;
+                const Index other = other_start + key;
+                const double score = scores[key];
+                const double score_error = scores.error(key, model);
+                const double weight = weights[key];
+                const Inexact of_weight = gradients.inexact(other, model);
+                if (is_absent(weight)) {
+                  probabilities.values[cell] = probabilities.errors[cell] = factors.values[other] =
+                      factors.errors[other] = absent;
+                  return;
+                }
+                const double share = weight * row.per_total;
+                Inexact probability{share, share * (score_error + row.logarithm.carried),
+                                    share * (row.logarithm.roundings + 4 * (size(score) + 2))};
+                if (const double error = probability.error(model); model.at_most(error, 1) < error)
+                  probability = {share, 1};
+                Inexact factor = probability * (of_weight - centre);
+                if (softcap > 0) {
+                  const double tangent = found.tangents[cell];
+                  factor = factor * Inexact{1 - tangent * tangent, 2 * size(tangent) * score_error / softcap, 2};
+                }
+                factor = (scale * factor).or_rounded(model);
+                probabilities.values[cell] = share;
+                probabilities.errors[cell] = probability.or_rounded(model).error(model);
+                factors.values[other] = present(factor.value);
+                factors.errors[other] = factor.error(model);
+              };
             });
 }
 
@@ -186,7 +185,7 @@ void detail::attention_gradients(DynamicExecutor executor, const DynamicOperand&
       find_factors(plan, piece, attended.view(), planes, sum_outputs(plan, piece, attended.view(), gradient).data());
 
       const Matrix factors = InexactPlanes{planes}.matrix();
-      of_values.add(piece, InexactPlanes{attended.view().planes}.matrix(), gradient, attended.view().totals);
+      of_values.add(piece, InexactPlanes{attended.view().scores.planes}.matrix(), gradient, attended.view().totals);
       // The error of one query's centre shifts the gradients of all keys alike.
       of_keys.add(piece, factors, attended.queries());
       const Products of_queries{executor,

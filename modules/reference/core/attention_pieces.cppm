@@ -11,6 +11,7 @@ import :error_model;
 import :inexact;
 import :inputs;
 import :lines;
+import :panels;
 import :products;
 import :sizes;
 
@@ -167,30 +168,69 @@ struct RowTotal {
   ErrorBound relative;
   Inexact logarithm;
   double agreement; ///< Of the roundings of its weights.
+  double error_unit = 1;
+  double underflow_unit = 1;
 };
 
-/// The planes of a product and one more, once each of its cells holds what is known of one query and one key.
-struct ScorePlanes {
-  ScorePlanes() = default;
-  ScorePlanes(const Planes& reused, double* third)
-      : cells{reused}, scores{reused.sums}, errors{reused.squares}, weights{third} {}
+inline constexpr double hidden = -infinity;
 
-  [[nodiscard]] WEFT_INLINE Index start(Index slice, Index row) const { return cells.start(slice, row); }
+/// The scores of a piece. Most calls add nothing to the scaled products, and then those are not written again.
+struct Scores {
+  Planes planes;
+  double scale;
+  bool holds_errors; ///< In the place of the squares. The scale is then 1.
 
-  Planes cells;
-  double* scores = nullptr;
-  double* errors = nullptr;  ///< Of the scores.
-  double* weights = nullptr; ///< `e^(score - largest)`, and `absent` for a hidden key.
+  struct Row {
+    const Scores& all;
+    Index start;
+    Range seen;
+
+    [[nodiscard]] WEFT_INLINE double score(double product, Index key) const {
+      return seen.has(key) ? all.scale * product : +hidden;
+    }
+    /// It takes any key, even one that the piece lacks.
+    [[nodiscard]] WEFT_INLINE double operator[](Index key) const {
+      return seen.has(key) ? all.scale * all.planes.sums[start + key] : +hidden;
+    }
+    /// For a key that is seen.
+    [[nodiscard]] WEFT_INLINE double error(Index key, const ErrorModel& model) const {
+      const SumOfProducts terms = all.planes[start + key];
+      const double own = size(all.scale * terms.sum) < infinity ? size(all.scale) * model.of(terms).total : 0;
+      return all.holds_errors ? all.planes.squares[start + key] : own;
+    }
+  };
+
+  [[nodiscard]] WEFT_INLINE Row row(const Piece& piece, const Piece::Line& query) const {
+    return {*this, planes.start(query.slice, query.row), piece.seen_by(query)};
+  }
+};
+
+/// Sums over the keys, for each row and feature of the values. Their planes are laid out alike.
+struct ValueSums {
+  Planes weighted;
+  const LineFacts* facts;
+  // These two are scaled as the values' squares are.
+  double* squares;
+  double* error_squares; ///< The errors count in units of `RowTotal::error_unit`.
+  double* underflows;    ///< In units of `RowTotal::underflow_unit`, or null.
+
+  [[nodiscard]] WEFT_INLINE const LineFacts& facts_of(Index slice, Index feature) const {
+    return facts[slice * weighted.row_stride + feature];
+  }
+  /// Returns what the roots of the squares are too small by.
+  [[nodiscard]] WEFT_INLINE double factor(Index slice, Index feature) const {
+    const LineFacts& column = facts_of(slice, feature);
+    return column.are_finite() ? LineScale{column}.factor() : 1;
+  }
 };
 
 /// For the kernels that read an `Attended`.
 struct AttendedView {
-  ScorePlanes planes;
-  const double* tangents; ///< With a softcap, each score over that, before anything is added.
+  Scores scores;
+  WordRows<double> weights; ///< `e^(score - largest)`, and `absent` for a hidden key.
+  const double* tangents;   ///< With a softcap, each score over that, before anything is added.
   const RowTotal* totals;
-  ProductView outputs;
-  Planes of_errors;
-  const double* underflows;
+  ValueSums sums;
   double input_roundings; ///< Of each product of a weight and a value, if the kernel took a coarser input type.
   double scattered_unit;  ///< The unit roundoff of the weights, unless they are truncated.
 
@@ -199,15 +239,17 @@ struct AttendedView {
     ErrorBound error = {};
   };
 
-  [[nodiscard]] WEFT_INLINE Output output(const RowTotal& row, Index cell) const {
+  [[nodiscard]] WEFT_INLINE Output output(const RowTotal& row, Index slice, Index number, Index feature) const {
     if (row.per_total == 0)
       return {};
-    const double spread = rough_root(outputs.squares_at(cell));
-    const double lost = underflows != nullptr ? size(underflows[cell]) : 0;
-    const ErrorBound absolute{rough_root(of_errors.squares_at(cell)) + lost, row.scatter * spread,
-                              ErrorModel::operand_confidence * input_roundings * spread,
+    const Index cell = sums.weighted.start(slice, number) + feature;
+    const double factor = sums.factor(slice, feature);
+    const double spread = factor * rough_root(sums.squares[cell]);
+    const double lost = sums.underflows != nullptr ? row.underflow_unit * size(sums.underflows[cell]) : 0;
+    const ErrorBound absolute{row.error_unit * factor * rough_root(sums.error_squares[cell]) + lost,
+                              row.scatter * spread, ErrorModel::operand_confidence * input_roundings * spread,
                               ErrorModel::operand_confidence * scattered_unit * spread};
-    const double value = outputs.sums[cell] * row.per_total;
+    const double value = sums.weighted.sums[cell] * row.per_total;
     return {value, row.per_total * absolute + size(value) * row.relative};
   }
 };
@@ -226,7 +268,8 @@ private:
   Scratch<double> weights_;
   Scratch<double> tangents_;
   Scratch<RowTotal> totals_;
-  std::vector<Products> sums_;
+  Scratch<LineFacts> facts_;
+  std::vector<OwnedPlanes> sums_;
   AttendedView view_{};
 };
 

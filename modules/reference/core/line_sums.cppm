@@ -1,5 +1,5 @@
-// Sums along lines. How a sum is split depends on its shape alone, so its bits are the same on every card and on the
-// host.
+// Sums along lines. How a sum is split depends on its shape alone, so a value's bits are the same on every card and
+// on the host.
 module;
 #include <weft/attributes.hpp>
 module weft.reference:line_sums;
@@ -12,11 +12,14 @@ import :operands;
 namespace weft {
 
 /// A struct of doubles whose parts can be added. If it has a member `largest`, that is its first, and is not added.
+/// One that only bounds are made of may say that it `takes_any_order`.
 template <class T>
 concept LineSum = std::is_trivially_copyable_v<T> && alignof(T) == alignof(double);
 
 /// It leaves out NaN.
 struct Largest {
+  static constexpr bool takes_any_order = true;
+
   double largest = -std::numeric_limits<double>::infinity();
 
   WEFT_INLINE void take(double value) { largest = value > largest ? value : largest; }
@@ -25,12 +28,16 @@ struct Largest {
 /// One thread adds so many sums at most, in their order.
 inline constexpr Index most_combined = 64;
 
+WEFT_INLINE double joined(double total, double next, bool is_largest) {
+  return is_largest ? std::max(total, next) : total + next;
+}
+
 /// Adds one field of `count` sums that lie so many doubles apart.
 WEFT_INLINE double combined_field(const double* first, Index count, Index apart, bool is_largest) {
   double total = *first;
 #pragma unroll 4
   for (Index next = 1; next < count; ++next)
-    total = is_largest ? std::max(total, first[next * apart]) : total + first[next * apart];
+    total = joined(total, first[next * apart], is_largest);
   return total;
 }
 
@@ -118,26 +125,42 @@ struct LineSumKernel {
   /// Each field is an array over the lanes, so that a vector holds one field of several.
   [[nodiscard]] WEFT_INLINE Sum sum_in_lanes(const Share& share, Index run) const {
     using Fields = std::array<double, fields>;
+    constexpr Index block = 8;
     const auto each_field = [](const auto& function) WEFT_INLINED { detail::each_lane<fields>(fields, function); };
+    if constexpr (requires { Sum::takes_any_order; })
+      run = share.end - share.begin < block ? 1 : share.end - share.begin < 32 * block ? block : 2 * block;
     double lanes[fields][most_combined];
-    each_field([&](std::uint32_t field) WEFT_INLINED {
-      for (Index lane = 0; lane < run; ++lane)
-        lanes[field][lane] = std::bit_cast<Fields>(Sum{})[field];
-    });
+    for (Index lane = 0; lane < run; ++lane)
+      each_field([&](std::uint32_t field) WEFT_INLINED { lanes[field][lane] = std::bit_cast<Fields>(Sum{})[field]; });
+    const auto adding_to = [&](Index lane) WEFT_INLINED {
+      return [&, lane](const auto& add, auto... cell) WEFT_INLINED {
+        Fields own;
+        each_field([&](std::uint32_t field) WEFT_INLINED { own[field] = lanes[field][lane]; });
+        auto sum = std::bit_cast<Sum>(own);
+        [[clang::always_inline]] add(sum, cell...);
+        own = std::bit_cast<Fields>(sum);
+        each_field([&](std::uint32_t field) WEFT_INLINED { lanes[field][lane] = own[field]; });
+      };
+    };
     const auto visit = along(share.line);
-    for (Index first = share.begin; first < share.end; first += run)
-      Share::each_in_vectors(visit, first, std::min(run, share.end - first),
-                             [&](Index lane, const auto& add, auto... cell) WEFT_INLINED {
-                               Fields own;
-                               each_field([&](std::uint32_t field) WEFT_INLINED { own[field] = lanes[field][lane]; });
-                               auto sum = std::bit_cast<Sum>(own);
-                               [[clang::always_inline]] add(sum, cell...);
-                               own = std::bit_cast<Fields>(sum);
-                               each_field([&](std::uint32_t field) WEFT_INLINED { lanes[field][lane] = own[field]; });
-                             });
+    Index at = share.begin;
+    for (; run >= block && Share::is_plain(visit) && at + block <= share.end; at += block) {
+      const Index first_lane = (at - share.begin) & (run - 1);
+      WEFT_VECTORISE_ON_HOST
+      for (Index member = 0; member < block; ++member)
+        Share::use_plain_cell(visit, at + member, adding_to(first_lane + member));
+    }
+#pragma clang loop vectorize(disable) unroll(disable)
+    for (; at < share.end; ++at)
+      Share::use_cell(visit, at, adding_to((at - share.begin) & (run - 1)));
+
     Fields total;
-    each_field([&](std::uint32_t field)
-                   WEFT_INLINED { total[field] = combined_field(lanes[field], run, 1, has_largest && field == 0); });
+    each_field([&](std::uint32_t field) WEFT_INLINED { total[field] = lanes[field][0]; });
+#pragma nounroll
+    for (Index lane = 1; lane < run; ++lane)
+      each_field([&](std::uint32_t field) WEFT_INLINED {
+        total[field] = joined(total[field], lanes[field][lane], has_largest && field == 0);
+      });
     return std::bit_cast<Sum>(total);
   }
 
@@ -146,7 +169,7 @@ struct LineSumKernel {
     const Index run = shares.run();
     const LineShares units = earlier != nullptr ? LineShares{{threads, 1}, 1, 1} : shares.by_runs();
     const Index cells = earlier != nullptr ? earlier_count : units.of(0).end;
-    each_share_on_host(units, cells, [*this, run, parts = units.parts()](const Share& share) WEFT_INLINED {
+    each_share_on_host(units, cells, [*this, run, parts = units.parts()]<int>(const Share& share) WEFT_INLINED {
       const Sum sum =
           earlier != nullptr ? combined(earlier + share.line * earlier_count, earlier_count) : sum_in_lanes(share, run);
       stored != nullptr ? void(stored[share.line * parts + share.lane] = sum) : finish(share.line, sum);

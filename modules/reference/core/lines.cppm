@@ -113,26 +113,19 @@ struct Share {
     }
   }
 
-  /// Calls `use(number, visit, cell...)` for so many neighbouring cells, in the host's vectors if they are plain.
-  WEFT_INLINE static void each_in_vectors(const auto& visit, Index first, Index count, const auto& use) {
-    const auto use_any = [&](Index number) WEFT_INLINED {
-      use_cell(visit, first + number, [&](const auto& own, auto... cell) WEFT_INLINED { use(number, own, cell...); });
-    };
-    if constexpr (requires { visit.is_plain(); }) {
-      if (visit.is_plain()) {
-        WEFT_VECTORISE_ON_HOST
-        for (Index number = 0; number < count; ++number)
-          use(number, visit.visit, visit.plain_element(first + number), first + number);
-      } else {
-#pragma clang loop vectorize(disable) unroll(disable)
-        for (Index number = 0; number < count; ++number)
-          use_any(number);
-      }
-    } else {
-      WEFT_VECTORISE_ON_HOST
-      for (Index number = 0; number < count; ++number)
-        use_any(number);
-    }
+  /// Returns whether the host may call `use_plain_cell`, which it takes in vectors.
+  WEFT_INLINE static bool is_plain(const auto& visit) {
+    if constexpr (requires { visit.is_plain(); })
+      return visit.is_plain();
+    else
+      return true;
+  }
+
+  WEFT_INLINE static void use_plain_cell(const auto& visit, Index at, const auto& use) {
+    if constexpr (requires { visit.is_plain(); })
+      use(visit.visit, visit.plain_element(at), at);
+    else
+      use_cell(visit, at, use);
   }
 
   WEFT_INLINE static void use_cell(const auto& visit, Index at, const auto& use) {
@@ -199,16 +192,16 @@ void run_on_host(DynamicExecutor executor, const auto& work) {
     detail::queue_cpu_work(executor.stream(), work);
 }
 
-/// Calls `visit(share)` for each share, on the host's cores and with their vectors.
+/// Calls `visit<Bytes>(share)` for each share, on the host's cores and with their vectors.
 template <class Visit>
 void each_share_on_host(const LineShares& shares, Index cells, const Visit& visit) {
   constexpr Index least_cells = 2048; // for which a thread is woken
   detail::for_each_piece(shares.threads(), {.least = ceil_div(least_cells, std::max<Index>(cells, 1))},
                          [&](Index begin, Index end) {
-                           detail::with_fused_vectors([&]<int>() WEFT_INLINED {
+                           detail::with_fused_vectors([&]<int Bytes>() WEFT_INLINED {
                              const Visit own = visit; // which no store can then be feared to change
                              for (Index thread = begin; thread < end; ++thread)
-                               own(shares.of(thread));
+                               own.template operator()<Bytes>(shares.of(thread));
                            });
                          });
 }
@@ -224,10 +217,16 @@ void each_cell(DynamicExecutor executor, const Lines& lines, const Along& along)
   if (runs_on_host(executor))
     return run_on_host(executor, [lines, along] {
       const Index cells = std::min<Index>(lines.length, lines.are_interleaved ? 16 : 2048);
-      each_share_on_host({lines, cells, 1}, cells, [along](const Share& share) WEFT_INLINED {
-        Share::each_in_vectors(along(share.line), share.begin, share.end - share.begin,
-                               [](Index, const auto& visit, auto... cell)
-                                   WEFT_INLINED { [[clang::always_inline]] visit(cell...); });
+      each_share_on_host({lines, cells, 1}, cells, [along]<int Bytes>(const Share& share) WEFT_INLINED {
+        const auto visitor = along(share.line);
+        const auto use = [](const auto& visit, auto... cell) WEFT_INLINED { [[clang::always_inline]] visit(cell...); };
+        if (Share::is_plain(visitor))
+          return detail::each_in_vectors<Bytes>(share.end - share.begin, [&](Index number) WEFT_INLINED {
+            Share::use_plain_cell(visitor, share.begin + number, use);
+          });
+#pragma clang loop vectorize(disable) unroll(disable)
+        for (Index at = share.begin; at < share.end; ++at)
+          Share::use_cell(visitor, at, use);
       });
     });
   const LineShares shares = shares_of_cells(lines);
@@ -239,6 +238,18 @@ void each_cell(DynamicExecutor executor, const Lines& lines, const Along& along)
       visitor.each_in_turn(share, use);
     else
       share.each(visitor, use);
+  });
+}
+
+/// `each_number` for a visitor with a loop or much arithmetic, which the host then does by its own fused instructions.
+/// Each call does the work of about so many cells.
+template <std::invocable<Index> Visit>
+void each_task(DynamicExecutor executor, Index count, Index cells, const Visit& visit) {
+  if (!runs_on_host(executor))
+    return each_number(executor.stream(), count, visit);
+  run_on_host(executor, [count, cells, visit] {
+    each_share_on_host({{count, 1}, 1, 1}, cells,
+                       [visit]<int>(const Share& share) WEFT_INLINED { [[clang::always_inline]] visit(share.line); });
   });
 }
 

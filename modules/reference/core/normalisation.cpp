@@ -121,34 +121,34 @@ Scratch<Moments> Normaliser::moments(DynamicExecutor executor, const Input& x, c
     });
 
   const Scratch<Moments> result{executor, lines.count};
-  each_number(executor, lines.count,
-              [count, norm = *this, of_squares = squares.data(), of_totals = totals.data(), of_centred = centred.data(),
-               of_drifts = drifts.data(), to = result.data()](Index line) {
-                // A kernel may take the variance from the mean square, but that formula loses digits as the mean grows.
-                // Past this relative error of the deviation it counts as wrong.
-                constexpr double most_cancellation = 0x1p-10;
-                const ErrorModel& kernel = norm.model;
-                const double mean = norm.is_centred ? of_totals[line].terms.sum / count : 0;
-                const ErrorBound mean_error = norm.is_centred ? 1 / count * of_totals[line].error : ErrorBound{};
-                const double variance = of_centred[line].terms.sum / count + norm.epsilon;
-                const double per_deviation = 1 / __builtin_elementwise_sqrt(variance);
+  each_task(executor, lines.count, 16,
+            [count, norm = *this, of_squares = squares.data(), of_totals = totals.data(), of_centred = centred.data(),
+             of_drifts = drifts.data(), to = result.data()](Index line) {
+              // A kernel may take the variance from the mean square, but that formula loses digits as the mean grows.
+              // Past this relative error of the deviation it counts as wrong.
+              constexpr double most_cancellation = 0x1p-10;
+              const ErrorModel& kernel = norm.model;
+              const double mean = norm.is_centred ? of_totals[line].terms.sum / count : 0;
+              const ErrorBound mean_error = norm.is_centred ? 1 / count * of_totals[line].error : ErrorBound{};
+              const double variance = of_centred[line].terms.sum / count + norm.epsilon;
+              const double per_deviation = 1 / __builtin_elementwise_sqrt(variance);
 
-                // The relative error of the deviation, by the two-pass or Welford's formula, and by the mean square.
-                const double operands =
-                    kernel.operand_bias * __builtin_elementwise_sqrt(of_squares[line].terms.sum / count);
-                const double centre_share = mean_error.total * per_deviation;
-                const double drift = of_drifts != nullptr ? size(of_drifts[line].squares) / (count * variance) : 0;
-                const ErrorBound stable =
-                    1 / (2 * count * variance) * of_centred[line].error +
-                    ErrorBound{operands * per_deviation + centre_share * std::max(centre_share, 1.0) + drift +
-                               4 * kernel.accumulator};
-                const double cancellation =
-                    (of_squares[line].error.total / (2 * count) + size(mean) * mean_error.total) / variance;
-                const ErrorBound relative{std::max(stable.total, std::min(cancellation, +most_cancellation)),
-                                          stable.per_accumulator_unit};
-                to[line] = {Inexact::from(mean, mean_error, kernel),
-                            Inexact::from(per_deviation, per_deviation * relative, kernel)};
-              });
+              // The relative error of the deviation, by the two-pass or Welford's formula, and by the mean square.
+              const double operands =
+                  kernel.operand_bias * __builtin_elementwise_sqrt(of_squares[line].terms.sum / count);
+              const double centre_share = mean_error.total * per_deviation;
+              const double drift = of_drifts != nullptr ? size(of_drifts[line].squares) / (count * variance) : 0;
+              const ErrorBound stable =
+                  1 / (2 * count * variance) * of_centred[line].error +
+                  ErrorBound{operands * per_deviation + centre_share * std::max(centre_share, 1.0) + drift +
+                             4 * kernel.accumulator};
+              const double cancellation =
+                  (of_squares[line].error.total / (2 * count) + size(mean) * mean_error.total) / variance;
+              const ErrorBound relative{std::max(stable.total, std::min(cancellation, +most_cancellation)),
+                                        stable.per_accumulator_unit};
+              to[line] = {Inexact::from(mean, mean_error, kernel),
+                          Inexact::from(per_deviation, per_deviation * relative, kernel)};
+            });
   return result;
 }
 

@@ -16,8 +16,9 @@ using detail::each_lane;
 
 /// Packs one matrix. A thread takes some steps of a line.
 struct Packer {
-  Packer(const Matrix& from, const Strips& strips, const ProductShape& shape, Index own_lines, Index own_steps)
-      : matrix{from}, to{strips}, lines{own_lines}, depth{shape.depth},
+  Packer(const Matrix& from, const Strips& strips, const Factor& own_factor, const ProductShape& shape, Index own_lines,
+         Index own_steps)
+      : matrix{from}, to{strips}, factor{own_factor}, lines{own_lines}, depth{shape.depth},
         padded_steps{std::max(to.steps, to.squares.steps * word_squares)}, thread_steps{own_steps},
         by_runs{ceil_div(padded_steps, thread_steps)}, by_strips{to.strips},
         threads{shape.batches * to.strips * ceil_div(padded_steps, thread_steps) * strip_lines} {}
@@ -39,7 +40,7 @@ struct Packer {
   }
 
   /// The squares are not scaled yet.
-  WEFT_INLINE void pack(const Run& run, const Factor& factor) const {
+  WEFT_INLINE void pack(const Run& run) const {
     const Index own_depth = run.line < lines ? depth : 0;
     const Index start = run.line < lines ? matrix.batch[run.batch] + matrix.line[run.line] : 0;
     const auto each_step = [](const auto& function) WEFT_INLINED { each_lane<stage_steps>(stage_steps, function); };
@@ -51,12 +52,9 @@ struct Packer {
         values = matrix.load<stage_steps>(start, first, 1, own_depth - 1);
       if (const Index count = own_depth - first; count < stage_steps) [[unlikely]]
         each_step([&](std::uint32_t step) WEFT_INLINED { values[step] = step < count ? values[step] : 0; });
-      if (factor.is_sign)
-        each_step([&](std::uint32_t step) WEFT_INLINED { values[step] = sign_of(values[step]); });
-      else if (factor.splitter > 0)
-        each_step([&](std::uint32_t step)
-                      WEFT_INLINED { values[step] = SecondPass::rounded(values[step], factor.splitter); });
-      if (to.holds_signs()) {
+      if (factor.changes_values())
+        each_step([&](std::uint32_t step) WEFT_INLINED { values[step] = factor(values[step]); });
+      if (to.is_rough) {
         store_narrow(run, first, [&](std::uint32_t step) WEFT_INLINED { return static_cast<float>(values[step]); });
         continue;
       }
@@ -70,7 +68,7 @@ struct Packer {
   }
 
   /// The same for all the lines of a strip, as the lanes of the host's vectors. `run` is that of the first.
-  WEFT_INLINE void pack_strip(const Run& run, const Factor& factor) const {
+  WEFT_INLINE void pack_strip(const Run& run) const {
     const Index own_lines = std::min(lines - run.line, +strip_lines);
     Index starts[strip_lines];
     for (Index line = 0; line < strip_lines; ++line)
@@ -86,8 +84,8 @@ struct Packer {
         packed[line] = matrix.input.value(starts[line] + offset);
       for (Index line = step < depth ? own_lines : 0; line < strip_lines; ++line)
         packed[line] = 0;
-      for (Index line = 0; line < strip_lines && (factor.is_sign || factor.splitter > 0); ++line)
-        packed[line] = factor.is_sign ? sign_of(packed[line]) : SecondPass::rounded(packed[line], factor.splitter);
+      for (Index line = 0; line < strip_lines && factor.changes_values(); ++line)
+        packed[line] = factor(packed[line]);
       WEFT_VECTORISE_ON_HOST
       for (Index line = 0; line < strip_lines; ++line) {
         LineFacts facts{nonzero[line], largest[line], smallness[line]};
@@ -104,8 +102,6 @@ struct Packer {
       note(run.batch, run.line + line, facts);
     }
   }
-
-  WEFT_INLINE static double sign_of(double value) { return (value > 0 ? 1 : 0) - (value < 0 ? 1 : 0); }
 
   WEFT_INLINE void note(Index batch, Index line, const LineFacts& facts) const {
     if (facts.nonzero == 0)
@@ -143,6 +139,7 @@ struct Packer {
 
   Matrix matrix;
   Strips to;
+  Factor factor;
   Index lines;
   Index depth;
   Index padded_steps;
@@ -178,89 +175,117 @@ void each_run(const StreamRef& stream, const std::array<Packer, 2>& sides, const
   detail::launch(stream, {kernel.left_blocks + ceil_div(sides[1].threads, Index{detail::block_threads})}, kernel);
 }
 
-void pack_both(DynamicExecutor executor, const std::array<Packer, 2>& sides, const Factor& factor) {
+void pack_both(DynamicExecutor executor, const std::array<Packer, 2>& sides) {
   if (runs_on_host(executor))
-    return run_on_host(executor, [sides, factor] {
+    return run_on_host(executor, [sides] {
       for (const Packer& side : sides)
         each_share_on_host({{side.threads / strip_lines, 1}, 1, 1}, side.thread_steps * strip_lines,
-                           [side, factor](const Share& share)
-                               WEFT_INLINED { side.pack_strip(side.run_of(share.line * strip_lines), factor); });
+                           [side]<int>(const Share& share)
+                               WEFT_INLINED { side.pack_strip(side.run_of(share.line * strip_lines)); });
     });
-  each_run(executor.stream(), sides,
-           [factor](const Packer& side, const Packer::Run& run) WEFT_INLINED { side.pack(run, factor); });
-  if (!factor.is_sign)
+  each_run(executor.stream(), sides, [](const Packer& side, const Packer::Run& run) WEFT_INLINED { side.pack(run); });
+  if (!sides[0].to.is_rough || !sides[1].to.is_rough)
     each_run(executor.stream(), sides,
              [](const Packer& side, const Packer::Run& run) WEFT_INLINED { side.scale_squares(run); });
 }
 
 /// Few tiles with long sums would leave a GPU idle, so those sums are cut into parts.
-Index steps_of_part(const ProductShape& shape, Index steps) {
+Index steps_of_part(const ProductShape& shape) {
   constexpr Index least_steps = 256;
   constexpr Index most_steps = 1 << 16; // a longer sum of squares would lose over 0.1%
   const Index tiles = shape.batches * ceil_div(shape.rows, tile_rows) * ceil_div(shape.columns, tile_columns);
   const Index parts = std::max<Index>(detail::plan_limits().filling_threads / detail::block_threads / tiles, 1);
-  return round_up(std::clamp(ceil_div(steps, parts), least_steps, most_steps), stage_steps * word_squares);
+  return round_up(std::clamp(ceil_div(shape.depth, parts), least_steps, most_steps), row_steps);
+}
+
+/// Returns a product's memory, with so many planes for each part, once it has queued the tiles.
+template <class Product>
+std::pair<OwnedPlanes, Product> multiply(DynamicExecutor executor, const auto& left, const Strips& right, Index batches,
+                                         Index planes) {
+  const Index part_steps = steps_of_part({batches, left.lines(), right.lines(), right.steps});
+  const Index parts = std::max<Index>(ceil_div(right.steps, part_steps), 1);
+  const OwnedPlanes owned{executor, batches, round_up(left.lines(), strip_lines), right.lines(), planes * parts};
+  const Product product{{owned, planes * owned.cells, part_steps, parts, batches}, left, right};
+  if (runs_on_host(executor))
+    run_on_host(executor, [product] { multiply_on_cpu(product); });
+  else
+    multiply_on_gpu(executor.stream(), product);
+  return {owned, product};
+}
+
+void add_parts(DynamicExecutor executor, const PartedSums& sums, Index cells) {
+  each_number(executor, sums.parts > 1 ? cells : 0, [sums](Index cell) {
+    double total = sums.result.sums[cell];
+    for (Index part = 1; part < sums.parts; ++part)
+      total += sums.result.sums[part * sums.part_cells + cell];
+    sums.result.sums[cell] = total;
+  });
 }
 
 } // namespace
 
-TiledProduct multiply_tiles(DynamicExecutor executor, const Matrix& left, const Matrix& right,
-                            const ProductShape& shape, const Factor& factor) {
+Panels::Panels(DynamicExecutor executor, const std::array<Matrix, 2>& matrices, const ProductShape& shape,
+               const std::array<Factor, 2>& factors) {
+  const bool is_on_host = runs_on_host(executor);
   const Index steps = round_up(shape.depth, stage_steps);
-  const Index rows = round_up(shape.rows, strip_lines);
-  const Index columns = round_up(shape.columns, strip_lines);
-  const Index lines = shape.batches * (rows + columns);
-  const Index value_steps = factor.is_sign && !runs_on_host(executor) ? 0 : steps;
-  const Scratch<double> values{executor, lines * value_steps};
-  const Scratch<LineFacts> facts{executor, lines};
-  facts.zero(executor);
-  const Index square_steps = runs_on_host(executor) ? 0 : round_up(steps / word_squares, stage_steps);
-  const Scratch<std::uint64_t> squares{executor, lines * square_steps};
-  const auto strips_from = [&](Index line, Index count) -> Strips {
-    return {{values.data() + line * value_steps, count / strip_lines, steps},
-            {squares.data() + line * square_steps, count / strip_lines, square_steps},
-            facts.data() + line};
+  const Index square_steps = is_on_host ? 0 : round_up(steps / word_squares, stage_steps);
+  const std::array strips{ceil_div(shape.rows, strip_lines), ceil_div(shape.columns, strip_lines)};
+  const auto lines_of = [&](std::size_t side) { return shape.batches * strips[side] * strip_lines; };
+  const auto values_of = [&](std::size_t side) {
+    return factors[side].is_rough && !is_on_host ? 0 : lines_of(side) * steps;
   };
-  const Strips of_rows = strips_from(0, rows);
-  const Strips of_columns = strips_from(shape.batches * rows, columns);
+  const Index lines = lines_of(0) + lines_of(1);
+  values = {executor, values_of(0) + values_of(1)};
+  squares = {executor, lines * square_steps};
+  facts = {executor, lines};
+  facts.zero(executor);
+  for (const Index side : {0, 1})
+    sides[side] = {{values.data() + side * values_of(0), strips[side], steps},
+                   {squares.data() + side * lines_of(0) * square_steps, strips[side], square_steps},
+                   facts.data() + side * lines_of(0),
+                   factors[side].is_rough};
 
   constexpr Index most_stages = 32;
   const Index thread_steps =
-      stage_steps * (runs_on_host(executor)
-                         ? most_stages
-                         : std::clamp<Index>(cells_per_thread({lines, steps}) / stage_steps, 1, most_stages));
-  pack_both(executor,
-            {Packer{left, of_rows, shape, shape.rows, thread_steps},
-             Packer{right, of_columns, shape, shape.columns, thread_steps}},
-            factor);
+      stage_steps *
+      (is_on_host ? most_stages : std::clamp<Index>(cells_per_thread({lines, steps}) / stage_steps, 1, most_stages));
+  if (steps > 0)
+    pack_both(executor, {Packer{matrices[0], sides[0], factors[0], shape, shape.rows, thread_steps},
+                         Packer{matrices[1], sides[1], factors[1], shape, shape.columns, thread_steps}});
+}
 
-  const Index part_steps = steps_of_part(shape, steps);
-  const Index parts = ceil_div(steps, part_steps);
-  const OwnedPlanes planes{executor, shape.batches, rows, columns, parts};
-  const PanelProduct product{of_rows, of_columns, planes, 2 * planes.cells, part_steps};
-  if (runs_on_host(executor))
-    run_on_host(executor, [product, batches = shape.batches, parts] { multiply_on_cpu(product, batches, parts); });
-  else
-    multiply_on_gpu(executor.stream(), product, shape.batches, parts);
-  if (parts > 1)
+TiledProduct multiply_tiles(DynamicExecutor executor, const Matrix& left, const Matrix& right,
+                            const ProductShape& shape, const Factor& factor) {
+  const Panels panels{executor, {left, right}, shape, {factor, factor}};
+  const auto [planes, product] =
+      multiply<PanelProduct>(executor, panels.sides[0], panels.sides[1], shape.batches, factor.is_rough ? 1 : 2);
+  if (factor.is_rough)
+    add_parts(executor, product, planes.cells);
+  else if (product.parts > 1)
     each_number(executor, planes.cells,
-                [product, parts, by_columns = Divider{columns}, by_rows = Divider{rows}](Index cell) {
-                  if (product.left.holds_signs()) {
-                    for (Index part = 1; part < parts; ++part)
-                      product.result.sums[cell] += product.result.sums[part * product.part_cells + cell];
-                    return;
-                  }
-                  SumOfProducts total = product.result[cell];
-                  for (Index part = 1; part < parts; ++part) {
-                    const SumOfProducts more = product.result[part * product.part_cells + cell];
+                [all = product, by_columns = Divider{product.right.lines()},
+                 by_rows = Divider{product.left.lines()}](Index cell) {
+                  SumOfProducts total = all.result[cell];
+                  for (Index part = 1; part < all.parts; ++part) {
+                    const SumOfProducts more = all.result[part * all.part_cells + cell];
                     total = {total.sum + more.sum, total.squares + more.squares, total.count};
                   }
                   const auto [line, column] = by_columns(cell);
                   const auto [batch, row] = by_rows(line);
-                  product.result.set(cell, total);
-                  product.mend(batch, row, column);
+                  all.result.set(cell, total);
+                  all.mend(batch, row, column);
                 });
-  return {planes, product, values, facts};
+  return {planes, product, panels};
 }
+
+template <class Word>
+OwnedPlanes multiply_rows(DynamicExecutor executor, const WordRows<Word>& left, const Strips& right, Index batches) {
+  const auto [plane, product] = multiply<RowProduct<Word>>(executor, left, right, batches, 1);
+  add_parts(executor, product, plane.cells);
+  return plane;
+}
+
+template OwnedPlanes multiply_rows(DynamicExecutor, const WordRows<double>&, const Strips&, Index);
+template OwnedPlanes multiply_rows(DynamicExecutor, const WordRows<BFloat16>&, const Strips&, Index);
 
 } // namespace weft

@@ -19,6 +19,8 @@ inline constexpr Index tile_rows = 64;
 inline constexpr Index tile_columns = 128;
 /// So many squares, as bfloat, take the room of a value.
 inline constexpr Index word_squares = 4;
+/// A stage of those.
+inline constexpr Index row_steps = stage_steps * word_squares;
 
 /// Of the values of one line. It starts as zeros, and threads add to it by atomics.
 struct alignas(16) LineFacts {
@@ -35,6 +37,8 @@ struct alignas(16) LineFacts {
     largest = std::max(largest, high);
     smallness = std::max(smallness, value != 0 ? ~high : 0);
   }
+
+  [[nodiscard]] WEFT_INLINE bool are_finite() const { return largest < 0x7ff0'0000; }
 
   WEFT_INLINE void add_last_bit(double value) {
     const int zeros = std::countr_zero(std::bit_cast<std::uint64_t>(value) | std::uint64_t{1} << 52);
@@ -82,21 +86,38 @@ private:
 /// Indexed as (batch, strip, step, line), with zeros around the matrix.
 template <class Word>
 struct WordStrips {
+  static constexpr Index step_stride = strip_lines;
+
   Word* words;
   Index strips;
   Index steps;
 
+  [[nodiscard]] WEFT_INLINE Index lines() const { return strips * strip_lines; }
   [[nodiscard]] WEFT_INLINE Word* at(Index batch, Index line, Index step) const {
     return words + ((batch * strips + line / strip_lines) * steps + step) * strip_lines + line % strip_lines;
+  }
+};
+
+/// Indexed as (batch, line, step), for a matrix that a kernel has just computed. Each row ends in zeros.
+template <class Word>
+struct WordRows {
+  static constexpr Index step_stride = 1;
+
+  Word* words;
+  Index rows;
+  Index steps;
+
+  [[nodiscard]] WEFT_INLINE Index lines() const { return rows; }
+  [[nodiscard]] WEFT_INLINE Word* at(Index batch, Index line, Index step) const {
+    return words + (batch * rows + line) * steps + step;
   }
 };
 
 struct Strips : WordStrips<double> {
   WordStrips<std::uint64_t> squares; ///< Only a GPU has these.
   LineFacts* facts;                  ///< Indexed as (batch, strip, line).
-
-  /// Signs need no `double`, so a GPU has them in the place of the squares, and has no values.
-  [[nodiscard]] WEFT_INLINE bool holds_signs() const { return words == nullptr; }
+  /// Then the values need few digits, and are multiplied in the place of the squares. A GPU has no `words`.
+  bool is_rough;
 
   [[nodiscard]] WEFT_INLINE LineFacts* facts_of(Index batch, Index line) const {
     return facts + batch * strips * strip_lines + line;
@@ -105,22 +126,32 @@ struct Strips : WordStrips<double> {
 
 /// What is multiplied in the place of each value.
 struct Factor {
+  bool is_rough = false; ///< As `Strips` has it.
   bool is_sign = false;
   double splitter = 0; ///< If not 0, it is rounded as a `SecondPass` does.
   bool asks_last_bit = false;
+
+  [[nodiscard]] WEFT_INLINE bool changes_values() const { return is_sign || splitter > 0; }
+  [[nodiscard]] WEFT_INLINE double operator()(double value) const {
+    return is_sign ? detail::sign_of(value) : SecondPass::rounded(value, splitter);
+  }
 };
 
-/// A product of two panels, whose sums are cut into parts. Each part has planes of its own.
-struct PanelProduct {
-  Strips left;
-  Strips right;
+/// Scaled terms under 2^-74 may be lost from a sum of squares. From this on, they do not count.
+inline constexpr float least_trusted = 0x1p-40F;
+
+/// Where the sums of a product go. They are cut into parts, and each part has planes of its own.
+struct PartedSums {
   Planes result;
   Index part_cells;
   Index part_steps;
+  Index parts;
+  Index batches;
+};
 
-  [[nodiscard]] WEFT_INLINE Index steps_of(Index part) const {
-    return std::min(part_steps, left.steps - part * part_steps);
-  }
+struct PanelProduct : PartedSums {
+  Strips left;
+  Strips right;
 
   /// Returns what `Planes::squares` is to hold for a part's sum of the scaled squares.
   [[nodiscard]] WEFT_INLINE double unscaled(float scaled, Index batch, Index row, Index column) const {
@@ -131,12 +162,10 @@ struct PanelProduct {
   }
 
   /// Sums in several parts are mended once they are whole.
-  [[nodiscard]] WEFT_INLINE bool must_be_mended(float scaled) const {
-    return scaled < least_trusted && part_steps >= left.steps;
-  }
+  [[nodiscard]] WEFT_INLINE bool must_be_mended(float scaled) const { return scaled < least_trusted && parts == 1; }
 
-  /// Scaled terms under 2^-74 may be lost. That matters only if the large values of the two lines never meet, and
-  /// then this sums the cell again, in `double`.
+  /// Lost terms matter only if the large values of the two lines never meet. Then this sums the cell again, in
+  /// `double`.
   WEFT_INLINE void mend(Index batch, Index row, Index column) const {
     const LineFacts& a = *left.facts_of(batch, row);
     const LineFacts& b = *right.facts_of(batch, column);
@@ -161,25 +190,47 @@ struct PanelProduct {
     for (Index at = 0; at < left.steps * strip_lines; at += strip_lines)
       use(a[at], b[at]);
   }
+};
 
-private:
-  static constexpr float least_trusted = 0x1p-40F;
+/// Rows of `double` meet the values of the strips. Rows of bfloat meet their scaled squares, or their rough values.
+template <class Word>
+struct RowProduct : PartedSums {
+  WordRows<Word> left;
+  Strips right;
+};
+
+/// Two packed matrices, whose lines have the same steps.
+struct Panels {
+  /// The shape's rows are the lines of the first matrix, and its columns those of the second.
+  Panels(DynamicExecutor executor, const std::array<Matrix, 2>& matrices, const ProductShape& shape,
+         const std::array<Factor, 2>& factors);
+
+  std::array<Strips, 2> sides;
+  Scratch<double> values;
+  Scratch<std::uint64_t> squares;
+  Scratch<LineFacts> facts;
 };
 
 struct TiledProduct {
   OwnedPlanes planes;
   PanelProduct panels;
-  Scratch<double> values;
-  Scratch<LineFacts> facts;
+  Panels memory;
 };
 
 /// Packs both matrices, and multiplies them tile by tile. Each count is that of the sparser of the two lines.
-/// Of a product of signs, only the sums may be read.
+/// Of a rough product, only the sums may be read.
 [[nodiscard]] TiledProduct multiply_tiles(DynamicExecutor executor, const Matrix& left, const Matrix& right,
                                           const ProductShape& shape, const Factor& factor = {});
 
+/// Returns a plane of sums alone. The rows' steps are those of the strips, rounded up to a multiple of `row_steps`.
+template <class Word>
+[[nodiscard]] OwnedPlanes multiply_rows(DynamicExecutor executor, const WordRows<Word>& left, const Strips& right,
+                                        Index batches);
+
 /// Both add a cell's products in the order of the steps, by fused multiply-adds, so the sums have the same bits.
-void multiply_on_cpu(const PanelProduct& product, Index batches, Index parts);
-void multiply_on_gpu(const StreamRef& stream, const PanelProduct& product, Index batches, Index parts);
+template <class Product>
+void multiply_on_cpu(const Product& product);
+template <class Product>
+void multiply_on_gpu(const StreamRef& stream, const Product& product);
 
 } // namespace weft

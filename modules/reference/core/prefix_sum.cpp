@@ -123,13 +123,14 @@ struct ChunkWriter {
   }
 
   /// The host stores a chunk at once, and those that share their error in vectors.
+  template <int Bytes>
   WEFT_INLINE void write_on_host(Index number) const {
     Summed summed;
     sum(chunks[number], summed);
     if (summed.shares_error && chunks.lines.step == 1) {
-      WEFT_VECTORISE_ON_HOST
-      for (int at = 0; at < summed.length; ++at)
+      detail::each_in_vectors<Bytes>(summed.length, [&](Index at) WEFT_INLINED {
         write(summed.first + at, summed.sums[at + own_terms], summed.error);
+      });
     } else {
       for (int at = 0; at < summed.length; ++at)
         store(number, summed, at);
@@ -183,7 +184,7 @@ void detail::prefix_sum(DynamicExecutor executor, const DynamicOperand& x, const
     return;
 
   const Scratch<SumOfProducts> before{executor, chunks.count};
-  each_number(executor, chunks.count, [chunks, to = before.data()](Index at) {
+  each_task(executor, chunks.count, chunk_length, [chunks, to = before.data()](Index at) {
     const Chunks::Chunk chunk = chunks[at];
     to[chunk.slot] = chunks.add({}, chunk, chunk.length);
   });
@@ -197,7 +198,8 @@ void detail::prefix_sum(DynamicExecutor executor, const DynamicOperand& x, const
   if (runs_on_host(executor))
     return run_on_host(executor, [writer] {
       each_share_on_host({{writer.chunks.count, 1}, 1, 1}, chunk_length,
-                         [writer](const Share& share) WEFT_INLINED { writer.write_on_host(share.line); });
+                         [writer]<int Bytes>(const Share& share)
+                             WEFT_INLINED { writer.write_on_host<Bytes>(share.line); });
     });
   launch(executor.stream(), {ceil_div(chunks.count, Index{block_threads}), ChunkWriter::shared_bytes}, writer);
 }

@@ -222,7 +222,7 @@ void write_with_biases(DynamicExecutor executor, const Factors& factors, const P
                      : OwnedPlanes{executor, 0, 0, 0};
   };
   const OwnedPlanes rounded = product_of(model.splitter > 0, {.splitter = model.splitter});
-  const OwnedPlanes signs = product_of(model.knows_each_rounding(), {.is_sign = true});
+  const OwnedPlanes signs = product_of(model.knows_each_rounding(), {.is_rough = true, .is_sign = true});
   const TiledProduct product = multiply_tiles(executor, factors.left, factors.right, shape, {.asks_last_bit = true});
   mend_absent(executor, factors, shape, product.planes);
   each_cell(

@@ -106,9 +106,9 @@ struct Planes {
 };
 
 struct OwnedPlanes : Planes {
-  /// With room for `parts` pairs of planes.
-  OwnedPlanes(DynamicExecutor executor, Index batches, Index rows, Index columns, Index parts = 1)
-      : cells{checked_multiply(batches, checked_multiply(rows, columns))}, memory{executor, 2 * parts * cells} {
+  /// With room for so many planes.
+  OwnedPlanes(DynamicExecutor executor, Index batches, Index rows, Index columns, Index planes = 2)
+      : cells{checked_multiply(batches, checked_multiply(rows, columns))}, memory{executor, planes * cells} {
     static_cast<Planes&>(*this) = {memory.data(), memory.data() + cells, columns, rows * columns};
   }
 

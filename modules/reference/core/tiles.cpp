@@ -66,8 +66,9 @@ WEFT_INLINE float multiply_add(std::uint64_t a, std::uint64_t b, float sum) {
 #endif
 
 /// A block takes a tile, and 32 of its threads two strips of each side.
-template <bool HoldsSigns>
-struct TileKernel : PanelProduct {
+template <class Product, bool IsRough = false>
+struct TileKernel : Product {
+  using Product::left, Product::right, Product::result, Product::part_cells, Product::part_steps;
   [[maybe_unused]] static constexpr std::uint32_t resident_blocks = 2;
   /// Neighbouring blocks take so many tiles of a column, and then share their strips in the cache.
   static constexpr Index band = 16;
@@ -119,33 +120,41 @@ struct TileKernel : PanelProduct {
                 plane + place.part * part_cells + result.start(place.batch, row) + column);
         });
       };
-      if constexpr (!HoldsSigns) {
-        Cells<double> sums[8]{};
-        multiply<double>(place, left, right, part_steps, block.shared(), sums);
-        each_pair(result.sums, [&](std::uint32_t at, Index, Index) WEFT_INLINED { return sums[at / 4][at % 4]; });
-      }
-
-      Cells<float> squares[8]{};
-      multiply(place, left.squares, right.squares, part_steps / word_squares, block.shared(), squares);
-      if constexpr (HoldsSigns) {
+      const auto sum_up = [&]<class Sum>(Sum, const auto& a, const auto& b, Index steps) WEFT_INLINED {
+        Cells<Sum> sums[8]{};
+        multiply(place, a, b, steps, block.shared(), sums);
         each_pair(result.sums,
-                  [&](std::uint32_t at, Index, Index) WEFT_INLINED -> double { return squares[at / 4][at % 4]; });
-        return;
-      }
-      std::uint32_t doubtful = 0;
-      each_pair(result.squares, [&](std::uint32_t at, Index row, Index column) WEFT_INLINED {
-        doubtful |= must_be_mended(squares[at / 4][at % 4]) ? 1U << at : 0;
-        return unscaled(squares[at / 4][at % 4], place.batch, row, column);
-      });
-      for (; doubtful != 0; doubtful &= doubtful - 1) {
-        const std::uint32_t at = std::countr_zero(doubtful);
-        mend(place.batch, place.first_row(at / 4) + at % 4 / 2, place.first_column(at / 4) + at % 2);
+                  [&](std::uint32_t at, Index, Index) WEFT_INLINED -> double { return sums[at / 4][at % 4]; });
+      };
+      if constexpr (std::same_as<Product, RowProduct<BFloat16>>)
+        sum_up(
+            0.0F,
+            WordRows<std::uint64_t>{reinterpret_cast<std::uint64_t*>(left.words), left.rows, left.steps / word_squares},
+            right.squares, part_steps / word_squares);
+      else if constexpr (IsRough)
+        sum_up(0.0F, left.squares, right.squares, part_steps / word_squares);
+      else
+        sum_up(0.0, left, right, part_steps);
+
+      if constexpr (std::same_as<Product, PanelProduct> && !IsRough) {
+        Cells<float> squares[8]{};
+        multiply(place, left.squares, right.squares, part_steps / word_squares, block.shared(), squares);
+        std::uint32_t doubtful = 0;
+        each_pair(result.squares, [&](std::uint32_t at, Index row, Index column) WEFT_INLINED {
+          doubtful |= this->must_be_mended(squares[at / 4][at % 4]) ? 1U << at : 0;
+          return this->unscaled(squares[at / 4][at % 4], place.batch, row, column);
+        });
+        for (; doubtful != 0; doubtful &= doubtful - 1) {
+          const std::uint32_t at = std::countr_zero(doubtful);
+          this->mend(place.batch, place.first_row(at / 4) + at % 4 / 2, place.first_column(at / 4) + at % 2);
+        }
       }
     });
   }
 
   [[nodiscard]] WEFT_INLINE bool exists(const Place& place, std::uint32_t cells) const {
-    return place.first_row(cells) < left.strips * strip_lines && place.first_column(cells) < right.strips * strip_lines;
+    return place.first_row(cells) / strip_lines * strip_lines < left.lines() &&
+           place.first_column(cells) < right.lines();
   }
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
@@ -153,28 +162,43 @@ struct TileKernel : PanelProduct {
   [[nodiscard]] WEFT_INLINE static std::uint32_t swizzled(std::uint32_t step, std::uint32_t line) {
     return step * strip_lines + (line ^ step % 4 * 4);
   }
+  /// The same for a strip of `WordRows`.
+  [[nodiscard]] WEFT_INLINE static std::uint32_t swizzled_in_rows(std::uint32_t step, std::uint32_t line) {
+    return (line * stage_steps + step) ^ line / 2 % 4 * 4;
+  }
 
-  template <class Word, class Sum>
-  WEFT_INLINE void multiply(const Place& place, const WordStrips<Word>& a, const WordStrips<Word>& b, Index steps,
+  template <class Left, class Word, class Sum>
+  WEFT_INLINE void multiply(const Place& place, const Left& a, const WordStrips<Word>& b, Index steps,
                             std::byte* shared, Cells<Sum> (&cells)[8]) const {
     constexpr std::uint32_t copies = block_strips / 4;
     const std::uint32_t thread = place.thread;
+    constexpr bool has_rows = Left::step_stride == 1;
+    // Lines past the end repeat the last row, or the last strip.
+    const auto in_strip = [&](const WordStrips<Word>& side, Index first) WEFT_INLINED {
+      return side.at(place.batch, std::min(first + thread / 64 * strip_lines, side.lines() - strip_lines),
+                     place.part * steps) +
+             thread % 64 * 2;
+    };
     const Word* sources[copies];
-    each_lane<copies>(copies, [&](std::uint32_t copy) WEFT_INLINED {
-      const WordStrips<Word>& side = copy == 0 ? a : b;
-      const Index line =
-          (copy == 0 ? place.row : place.column + (copy - 1) * 4 * strip_lines) + thread / 64 * strip_lines;
-      // Strips past the end repeat the last.
-      sources[copy] =
-          side.at(place.batch, std::min(line, (side.strips - 1) * strip_lines), place.part * steps) + thread % 64 * 2;
+    if constexpr (has_rows)
+      sources[0] =
+          a.at(place.batch, std::min(place.row + thread / 4, a.lines() - 1), place.part * steps) + thread % 4 * 2;
+    else
+      sources[0] = in_strip(a, place.row);
+    each_lane<copies - 1>(copies - 1, [&](std::uint32_t copy) WEFT_INLINED {
+      sources[copy + 1] = in_strip(b, place.column + copy * 4 * strip_lines);
     });
-    const auto count = static_cast<std::uint32_t>(std::min(steps, a.steps - place.part * steps) / stage_steps);
+    const auto count = static_cast<std::uint32_t>(std::min(steps, b.steps - place.part * steps) / stage_steps);
     Word* const words = reinterpret_cast<Word*>(shared);
     const auto fetch = [&](std::uint32_t number) WEFT_INLINED {
-      Word* const to = words + number % stages * block_strips * strip_words + swizzled(thread / 8, thread % 8 * 2);
+      Word* const stage = words + number % stages * block_strips * strip_words;
       each_lane<copies>(number < count ? copies : 0, [&](std::uint32_t copy) WEFT_INLINED {
-        detail::start_shared_copy(reinterpret_cast<const std::byte*>(sources[copy] + number * strip_words),
-                                  reinterpret_cast<std::byte*>(to + copy * 4 * strip_words), false);
+        const bool is_row = has_rows && copy == 0;
+        Word* const to =
+            stage + (is_row ? swizzled_in_rows(thread % 4 * 2, thread / 4) : swizzled(thread / 8, thread % 8 * 2));
+        detail::start_shared_copy(
+            reinterpret_cast<const std::byte*>(sources[copy] + number * (is_row ? stage_steps : strip_words)),
+            reinterpret_cast<std::byte*>(to + copy * 4 * strip_words), false);
       });
       __nvvm_cp_async_commit_group();
     };
@@ -191,13 +215,19 @@ struct TileKernel : PanelProduct {
       if (!has_work)
         continue;
       const Word* const stage = words + number % stages * block_strips * strip_words;
-      const Word* const of_rows = stage + place.own_rows() * strip_words + swizzled(step, 2 * line);
+      const Word* const of_rows = stage + place.own_rows() * strip_words;
       const Word* const of_columns = stage + (row_strips + place.own_columns()) * strip_words;
       Word rows[2][2][2];
       each_lane<4>(4, [&](std::uint32_t at) WEFT_INLINED {
-        const auto pair = detail::Packet<Word, 2>::load(of_rows + at * strip_words / 2);
-        rows[at / 2][at % 2][0] = pair[0];
-        rows[at / 2][at % 2][1] = pair[1];
+        Word(&own)[2] = rows[at / 2][at % 2];
+        if constexpr (has_rows) {
+          own[0] = of_rows[at / 2 * strip_words + swizzled_in_rows(step + at % 2 * 4, 2 * line)];
+          own[1] = of_rows[at / 2 * strip_words + swizzled_in_rows(step + at % 2 * 4, 2 * line + 1)];
+        } else {
+          const auto pair = detail::Packet<Word, 2>::load(of_rows + swizzled(step, 2 * line) + at * strip_words / 2);
+          own[0] = pair[0];
+          own[1] = pair[1];
+        }
       });
       each_lane<4>(4, [&](std::uint32_t at) WEFT_INLINED {
         const Word* const own = of_columns + at / 2 * strip_words + swizzled(step, at % 2 * 8 + line);
@@ -210,22 +240,24 @@ struct TileKernel : PanelProduct {
   }
 #else
   /// The strips are read straight from the caches: an instruction on doubles takes long enough to hide that.
-  template <class Word, class Sum>
-  WEFT_INLINE void multiply(const Place& place, const WordStrips<Word>& a, const WordStrips<Word>& b, Index steps,
+  template <class Left, class Word, class Sum>
+  WEFT_INLINE void multiply(const Place& place, const Left& a, const WordStrips<Word>& b, Index steps,
                             std::byte* /*shared*/, Cells<Sum> (&cells)[8]) const {
     if (!exists(place, 0))
       return;
-    const auto first_of = [&](const WordStrips<Word>& side, Index line) WEFT_INLINED {
-      return side.at(place.batch, line < side.strips * strip_lines ? line : 0, place.part * steps);
+    const auto first_of = [&](const auto& side, Index line) WEFT_INLINED {
+      return side.at(place.batch, line < side.lines() ? line : 0, place.part * steps);
     };
-    const Word* const rows[2] = {first_of(a, place.first_row(0)), first_of(a, place.first_row(4))};
+    const Word* const rows[4] = {first_of(a, place.first_row(0)), first_of(a, place.first_row(0) + 1),
+                                 first_of(a, place.first_row(4)), first_of(a, place.first_row(4) + 1)};
     const Word* const columns[2] = {first_of(b, place.first_column(0)), first_of(b, place.first_column(2))};
-    const Index end = std::min(steps, a.steps - place.part * steps) * strip_lines;
+    const Index end = std::min(steps, b.steps - place.part * steps);
 #pragma nounroll
-    for (Index step = 0; step < end; step += strip_lines)
+    for (Index step = 0; step < end; ++step)
       each_lane<32>(32, [&](std::uint32_t at) WEFT_INLINED {
         Sum& sum = cells[at / 4][at % 4];
-        sum = multiply_add(rows[at / 16][step + at / 2 % 2], columns[at / 8 % 2][step + at / 4 % 2 * 8 + at % 2], sum);
+        sum = multiply_add(rows[at / 16 * 2 + at / 2 % 2][step * Left::step_stride],
+                           columns[at / 8 % 2][step * strip_lines + at / 4 % 2 * 8 + at % 2], sum);
       });
   }
 #endif
@@ -233,18 +265,23 @@ struct TileKernel : PanelProduct {
 
 } // namespace
 
-void multiply_on_gpu(const StreamRef& stream, const PanelProduct& product, Index batches, Index parts) {
-  const Index row_blocks = ceil_div(product.left.strips * strip_lines, tile_rows);
-  const Index column_blocks = ceil_div(product.right.strips * strip_lines, tile_columns);
+template <class Product>
+void multiply_on_gpu(const StreamRef& stream, const Product& product) {
+  const Index row_blocks = ceil_div(product.left.lines(), tile_rows);
+  const Index column_blocks = ceil_div(product.right.lines(), tile_columns);
   const auto launch = [&]<class Kernel>(std::type_identity<Kernel>) {
-    detail::launch(stream, {parts * batches * row_blocks * column_blocks, stages * stage_bytes},
+    detail::launch(stream, {product.parts * product.batches * row_blocks * column_blocks, stages * stage_bytes},
                    Kernel{product, row_blocks, Divider{row_blocks * column_blocks},
-                          Divider{Kernel::band * column_blocks}, Divider{batches}});
+                          Divider{Kernel::band * column_blocks}, Divider{product.batches}});
   };
-  if (product.left.holds_signs())
-    launch(std::type_identity<TileKernel<true>>{});
-  else
-    launch(std::type_identity<TileKernel<false>>{});
+  if constexpr (std::same_as<Product, PanelProduct>)
+    if (product.left.is_rough)
+      return launch(std::type_identity<TileKernel<Product, true>>{});
+  launch(std::type_identity<TileKernel<Product>>{});
 }
+
+template void multiply_on_gpu(const StreamRef&, const PanelProduct&);
+template void multiply_on_gpu(const StreamRef&, const RowProduct<double>&);
+template void multiply_on_gpu(const StreamRef&, const RowProduct<BFloat16>&);
 
 } // namespace weft
