@@ -25,8 +25,16 @@ namespace detail {
 /// `reference_transform` for a function of whole tensors of `double`. It gets its arguments along the first axis, with
 /// the trials along the second, and returns the result of each trial. It is refused unless it is elementwise.
 struct BulkTransform {
+  /// What the operations of a call have shown the function to be. Each spares some trials.
+  enum class Shown : std::uint8_t { nothing, elementwise, smooth };
+  struct Results {
+    DynamicOperand values; ///< They last through the next call.
+    Shown shown = Shown::nothing;
+  };
+
   TransformOptions options;
-  std::function<DynamicOperand(const DynamicTensor&)> function;
+  std::function<Results(const DynamicTensor& arguments, bool watches)> function;
+  bool can_watch = false;
 };
 
 /// The `Step::compute` for a `BulkTransform`.
@@ -71,8 +79,8 @@ struct TransformPlan {
   detail::ResultWriter write;
 };
 
-/// One element of a `reference_transform`. Its function is tried on the operands as they are, and then on each in turn
-/// at both ends of its error.
+/// One element of a `reference_transform`. Its function is tried on the operands as they are, then on each in turn at
+/// the upper end of its error, and then at the lower end.
 template <class Given>
 struct TransformTrials {
   Given given; ///< The `ValueAndError` of each operand, by its position.
@@ -86,8 +94,8 @@ struct TransformTrials {
 
   /// Returns what one trial takes for the operand at that position.
   [[nodiscard]] WEFT_INLINE double argument(int trial, int position, const ValueAndError& operand) const {
-    return trial == 2 * position + 1   ? operand.value + distance(operand)
-           : trial == 2 * position + 2 ? operand.value - distance(operand)
+    return trial == 1 + position   ? operand.value + distance(operand)
+           : trial == 1 + operands + position ? operand.value - distance(operand)
                                        : operand.value;
   }
 
@@ -100,8 +108,8 @@ struct TransformTrials {
     for (int operand = 0; operand < operands; ++operand) {
       const ValueAndError own = given[operand];
       const double size = __builtin_fabs(own.value);
-      const double above = result_of(2 * operand + 1);
-      const double below = result_of(2 * operand + 2);
+      const double above = result_of(1 + operand);
+      const double below = result_of(1 + operands + operand);
       double change = largest_change(result, above, below);
       // An exact whole number may be an index or a mask. A kernel does not slip over a step of the function there.
       if (own.error == 0 && size == __builtin_rint(size))

@@ -130,14 +130,15 @@ std::vector<core::WindowAxis> window_axes(const std::vector<Options>& all, std::
   return axes;
 }
 
-/// `apply(arguments, library)` gets a list of weft's tensors.
+/// `apply(arguments, library, watches)` gets a list of weft's tensors. It returns the result, and a `Shown`.
 Reference transform(const nb::callable& apply, const nb::args& given, const nb::kwargs& keywords) {
   Call call;
   Operands operands{call};
   for (std::size_t number = 0; number < given.size(); ++number)
     operands.add(given[number], core::message("operand {}", {number}).c_str());
-  std::optional<Call> borrower;
-  const auto apply_to_all = [&](const DynamicTensor& stacked) {
+  std::array<std::optional<Call>, 2> borrowers;
+  std::size_t calls = 0;
+  const auto apply_to_all = [&](const DynamicTensor& stacked, bool watches) -> core::BulkTransform::Results {
     core::wait_for(call.executor());
     const WithGil held;
     const DynamicView& all = stacked.view();
@@ -145,13 +146,14 @@ Reference transform(const nb::callable& apply, const nb::args& given, const nb::
     for (Index number = 0; number < all.shape[0]; ++number)
       arguments[number].view = all.as_strided({all.shape.begin() + 1, all.shape.end()},
                                               {all.strides.begin() + 1, all.strides.end()}, number * all.strides[0]);
-    // The last run's result goes back to its library, which needs the GIL.
-    borrower.emplace(call.device());
-    const auto make = borrower->take_operand(apply(arguments, call.library()), "the function's result");
-    weft::check(borrower->device() == call.device(), "reference_transform: the function must keep the device");
-    return make();
+    // An earlier run's result goes back to its library, which needs the GIL.
+    Call& borrower = borrowers[calls++ % borrowers.size()].emplace(call.device());
+    const nb::object returned = apply(arguments, call.library(), watches);
+    const auto make = borrower.take_operand(returned[0], "the function's result");
+    weft::check(borrower.device() == call.device(), "reference_transform: the function must keep the device");
+    return {make(), static_cast<core::BulkTransform::Shown>(nb::cast<int>(returned[1]))};
   };
-  const core::BulkTransform options{options_from<weft::TransformOptions>(keywords), apply_to_all};
+  const core::BulkTransform options{options_from<weft::TransformOptions>(keywords), apply_to_all, call.library() == "torch"};
   core::SharedReference result;
   call.run([&] { core::run_step(call.executor(), {core::transform_in_bulk, &options}, operands.make(), &result); });
   return {result, call.device(), call.library()};

@@ -20,12 +20,17 @@ def reference_transform(
     """
     if not operands:
         raise TypeError("reference_transform needs operands")
-    return _native.transform(
-        lambda arguments, library: function(*(_exchange.to_library(argument, library) for argument in arguments)),
-        *operands,
-        roundings=roundings,
-        precision=precision,
-    )
+
+    def apply(arguments: list[Any], library: str, watches: bool) -> tuple[TensorLike, int]:
+        tensors = [_exchange.to_library(argument, library) for argument in arguments]
+        if not watches:
+            return function(*tensors), 0
+        from weft._function.watcher import Watcher
+
+        with Watcher() as watcher:
+            return function(*tensors), watcher.shown
+
+    return _native.transform(apply, *operands, roundings=roundings, precision=precision)
 
 
 def reference_rearranged(reference: Reference, view_of: Callable[[Any], TensorLike]) -> Reference:

@@ -56,6 +56,58 @@ struct OperandsAt {
   WEFT_INLINE ValueAndError operator[](int position) const { return operands[position][at]; }
 };
 
+/// The trials of every element: those of `TransformTrials`, and then the probes.
+struct BulkTrials {
+  const TransformOperand* operands;
+  int arity;
+  double roundings;
+  double unit;
+  Index count;
+
+  [[nodiscard]] WEFT_INLINE int first_lower() const { return arity + 1; }
+  [[nodiscard]] WEFT_INLINE int first_probe() const { return 2 * arity + 1; }
+  [[nodiscard]] WEFT_INLINE TransformTrials<OperandsAt> of(Index at) const { return {{operands, at}, arity, roundings, unit}; }
+
+  WEFT_INLINE void write_arguments(Index at, int first, int end, double* to) const {
+    const auto own = of(at);
+#pragma nounroll
+    for (int operand = 0; operand < arity; ++operand) {
+      const ValueAndError given = own.given[operand];
+      // A neighbour's arguments are ones that the function takes. They shrink a little, in case all are equal.
+      const double other = end > first_probe() ? operands[operand].value(at + 1 < count ? at + 1 : 0) * (1 - 0x1p-10) : 0;
+#pragma nounroll
+      for (int trial = first; trial < end; ++trial)
+        to[(operand * (end - first) + trial - first) * count + at] =
+            trial >= first_probe() && is_changed_by(trial - first_probe(), at) ? other : own.argument(trial, operand, given);
+    }
+  }
+};
+
+/// The function's results for some trials.
+struct Tried {
+  Stored results;
+  detail::BulkTransform::Shown shown;
+  DynamicTensor arguments; ///< Which the results may be.
+
+  [[nodiscard]] const double* data() const { return reinterpret_cast<const double*>(results.input().address); }
+};
+
+Tried try_function(DynamicExecutor executor, const detail::BulkTransform& transform, const TransformPlan& plan,
+                   const BulkTrials& trials, int first, int end, bool watches) {
+  std::vector<Index> shape = plan.shape;
+  shape.insert(shape.begin(), {trials.arity, end - first});
+  const DynamicTensor arguments{detail::packed_model(shape, DataType::float64), detail::scratch_space(executor)};
+  each_element_of(executor, trials.count,
+      [trials, first, end, to = arguments.view().data<double>()](Index at) { trials.write_arguments(at, first, end, to); },
+      StoredElements{plan.operands[0]});
+  const auto [results, shown] = transform.function(arguments, watches);
+  shape.erase(shape.begin());
+  check(results.shape == shape && results.type.type == DataType::float64,
+        "reference_transform: the function must return float64 of the shape {}, as it gets, and not {} of {}", shape,
+        to_string(results.type.type), results.shape);
+  return {{executor, results, {}}, shown, arguments};
+}
+
 } // namespace
 
 TransformPlan::TransformPlan(const detail::StepCall& call, const TransformOptions& options)
@@ -78,60 +130,41 @@ TransformPlan::TransformPlan(const detail::StepCall& call, const TransformOption
 }
 
 void detail::transform_in_bulk(const StepCall& call) {
-  const auto& [options, function] = *static_cast<const BulkTransform*>(call.options);
-  const TransformPlan plan{call, options};
+  using enum BulkTransform::Shown;
+  constexpr Index least_watched = 1 << 18; // watching takes longer than the trials of fewer elements
+  const auto& transform = *static_cast<const BulkTransform*>(call.options);
+  const TransformPlan plan{call, transform.options};
   const Index count = plan.write.count;
-  const auto arity = static_cast<int>(call.operands.size());
-  const int first_probe = 2 * arity + 1;
-  const int trials = call.results[0].wants_bounds() ? first_probe + probes_for(count) : 1;
   const Scratch<TransformOperand> operands{call.executor, plan.operands};
-  const auto trials_at = [arity, roundings = options.roundings, unit = plan.write.model.accumulator,
-                          all = operands.data()](Index at) {
-    return TransformTrials{OperandsAt{all, at}, arity, roundings, unit};
-  };
+  const BulkTrials trials{operands.data(), static_cast<int>(call.operands.size()), transform.options.roundings,
+                          plan.write.model.accumulator, count};
+  int end = call.results[0].wants_bounds() ? trials.first_probe() + probes_for(count) : 1;
+  const bool watches = transform.can_watch && count >= least_watched && end > 1;
+  const int split = watches ? trials.first_lower() : end;
+  const Tried first = try_function(call.executor, transform, plan, trials, 0, split, watches);
+  end = first.shown == smooth ? split : first.shown == elementwise ? trials.first_probe() : end;
+  const Tried second = end > split ? try_function(call.executor, transform, plan, trials, split, end, false) : first;
 
-  std::vector<Index> shape = plan.shape;
-  shape.insert(shape.begin(), {arity, trials});
-  const DynamicTensor arguments{packed_model(shape, DataType::float64), scratch_space(call.executor)};
-  each_element_of(
-      call.executor, count,
-      [=, to = arguments.view().data<double>()](Index at) {
-        const auto own = trials_at(at);
-#pragma nounroll
-        for (int operand = 0; operand < arity; ++operand) {
-          const ValueAndError given = own.given[operand];
-          // A neighbour's arguments are ones that the function takes. They shrink a little, in case all are equal.
-          const double other = own.given.operands[operand].value(at + 1 < count ? at + 1 : 0) * (1 - 0x1p-10);
-#pragma nounroll
-          for (int trial = 0; trial < trials; ++trial)
-            to[(operand * trials + trial) * count + at] = trial >= first_probe && is_changed_by(trial - first_probe, at)
-                                                              ? other
-                                                              : own.argument(trial, operand, given);
-        }
-      },
-      StoredElements{plan.operands[0]});
-  const DynamicOperand results = function(arguments);
-  shape.erase(shape.begin());
-  check(results.shape == shape && results.type.type == DataType::float64,
-        "reference_transform: the function must return float64 of the shape {}, as it gets, and not {} of {}", shape,
-        to_string(results.type.type), results.shape);
-  const Stored stored{call.executor, results, {}};
   const Scratch<double> dependence{call.executor, 1};
   dependence.zero(call.executor);
-  const auto finish = [=, from = reinterpret_cast<const double*>(stored.input().address), write = plan.write,
-                       found = reinterpret_cast<std::uint64_t*>(dependence.data())](Index at) {
-    const int probe = first_probe + (is_changed_by(0, at) ? 1 : 0);
-    const double result = from[at];
-    const double again = from[(probe < trials ? probe : 0) * count + at];
-    trials_at(at).store(write, at, [&](int trial) { return from[trial * count + at]; });
+  const auto results_of = [split, count, early = first.data(), late = second.data()](int trial) {
+    return trial < split ? early + trial * count : late + (trial - split) * count;
+  };
+  const auto finish = [=, write = plan.write, found = reinterpret_cast<std::uint64_t*>(dependence.data())](Index at) {
+    const int probe = trials.first_probe() + (is_changed_by(0, at) ? 1 : 0);
+    const double result = results_of(0)[at];
+    const double again = probe < end ? results_of(probe)[at] : result;
+    trials.of(at).store(write, at, [&](int trial) {
+      // A smooth function changes as much to either side.
+      return trial < end ? results_of(trial)[at] : result - (results_of(trial - trials.arity)[at] - result);
+    });
     // A library's vector and scalar code may differ in their last bits.
     if (const double change = size(again - result); change > 0x1p-44 * size(result)) [[unlikely]]
       if (change > 0x1p-20 * write.bounds[at] + 0x1p-44 * size(result))
         __atomic_store_n(found, std::bit_cast<std::uint64_t>(1.0), __ATOMIC_RELAXED);
   };
-  const auto trial_of = [&](int trial) { return stored.input().from(std::min(trial, trials - 1) * count); };
-  each_element_of(call.executor, count, finish, StoredElements{plan.operands[0]}, trial_of(0), trial_of(1), trial_of(2),
-                  trial_of(3));
+  const auto tried = [&](int trial) { return results_of(std::min(trial, end - 1)); };
+  each_element_of(call.executor, count, finish, StoredElements{plan.operands[0]}, tried(0), tried(1), tried(2), tried(3));
   // It waits, as it must before the function's results go with this scope.
   check(read_back(call.executor, dependence.data()) == 0,
         "reference_transform: the function is not elementwise: a result changes with other elements. "
