@@ -67,11 +67,10 @@ struct Biases {
     double x = 0;
     double y = 0;
 
-    WEFT_INLINE void add(double turns, double weight) {
-      const double phase = turns - __builtin_rint(turns);
-      const double cosine = detail::fused(-4.0, __builtin_fabs(phase), 1);
+    /// The sine has the sign of `side`.
+    WEFT_INLINE void add(double cosine, double side, double weight) {
       x = detail::fused(weight, cosine, x);
-      y = detail::fused(weight, __builtin_copysign(1 - __builtin_fabs(cosine), phase), y);
+      y = detail::fused(weight, __builtin_copysign(1 - __builtin_fabs(cosine), side), y);
     }
     [[nodiscard]] WEFT_INLINE double length() const { return __builtin_fabs(x) + __builtin_fabs(y); }
   };
@@ -105,8 +104,11 @@ struct SecondPass {
       }
     }
     // These count only for a sum that rounds to nearest on a known grid, but asking would cost a GPU more.
-    biases.phases[0].add(size * per_grid, at_most(grid / 2));
-    biases.phases[1].add(size * per_grid * 2, at_most(grid / 4));
+    constexpr double shifter = 0x1p52; // its sum with a number is whole
+    const double phase = detail::fused(size, per_grid, shifter - detail::fused(size, per_grid, shifter));
+    const double cosine = detail::fused(-4.0, __builtin_fabs(phase), 1);
+    biases.phases[0].add(cosine, phase, at_most(grid / 2));
+    biases.phases[1].add(detail::fused(2.0, __builtin_fabs(cosine), -1), phase * cosine, at_most(grid / 4));
   }
 
   /// Returns the biases as far as the sum of the terms' signs tells them, or nothing if they must be measured. Only the
@@ -222,6 +224,13 @@ struct ErrorModel {
 
   /// Returns whether a second pass can give a tighter bound.
   [[nodiscard]] WEFT_INLINE bool has_second_pass() const { return knows_each_rounding() || splitter > 0; }
+
+  /// The same for a sum of so many terms. A short one in `float` can lean by less than its other errors.
+  [[nodiscard]] bool gains_by_second_pass(Index terms) const {
+    constexpr Index short_sum = 96;
+    return has_second_pass() &&
+           (terms > short_sum || splitter > 0 || rounding != Rounding::nearest || accumulator > 0x1p-24);
+  }
 
   [[nodiscard]] WEFT_INLINE SecondPass second_pass(const SumOfProducts& terms) const {
     const double grid = 2 * accumulator * power_of_two_below_root(terms.squares + terms.sum * terms.sum);

@@ -13,6 +13,8 @@ from weft._values import Bitwise, Bounds, NoWorseThan, TensorLike, Tolerance, Wh
 _DEFAULTS = {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7)}
 _DEFAULTS |= {"complex64": _DEFAULTS["float32"], "complex128": _DEFAULTS["float64"]}
 _NUMBERS = (bool, int, float)
+_COLLECTIONS = (Mapping, Sequence)
+_COMPOSITES = (Reference, QuantizedTensor)
 _CRITERIA = (Bitwise, Bounds, NoWorseThan, Tolerance, WholeTensor)
 
 
@@ -78,7 +80,8 @@ def assert_close(
     number, which stands for a tensor full of it. The options are those of `compare`, such as `AxisNames`.
     """
     __tracebackhide__ = True
-    _options.refuse_unknown(unknown, list(assert_close.__kwdefaults__ or ()))
+    if unknown:
+        _options.refuse_unknown(unknown, list(assert_close.__kwdefaults__ or ()))
     if (rtol is None) != (atol is None):
         raise ValueError(f"{'rtol' if rtol is None else 'atol'} is missing: give both rtol and atol, or neither")
     for name, value in [("rtol", rtol), ("atol", atol)]:
@@ -92,12 +95,12 @@ def assert_close(
     others = [*options, *([MatchingNans()] if equal_nan else [])]
     has_criterion = bool(named) or any(isinstance(option, _CRITERIA) for option in options)
 
-    def fault_of(a: Any, e: Any) -> str | None:
-        if isinstance(a, Mapping | Sequence) and not isinstance(a, str):
+    def fault_of(a: Any, e: Any) -> "str | None":  # or each call would build that type
+        if isinstance(a, _COLLECTIONS) and not isinstance(a, str):
             return _fault_among(a, e, fault_of)
         has_number = type(a) in _NUMBERS or type(e) in _NUMBERS
         a, e = _like(a, e, "actual"), _like(e, a, "expected")
-        if isinstance(a, QuantizedTensor) or isinstance(e, Reference | QuantizedTensor):
+        if isinstance(a, QuantizedTensor) or isinstance(e, _COMPOSITES):
             a, e = _borrowed(a, "actual"), _borrowed(e, "expected")
             shapes = [x._value_shape if isinstance(x, Tensor) else x.shape for x in (a, e)]
             if shapes[0] != shapes[1]:
@@ -129,7 +132,7 @@ def _like(value: Any, other: Any, name: str) -> Any:
 
 
 def _borrowed(value: Any, name: str) -> Any:
-    return value if isinstance(value, Reference | QuantizedTensor) else _native.borrow(value, name)
+    return value if isinstance(value, _COMPOSITES) else _native.borrow(value, name)
 
 
 def _usual_tolerance(*tensors: Tensor) -> UsualTolerance:

@@ -47,7 +47,9 @@ def lend(tensor: Any, name: str, is_written: bool) -> tuple[object, str, str | N
     library = library_of(tensor)
     own_type = None
     if library == "torch":
-        tensor = tensor.detach() if is_written else tensor.detach().resolve_conj().resolve_neg()
+        tensor = tensor.detach() if tensor.requires_grad or type(tensor) is not sys.modules["torch"].Tensor else tensor
+        if not is_written and (tensor.is_conj() or tensor.is_neg()):
+            tensor = tensor.resolve_conj().resolve_neg()
         tensor = tensor.clone() if tensor._is_zerotensor() and not is_written else tensor  # autograd's, with no memory
     elif library == "jax.numpy" and is_written:
         raise ValueError(f"{name} is read-only, as every array of JAX is")
@@ -69,7 +71,7 @@ def lend(tensor: Any, name: str, is_written: bool) -> tuple[object, str, str | N
 
 def _capsule_of_pytorch(torch: Any, tensor: Any) -> object:
     device = tensor.get_device()
-    if device != torch.cuda.current_device():
+    if device != torch._C._cuda_getDevice():
         with torch.cuda.device(device):
             return _capsule(tensor)
     # Finding out that its stream is the default one would take PyTorch longer than all the rest.

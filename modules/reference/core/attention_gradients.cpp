@@ -117,7 +117,7 @@ void find_factors(const AttentionPlan& plan, const Piece& piece, const AttendedV
                 const Index cell = scores.start + key;
                 const Index other = other_start + key;
                 const double score = scores[key];
-                const double score_error = scores.error(key, model);
+                const double score_error = scores.error(key);
                 const double weight = weights[key];
                 const Inexact of_weight = gradients.inexact(other, model);
                 if (is_absent(weight)) {

@@ -178,7 +178,10 @@ inline constexpr double hidden = -infinity;
 struct Scores {
   Planes planes;
   double scale;
-  bool holds_errors; ///< In the place of the squares. The scale is then 1.
+  // An error is at most what the root of a product's squares would cause alone, plus what its sum would.
+  double error_per_root;
+  double error_per_sum;
+  bool holds_errors = false; ///< In the place of the squares. The scale is then 1.
 
   struct Row {
     const Scores& all;
@@ -193,9 +196,12 @@ struct Scores {
       return seen.has(key) ? all.scale * all.planes.sums[start + key] : +hidden;
     }
     /// For a key that is seen.
-    [[nodiscard]] WEFT_INLINE double error(Index key, const ErrorModel& model) const {
-      const SumOfProducts terms = all.planes[start + key];
-      const double own = size(all.scale * terms.sum) < infinity ? size(all.scale) * model.of(terms).total : 0;
+    [[nodiscard]] WEFT_INLINE double error(Index key) const {
+      const double sum = size(all.planes.sums[start + key]);
+      const double squares = all.planes.squares_at(start + key);
+      // Squares that overflow are taken to have cancelled to a millionth.
+      const double root = squares < infinity ? rough_root(squares) : 0x1p20 * sum;
+      const double own = sum < infinity ? detail::fused(all.error_per_root, root, all.error_per_sum * sum) : 0;
       return all.holds_errors ? all.planes.squares[start + key] : own;
     }
   };

@@ -37,7 +37,7 @@ Scores adjusted(const AttentionPlan& plan, const Piece& piece, const Scores& pla
                   return;
                 const Index cell = row.start + key;
                 double score = row[key];
-                double error = row.error(key, model);
+                double error = row.error(key);
                 double added = given.address != 0 ? given.value(bias_start + key) : 0;
                 if (has_mask)
                   added = added != 0 ? 0 : +hidden;
@@ -58,7 +58,7 @@ Scores adjusted(const AttentionPlan& plan, const Piece& piece, const Scores& pla
               };
               return prefetching(visit, plain.planes.sums + row.start, plain.planes.squares + row.start);
             });
-  return {plain.planes, 1, true};
+  return {plain.planes, 1, 0, 0, true};
 }
 
 Scratch<Largest> find_largest(const AttentionPlan& plan, const Piece& piece, const Scores& scores) {
@@ -193,7 +193,7 @@ struct RowModel {
       return {};
     const double weight = detail::portable_exp(score - largest);
     const double underflow = weight < model.input_normal * rounded_unit ? std::min(weight, underflow_unit) : 0;
-    return {weight, weight * model.at_most(scores.error(key, model) + exponent_error(model, score), most_weight_error),
+    return {weight, weight * model.at_most(scores.error(key) + exponent_error(model, score), most_weight_error),
             weight * weight_error + ErrorModel::operand_confidence * underflow, underflow};
   }
 
@@ -273,44 +273,52 @@ Scratch<RowTotal> write_weights(const AttentionPlan& plan, const Weighing& all, 
   return totals;
 }
 
-/// Sums again, in `double`, where a hidden value that is not finite has got in, or the squares left the range of
-/// `float`.
+/// Sums a cell again, in `double`, unless its squares are rightly 0.
+WEFT_INLINE void mend_sum(const Weighing& all, const Strips& values, const ValueSums& sums, Index line, Index feature,
+                          bool is_spoilt) {
+  const auto [slice, own_row] = all.piece.by_rows(line);
+  const Index cell = sums.weighted.start(slice, own_row) + feature;
+  const LineFacts& column = sums.facts_of(slice, feature);
+  const float least = LineScale{column}.scaled(~column.smallness);
+  if (!is_spoilt && (column.nonzero == 0 || (sums.squares[cell] == 0 && least_square * least * least >= 0x1p-126)))
+    return;
+  const Scores::Row scores = all.scores.row(all.piece, all.piece.query(line));
+  const RowModel row = all.row(line);
+  const double per_factor = inverse_of_power(sums.factor(slice, feature));
+  double sum = 0;
+  SumOfProducts scaled;
+  SumOfProducts errors;
+  double lost = 0;
+#pragma nounroll
+  for (Index key = scores.seen.begin; key < scores.seen.end && !detail::is_nan(sum); ++key) {
+    const double value = *values.at(slice, feature, key);
+    if (const Weighed own = row.weigh(all.model, scores, key); !is_absent(own.weight)) {
+      sum = detail::fused(own.weight, value, sum);
+      scaled.add(own.weight * value * per_factor);
+      errors.add(own.error() / row.error_unit * value * per_factor);
+      lost += own.underflow * value;
+    }
+  }
+  sums.weighted.sums[cell] = sum;
+  sums.squares[cell] = scaled.squares;
+  sums.error_squares[cell] = errors.squares;
+  if (sums.underflows != nullptr)
+    sums.underflows[cell] = lost != 0 ? lost / row.underflow_unit : 0;
+}
+
+/// A hidden value that is not finite may have got into a sum, or its squares may have left the range of `float`.
 void mend_sums(DynamicExecutor executor, const Weighing& all, const Strips& values, const ValueSums& sums,
                Index features) {
-  each_number(executor, all.piece.rows_of(0).count * features, [=, by_features = Divider{features}](Index number) {
-    const auto [line, feature] = by_features(number);
-    const auto [slice, own_row] = all.piece.by_rows(line);
-    const Index cell = sums.weighted.start(slice, own_row) + feature;
-    const double squares = sums.squares[cell];
-    const bool is_spoilt = detail::is_nan(sums.weighted.sums[cell] + sums.error_squares[cell] * 0);
-    if (!is_spoilt && squares >= least_trusted) [[likely]]
-      return;
-    const LineFacts& column = sums.facts_of(slice, feature);
-    const float least = LineScale{column}.scaled(~column.smallness);
-    if (!is_spoilt && (column.nonzero == 0 || (squares == 0 && least_square * least * least >= 0x1p-126)))
-      return;
-    const Scores::Row scores = all.scores.row(all.piece, all.piece.query(line));
-    const RowModel row = all.row(line);
-    const double per_factor = inverse_of_power(sums.factor(slice, feature));
-    double sum = 0;
-    SumOfProducts scaled;
-    SumOfProducts errors;
-    double lost = 0;
-#pragma nounroll
-    for (Index key = scores.seen.begin; key < scores.seen.end && !detail::is_nan(sum); ++key) {
-      const double value = *values.at(slice, feature, key);
-      if (const Weighed own = row.weigh(all.model, scores, key); !is_absent(own.weight)) {
-        sum = detail::fused(own.weight, value, sum);
-        scaled.add(own.weight * value * per_factor);
-        errors.add(own.error() / row.error_unit * value * per_factor);
-        lost += own.underflow * value;
-      }
-    }
-    sums.weighted.sums[cell] = sum;
-    sums.squares[cell] = scaled.squares;
-    sums.error_squares[cell] = errors.squares;
-    if (sums.underflows != nullptr)
-      sums.underflows[cell] = lost != 0 ? lost / row.underflow_unit : 0;
+  each_cell(executor, all.piece.rows_of(features), [=](Index line) {
+    const auto [slice, row] = all.piece.by_rows(line);
+    const Index start = sums.weighted.start(slice, row);
+    const auto visit = [&, line, start](Index feature) {
+      const bool is_spoilt =
+          detail::is_nan(sums.weighted.sums[start + feature] + sums.error_squares[start + feature] * 0);
+      if (is_spoilt || !(sums.squares[start + feature] >= least_trusted)) [[unlikely]]
+        mend_sum(all, values, sums, line, feature, is_spoilt);
+    };
+    return prefetching(visit, sums.weighted.sums + start, sums.squares + start, sums.error_squares + start);
   });
 }
 
@@ -324,7 +332,11 @@ Attended::Attended(const AttentionPlan& plan, const BatchKeys& keys, const Piece
               {piece.slices.count(), piece.rows(), piece.keys.count(), plan.query_shape[3]}},
       tangents_{plan.executor, plan.softcap > 0 ? scores_.cells() : 0} {
   const DynamicExecutor executor = plan.executor;
-  const Scores scores = adjusted(plan, piece, {scores_.view(), plan.scale, false}, tangents_.data());
+  const auto error_of = [&](double sum, double squares) {
+    return size(plan.scale) * plan.model.of({sum, squares, static_cast<double>(plan.query_shape[3])}).total;
+  };
+  const Scores scores =
+      adjusted(plan, piece, {scores_.view(), plan.scale, error_of(0, 1), error_of(1, 0)}, tangents_.data());
   const Scratch<Largest> largest = find_largest(plan, piece, scores);
   const Scratch<Weights> weights = sum_weights(plan, piece, scores, largest.data());
   const Weighing weighing{piece, scores, plan.model, largest.data(), weights.data()};

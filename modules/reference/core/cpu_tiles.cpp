@@ -157,9 +157,11 @@ struct Task {
   }
 
   WEFT_INLINE void store_squares(const float* scaled, Index line, double* to) const {
+    const LineSize own{*product.left.facts_of(batch, line)};
+    const LineFacts* const others = product.right.facts_of(batch, column);
     WEFT_VECTORISE_ON_HOST
     for (Index across = 0; across < columns; ++across)
-      to[across] = product.unscaled(scaled[across], batch, line, column + across);
+      to[across] = own.unscaled(scaled[across], LineSize{others[across]});
     for (Index across = 0; across < columns; ++across)
       if (product.must_be_mended(scaled[across])) [[unlikely]]
         product.mend(batch, line, column + across);

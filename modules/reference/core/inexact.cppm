@@ -171,32 +171,44 @@ WEFT_INLINE auto with_use(const Visit& visit, const auto& use) {
 
 enum class Passes : std::uint8_t { one, two };
 
-/// Sums the `SumTerm`s that `along(line)(at)` gives. A second pass makes the bounds of long sums tighter.
-template <Passes Count, std::invocable<Index> Along>
-Scratch<BoundedSum> bounded_sums(DynamicExecutor executor, const Lines& lines, const ErrorModel& model,
-                                 const Along& along) {
-  const Scratch<BoundedSum> results{executor, lines.count};
-  const bool goes_on = Count == Passes::two && model.has_second_pass();
+/// Sums the `SumTerm`s that `along(line)(at)` gives, and calls `finish(line, sum)` with each `BoundedSum`. A second
+/// pass makes the bounds of long sums tighter.
+template <Passes Count, std::invocable<Index> Along, std::invocable<Index, const BoundedSum&> Finish>
+void bounded_sums(DynamicExecutor executor, const Lines& lines, const ErrorModel& model, const Along& along,
+                  const Finish& finish) {
+  const bool goes_on = Count == Passes::two && model.gains_by_second_pass(lines.length);
+  const Scratch<BoundedSum> first{executor, goes_on ? lines.count : 0};
   sum_lines<TermSums>(
       executor, lines,
       [along](Index line) {
         return with_use(along(line), [](TermSums& sums, const SumTerm& term) WEFT_INLINED { sums.add(term); });
       },
-      [=, to = results.data(), length = lines.length](Index line, const TermSums& sums) {
-        to[line] = {sums.products, sums.with_carried(goes_on ? ErrorBound{} : model.of(sums.products), length)};
+      [=, to = first.data(), length = lines.length](Index line, const TermSums& sums) {
+        const BoundedSum sum{sums.products,
+                             sums.with_carried(goes_on ? ErrorBound{} : model.of(sums.products), length)};
+        goes_on ? void(to[line] = sum) : finish(line, sum);
       });
   if constexpr (Count == Passes::two)
     if (goes_on)
       sum_lines<Biases>(
           executor, lines,
-          [sums = results.data(), model, along](Index line) {
+          [sums = first.data(), model, along](Index line) {
             return with_use(along(line),
                             [pass = model.second_pass(sums[line].terms)](Biases& biases, const SumTerm& term)
                                 WEFT_INLINED { pass.add(biases, term.a, term.b); });
           },
-          [sums = results.data(), model](Index line, const Biases& biases) {
-            sums[line].error = sums[line].error + model.of(sums[line].terms, biases);
+          [sums = first.data(), model, finish](Index line, const Biases& biases) {
+            finish(line, {sums[line].terms, sums[line].error + model.of(sums[line].terms, biases)});
           });
+}
+
+/// The same, and returns the sums.
+template <Passes Count, std::invocable<Index> Along>
+Scratch<BoundedSum> bounded_sums(DynamicExecutor executor, const Lines& lines, const ErrorModel& model,
+                                 const Along& along) {
+  const Scratch<BoundedSum> results{executor, lines.count};
+  bounded_sums<Count>(executor, lines, model, along,
+                      [to = results.data()](Index line, const BoundedSum& sum) { to[line] = sum; });
   return results;
 }
 

@@ -83,6 +83,21 @@ private:
   std::int32_t offset_ = rebias << 20;
 };
 
+/// What a line gives each of its sums of squares.
+struct LineSize {
+  LineSize() = default;
+  WEFT_INLINE explicit LineSize(const LineFacts& line) : factor{LineScale{line}.factor()}, nonzero{line.nonzero} {}
+
+  /// Returns what `Planes::squares` is to hold for a sum of the scaled squares with another line.
+  [[nodiscard]] WEFT_INLINE double unscaled(float scaled, const LineSize& other) const {
+    const double both = factor * other.factor;
+    return Planes::with_count(scaled * both * both, std::min(nonzero, other.nonzero));
+  }
+
+  double factor;
+  std::uint32_t nonzero;
+};
+
 /// Indexed as (batch, strip, step, line), with zeros around the matrix.
 template <class Word>
 struct WordStrips {
@@ -152,14 +167,6 @@ struct PartedSums {
 struct PanelProduct : PartedSums {
   Strips left;
   Strips right;
-
-  /// Returns what `Planes::squares` is to hold for a part's sum of the scaled squares.
-  [[nodiscard]] WEFT_INLINE double unscaled(float scaled, Index batch, Index row, Index column) const {
-    const LineFacts& a = *left.facts_of(batch, row);
-    const LineFacts& b = *right.facts_of(batch, column);
-    const double factor = LineScale{a}.factor() * LineScale{b}.factor();
-    return Planes::with_count(scaled * factor * factor, std::min(a.nonzero, b.nonzero));
-  }
 
   /// Sums in several parts are mended once they are whole.
   [[nodiscard]] WEFT_INLINE bool must_be_mended(float scaled) const { return scaled < least_trusted && parts == 1; }

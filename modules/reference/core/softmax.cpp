@@ -59,6 +59,18 @@ WEFT_INLINE Inexact log_share(const Inexact& element, const Inexact& logarithm) 
   return element.value == -infinity ? Inexact{element.value - logarithm.value} : element - logarithm;
 }
 
+/// What the elements of a line need of its total. Short lines would pay dearly for finding that in each thread.
+struct alignas(16) LineTotal {
+  double value;     ///< One over the total of `e^(logit - largest)`, or the logarithm of that of `e^logit`.
+  double carried;   ///< These three are as an `Inexact` has them,
+  double roundings; ///< and are relative for the former.
+  double inputs;
+
+  [[nodiscard]] WEFT_INLINE Inexact inexact() const { return {value, carried, roundings, inputs}; }
+};
+
+enum class Kept : std::uint8_t { inverse, logarithm };
+
 /// The softmax of one line.
 template <class Cap>
 struct SoftmaxLine {
@@ -66,19 +78,8 @@ struct SoftmaxLine {
   const Cap& cap;
   Index start;
   Index step;
-  double largest;
-  BoundedSum total;
 
   [[nodiscard]] WEFT_INLINE Index place(Index at) const { return start + at * step; }
-
-  [[nodiscard]] WEFT_INLINE Inexact log_total(const ErrorModel& model) const {
-    const Inexact sum = total.inexact(model);
-    const double logarithm = sum.value >= 1 ? detail::portable_log(sum.value) : sum.value;
-    Inexact result = sum.through(largest + logarithm, 1 / sum.value, 4 * size(largest) + 6 * logarithm + 16);
-    result.carried += x.rounding * (size(largest) + logarithm);
-    result.inputs += size(largest) + logarithm;
-    return cap.with_errors(result, size(largest) + logarithm);
-  }
 
   [[nodiscard]] WEFT_INLINE Inexact capped(Loaded logit) const {
     logit.value = cap(logit.value);
@@ -94,11 +95,21 @@ struct SoftmaxLines {
   Cap cap;
   AxisLines lines;
   const Largest* largest;
-  const BoundedSum* totals;
+  const LineTotal* totals;
 
   [[nodiscard]] WEFT_INLINE SoftmaxLine<Cap> operator[](Index line) const {
-    return {x, cap, lines.start(line), lines.step, cap(largest[line].largest), totals[line]};
+    return {x, cap, lines.start(line), lines.step};
   }
+
+  [[nodiscard]] WEFT_INLINE Inexact log_total(Index line, const Inexact& sum) const {
+    const double shift = cap(largest[line].largest);
+    const double logarithm = sum.value >= 1 ? detail::portable_log(sum.value) : sum.value;
+    Inexact result = sum.through(shift + logarithm, 1 / sum.value, 4 * size(shift) + 6 * logarithm + 16);
+    result.carried += x.rounding * (size(shift) + logarithm);
+    result.inputs += size(shift) + logarithm;
+    return cap.with_errors(result, size(shift) + logarithm);
+  }
+
   [[nodiscard]] WEFT_INLINE auto reading(const SoftmaxLine<Cap>& line, const auto& visit) const {
     return Reading{x, line.start, line.step, visit};
   }
@@ -108,25 +119,27 @@ template <class Cap = NoSoftcap>
 class Softmax {
 public:
   Softmax(DynamicExecutor executor, const char* operation, const DynamicOperand& x, Index axis,
-          const Precision& precision, Cap cap = {})
+          const Precision& precision, Kept kept, Cap cap = {})
       : model{precision, {x.type}, Hardware::plain_arithmetic},
         lines{x.shape, detail::axis_position(operation, axis, x.shape.size())}, cap_{cap},
-        stored_{executor, x, precision} {
+        stored_{executor, x, precision}, totals_{executor, lines.count} {
     largest_ = sum_lines<Largest>(executor, lines, [from = stored_.input(), along = lines](Index line) {
       return Reading{from, along.start(line), along.step,
                      [](Largest& most, const Loaded& logit, Index) { most.take(logit.value); }};
     });
-    // The sum of a short line errs by less than its exponentials do, however it leans, so it needs no second pass.
-    constexpr Index short_line = 32;
-    ErrorModel summing = model.for_own_terms();
-    summing.block = lines.length <= short_line && summing.block == 0 ? short_line : summing.block;
-    totals_ = bounded_sums<Passes::two>(
-        executor, lines, summing,
+    bounded_sums<Passes::two>(
+        executor, lines, model.for_own_terms(),
         [from = stored_.input(), along = lines, cap = cap_, largest = largest_.data()](Index line) {
           return Reading{from, along.start(line), along.step,
                          [&cap, shift = cap(largest[line].largest)](const Loaded& logit, Index) {
                            return SumTerm{detail::portable_exp(cap(logit.value) - shift)};
                          }};
+        },
+        [kept, all = view(), kernel = model, to = totals_.data()](Index line, const BoundedSum& total) {
+          const Inexact sum = total.inexact(kernel);
+          const Inexact own =
+              kept == Kept::logarithm ? all.log_total(line, sum) : sum.through(1 / sum.value, 1 / sum.value, 0);
+          to[line] = {own.value, own.carried, own.roundings, own.inputs};
         });
   }
 
@@ -141,7 +154,7 @@ private:
   Cap cap_;
   Stored stored_;
   Scratch<Largest> largest_;
-  Scratch<BoundedSum> totals_;
+  Scratch<LineTotal> totals_;
 };
 
 constexpr Index ignored = -1;
@@ -191,22 +204,22 @@ Classes classes_of(DynamicExecutor executor, const DynamicOperand& x, const Dyna
 }
 
 /// A kernel may keep the gradient of each loss in its input type, as PyTorch's does.
-WEFT_INLINE Inexact per_target(const Inexact& gradient, double divisor, const ErrorModel& model) {
-  return divisor > 1 ? (1 / divisor * gradient).or_rounded(model) : gradient;
+WEFT_INLINE Inexact per_target(const Inexact& gradient, double per_divisor, const ErrorModel& model) {
+  return per_divisor < 1 ? (per_divisor * gradient).or_rounded(model) : gradient;
 }
 
 /// A kernel may keep each loss in its input type before it sums them, as PyTorch's does.
 void reduce_losses(DynamicExecutor executor, const Inexact* losses, Index count, double divisor,
                    const ResultWriter& write) {
-  const Scratch<BoundedSum> total = bounded_sums<Passes::two>(
-      executor, {1, count}, write.model.for_own_terms(), [losses, model = write.model](Index) {
+  bounded_sums<Passes::two>(
+      executor, {1, count}, write.model.for_own_terms(),
+      [losses, model = write.model](Index) {
         return [&](Index at) {
           return SumTerm{losses[at].value, 1,
                          size(losses[at].value) < infinity ? losses[at].or_rounded(model).error(model) : 0};
         };
-      });
-  each_number(executor, 1,
-              [=, sum = total.data()](Index) { store(write, 0, 1 / divisor * sum->inexact(write.model)); });
+      },
+      [=](Index, const BoundedSum& sum) { store(write, 0, 1 / divisor * sum.inexact(write.model)); });
 }
 
 /// Both gradients are `own - factor * sum(own)` along each line.
@@ -248,28 +261,30 @@ void subtract_share_of_sum(DynamicExecutor executor, const char* operation, bool
 
 void detail::softmax(DynamicExecutor executor, const DynamicOperand& x, const SoftmaxOptions& options,
                      ResultSink& result) {
-  const Softmax softmax{executor, "reference_softmax", x, options.axis, options.precision};
+  const Softmax softmax{executor, "reference_softmax", x, options.axis, options.precision, Kept::inverse};
   each_cell(executor, softmax.lines, [all = softmax.view(), write = result.open(x.shape, softmax.model)](Index number) {
     const auto line = all[number];
-    const double per_total = 1 / line.total.terms.sum;
+    const double largest = all.largest[number].largest;
+    const Inexact inverse = all.totals[number].inexact();
     // An error in an exponent is a relative error of the result.
     const ErrorBound per_exponent{4 * write.model.accumulator + write.model.operand_bias, 4, 1};
-    const ErrorBound shared = (size(line.largest) + 2) * per_exponent + per_total * line.total.error;
-    return all.reading(line, [&write, line, per_total, per_exponent, shared](const Loaded& logit, Index) {
-      const double share = portable_exp(logit.value - line.largest) * per_total;
-      ErrorBound error = share * (finite_size(logit.value) * per_exponent + shared);
-      error.total = write.model.at_most(error.total, 1);
-      write(logit.offset, share, error);
-    });
+    const ErrorBound shared = (size(largest) + 2) * per_exponent + inverse.bound(write.model);
+    return all.reading(line,
+                       [&write, largest, per_total = inverse.value, per_exponent, shared](const Loaded& logit, Index) {
+                         const double share = portable_exp(logit.value - largest) * per_total;
+                         ErrorBound error = share * (finite_size(logit.value) * per_exponent + shared);
+                         error.total = write.model.at_most(error.total, 1);
+                         write(logit.offset, share, error);
+                       });
   });
 }
 
 void detail::log_softmax(DynamicExecutor executor, const DynamicOperand& x, const SoftmaxOptions& options,
                          ResultSink& result) {
-  const Softmax softmax{executor, "reference_log_softmax", x, options.axis, options.precision};
+  const Softmax softmax{executor, "reference_log_softmax", x, options.axis, options.precision, Kept::logarithm};
   each_cell(executor, softmax.lines, [all = softmax.view(), write = result.open(x.shape, softmax.model)](Index number) {
     const auto line = all[number];
-    return all.reading(line, [&write, line, logarithm = line.log_total(write.model)](const Loaded& logit, Index) {
+    return all.reading(line, [&write, line, logarithm = all.totals[number].inexact()](const Loaded& logit, Index) {
       store(write, logit.offset, log_share(line.capped(logit), logarithm));
     });
   });
@@ -288,16 +303,17 @@ void detail::log_softmax_gradient(DynamicExecutor executor, const DynamicOperand
 void detail::cross_entropy(DynamicExecutor executor, const DynamicOperand& x, const DynamicOperand& targets,
                            const CrossEntropyOptions& options, ResultSink& result) {
   const Classes classes = classes_of(executor, x, targets, options);
-  const Softmax softmax{executor, "reference_cross_entropy", x, options.axis, options.precision, Softcap{options, x}};
+  const Softmax softmax{executor,        "reference_cross_entropy", x, options.axis, options.precision,
+                        Kept::logarithm, Softcap{options, x}};
   const double smoothing = options.label_smoothing;
   // For the smoothing, a kernel may sum the logits or their logarithmic shares.
   const auto sum_logits = [&](bool as_shares) {
     return smoothing == 0 ? Scratch<BoundedSum>{}
                           : bounded_sums<Passes::two>(
                                 executor, softmax.lines, softmax.model.for_own_terms(),
-                                [as_shares, all = softmax.view(), model = softmax.model](Index number) {
+                                [as_shares, all = softmax.view()](Index number) {
                                   const auto line = all[number];
-                                  return all.reading(line, [line, shift = as_shares ? line.log_total(model).value
+                                  return all.reading(line, [line, shift = as_shares ? all.totals[number].value
                                                                                     : 0](const Loaded& logit, Index) {
                                     const Inexact capped = line.capped(logit);
                                     return SumTerm{capped.value - shift, 1, capped.carried};
@@ -315,7 +331,7 @@ void detail::cross_entropy(DynamicExecutor executor, const DynamicOperand& x, co
                 if (target == ignored)
                   return;
                 const auto line = all[number];
-                const Inexact logarithm = line.log_total(model);
+                const Inexact logarithm = all.totals[number].inexact();
                 Inexact loss = -log_share(line.capped(line.x.element(line.place(target))), logarithm);
                 if (smoothing > 0) {
                   BoundedSum sum = of_logits[number];
@@ -342,15 +358,16 @@ void detail::cross_entropy_gradient(DynamicExecutor executor, const DynamicOpera
   const Stored gradient{executor, dy, options.precision};
   const OffsetTable repeats{executor, targets.shape, gradient.strides_for(operation, targets.shape)};
   const auto differentiate = [&](const auto& cap) {
-    const Softmax softmax{executor, operation, x, options.axis, options.precision, cap};
+    const Softmax softmax{executor, operation, x, options.axis, options.precision, Kept::logarithm, cap};
     each_cell(executor, softmax.lines,
               [all = softmax.view(), upstream = gradient.input(), place_of = repeats.offsets(),
-               target_of = classes.of_lines.data(), smoothing = options.label_smoothing, divisor = classes.divisor,
+               target_of = classes.of_lines.data(), smoothing = options.label_smoothing,
+               per_divisor = 1 / std::max(classes.divisor, 1.0),
                each = options.label_smoothing / static_cast<double>(softmax.lines.length),
                write = result.open(x.shape, softmax.model)](Index number) {
                 const auto line = all[number];
-                return all.reading(line, [&, line, logarithm = line.log_total(write.model),
-                                          factor = per_target(upstream[place_of[number]], divisor, write.model),
+                return all.reading(line, [&, line, logarithm = all.totals[number].inexact(),
+                                          factor = per_target(upstream[place_of[number]], per_divisor, write.model),
                                           target = target_of[number]](const Loaded& logit, Index at) {
                   const double wanted = each + (at == target ? 1 - smoothing : 0);
                   const Inexact capped = line.capped(logit);

@@ -70,22 +70,21 @@ void reduce(DynamicExecutor executor, const char* operation, const DynamicOperan
     model.block = std::min<double>(std::max(longest_axis, lines.length / least_threads), +ErrorModel::longest_chain);
   result.note_statistic();
   const ResultWriter write = result.open(kept, model);
-  const Scratch<BoundedSum> sums =
-      bounded_sums<Passes::two>(executor, lines, write.model, [from = stored.input(), lines](Index line) {
+  bounded_sums<Passes::two>(
+      executor, lines, write.model,
+      [from = stored.input(), lines](Index line) {
         return Reading{from, lines.start(line), lines.step,
                        [](const Loaded& term, Index) { return SumTerm{term.value}; }};
+      },
+      [write, is_mean, count = static_cast<double>(lines.length)](Index line, const BoundedSum& sum) {
+        const auto [terms, error] = sum;
+        if (!is_mean)
+          return write(line, terms.sum, error);
+        // A kernel may scale each term, or the sum.
+        const double roundings = 2 * rough_root(terms.count * terms.squares);
+        const ErrorBound scaling{write.model.one_rounding() * (roundings < infinity ? roundings : 2 * size(terms.sum))};
+        write(line, terms.sum / count, 1 / count * (error + scaling));
       });
-  each_number(executor, lines.count,
-              [write, is_mean, totals = sums.data(), count = static_cast<double>(lines.length)](Index line) {
-                const auto [terms, error] = totals[line];
-                if (!is_mean)
-                  return write(line, terms.sum, error);
-                // A kernel may scale each term, or the sum.
-                const double roundings = 2 * rough_root(terms.count * terms.squares);
-                const ErrorBound scaling{write.model.one_rounding() *
-                                         (roundings < infinity ? roundings : 2 * size(terms.sum))};
-                write(line, terms.sum / count, 1 / count * (error + scaling));
-              });
 }
 
 } // namespace

@@ -111,20 +111,19 @@ struct TileKernel : Product {
   WEFT_INLINE void operator()(const detail::Block& block) const {
     detail::Block::each_thread([&](std::uint32_t thread) {
       const Place place = place_of(block.index(), thread);
+      const Index first_cell =
+          place.part * part_cells + result.start(place.batch, place.first_row(0)) + place.first_column(0);
       const auto each_pair = [&](double* plane, const auto& value_of) WEFT_INLINED {
         each_lane<16>(16, [&](std::uint32_t at) WEFT_INLINED {
-          const Index row = place.first_row(at / 2) + at % 2;
-          const Index column = place.first_column(at / 2);
-          if (exists(place, at / 2))
-            detail::Packet<double, 2>{value_of(2 * at, row, column), value_of(2 * at + 1, row, column + 1)}.store(
-                plane + place.part * part_cells + result.start(place.batch, row) + column);
+          if (exists(place, at / 4 * 2))
+            detail::Packet<double, 2>{value_of(2 * at), value_of(2 * at + 1)}.store(
+                plane + first_cell + (at / 8 * strip_lines + at % 2) * result.row_stride + at / 2 % 4 * 8);
         });
       };
       const auto sum_up = [&]<class Sum>(Sum, const auto& a, const auto& b, Index steps) WEFT_INLINED {
         Cells<Sum> sums[8]{};
         multiply(place, a, b, steps, block.shared(), sums);
-        each_pair(result.sums,
-                  [&](std::uint32_t at, Index, Index) WEFT_INLINED -> double { return sums[at / 4][at % 4]; });
+        each_pair(result.sums, [&](std::uint32_t at) WEFT_INLINED -> double { return sums[at / 4][at % 4]; });
       };
       if constexpr (std::same_as<Product, RowProduct<BFloat16>>)
         sum_up(
@@ -139,10 +138,20 @@ struct TileKernel : Product {
       if constexpr (std::same_as<Product, PanelProduct> && !IsRough) {
         Cells<float> squares[8]{};
         multiply(place, left.squares, right.squares, part_steps / word_squares, block.shared(), squares);
+        // Each is loaded before the first store, which a load would have to wait for.
+        LineSize rows[4];
+        LineSize columns[8];
+        const auto size_of_line = [&](const Strips& side, Index line) WEFT_INLINED {
+          return LineSize{*side.facts_of(place.batch, std::min(line, side.lines() - 1))};
+        };
+        each_lane<4>(4, [&](std::uint32_t at)
+                            WEFT_INLINED { rows[at] = size_of_line(left, place.first_row(at / 2 * 4) + at % 2); });
+        each_lane<8>(8, [&](std::uint32_t at)
+                            WEFT_INLINED { columns[at] = size_of_line(right, place.first_column(at / 2) + at % 2); });
         std::uint32_t doubtful = 0;
-        each_pair(result.squares, [&](std::uint32_t at, Index row, Index column) WEFT_INLINED {
+        each_pair(result.squares, [&](std::uint32_t at) WEFT_INLINED {
           doubtful |= this->must_be_mended(squares[at / 4][at % 4]) ? 1U << at : 0;
-          return this->unscaled(squares[at / 4][at % 4], place.batch, row, column);
+          return rows[at / 16 * 2 + at / 2 % 2].unscaled(squares[at / 4][at % 4], columns[at / 4 % 4 * 2 + at % 2]);
         });
         for (; doubtful != 0; doubtful &= doubtful - 1) {
           const std::uint32_t at = std::countr_zero(doubtful);
@@ -153,8 +162,7 @@ struct TileKernel : Product {
   }
 
   [[nodiscard]] WEFT_INLINE bool exists(const Place& place, std::uint32_t cells) const {
-    return place.first_row(cells) / strip_lines * strip_lines < left.lines() &&
-           place.first_column(cells) < right.lines();
+    return (place.first_row(cells) & -strip_lines) < left.lines() && place.first_column(cells) < right.lines();
   }
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
