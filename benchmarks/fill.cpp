@@ -8,6 +8,7 @@
 #include <format>
 #include <iostream>
 #include <random>
+#include <utility>
 import weft;
 
 namespace {
@@ -32,9 +33,10 @@ public:
     const weft::TimerOptions options{.bytes = packed.buffer().size_bytes(), .time_limit = std::chrono::seconds{1}};
     memset_ = weft::measure(executor_, options, [&] { weft::clear_tensor_buffer(executor_, packed); });
     if constexpr (std::same_as<Executor, weft::Cpu>) {
-      // Some processors write zeros much faster than other bytes.
+      // Some processors write zeros several times as fast as any other bytes, so those are no ceiling for a fill.
       const auto set_bytes = [&] { weft::detail::fill_bytes(executor_, packed.data(), options.bytes, 0x55); };
-      table_.add(std::format("rank {:2} memset of 0x55", Rank), weft::measure(executor_, options, set_bytes), memset_);
+      const weft::Timing zeros = std::exchange(memset_, weft::measure(executor_, options, set_bytes));
+      table_.add(std::format("rank {:2} memset of zeros", Rank), zeros, memset_);
     }
 
     fill<std::uint32_t>("fill_tensor", packed.layout());

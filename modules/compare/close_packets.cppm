@@ -33,7 +33,8 @@ struct PacketSteps {
   bool has_subnormal; ///< Or a zero, among the expected floats of those that differ.
 };
 
-/// One thread's tally of the packets in which no pair can fail or break a record. For types of 8 or 16 bits.
+/// One thread's tally of the packets in which no pair can break a record, and either no step fails or each does.
+/// For types of 8 or 16 bits.
 template <RealNumber T>
 class ClosePackets {
 public:
@@ -45,6 +46,8 @@ public:
 
   /// Finds up to which size a step is harmless, under the thread's present records.
   WEFT_INLINE void learn(const Rule& rule, const ThreadMeasures& own) {
+    each_step_fails_ = takes_steps && rule.tolerance.absolute == 0 && rule.tolerance.relative == 0 &&
+                       rule.tolerance.ulps == 0 && !__builtin_isfinite(own.sums.largest[MeasurePlan::largest_share]);
     if constexpr (IntegerNumber<T>) {
       harmless_below_ =
           is_harmless({.error = 1, .relative = 1, .size = 0}, rule, own) ? std::numeric_limits<float>::infinity() : 0;
@@ -78,6 +81,7 @@ public:
       return false;
     own.count(0) += count - steps.ones;
     own.count(1) += steps.ones;
+    own.wrong += each_step_fails_ ? steps.ones : 0;
     MeasurePlan::Squares& squares = own.sums.squares;
     largest_ = __builtin_fmaxf(largest_, largest);
     if constexpr (IntegerNumber<T>) {
@@ -137,17 +141,19 @@ private:
     double size; ///< Of the expected value.
   };
 
-  WEFT_INLINE static bool is_harmless(const Step& step, const Rule& rule, const ThreadMeasures& own) {
+  [[nodiscard]] WEFT_INLINE bool is_harmless(const Step& step, const Rule& rule, const ThreadMeasures& own) const {
     const double (&largest)[MeasurePlan::records] = own.sums.largest;
     const double allowed = detail::fused(rule.tolerance.relative, step.size, rule.tolerance.absolute);
     const bool is_within_share = largest[MeasurePlan::largest_share] <= 1 &&
                                  !(QuotientRecord{largest[MeasurePlan::largest_share]}.margin(step.error, allowed) < 0);
     return !rule.by_bits && step.error <= largest[MeasurePlan::largest_error] &&
-           step.relative <= largest[MeasurePlan::largest_relative] && (own.least_steps > 1 || is_within_share);
+           step.relative <= largest[MeasurePlan::largest_relative] &&
+           (own.least_steps > 1 || is_within_share || each_step_fails_);
   }
 
   float harmless_below_ = 0;
   bool takes_subnormals_ = false;
+  bool each_step_fails_ = false;
   float largest_ = 0;
 };
 

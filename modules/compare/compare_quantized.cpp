@@ -36,9 +36,9 @@ bool are_same(detail::DynamicExecutor executor, const DynamicView& one, const Dy
 bool is_all_ones(detail::DynamicExecutor executor, const DynamicView& part) {
   static constexpr std::uint64_t ones = ~std::uint64_t{0};
   const auto has_only_ones = [&](const DynamicView& view) {
-    const DynamicView repeated{reinterpret_cast<Index>(&ones), view.element_bytes, view.type,
-                               detail::SpaceKind::host,        view.shape,         std::vector<Index>(view.rank())};
-    return find_elements(executor, detail::ReadableView{executor, view}.view(), Bits::different, repeated).count == 0;
+    return find_elements(executor, detail::ReadableView{executor, view}.view(), Bits::different,
+                         detail::repeated(&ones, view))
+               .count == 0;
   };
   return part.numel() > 0 && has_only_ones(part.as_strided({}, {})) && has_only_ones(part);
 }

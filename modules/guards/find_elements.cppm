@@ -14,6 +14,12 @@ struct Finding {
 
 enum class Bits : std::uint8_t { equal, different };
 
+/// Returns one element of the host, repeated to the shape of `view`.
+[[nodiscard]] inline DynamicView repeated(const void* element, const DynamicView& view) {
+  return {reinterpret_cast<Index>(element), view.element_bytes, view.type, SpaceKind::host, view.shape,
+          std::vector<Index>(view.rank())};
+}
+
 /// A search for the elements of `view` whose bits equal, or differ from, those of `other`. Both have one shape, and lie
 /// in memory that is aligned as a `Buffer`'s. The executor can read them, unless `other` repeats one element of the
 /// host.

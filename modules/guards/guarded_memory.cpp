@@ -26,15 +26,11 @@ Index zone_length(std::span<const Index> shape, std::span<const Index> strides, 
   return round_up(length, 256);
 }
 
-/// Returns one poisoned element, repeated to the shape of `view`.
-DynamicView repeated(const std::vector<std::uint8_t>& poison, const DynamicView& view) {
-  return {reinterpret_cast<Index>(poison.data()), view.element_bytes, view.type, detail::SpaceKind::host, view.shape,
-          std::vector<Index>(view.rank())};
-}
+using detail::repeated;
 
 void write(DynamicExecutor executor, const std::vector<std::uint8_t>& poison, const DynamicView& view) {
   const DynamicView distinct = view.without_repeats();
-  detail::copy_view(executor, detail::ReadableView{executor, repeated(poison, distinct)}.view(), distinct);
+  detail::copy_view(executor, detail::ReadableView{executor, repeated(poison.data(), distinct)}.view(), distinct);
 }
 
 /// Returns views of the gaps between the elements, which start at `lowest`, or none if the axes interleave.
@@ -165,7 +161,7 @@ GuardResult GuardedMemory::check_stray_writes(DynamicExecutor executor) const {
   // All are queued before the first wait.
   const auto changes = [&](Index begin, Index end) {
     const DynamicView zone = storage_.view().as_strided({end - begin}, {1}, begin);
-    return ElementSearch{executor, zone, Bits::different, repeated(poisons_.around, zone)};
+    return ElementSearch{executor, zone, Bits::different, repeated(poisons_.around.data(), zone)};
   };
   const ElementSearch before = changes(0, begin_);
   const ElementSearch after = changes(end_, storage_.view().numel());
@@ -181,15 +177,19 @@ GuardResult GuardedMemory::check_stray_writes(DynamicExecutor executor) const {
   return result;
 }
 
+/// A poison that may also be a result tells only if every element has it, and the first nearly always settles that.
 ElementSearch GuardedMemory::search_fresh(DynamicExecutor executor) const {
-  return {executor, elements_, Bits::equal, repeated(poisons_.fresh, elements_)};
+  const DynamicView view =
+      poisons_.fresh_is_unlikely || elements_.numel() == 0 ? elements_ : elements_.as_strided({}, {});
+  return {executor, view, Bits::equal, repeated(poisons_.fresh.data(), view)};
 }
 
-Finding GuardedMemory::unwritten(const ElementSearch& search) const {
-  const Finding fresh = search.finding();
+Finding GuardedMemory::unwritten(DynamicExecutor executor, const ElementSearch& search) const {
+  if (const Finding found = search.finding(); poisons_.fresh_is_unlikely || found.count == 0)
+    return found;
+  const Finding fresh = find_elements(executor, elements_, Bits::equal, repeated(poisons_.fresh.data(), elements_));
   // A right result of four bytes equals the poison once in billions.
-  const bool is_untouched = fresh.count == elements_.numel() && fresh.count * elements_.element_bytes >= 4;
-  return poisons_.fresh_is_unlikely || is_untouched ? fresh : Finding{};
+  return fresh.count == elements_.numel() && fresh.count * elements_.element_bytes >= 4 ? fresh : Finding{};
 }
 
 std::vector<std::uint8_t> GuardedMemory::unwritten_pattern(const DynamicView& view) const {
@@ -198,7 +198,8 @@ std::vector<std::uint8_t> GuardedMemory::unwritten_pattern(const DynamicView& vi
   std::vector<std::uint8_t> pattern = poisons_.fresh;
   while (std::cmp_less(pattern.size(), view.element_bytes)) // as when a workspace of bytes holds floats
     pattern.insert(pattern.end(), poisons_.fresh.begin(), poisons_.fresh.end());
-  const bool can_tell = poisons_.fresh_is_unlikely || pattern.size() >= 4 || unwritten(search_fresh(Cpu{})).count > 0;
+  const bool can_tell =
+      poisons_.fresh_is_unlikely || pattern.size() >= 4 || unwritten(Cpu{}, search_fresh(Cpu{})).count > 0;
   return can_tell ? pattern : std::vector<std::uint8_t>{};
 }
 
@@ -209,7 +210,7 @@ GuardResult GuardedMemory::check(DynamicExecutor executor) const {
   declare(executor);
   const ElementSearch search = search_fresh(executor);
   GuardResult result = check_stray_writes(executor);
-  const Finding fresh = unwritten(search);
+  const Finding fresh = unwritten(executor, search);
   result.never_written = fresh.count;
   result.report_ += describe(fresh, "were never written");
   if (fresh.count > 0 && fresh.count == elements_.numel())
@@ -245,7 +246,7 @@ std::vector<ElementSearch> GuardedMemory::search_padding(DynamicExecutor executo
     for (const DynamicView& gap : *gaps) {
       DynamicView offsets = gap;
       offsets.address = (gap.address - element_space.address) / gap.element_bytes;
-      searches.emplace_back(executor, gap, Bits::different, repeated(poisons_.around, gap), offsets);
+      searches.emplace_back(executor, gap, Bits::different, repeated(poisons_.around.data(), gap), offsets);
     }
     return searches;
   }
@@ -255,7 +256,7 @@ std::vector<ElementSearch> GuardedMemory::search_padding(DynamicExecutor executo
   detail::copy_view(executor, element_space, copy.view());
   const Index origin = (elements_.address - element_space.address) / elements_.element_bytes;
   write(executor, poisons_.around, copy.view().as_strided(elements_.shape, elements_.strides, origin));
-  searches.emplace_back(executor, copy.view(), Bits::different, repeated(poisons_.around, copy.view()));
+  searches.emplace_back(executor, copy.view(), Bits::different, repeated(poisons_.around.data(), copy.view()));
   detail::wait_for(executor); // before the copy goes
   return searches;
 }

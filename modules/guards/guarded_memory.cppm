@@ -100,7 +100,7 @@ private:
 
   void declare(DynamicExecutor executor) const;
   [[nodiscard]] ElementSearch search_fresh(DynamicExecutor executor) const;
-  [[nodiscard]] Finding unwritten(const ElementSearch& search) const;
+  [[nodiscard]] Finding unwritten(DynamicExecutor executor, const ElementSearch& search) const;
   [[nodiscard]] std::vector<ElementSearch> search_padding(DynamicExecutor executor) const;
   void report_zones(const Finding& before, const Finding& after, GuardResult& result) const;
   void report_padding(const std::vector<ElementSearch>& searches, GuardResult& result) const;

@@ -103,6 +103,26 @@ template <class T, std::size_t Width>
   return packet;
 }
 
+#ifdef __CUDA_ARCH__
+/// Loads words from an address that is only even, and no byte beside them. The cache is slow to serve narrower loads.
+template <std::size_t Count>
+[[nodiscard]] WEFT_INLINE std::array<std::uint32_t, Count> load_even_words(Index address) {
+  using Word [[gnu::may_alias]] = std::uint32_t;
+  using HalfWord [[gnu::may_alias]] = std::uint16_t;
+  const auto lead = static_cast<std::uint32_t>(address) & 2;
+  const auto* const whole = reinterpret_cast<const Word*>(address + lead);
+  std::uint32_t loaded[Count + 1];
+  loaded[0] = std::uint32_t{*reinterpret_cast<const HalfWord*>(address)} << 16;
+  each_lane<Count - 1>(Count - 1, [&](std::uint32_t at) { loaded[at + 1] = whole[at]; });
+  loaded[Count] = lead != 0 ? *reinterpret_cast<const HalfWord*>(whole + Count - 1) : whole[Count - 1];
+  std::array<std::uint32_t, Count> words;
+  each_lane<Count>(Count, [&](std::uint32_t at) {
+    words[at] = __nvvm_prmt(loaded[at], loaded[at + 1], lead != 0 ? 0x5432 : 0x7654);
+  });
+  return words;
+}
+#endif
+
 template <class T, std::size_t Width>
 [[nodiscard]] WEFT_INLINE PacketOf<T, Width> load_packet(Index address, Index stride, std::uint32_t count) {
   using Result = PacketOf<T, Width>;
@@ -119,6 +139,8 @@ template <class T, std::size_t Width>
     };
     if (is_whole) [[likely]]
       words = words_of(Result::load(memory));
+    else if (Width >= 8 && count == Width && stride == sizeof(T) && address % 2 == 0)
+      words = load_even_words<sizeof(Result) / 4>(address);
     else if (Width >= 8 && count == Width) // without conditions, its loads are all in flight at once
       gather(Width);
     else

@@ -188,6 +188,7 @@ TEMPLATE_TEST_CASE("a narrow type's own kernel measures what the general one doe
     };
     check_rule(Tolerance{random.pick({0.0, 0.01, 1e3}), random.pick({0.0, 0.1, 2.0}),
                          random.pick<std::uint64_t>({0, 0, 1, 2})});
+    check_rule(Tolerance{});
     check_rule(weft::Bitwise{});
   }
 }

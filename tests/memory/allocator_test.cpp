@@ -60,6 +60,21 @@ TEST_CASE("the standard allocator serves any container", "[memory]") {
   CHECK(tracking.statistics().live_bytes == 120);
 }
 
+TEST_CASE("a large block of the host serves the next request of its size, and only one", "[memory]") {
+  constexpr std::size_t bytes = (std::size_t{40} << 20) + 8;
+  auto* const first = static_cast<char*>(weft::host_malloc(bytes));
+  first[bytes - 1] = 7; // in no page that the system may take back
+  weft::host_free(first);
+  void* const larger = weft::host_malloc(bytes + 8);
+  auto* const second = static_cast<char*>(weft::host_malloc(bytes));
+  void* const third = weft::host_malloc(bytes);
+  CHECK(second[bytes - 1] == 7);
+  CHECK(larger != second);
+  CHECK(third != second);
+  for (void* const block : {larger, static_cast<void*>(second), third})
+    weft::host_free(block);
+}
+
 TEST_CASE("hooks take over host allocations, and a block keeps its own free", "[memory]") {
   void* const from_the_system = weft::host_malloc(8);
   CHECK(!weft::host_hooks().any());

@@ -19,6 +19,33 @@ def test_it_loads_before_and_after_pytorch(imports):
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.parametrize(
+    ("function", "trials"),
+    [
+        (lambda x, y: x * torch.nn.functional.softplus(y).tanh() - x**3 / 4, 3),
+        (lambda x, y: (1 - 4 * x).relu() + y, 5),
+        (lambda x, y: torch.div(x, 0.25, rounding_mode="floor") * y, 5),
+        (lambda x, y: torch.nn.functional.softplus(x, 1, 0.25) + y, 5),
+        (lambda x, y: x.flip(-1).flip(-1) * y, 6),
+    ],
+)
+def test_a_large_transform_has_the_bounds_of_a_small_one_in_fewer_trials(function, trials):
+    x, y = torch.randn(2, 600, 512, device=DEVICE).bfloat16()
+    counts = []
+    large = weft.reference_transform(lambda a, b: counts.append(len(a)) or function(a, b), x, y)
+    small = weft.reference_transform(function, x[:40], y[:40])
+    assert sum(counts) == trials
+    torch.testing.assert_close(torch.from_dlpack(large.values)[:40], torch.from_dlpack(small.values))
+    torch.testing.assert_close(
+        torch.from_dlpack(large.bounds)[:40], torch.from_dlpack(small.bounds), rtol=1e-3, atol=1e-12
+    )
+
+
+def test_a_large_transform_must_be_elementwise_too():
+    with pytest.raises(ValueError, match="not elementwise"):
+        weft.reference_transform(lambda x: x * x - x.mean(-1, keepdim=True), torch.randn(600, 512, device=DEVICE))
+
+
 def outcome(function, *arguments, **options):
     try:
         function(*arguments, **options)

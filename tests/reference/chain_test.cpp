@@ -261,6 +261,29 @@ TEST_CASE("a NaN reaches only the results that depend on it", "[reference]") {
   CHECK(nans_in(weft::reference_convolution(q, filters, {.left_padding = {1, 1}, .right_padding = {1, 1}})) == 39 * 7);
 }
 
+TEST_CASE("a query's bounds follow the values that it sees, whatever the hidden ones are", "[reference]") {
+  constexpr Index seen = 37;
+  const auto q = normal<weft::Half>(Extent{1, 2, 70, 16}, 1);
+  const auto first_rows = [&](const auto& tensor) { return weft::slice(tensor, 2, 0, seen); };
+  const auto attend = [&](const auto& queries, const auto& v) {
+    return weft::reference_attention(
+        queries, queries, v, {.scale = 2, .causal = weft::Causal::from_start, .precision = {DataType::float16}});
+  };
+  auto v = normal<float>(Extent{1, 2, 70, 20}, 2);
+  const auto plain = attend(q, v);
+  for (const double later : {0.0, 0x1p40, 0x1p100, infinity, std::nan("")}) {
+    CAPTURE(later);
+    weft::fill_tensor(weft::slice(v, 2, seen, 70), static_cast<float>(later));
+    const auto check_rows = [&](const auto& own) {
+      CHECK(weft::compare(first_rows(own.values), first_rows(plain.values), weft::Tolerance{1e-14}).passed());
+      CHECK(
+          weft::compare(first_rows(own.bounds), first_rows(plain.bounds), weft::Tolerance{.relative = 0.01}).passed());
+    };
+    check_rows(attend(q, v));
+    check_rows(attend(weft::to_host(q), weft::to_host(v)));
+  }
+}
+
 TEST_CASE("minus infinity is a logit like any other", "[reference]") {
   const auto logits = row_of<double>({0, -infinity, 0});
   const auto expected = weft::reference_log_softmax(logits);

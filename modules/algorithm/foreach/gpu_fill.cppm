@@ -128,7 +128,7 @@ bool try_fill(const StreamRef& stream, T* data, const Layout<Rank>& layout, cons
 template <class T, std::size_t Rank>
 bool has_few_long_rows(const T* data, const Layout<Rank>& layout) {
   constexpr Index least_steps = 4;
-  constexpr Index least_row = 2048;
+  constexpr Index least_row = sizeof(T) < 4 ? least_steps * detail::sector_bytes / sizeof(T) : 2048;
   constexpr auto width = static_cast<Index>(detail::packet_width<T>);
   const Index row = layout.shape()[Rank - 1];
   Index starts = row == layout.numel() ? 0 : row;

@@ -13,7 +13,9 @@ Index choose_jump(Index length, Index slice, Index stride, const IndexWalkReques
   const Index width = request.width;
   const Index narrowness = request.element_bytes == 1 ? 8 : request.element_bytes == 2 ? 4 : 1; // less time for each
   const Index elements_per_thread = (rank <= 3 ? 8 : rank <= 6 ? 16 : 32) * narrowness;
-  const Index most_steps = std::clamp<Index>(elements_per_thread / width, 1, narrowness > 1 ? 16 : 8);
+  Index most_steps = std::clamp<Index>(elements_per_thread / width, 1, narrowness > 1 ? 16 : 8);
+  if (stride == 1 && request.element_bytes > 0) // each step of a row still writes whole sectors
+    most_steps = std::clamp<Index>(length * request.element_bytes / detail::sector_bytes, 1, most_steps);
   const Index steps =
       std::clamp<Index>(length * slice / (width * detail::plan_limits().filling_threads), 1, most_steps);
   const Index longest = std::max<Index>(detail::plan_limits().narrow_count / slice, 1);

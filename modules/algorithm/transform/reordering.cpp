@@ -55,7 +55,9 @@ bool gathers_slowly(const Loop& loop, const std::vector<Side>& sides, FirstOpera
     widest = std::max(widest, side.element_bytes);
     fastest_axes |= std::uint64_t{1} << side.fastest.front() % 64;
   }
-  return (widest == 1 && first == FirstOperand::written) || loop.axes.back().length * widest < least_row_bytes ||
+  const Index row_bytes = loop.axes.back().length * widest;
+  const bool writes_few_sectors_whole = row_bytes % sector_bytes != 0 && row_bytes < 4 * sector_bytes;
+  return (first == FirstOperand::written && (widest == 1 || writes_few_sectors_whole)) || row_bytes < least_row_bytes ||
          std::popcount(fastest_axes) > 2;
 }
 

@@ -17,9 +17,10 @@ class Shown(enum.IntEnum):
 
 
 # These have no kink, jump, pole or end.
-_SMOOTH = frozenset(
-    "add addcmul asinh atan cos cosh erf erfc exp exp2 expm1 gelu mish mul neg rsub sigmoid silu sin sinh sub tanh".split()
+_SMOOTH_NAMES = (
+    "add addcmul asinh atan cos cosh erf erfc exp exp2 expm1 gelu mish mul neg rsub sigmoid silu sin sinh sub tanh"
 )
+_SMOOTH = frozenset(_SMOOTH_NAMES.split())
 _SOFTPLUS_THRESHOLD = 20  # from which on its jump is lost in the rounding of `float`
 
 
