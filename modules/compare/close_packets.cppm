@@ -143,7 +143,7 @@ private:
 
   [[nodiscard]] WEFT_INLINE bool is_harmless(const Step& step, const Rule& rule, const ThreadMeasures& own) const {
     const double (&largest)[MeasurePlan::records] = own.sums.largest;
-    const double allowed = detail::fused(rule.tolerance.relative, step.size, rule.tolerance.absolute);
+    const double allowed = rule.allowed(step.size);
     const bool is_within_share = largest[MeasurePlan::largest_share] <= 1 &&
                                  !(QuotientRecord{largest[MeasurePlan::largest_share]}.margin(step.error, allowed) < 0);
     return !rule.by_bits && step.error <= largest[MeasurePlan::largest_error] &&

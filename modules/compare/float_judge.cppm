@@ -38,8 +38,7 @@ struct FloatJudge : TypedJudge<A, E, Bound> {
     detail::each_lane<width>(width, [&](std::uint32_t lane) WEFT_INLINED {
       const double size = __builtin_fabs(convert<double>(expected[lane].value));
       const double error = distance_between(actual[lane].value, expected[lane].value);
-      const double allowed =
-          detail::fused(rule.tolerance.relative, size, rule.tolerance.absolute + Typed::bound_at(bounds, lane));
+      const double allowed = rule.allowed(size, Typed::bound_at(bounds, lane));
       squares = {detail::fused(error, error, squares.errors), detail::fused(size, size, squares.expected)};
       wrong += error <= allowed ? 0 : 1;
       refutations |= size > allowed ? 1 : 0;

@@ -109,7 +109,7 @@ private:
     for (Index lane = 0; lane < count; ++lane) {
       const double size = __builtin_fabs(expected[lane]);
       const double error = __builtin_fabs(actual[lane] - expected[lane]);
-      const double allowed = detail::fused(rule.tolerance.relative, size, rule.tolerance.absolute + bounds[lane]);
+      const double allowed = rule.allowed(size, bounds[lane]);
       const double relative = error / size;
       const double share = error / allowed;
       found.squares = {found.squares.errors + error * error, found.squares.expected + size * size};

@@ -70,8 +70,7 @@ struct ThreadMeasures {
   /// For the largest of several finite values. If a zero would fail for any of them, it would for that.
   WEFT_INLINE void note_largest_expected(double size, const Rule& rule) {
     sums.largest[MeasurePlan::largest_expected] = std::max(sums.largest[MeasurePlan::largest_expected], size);
-    refutes_zeros |=
-        size > detail::fused(rule.tolerance.relative, size, rule.tolerance.absolute) && size > rule.near_zero;
+    refutes_zeros |= size > rule.allowed(size) && size > rule.near_zero;
   }
 };
 

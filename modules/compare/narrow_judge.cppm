@@ -84,7 +84,7 @@ private:
     each_pair(actual, expected, [&](T a, T e) WEFT_INLINED {
       const double size = __builtin_fabs(convert<double>(e));
       const double error = __builtin_fabs(convert<double>(a) - convert<double>(e));
-      const double allowed = detail::fused(rule.tolerance.relative, size, rule.tolerance.absolute);
+      const double allowed = rule.allowed(size);
       own.sums.squares = {detail::fused(error, error, own.sums.squares.errors),
                           detail::fused(size, size, own.sums.squares.expected)};
       marks = {marks.too_far << 1 | top_word(allowed - error) >> 31,

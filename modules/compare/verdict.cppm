@@ -15,6 +15,11 @@ struct Rule {
   double near_zero = 0; ///< The largest expected value that is within `tolerance.ulps` of zero.
   /// A right kernel gives infinity for a value that may be so large.
   double overflow = std::numeric_limits<double>::infinity();
+
+  /// Returns the error that an expected value of this size may have, apart from the rule on ULPs.
+  [[nodiscard]] WEFT_INLINE double allowed(double size, double bound = -0.0) const {
+    return detail::fused(tolerance.relative, size, tolerance.absolute + bound);
+  }
 };
 
 constexpr double real_part(const Number auto& value) { return convert<std::complex<double>>(value).real(); }
@@ -115,7 +120,7 @@ struct Difference {
 WEFT_INLINE Verdict judge_finite(const Difference& difference, const Rule& rule, double bound) {
   const auto [error, size, ulps, is_same] = difference;
   const Tolerance& tolerance = rule.tolerance;
-  const double allowed = detail::fused(tolerance.relative, size, tolerance.absolute + bound);
+  const double allowed = rule.allowed(size, bound);
   const bool is_near = error <= allowed;
   const bool is_few_steps = tolerance.ulps > 0 && ulps <= tolerance.ulps;
   return {rule.by_bits ? is_same : is_near || is_few_steps, true, error, size, ulps, allowed};

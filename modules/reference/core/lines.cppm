@@ -208,6 +208,27 @@ void each_share_on_host(const LineShares& shares, Index cells, const Visit& visi
 
 [[nodiscard]] LineShares shares_of_cells(const Lines& lines);
 
+/// In a short line, a thread of `each_cell` has one cell, and so no later turn for which to ask. It asks for what the
+/// threads that follow it on the GPU will read.
+class LaterLines {
+public:
+  explicit LaterLines(const Lines& lines)
+      : ahead_{shares_of_cells(lines).lanes() == lines.length && !lines.are_interleaved
+                   ? 2 * detail::plan_limits().filling_threads / std::max<Index>(lines.length, 1)
+                   : lines.count},
+        end_{lines.count - ahead_} {}
+
+  /// Calls `ask(later line)`, if there is one.
+  WEFT_INLINE void operator()(Index line, const auto& ask) const {
+    if (line < end_)
+      ask(line + ahead_);
+  }
+
+private:
+  Index ahead_;
+  Index end_;
+};
+
 /// Calls `along(line)(at)` for each cell. A thread calls `along` once, for several cells.
 /// A visitor that is short, and seldom stores, is unrolled.
 template <bool IsShort = false, std::invocable<Index> Along>

@@ -96,9 +96,18 @@ struct SoftmaxLines {
   AxisLines lines;
   const Largest* largest;
   const LineTotal* totals;
+  LaterLines later{lines};
 
   [[nodiscard]] WEFT_INLINE SoftmaxLine<Cap> operator[](Index line) const {
     return {x, cap, lines.start(line), lines.step};
+  }
+
+  WEFT_INLINE void prefetch(Index line) const {
+    const Index first = x.address + line * lines.length * x.element_bytes();
+    detail::prefetch(reinterpret_cast<const void*>(first + lines.length / 2 * x.element_bytes()));
+    detail::prefetch(reinterpret_cast<const void*>(first));
+    detail::prefetch(largest + line);
+    detail::prefetch(totals + line);
   }
 
   [[nodiscard]] WEFT_INLINE Inexact log_total(Index line, const Inexact& sum) const {
@@ -263,6 +272,7 @@ void detail::softmax(DynamicExecutor executor, const DynamicOperand& x, const So
                      ResultSink& result) {
   const Softmax softmax{executor, "reference_softmax", x, options.axis, options.precision, Kept::inverse};
   each_cell(executor, softmax.lines, [all = softmax.view(), write = result.open(x.shape, softmax.model)](Index number) {
+    all.later(number, [&](Index other) WEFT_INLINED { all.prefetch(other); });
     const auto line = all[number];
     const double largest = all.largest[number].largest;
     const Inexact inverse = all.totals[number].inexact();
@@ -283,6 +293,7 @@ void detail::log_softmax(DynamicExecutor executor, const DynamicOperand& x, cons
                          ResultSink& result) {
   const Softmax softmax{executor, "reference_log_softmax", x, options.axis, options.precision, Kept::logarithm};
   each_cell(executor, softmax.lines, [all = softmax.view(), write = result.open(x.shape, softmax.model)](Index number) {
+    all.later(number, [&](Index other) WEFT_INLINED { all.prefetch(other); });
     const auto line = all[number];
     return all.reading(line, [&write, line, logarithm = all.totals[number].inexact()](const Loaded& logit, Index) {
       store(write, logit.offset, log_share(line.capped(logit), logarithm));
@@ -365,6 +376,10 @@ void detail::cross_entropy_gradient(DynamicExecutor executor, const DynamicOpera
                per_divisor = 1 / std::max(classes.divisor, 1.0),
                each = options.label_smoothing / static_cast<double>(softmax.lines.length),
                write = result.open(x.shape, softmax.model)](Index number) {
+                all.later(number, [&](Index other) WEFT_INLINED {
+                  all.prefetch(other);
+                  prefetch(target_of + other);
+                });
                 const auto line = all[number];
                 return all.reading(line, [&, line, logarithm = all.totals[number].inexact(),
                                           factor = per_target(upstream[place_of[number]], per_divisor, write.model),
