@@ -6,6 +6,7 @@
 #include <vector>
 import tests.support;
 import weft;
+import weft.kernel;
 
 using tests::to_vector;
 using weft::Extent;
@@ -42,6 +43,17 @@ TEST_CASE("the mean of a cross-entropy leaves out the ignored targets", "[refere
   CHECK_REFUSED("the target 4 is none", weft::reference_cross_entropy(logits, tests::on_device<int>({0, 4, 3})));
   CHECK_REFUSED("the target -1 is none", weft::reference_cross_entropy(logits, tests::on_device<int>({0, 1, -1})));
   CHECK_REFUSED("0.5 is no index", weft::reference_cross_entropy(logits, tests::on_device<float>({0, 0.5, 3})));
+}
+
+TEST_CASE("a softmax of many short lines is the Cpu's", "[reference]") {
+  weft::detail::plan_limits().filling_threads = 256;
+  for (const weft::Index length : {1, 7, 24, 47}) {
+    const auto x = tests::normal<float>(Extent{1001, length}, length);
+    CHECK(weft::compare(weft::reference_softmax(x).values, weft::reference_softmax(weft::to_host(x)).values,
+                        weft::Bitwise{})
+              .passed());
+  }
+  weft::detail::plan_limits() = {};
 }
 
 TEST_CASE("c counts in a GEMM unless beta says otherwise", "[reference]") {

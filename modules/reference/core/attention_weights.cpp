@@ -365,7 +365,7 @@ Attended::Attended(const AttentionPlan& plan, const BatchKeys& keys, const Piece
   const Panels panels{executor,
                       {values, values},
                       {piece.slices.count(), features, underflows_matter ? features : 0, piece.keys.count()},
-                      {Factor{}, Factor{.is_rough = true}}};
+                      {Factor{.may_pair = false}, Factor{.is_rough = true}}};
   const auto times = [&]<class Word>(Word* words, const Strips& strips) -> Planes {
     return sums_.emplace_back(
         multiply_rows(executor, WordRows<Word>{words, piece.rows(), lines.length}, strips, piece.slices.count()));

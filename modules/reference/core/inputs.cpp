@@ -33,6 +33,10 @@ LineShares in_even_parts(const Lines& lines, Index most_cells, Index run, Index 
   return {lines, ceil_div(turns, ceil_div(turns, most_cells)), run, alignment};
 }
 
+constexpr Index sector_cells = detail::sector_bytes / sizeof(detail::BoundParts);
+
+bool start_on_sectors(const Lines& lines) { return lines.length % sector_cells == 0 || lines.count == 1; }
+
 struct StridedAxis {
   Divider by_length;
   Index stride;
@@ -40,16 +44,18 @@ struct StridedAxis {
 
 } // namespace
 
+bool are_short(const Lines& lines) {
+  constexpr Index short_line = 24;
+  return !lines.are_interleaved && lines.length <= (start_on_sectors(lines) ? short_line : 2 * short_line);
+}
+
 LineShares shares_of_cells(const Lines& lines) {
   const Index most_cells = std::clamp<Index>(cells_per_thread(lines), 1, 32);
   if (lines.are_interleaved)
     return {lines, most_cells, 1};
-  // Several threads for each short line would write parts of many sectors at once.
-  constexpr Index short_line = 24;
-  constexpr Index sector_cells = detail::sector_bytes / sizeof(detail::BoundParts);
-  const bool starts_on_sectors = lines.length % sector_cells == 0 || lines.count == 1;
-  if (lines.length <= (starts_on_sectors ? short_line : 2 * short_line))
+  if (are_short(lines))
     return {lines, 1, 1};
+  const bool starts_on_sectors = start_on_sectors(lines);
   // Four neighbours write a whole sector.
   const Index run = power_of_two_within(lines.length / std::min<Index>(most_cells, starts_on_sectors ? 8 : 3), 4, 32);
   return in_even_parts(lines, most_cells + most_cells / 2, run, starts_on_sectors ? 1 : std::min(run, sector_cells));
@@ -180,7 +186,7 @@ Gatherer::Gatherer(DynamicExecutor executor, const DynamicOperand& operand) : ex
 
 Gathered Gatherer::gather(const Lines& lines, const Scratch<Stretch>& stretches) const {
   const Index count = checked_multiply(lines.count, lines.length);
-  const Gathered gathered{{executor_, count}};
+  const Gathered gathered{{executor_, count}, stored_ && stored_->input().holds_floats()};
   each_cell(executor_, lines,
             [from = stored_ ? stored_->input() : Input{}, is_stored = stored_.has_value(), all = stretches.data(),
              stride = strides_.back(), length = lines.length, values = gathered.values.data()](Index line) {

@@ -44,6 +44,9 @@ struct Input : StoredElements {
   const double* bounds = nullptr; ///< Of values that the kernel computes itself, at the same offsets.
   double rounding = 0;            ///< The share of an element that the kernel loses by rounding it to its input type,
   double floor = 0;               ///< and what it loses below that type's normal range.
+  bool is_widened = false;        ///< They are a copy, as `double`, of elements of a narrower type.
+
+  [[nodiscard]] bool holds_floats() const { return type != DataType::float64 || is_widened; }
 
   [[nodiscard]] static Input of(const double* values, const double* errors = nullptr) {
     return {{reinterpret_cast<Index>(values), DataType::float64}, errors};
@@ -67,7 +70,8 @@ struct Input : StoredElements {
 
   /// Returns the same elements, with that offset as 0.
   [[nodiscard]] Input from(Index at) const {
-    return {{address + at * element_bytes(), type}, bounds != nullptr ? bounds + at : nullptr, rounding, floor};
+    return {
+        {address + at * element_bytes(), type}, bounds != nullptr ? bounds + at : nullptr, rounding, floor, is_widened};
   }
 };
 
@@ -216,8 +220,13 @@ struct Stretch {
 /// Packed lines.
 struct Gathered {
   Scratch<double> values;
+  bool is_widened = false;
 
-  [[nodiscard]] Input input() const { return Input::of(values.data()); }
+  [[nodiscard]] Input input() const {
+    Input elements = Input::of(values.data());
+    elements.is_widened = is_widened;
+    return elements;
+  }
 };
 
 /// Reads chosen stretches of an operand's last axis. A `Computed` is called for nothing else.

@@ -206,28 +206,9 @@ void each_share_on_host(const LineShares& shares, Index cells, const Visit& visi
                          });
 }
 
+/// Then several threads for each line would write parts of many sectors at once.
+[[nodiscard]] bool are_short(const Lines& lines);
 [[nodiscard]] LineShares shares_of_cells(const Lines& lines);
-
-/// In a short line, a thread of `each_cell` has one cell, and so no later turn for which to ask. It asks for what the
-/// threads that follow it on the GPU will read.
-class LaterLines {
-public:
-  explicit LaterLines(const Lines& lines)
-      : ahead_{shares_of_cells(lines).lanes() == lines.length && !lines.are_interleaved
-                   ? 2 * detail::plan_limits().filling_threads / std::max<Index>(lines.length, 1)
-                   : lines.count},
-        end_{lines.count - ahead_} {}
-
-  /// Calls `ask(later line)`, if there is one.
-  WEFT_INLINE void operator()(Index line, const auto& ask) const {
-    if (line < end_)
-      ask(line + ahead_);
-  }
-
-private:
-  Index ahead_;
-  Index end_;
-};
 
 /// Calls `along(line)(at)` for each cell. A thread calls `along` once, for several cells.
 /// A visitor that is short, and seldom stores, is unrolled.
@@ -260,6 +241,31 @@ void each_cell(DynamicExecutor executor, const Lines& lines, const Along& along)
     else
       share.each(visitor, use);
   });
+}
+
+/// The same for lines that are often short. A thread then takes one cell of each of several, and so finds its place
+/// once. Its block first calls `prefetch(line)` for them all.
+template <std::invocable<Index> Along, std::invocable<Index> Prefetch>
+void each_cell(DynamicExecutor executor, const Lines& lines, const Along& along, const Prefetch& prefetch) {
+  if (runs_on_host(executor) || lines.length == 0 || !are_short(lines))
+    return each_cell(executor, lines, along);
+  constexpr std::uint32_t threads = detail::block_threads;
+  const Index rows = threads / lines.length;
+  const Index block_lines = rows * std::clamp<Index>(cells_per_thread(lines), 1, 8);
+  each_number(executor.stream(), ceil_div(lines.count, block_lines) * threads,
+              [=, count = lines.count, by_length = Divider{lines.length}](Index number) {
+                const Index first = number / threads * block_lines;
+                const Index end = std::min(first + block_lines, count);
+#pragma nounroll
+                for (Index line = first + number % threads; line < end; line += threads)
+                  prefetch(line);
+                const auto [row, at] = by_length(number % threads);
+#pragma nounroll
+                for (Index line = row < rows ? first + row : end; line < end; line += rows)
+                  Share::use_cell(along(line), at, [](const auto& visit, auto... cell) WEFT_INLINED {
+                    [[clang::always_inline]] visit(cell...);
+                  });
+              });
 }
 
 /// `each_number` for a visitor with a loop or much arithmetic, which the host then does by its own fused instructions.

@@ -110,7 +110,7 @@ Padded::Padded(DynamicExecutor executor, const DynamicOperand& operand, std::spa
   const Index count = detail::element_count(shape);
   const Scratch<Index> places = padded_places(executor, axes, channels.length);
   const OffsetTable starts{executor, std::span{shape}.first(2), strides};
-  copy = {{executor, count}};
+  copy = {{executor, count}, input.holds_floats()};
   each_cell(executor, channels,
             [from = input, start_of = starts.offsets(), place_of = places.data(), length = channels.length,
              values = copy.values.data()](Index channel) {

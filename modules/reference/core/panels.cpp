@@ -58,8 +58,9 @@ struct Packer {
         store_narrow(run, first, [&](std::uint32_t step) WEFT_INLINED { return static_cast<float>(values[step]); });
         continue;
       }
-      if (double* const packed = to.at(run.batch, run.line, first); first < to.steps)
-        each_step([&](std::uint32_t step) WEFT_INLINED { facts.add(packed[step * strip_lines] = values[step]); });
+      if (first < to.steps)
+        store_values(run, first, values);
+      each_step([&](std::uint32_t step) WEFT_INLINED { facts.add(values[step]); });
       if (factor.asks_last_bit)
         each_step([&](std::uint32_t step) WEFT_INLINED { facts.add_last_bit(values[step]); });
       store_squares(run, first, values, {});
@@ -118,10 +119,22 @@ struct Packer {
     for (Index first = run.begin; first < std::min(run.end, to.steps) && !scale.is_one(); first += stage_steps) {
       Stage values;
       each_lane<stage_steps>(stage_steps, [&](std::uint32_t step) WEFT_INLINED {
-        values[step] = *to.at(run.batch, run.line, first + step);
+        values[step] = to.value(run.batch, run.line, first + step);
       });
       store_squares(run, first, values, scale);
     }
+  }
+
+  WEFT_INLINE void store_values(const Run& run, Index first, const Stage& values) const {
+    constexpr std::uint32_t half = stage_steps / 2;
+    if (FloatPair* const pairs = to.pairs().at(run.batch, run.line, first / 2); to.is_paired)
+      each_lane<half>(half, [&](std::uint32_t step) WEFT_INLINED {
+        pairs[step * strip_lines] =
+            FloatPair{static_cast<float>(values[step]), static_cast<float>(values[step + half])};
+      });
+    else
+      each_lane<stage_steps>(stage_steps, [&, words = to.at(run.batch, run.line, first)](std::uint32_t step)
+                                              WEFT_INLINED { words[step * strip_lines] = values[step]; });
   }
 
   WEFT_INLINE void store_squares(const Run& run, Index first, const Stage& values, const LineScale& scale) const {
@@ -227,12 +240,15 @@ void add_parts(DynamicExecutor executor, const PartedSums& sums, Index cells) {
 Panels::Panels(DynamicExecutor executor, const std::array<Matrix, 2>& matrices, const ProductShape& shape,
                const std::array<Factor, 2>& factors) {
   const bool is_on_host = runs_on_host(executor);
-  const Index steps = round_up(shape.depth, stage_steps);
+  const auto may_pair = [&](std::size_t side) { return factors[side].may_pair && matrices[side].input.holds_floats(); };
+  const bool is_paired = !is_on_host && may_pair(0) && may_pair(1);
+  const Index word_steps = is_paired ? 2 : 1;
+  const Index steps = round_up(shape.depth, stage_steps * word_steps);
   const Index square_steps = is_on_host ? 0 : round_up(steps / word_squares, stage_steps);
   const std::array strips{ceil_div(shape.rows, strip_lines), ceil_div(shape.columns, strip_lines)};
   const auto lines_of = [&](std::size_t side) { return shape.batches * strips[side] * strip_lines; };
   const auto values_of = [&](std::size_t side) {
-    return factors[side].is_rough && !is_on_host ? 0 : lines_of(side) * steps;
+    return factors[side].is_rough && !is_on_host ? 0 : lines_of(side) * steps / word_steps;
   };
   const Index lines = lines_of(0) + lines_of(1);
   values = {executor, values_of(0) + values_of(1)};
@@ -243,7 +259,8 @@ Panels::Panels(DynamicExecutor executor, const std::array<Matrix, 2>& matrices, 
     sides[side] = {{values.data() + side * values_of(0), strips[side], steps},
                    {squares.data() + side * lines_of(0) * square_steps, strips[side], square_steps},
                    facts.data() + side * lines_of(0),
-                   factors[side].is_rough};
+                   factors[side].is_rough,
+                   is_paired};
 
   constexpr Index most_stages = 32;
   const Index thread_steps =

@@ -128,11 +128,31 @@ struct WordRows {
   }
 };
 
+/// A step of the first half of a stage, and the same of its second half.
+using FloatPair [[gnu::vector_size(8)]] = float;
+
+/// Returns a step of the line that starts there.
+WEFT_INLINE double paired_step(const FloatPair* line, Index step) {
+  constexpr Index half = stage_steps / 2;
+  return reinterpret_cast<const float*>(line +
+                                        (step / stage_steps * half + step % half) * strip_lines)[step / half % 2];
+}
+
 struct Strips : WordStrips<double> {
   WordStrips<std::uint64_t> squares; ///< Only a GPU has these.
   LineFacts* facts;                  ///< Indexed as (batch, strip, line).
   /// Then the values need few digits, and are multiplied in the place of the squares. A GPU has no `words`.
   bool is_rough;
+  /// Then the words are `pairs`, which halves what a GPU writes and reads. Short sums are limited by that.
+  bool is_paired;
+
+  [[nodiscard]] WEFT_INLINE WordStrips<FloatPair> pairs() const {
+    return {reinterpret_cast<FloatPair*>(words), strips, steps / 2};
+  }
+
+  [[nodiscard]] WEFT_INLINE double value(Index batch, Index line, Index step) const {
+    return is_paired ? paired_step(pairs().at(batch, line, 0), step) : *at(batch, line, step);
+  }
 
   [[nodiscard]] WEFT_INLINE LineFacts* facts_of(Index batch, Index line) const {
     return facts + batch * strips * strip_lines + line;
@@ -145,6 +165,7 @@ struct Factor {
   bool is_sign = false;
   double splitter = 0; ///< If not 0, it is rounded as a `SecondPass` does.
   bool asks_last_bit = false;
+  bool may_pair = true;
 
   [[nodiscard]] WEFT_INLINE bool changes_values() const { return is_sign || splitter > 0; }
   [[nodiscard]] WEFT_INLINE double operator()(double value) const {
@@ -191,11 +212,9 @@ struct PanelProduct : PartedSums {
 
   /// Calls `use(a, b)` with the factors of each term.
   WEFT_INLINE void each_product(Index batch, Index row, Index column, const auto& use) const {
-    const double* const a = left.at(batch, row, 0);
-    const double* const b = right.at(batch, column, 0);
 #pragma nounroll
-    for (Index at = 0; at < left.steps * strip_lines; at += strip_lines)
-      use(a[at], b[at]);
+    for (Index step = 0; step < left.steps; ++step)
+      use(left.value(batch, row, step), right.value(batch, column, step));
   }
 };
 

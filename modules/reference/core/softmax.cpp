@@ -96,18 +96,9 @@ struct SoftmaxLines {
   AxisLines lines;
   const Largest* largest;
   const LineTotal* totals;
-  LaterLines later{lines};
 
   [[nodiscard]] WEFT_INLINE SoftmaxLine<Cap> operator[](Index line) const {
     return {x, cap, lines.start(line), lines.step};
-  }
-
-  WEFT_INLINE void prefetch(Index line) const {
-    const Index first = x.address + line * lines.length * x.element_bytes();
-    detail::prefetch(reinterpret_cast<const void*>(first + lines.length / 2 * x.element_bytes()));
-    detail::prefetch(reinterpret_cast<const void*>(first));
-    detail::prefetch(largest + line);
-    detail::prefetch(totals + line);
   }
 
   [[nodiscard]] WEFT_INLINE Inexact log_total(Index line, const Inexact& sum) const {
@@ -154,6 +145,17 @@ public:
 
   [[nodiscard]] SoftmaxLines<Cap> view() const {
     return {stored_.input(), cap_, lines, largest_.data(), totals_.data()};
+  }
+
+  /// Calls `along(line)(logit, at)` for each element.
+  void each(DynamicExecutor executor, const auto& along) const {
+    each_cell(executor, lines, along, [all = view()](Index line) {
+      const Index bytes = all.lines.length * all.x.element_bytes();
+      for (const Index within : {Index{0}, bytes / 2})
+        detail::prefetch(reinterpret_cast<const void*>(all.x.address + line * bytes + within));
+      detail::prefetch(all.largest + line);
+      detail::prefetch(all.totals + line);
+    });
   }
 
   const ErrorModel model;
@@ -271,8 +273,7 @@ void subtract_share_of_sum(DynamicExecutor executor, const char* operation, bool
 void detail::softmax(DynamicExecutor executor, const DynamicOperand& x, const SoftmaxOptions& options,
                      ResultSink& result) {
   const Softmax softmax{executor, "reference_softmax", x, options.axis, options.precision, Kept::inverse};
-  each_cell(executor, softmax.lines, [all = softmax.view(), write = result.open(x.shape, softmax.model)](Index number) {
-    all.later(number, [&](Index other) WEFT_INLINED { all.prefetch(other); });
+  softmax.each(executor, [all = softmax.view(), write = result.open(x.shape, softmax.model)](Index number) {
     const auto line = all[number];
     const double largest = all.largest[number].largest;
     const Inexact inverse = all.totals[number].inexact();
@@ -292,8 +293,7 @@ void detail::softmax(DynamicExecutor executor, const DynamicOperand& x, const So
 void detail::log_softmax(DynamicExecutor executor, const DynamicOperand& x, const SoftmaxOptions& options,
                          ResultSink& result) {
   const Softmax softmax{executor, "reference_log_softmax", x, options.axis, options.precision, Kept::logarithm};
-  each_cell(executor, softmax.lines, [all = softmax.view(), write = result.open(x.shape, softmax.model)](Index number) {
-    all.later(number, [&](Index other) WEFT_INLINED { all.prefetch(other); });
+  softmax.each(executor, [all = softmax.view(), write = result.open(x.shape, softmax.model)](Index number) {
     const auto line = all[number];
     return all.reading(line, [&write, line, logarithm = all.totals[number].inexact()](const Loaded& logit, Index) {
       store(write, logit.offset, log_share(line.capped(logit), logarithm));
@@ -370,27 +370,21 @@ void detail::cross_entropy_gradient(DynamicExecutor executor, const DynamicOpera
   const OffsetTable repeats{executor, targets.shape, gradient.strides_for(operation, targets.shape)};
   const auto differentiate = [&](const auto& cap) {
     const Softmax softmax{executor, operation, x, options.axis, options.precision, Kept::logarithm, cap};
-    each_cell(executor, softmax.lines,
-              [all = softmax.view(), upstream = gradient.input(), place_of = repeats.offsets(),
-               target_of = classes.of_lines.data(), smoothing = options.label_smoothing,
-               per_divisor = 1 / std::max(classes.divisor, 1.0),
-               each = options.label_smoothing / static_cast<double>(softmax.lines.length),
-               write = result.open(x.shape, softmax.model)](Index number) {
-                all.later(number, [&](Index other) WEFT_INLINED {
-                  all.prefetch(other);
-                  prefetch(target_of + other);
-                });
-                const auto line = all[number];
-                return all.reading(line, [&, line, logarithm = all.totals[number].inexact(),
-                                          factor = per_target(upstream[place_of[number]], per_divisor, write.model),
-                                          target = target_of[number]](const Loaded& logit, Index at) {
-                  const double wanted = each + (at == target ? 1 - smoothing : 0);
-                  const Inexact capped = line.capped(logit);
-                  const Inexact own =
-                      factor * (exponential(log_share(capped, logarithm)) - Inexact{wanted, 0, 4 * wanted});
-                  store(write, logit.offset, target == ignored ? Inexact{} : line.cap.backward(own, capped));
-                });
-              });
+    softmax.each(executor, [all = softmax.view(), upstream = gradient.input(), place_of = repeats.offsets(),
+                            target_of = classes.of_lines.data(), smoothing = options.label_smoothing,
+                            per_divisor = 1 / std::max(classes.divisor, 1.0),
+                            each = options.label_smoothing / static_cast<double>(softmax.lines.length),
+                            write = result.open(x.shape, softmax.model)](Index number) {
+      const auto line = all[number];
+      return all.reading(line, [&, line, logarithm = all.totals[number].inexact(),
+                                factor = per_target(upstream[place_of[number]], per_divisor, write.model),
+                                target = target_of[number]](const Loaded& logit, Index at) {
+        const double wanted = each + (at == target ? 1 - smoothing : 0);
+        const Inexact capped = line.capped(logit);
+        const Inexact own = factor * (exponential(log_share(capped, logarithm)) - Inexact{wanted, 0, 4 * wanted});
+        store(write, logit.offset, target == ignored ? Inexact{} : line.cap.backward(own, capped));
+      });
+    });
   };
   options.softcap > 0 ? differentiate(Softcap{options, x}) : differentiate(NoSoftcap{});
 }

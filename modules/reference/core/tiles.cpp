@@ -41,6 +41,15 @@ WEFT_INLINE void multiply_on_units(Cells<double>& c, const double (&a)[2][2], co
 #endif
 }
 
+WEFT_INLINE void multiply_on_units(Cells<double>& c, const FloatPair (&a)[2][2], const FloatPair (&b)[2]) {
+#pragma unroll
+  for (int stage = 0; stage < 2; ++stage) {
+    const double rows[2][2] = {{a[stage][0][0], a[stage][1][0]}, {a[stage][0][1], a[stage][1][1]}};
+    const double column[2] = {b[stage][0], b[stage][1]};
+    multiply_on_units(c, rows, column);
+  }
+}
+
 WEFT_INLINE void multiply_on_units(Cells<float>& c, const std::uint64_t (&a)[2][2], const std::uint64_t (&b)[2]) {
   const auto half = [](std::uint64_t word, int which) { return static_cast<std::uint32_t>(word >> 32 * which); };
 #pragma unroll
@@ -65,8 +74,10 @@ WEFT_INLINE float multiply_add(std::uint64_t a, std::uint64_t b, float sum) {
 }
 #endif
 
+enum class Values : std::uint8_t { doubles, pairs, rough };
+
 /// A block takes a tile, and 32 of its threads two strips of each side.
-template <class Product, bool IsRough = false>
+template <class Product, Values Kind = Values::doubles>
 struct TileKernel : Product {
   using Product::left, Product::right, Product::result, Product::part_cells, Product::part_steps;
   [[maybe_unused]] static constexpr std::uint32_t resident_blocks = 2;
@@ -130,12 +141,14 @@ struct TileKernel : Product {
             0.0F,
             WordRows<std::uint64_t>{reinterpret_cast<std::uint64_t*>(left.words), left.rows, left.steps / word_squares},
             right.squares, part_steps / word_squares);
-      else if constexpr (IsRough)
+      else if constexpr (Kind == Values::pairs)
+        sum_up(0.0, left.pairs(), right.pairs(), part_steps / 2);
+      else if constexpr (Kind == Values::rough)
         sum_up(0.0F, left.squares, right.squares, part_steps / word_squares);
       else
         sum_up(0.0, left, right, part_steps);
 
-      if constexpr (std::same_as<Product, PanelProduct> && !IsRough) {
+      if constexpr (std::same_as<Product, PanelProduct> && Kind != Values::rough) {
         Cells<float> squares[8]{};
         multiply(place, left.squares, right.squares, part_steps / word_squares, block.shared(), squares);
         // Each is loaded before the first store, which a load would have to wait for.
@@ -259,13 +272,20 @@ struct TileKernel : Product {
     const Word* const rows[4] = {first_of(a, place.first_row(0)), first_of(a, place.first_row(0) + 1),
                                  first_of(a, place.first_row(4)), first_of(a, place.first_row(4) + 1)};
     const Word* const columns[2] = {first_of(b, place.first_column(0)), first_of(b, place.first_column(2))};
-    const Index end = std::min(steps, b.steps - place.part * steps);
+    constexpr bool is_paired = std::same_as<Word, FloatPair>;
+    const auto factor = [](const Word* line, Index step, [[maybe_unused]] Index stride) WEFT_INLINED {
+      if constexpr (is_paired)
+        return paired_step(line, step);
+      else
+        return line[step * stride];
+    };
+    const Index end = std::min(steps, b.steps - place.part * steps) * (is_paired ? 2 : 1);
 #pragma nounroll
     for (Index step = 0; step < end; ++step)
       each_lane<32>(32, [&](std::uint32_t at) WEFT_INLINED {
         Sum& sum = cells[at / 4][at % 4];
-        sum = multiply_add(rows[at / 16 * 2 + at / 2 % 2][step * Left::step_stride],
-                           columns[at / 8 % 2][step * strip_lines + at / 4 % 2 * 8 + at % 2], sum);
+        sum = multiply_add(factor(rows[at / 16 * 2 + at / 2 % 2], step, Left::step_stride),
+                           factor(columns[at / 8 % 2] + at / 4 % 2 * 8 + at % 2, step, strip_lines), sum);
       });
   }
 #endif
@@ -282,9 +302,12 @@ void multiply_on_gpu(const StreamRef& stream, const Product& product) {
                    Kernel{product, row_blocks, Divider{row_blocks * column_blocks},
                           Divider{Kernel::band * column_blocks}, Divider{product.batches}});
   };
-  if constexpr (std::same_as<Product, PanelProduct>)
+  if constexpr (std::same_as<Product, PanelProduct>) {
     if (product.left.is_rough)
-      return launch(std::type_identity<TileKernel<Product, true>>{});
+      return launch(std::type_identity<TileKernel<Product, Values::rough>>{});
+    if (product.left.is_paired)
+      return launch(std::type_identity<TileKernel<Product, Values::pairs>>{});
+  }
   launch(std::type_identity<TileKernel<Product>>{});
 }
 
