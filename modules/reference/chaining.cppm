@@ -80,7 +80,7 @@ struct TransformPlan {
 };
 
 /// One element of a `reference_transform`. Its function is tried on the operands as they are, then on each in turn at
-/// the upper end of its error, and then at the lower end.
+/// the upper end of its error, and then at the lower end. A caller may know those last results without trying.
 template <class Given>
 struct TransformTrials {
   Given given; ///< The `ValueAndError` of each operand, by its position.
@@ -94,9 +94,9 @@ struct TransformTrials {
 
   /// Returns what one trial takes for the operand at that position.
   [[nodiscard]] WEFT_INLINE double argument(int trial, int position, const ValueAndError& operand) const {
-    return trial == 1 + position   ? operand.value + distance(operand)
+    return trial == 1 + position              ? operand.value + distance(operand)
            : trial == 1 + operands + position ? operand.value - distance(operand)
-                                       : operand.value;
+                                              : operand.value;
   }
 
   WEFT_INLINE void store(const detail::ResultWriter& write, Index at, const auto& result_of) const {

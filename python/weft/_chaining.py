@@ -27,8 +27,9 @@ def reference_transform(
             return function(*tensors), 0
         from weft._function.watcher import Watcher
 
-        with Watcher() as watcher:
-            return function(*tensors), watcher.shown
+        with Watcher(tensors) as watcher:
+            result = function(*tensors)
+        return result, watcher.shown_by(result)
 
     return _native.transform(apply, *operands, roundings=roundings, precision=precision)
 

@@ -47,7 +47,7 @@ def lend(tensor: Any, name: str, is_written: bool) -> tuple[object, str, str | N
     library = library_of(tensor)
     own_type = None
     if library == "torch":
-        tensor = tensor.detach() if tensor.requires_grad or type(tensor) is not sys.modules["torch"].Tensor else tensor
+        tensor = tensor.detach()
         if not is_written and (tensor.is_conj() or tensor.is_neg()):
             tensor = tensor.resolve_conj().resolve_neg()
         tensor = tensor.clone() if tensor._is_zerotensor() and not is_written else tensor  # autograd's, with no memory

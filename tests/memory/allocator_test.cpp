@@ -61,6 +61,8 @@ TEST_CASE("the standard allocator serves any container", "[memory]") {
 }
 
 TEST_CASE("a large block of the host serves the next request of its size, and only one", "[memory]") {
+  if (__has_feature(address_sanitizer) || !weft::detail::environment_switch("WEFT_POOLING", true))
+    SKIP("nothing is kept under a sanitizer");
   constexpr std::size_t bytes = (std::size_t{40} << 20) + 8;
   auto* const first = static_cast<char*>(weft::host_malloc(bytes));
   first[bytes - 1] = 7; // in no page that the system may take back

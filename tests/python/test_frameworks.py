@@ -41,9 +41,25 @@ def test_a_large_transform_has_the_bounds_of_a_small_one_in_fewer_trials(functio
     )
 
 
-def test_a_large_transform_must_be_elementwise_too():
+@pytest.mark.parametrize(("taken", "step"), [("float32", 2**-23), ("bfloat16", 2**-15)])
+def test_a_large_transform_allows_for_errors_beside_a_turning_point(taken, step):
+    precision = weft.Precision(input=taken)
+    x = (1 + torch.arange(-256, 256, device=DEVICE) * step).repeat(600, 1)
+    large, small = (weft.reference_transform(lambda a: (a - 1) ** 2, rows, precision=precision) for rows in (x, x[:1]))
+    assert torch.equal(torch.from_dlpack(large.bounds)[:1], torch.from_dlpack(small.bounds))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x * x - x.mean(-1, keepdim=True),
+        lambda x: torch.from_dlpack(np.from_dlpack(x).cumsum(-1)),
+        lambda x: 2 * torch.from_dlpack(np.from_dlpack(x).cumsum(-1)),
+    ],
+)
+def test_a_large_transform_must_be_elementwise_too(function):
     with pytest.raises(ValueError, match="not elementwise"):
-        weft.reference_transform(lambda x: x * x - x.mean(-1, keepdim=True), torch.randn(600, 512, device=DEVICE))
+        weft.reference_transform(function, torch.randn(600, 512).bfloat16())
 
 
 def outcome(function, *arguments, **options):

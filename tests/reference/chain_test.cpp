@@ -284,6 +284,19 @@ TEST_CASE("a query's bounds follow the values that it sees, whatever the hidden 
   }
 }
 
+TEST_CASE("a sink that takes nearly all the weight scales the bounds as it does the values", "[reference]") {
+  const auto q = normal<float>(Extent{1, 1, 4, 8}, 1);
+  const auto k = normal<float>(Extent{1, 1, 2000, 8}, 2);
+  const weft::Computed v{k.shape(), [](const Extent<4>& at) { return at[2] % 2 == 0 ? 1e-3F : -1e-3F; }};
+  const auto bound_under = [&](double sink) {
+    const weft::Precision wide{DataType::float32, DataType::float32, DataType::float64};
+    return weft::max_value(weft::reference_attention(q, k, v, {.sinks = {sink}, .precision = wide}).bounds) *
+           std::exp(sink);
+  };
+  const double ratio = bound_under(60) / bound_under(30);
+  CHECK((ratio > 1 && ratio < 2));
+}
+
 TEST_CASE("minus infinity is a logit like any other", "[reference]") {
   const auto logits = row_of<double>({0, -infinity, 0});
   const auto expected = weft::reference_log_softmax(logits);

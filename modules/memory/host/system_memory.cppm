@@ -18,7 +18,11 @@ public:
       return aligned(bytes, alignment);
     if (void* const kept = alignment <= huge_page ? take(bytes) : nullptr)
       return kept;
-    void* const block = aligned(bytes, std::max(alignment, +huge_page));
+    void* block = aligned(bytes, std::max(alignment, +huge_page));
+    if (block == nullptr) {
+      keep_at_most(0);
+      block = aligned(bytes, std::max(alignment, +huge_page));
+    }
     if (block != nullptr)
       advise(block, bytes, MADV_HUGEPAGE);
     return block;
@@ -28,11 +32,10 @@ public:
     if (bytes < least_large_bytes || bytes > most_kept_bytes || !is_pooling_)
       return std::free(block);
     advise(block, bytes, MADV_FREE); // the system may take its pages when it runs short
+    keep_at_most(most_kept_bytes - bytes);
     const std::scoped_lock lock{mutex_};
     kept_.push_back({block, bytes});
     kept_bytes_ += bytes;
-    while (kept_bytes_ > most_kept_bytes)
-      std::free(remove(0));
   }
 
 private:
@@ -55,13 +58,19 @@ private:
     madvise(block, bytes / huge_page * huge_page, advice);
   }
 
-  /// Only a block of the same size fits, so that a sanitizer still sees where it ends.
+  /// Only a block of the same size fits, which is what a test asks for when it runs again.
   void* take(std::size_t bytes) {
     const std::scoped_lock lock{mutex_};
     for (std::size_t at = kept_.size(); at-- > 0;)
       if (kept_[at].bytes == bytes)
         return remove(at);
     return nullptr;
+  }
+
+  void keep_at_most(std::size_t bytes) {
+    const std::scoped_lock lock{mutex_};
+    while (kept_bytes_ > bytes)
+      std::free(remove(0));
   }
 
   void* remove(std::size_t at) {
@@ -71,7 +80,8 @@ private:
     return block.start;
   }
 
-  bool is_pooling_ = detail::environment_switch("WEFT_POOLING", true);
+  /// A sanitizer must see each block go.
+  bool is_pooling_ = !__has_feature(address_sanitizer) && detail::environment_switch("WEFT_POOLING", true);
   std::mutex mutex_;
   std::vector<Block> kept_; ///< The oldest first.
   std::size_t kept_bytes_ = 0;

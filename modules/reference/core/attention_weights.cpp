@@ -313,9 +313,10 @@ void mend_sums(DynamicExecutor executor, const Weighing& all, const Strips& valu
     const auto [slice, row] = all.piece.by_rows(line);
     const Index start = sums.weighted.start(slice, row);
     const auto visit = [&, line, start](Index feature) {
-      const bool is_spoilt =
-          detail::is_nan(sums.weighted.sums[start + feature] + sums.error_squares[start + feature] * 0);
-      if (is_spoilt || !(sums.squares[start + feature] >= least_trusted)) [[unlikely]]
+      const Index cell = start + feature;
+      const double narrow_sums = sums.error_squares[cell] + (sums.underflows != nullptr ? sums.underflows[cell] : 0);
+      const bool is_spoilt = detail::is_nan(sums.weighted.sums[cell] + narrow_sums * 0);
+      if (is_spoilt || !(std::min(sums.squares[cell], sums.error_squares[cell]) >= least_trusted)) [[unlikely]]
         mend_sum(all, values, sums, line, feature, is_spoilt);
     };
     return prefetching(visit, sums.weighted.sums + start, sums.squares + start, sums.error_squares + start);

@@ -240,7 +240,10 @@ void add_parts(DynamicExecutor executor, const PartedSums& sums, Index cells) {
 Panels::Panels(DynamicExecutor executor, const std::array<Matrix, 2>& matrices, const ProductShape& shape,
                const std::array<Factor, 2>& factors) {
   const bool is_on_host = runs_on_host(executor);
-  const auto may_pair = [&](std::size_t side) { return factors[side].may_pair && matrices[side].input.holds_floats(); };
+  // Rounding may take a value past the range of `float`.
+  const auto may_pair = [&](std::size_t side) {
+    return factors[side].may_pair && factors[side].splitter == 0 && matrices[side].input.holds_floats();
+  };
   const bool is_paired = !is_on_host && may_pair(0) && may_pair(1);
   const Index word_steps = is_paired ? 2 : 1;
   const Index steps = round_up(shape.depth, stage_steps * word_steps);

@@ -1,4 +1,4 @@
-// Each matrix of a product is first packed into strips of doubles, so one kernel serves every type and layout.
+// Each matrix of a product is first packed into strips, so one kernel serves every type and layout.
 module;
 #include <weft/attributes.hpp>
 module weft.reference:panels;

@@ -66,7 +66,9 @@ struct BulkTrials {
 
   [[nodiscard]] WEFT_INLINE int first_lower() const { return arity + 1; }
   [[nodiscard]] WEFT_INLINE int first_probe() const { return 2 * arity + 1; }
-  [[nodiscard]] WEFT_INLINE TransformTrials<OperandsAt> of(Index at) const { return {{operands, at}, arity, roundings, unit}; }
+  [[nodiscard]] WEFT_INLINE TransformTrials<OperandsAt> of(Index at) const {
+    return {{operands, at}, arity, roundings, unit};
+  }
 
   WEFT_INLINE void write_arguments(Index at, int first, int end, double* to) const {
     const auto own = of(at);
@@ -74,11 +76,13 @@ struct BulkTrials {
     for (int operand = 0; operand < arity; ++operand) {
       const ValueAndError given = own.given[operand];
       // A neighbour's arguments are ones that the function takes. They shrink a little, in case all are equal.
-      const double other = end > first_probe() ? operands[operand].value(at + 1 < count ? at + 1 : 0) * (1 - 0x1p-10) : 0;
+      const double other =
+          end > first_probe() ? operands[operand].value(at + 1 < count ? at + 1 : 0) * (1 - 0x1p-10) : 0;
 #pragma nounroll
       for (int trial = first; trial < end; ++trial)
         to[(operand * (end - first) + trial - first) * count + at] =
-            trial >= first_probe() && is_changed_by(trial - first_probe(), at) ? other : own.argument(trial, operand, given);
+            trial >= first_probe() && is_changed_by(trial - first_probe(), at) ? other
+                                                                               : own.argument(trial, operand, given);
     }
   }
 };
@@ -87,24 +91,41 @@ struct BulkTrials {
 struct Tried {
   Stored results;
   detail::BulkTransform::Shown shown;
-  DynamicTensor arguments; ///< Which the results may be.
+  DynamicTensor memory; ///< In which they may lie.
 
   [[nodiscard]] const double* data() const { return reinterpret_cast<const double*>(results.input().address); }
 };
+
+/// Returns whether a smooth function changes as much to either side of each operand. That takes errors that are tiny,
+/// and values too far apart to lie within such an error of a turning point, unless they lie on it.
+bool may_mirror(const detail::StepCall& call, const TransformPlan& plan, const BulkTrials& trials) {
+  for (int operand = 0; operand < trials.arity; ++operand)
+    if (const DynamicOperand& given = call.operands[operand].value();
+        given.reference || given.type.is_scaled || size_of(given.type.type) > 2 || plan.operands[operand].rounding > 0)
+      return false;
+  return trials.roundings * trials.unit <= 0x1p-20;
+}
 
 Tried try_function(DynamicExecutor executor, const detail::BulkTransform& transform, const TransformPlan& plan,
                    const BulkTrials& trials, int first, int end, bool watches) {
   std::vector<Index> shape = plan.shape;
   shape.insert(shape.begin(), {trials.arity, end - first});
   const DynamicTensor arguments{detail::packed_model(shape, DataType::float64), detail::scratch_space(executor)};
-  each_element_of(executor, trials.count,
-      [trials, first, end, to = arguments.view().data<double>()](Index at) { trials.write_arguments(at, first, end, to); },
+  each_element_of(
+      executor, trials.count,
+      [trials, first, end, to = arguments.view().data<double>()](Index at) {
+        trials.write_arguments(at, first, end, to);
+      },
       StoredElements{plan.operands[0]});
   const auto [results, shown] = transform.function(arguments, watches);
   shape.erase(shape.begin());
   check(results.shape == shape && results.type.type == DataType::float64,
         "reference_transform: the function must return float64 of the shape {}, as it gets, and not {} of {}", shape,
         to_string(results.type.type), results.shape);
+  if (watches && shown == detail::BulkTransform::Shown::nothing) { // its next call may write to the same memory
+    const DynamicTensor copy = detail::packed_doubles(executor, results);
+    return {{executor, {shape, results.type, copy.view()}, {}}, shown, copy};
+  }
   return {{executor, results, {}}, shown, arguments};
 }
 
@@ -140,7 +161,7 @@ void detail::transform_in_bulk(const StepCall& call) {
                           plan.write.model.accumulator, count};
   int end = call.results[0].wants_bounds() ? trials.first_probe() + probes_for(count) : 1;
   const bool watches = transform.can_watch && count >= least_watched && end > 1;
-  const int split = watches ? trials.first_lower() : end;
+  const int split = !watches ? end : may_mirror(call, plan, trials) ? trials.first_lower() : trials.first_probe();
   const Tried first = try_function(call.executor, transform, plan, trials, 0, split, watches);
   end = first.shown == smooth ? split : first.shown == elementwise ? trials.first_probe() : end;
   const Tried second = end > split ? try_function(call.executor, transform, plan, trials, split, end, false) : first;
@@ -155,7 +176,6 @@ void detail::transform_in_bulk(const StepCall& call) {
     const double result = results_of(0)[at];
     const double again = probe < end ? results_of(probe)[at] : result;
     trials.of(at).store(write, at, [&](int trial) {
-      // A smooth function changes as much to either side.
       return trial < end ? results_of(trial)[at] : result - (results_of(trial - trials.arity)[at] - result);
     });
     // A library's vector and scalar code may differ in their last bits.
@@ -164,7 +184,8 @@ void detail::transform_in_bulk(const StepCall& call) {
         __atomic_store_n(found, std::bit_cast<std::uint64_t>(1.0), __ATOMIC_RELAXED);
   };
   const auto tried = [&](int trial) { return results_of(std::min(trial, end - 1)); };
-  each_element_of(call.executor, count, finish, StoredElements{plan.operands[0]}, tried(0), tried(1), tried(2), tried(3));
+  each_element_of(call.executor, count, finish, StoredElements{plan.operands[0]}, tried(0), tried(1), tried(2),
+                  tried(3));
   // It waits, as it must before the function's results go with this scope.
   check(read_back(call.executor, dependence.data()) == 0,
         "reference_transform: the function is not elementwise: a result changes with other elements. "

@@ -1,6 +1,8 @@
 """Tells from the operations of a PyTorch function which trials `reference_transform` can do without."""
 
 import enum
+import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -26,7 +28,10 @@ _SOFTPLUS_THRESHOLD = 20  # from which on its jump is lost in the rounding of `f
 
 def _shown_by(operation: Any, arguments: Any, keywords: dict[str, Any]) -> Shown:
     name = operation.overloadpacket.__name__
-    if torch.Tag.pointwise not in operation.tags and name != "scalar_tensor":
+    is_elementwise = (
+        torch.Tag.pointwise in operation.tags and name not in ("clone", "equal")
+    ) or name == "scalar_tensor"
+    if not is_elementwise or "out" in keywords:
         return Shown.NOTHING
     last = arguments[-1]
     is_smooth = (
@@ -39,14 +44,30 @@ def _shown_by(operation: Any, arguments: Any, keywords: dict[str, Any]) -> Shown
 
 
 class Watcher(private.TorchDispatchMode):  # type: ignore[misc]
-    def __init__(self) -> None:
+    """A tensor with an axis of trials must come from the operands by what it has seen, and not from another library."""
+
+    def __init__(self, operands: Sequence[torch.Tensor]) -> None:
         super().__init__()
-        self.shown = Shown.SMOOTH
+        self._shown = Shown.SMOOTH
+        self._operands = operands
+        self._made: weakref.WeakValueDictionary[int, torch.Tensor] = weakref.WeakValueDictionary()
+
+    def shown_by(self, result: object) -> Shown:
+        return self._shown if id(result) in self._made else Shown.NOTHING
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # or the first operation would import the compiler, which takes seconds
 
     def __torch_dispatch__(self, operation: Any, _types: object, arguments: Any = (), keywords: Any = None) -> Any:
-        self.shown = min(self.shown, _shown_by(operation, arguments, keywords or {}))
-        return operation(*arguments, **keywords or {})
+        keywords = keywords or {}
+        is_foreign = any(self._is_foreign(argument) for argument in arguments)
+        self._shown = Shown.NOTHING if is_foreign else min(self._shown, _shown_by(operation, arguments, keywords))
+        result = operation(*arguments, **keywords)
+        if isinstance(result, torch.Tensor):
+            self._made[id(result)] = result
+        return result
+
+    def _is_foreign(self, argument: object) -> bool:
+        has_trials = isinstance(argument, torch.Tensor) and argument.dim() >= self._operands[0].dim()
+        return has_trials and id(argument) not in self._made and all(argument is not own for own in self._operands)
