@@ -216,7 +216,12 @@ private:
     case 9: {
       weft::GuardedTensor<T, rank> guarded{"a", a.layout()};
       weft::copy_tensor(a, guarded);
-      return time("check_guards", shape, a.buffer().size_bytes(), [&] { return guarded.check_guards(); });
+      // An output of small integers is hardly read, since its poison is a value like any other. An input is, beside its
+      // copy.
+      if constexpr (weft::IntegerNumber<T>)
+        guarded.seal();
+      return time("check_guards", shape, a.buffer().size_bytes() + (weft::IntegerNumber<T> ? a.numel() * sizeof(T) : 0),
+                  [&] { return guarded.check_guards(); });
     }
     case 11:
       return time("reference_transform", shape, bytes_of(a) + reference_bytes * a.numel(),

@@ -153,7 +153,8 @@ Reference transform(const nb::callable& apply, const nb::args& given, const nb::
     weft::check(borrower.device() == call.device(), "reference_transform: the function must keep the device");
     return {make(), static_cast<core::BulkTransform::Shown>(nb::cast<int>(returned[1]))};
   };
-  const core::BulkTransform options{options_from<weft::TransformOptions>(keywords), apply_to_all, call.library() == "torch"};
+  const core::BulkTransform options{options_from<weft::TransformOptions>(keywords), apply_to_all,
+                                    call.library() == "torch"};
   core::SharedReference result;
   call.run([&] { core::run_step(call.executor(), {core::transform_in_bulk, &options}, operands.make(), &result); });
   return {result, call.device(), call.library()};

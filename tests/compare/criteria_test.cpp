@@ -156,6 +156,36 @@ TEST_CASE("top-k finds the one wrong line among many long ones", "[compare]") {
     CHECK_THAT(judged(line).report(), ContainsSubstring("with the score 2493, is left out"));
 }
 
+TEMPLATE_TEST_CASE("a top-k of floats is judged as that of the same doubles is", "[compare]", float, weft::BFloat16,
+                   weft::Float8E4M3) {
+  for (std::uint64_t seed = 0; seed < 80; ++seed) {
+    tests::Random random{seed};
+    const Extent<2> shape{random.between(1, 6), random.between(30, 90)};
+    const weft::TopKOptions options{.largest = random.one_in(2), .tolerance = random.pick({0.0, 0.0, 1.5})};
+    Tensor<double, 2, weft::HostSpace> scores{shape};
+    weft::fill_random(scores, weft::UniformInteger{-4, 4}, weft::Seed{seed});
+    Tensor<int, 2, weft::HostSpace> indices{Extent<2>{shape[0], 2}};
+    // Each line has a level of its own, so that no line's threshold serves its neighbour.
+    const double sign = options.largest ? 1 : -1;
+    std::vector<double> levels;
+    for (const auto& at : weft::NdIter{indices.shape()}) {
+      if (at[1] == 0)
+        levels.push_back(static_cast<double>(random.between(5, 12)));
+      indices[at] = static_cast<int>(at[1] * 15 + random.between(0, 14));
+      scores[{at[0], indices[at]}] = sign * levels.back();
+    }
+    const Index line = random.between(0, shape[0] - 1);
+    scores[{line, random.pick({Index{0}, shape[1] - 1, random.between(0, shape[1] - 1)})}] =
+        random.one_in(8) ? std::numeric_limits<double>::quiet_NaN()
+                         : sign * (levels[line] + random.pick({0.0, 1.0, 1.0}));
+    Tensor<TestType, 2> narrow{shape};
+    weft::copy_tensor(scores, narrow);
+    CAPTURE(seed);
+    REQUIRE(weft::compare_top_k(weft::to_device(indices), narrow, options).report() ==
+            weft::compare_top_k(indices, scores, options).report());
+  }
+}
+
 TEST_CASE("top-k says why a line is wrong", "[compare]") {
   const auto scores = row_of({5, 1, 5, 4.5, not_a_number, 0});
   const auto report = [&](const std::vector<int>& indices, const weft::TopKOptions& options = {}) {

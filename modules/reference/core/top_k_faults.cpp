@@ -20,8 +20,9 @@ struct Sizes {
 };
 
 /// Orders the scores, so that a better one has a larger merit.
+template <class Scores = Input>
 struct Merits {
-  Input scores;
+  Scores scores;
   const double* bounds; ///< Null unless the scores are a reference.
   detail::Keeping keeping;
   const Sizes* sizes;
@@ -57,8 +58,16 @@ struct Choice {
 
 /// A bit for each score that is chosen.
 struct Marks {
-  std::uint32_t* words;
+  /// `memory` gets what they lie in.
+  Marks(DynamicExecutor executor, const Lines& lines, Scratch<std::uint32_t>& memory)
+      : line_words{ceil_div(lines.length, Index{32})} {
+    memory = {executor, lines.count * line_words};
+    memory.zero(executor);
+    words = memory.data();
+  }
+
   Index line_words;
+  std::uint32_t* words;
 
   [[nodiscard]] WEFT_INLINE std::uint32_t& word(Index line, Index at) const {
     return words[line * line_words + at / 32];
@@ -66,7 +75,7 @@ struct Marks {
   [[nodiscard]] WEFT_INLINE bool has(Index line, Index at) const { return (word(line, at) >> at % 32 & 1) != 0; }
 };
 
-WEFT_INLINE Choice walk_indices(const Input& indices, const AxisLines& places, const Merits& merits, const Marks& marks,
+WEFT_INLINE Choice walk_indices(const Input& indices, const AxisLines& places, const auto& merits, const Marks& marks,
                                 Index line) {
   Choice choice{{Kind::none, line, 0, 0, 0, -1, 0}, infinity, 0, ~std::uint64_t{0}};
   TopKFault& fault = choice.fault;
@@ -100,7 +109,7 @@ WEFT_INLINE Choice walk_indices(const Input& indices, const AxisLines& places, c
 }
 
 /// Finds each line's best score that should have been chosen: first its merit, and then its index.
-void search_left_out(DynamicExecutor executor, const Merits& merits, const Marks& marks, Choice* choices,
+void search_left_out(DynamicExecutor executor, const Merits<>& merits, const Marks& marks, Choice* choices,
                      bool seeks_index) {
   each_cell<true>(executor, merits.lines, [=](Index line) {
     const Index start = merits.lines.start(line);
@@ -119,12 +128,95 @@ void search_left_out(DynamicExecutor executor, const Merits& merits, const Marks
   });
 }
 
+/// Packed scores, where they lie.
+template <class T>
+struct PackedScores {
+  static constexpr std::uint32_t width = 2 * detail::packet_width<T>;
+  const T* elements;
+
+  [[nodiscard]] WEFT_INLINE double value(Index at) const { return static_cast<float>(elements[at]); }
+
+  /// Calls `use(lane, score)` for a packet, whose lanes past the count are zeros.
+  WEFT_INLINE void each(Index first, std::uint32_t count, const auto& use) const {
+    const auto packet = detail::load_packet<T, width>(reinterpret_cast<Index>(elements + first), sizeof(T), count);
+    detail::each_lane<width / 2>(width / 2, [&](std::uint32_t pair) WEFT_INLINED {
+      const auto [even, odd] = detail::widened_pair(packet, pair);
+      use(2 * pair, even);
+      use(2 * pair + 1, odd);
+    });
+  }
+};
+
+/// Returns whether each line's indices are sound, and every score above the least of theirs is among them. That settles
+/// nearly every right result, at the speed of reading the scores. It waits.
+template <class T>
+bool is_plainly_right(DynamicExecutor executor, const Input& indices, const AxisLines& places,
+                      const Merits<PackedScores<T>>& merits) {
+  constexpr std::uint32_t width = PackedScores<T>::width;
+  const Index length = merits.lines.length;
+  const Index lines = merits.lines.count;
+  if (length < width)
+    return false;
+  Scratch<std::uint32_t> words;
+  const Marks marks{executor, merits.lines, words};
+  const Scratch<float> thresholds{executor, lines};
+  const Scratch<double> doubt{executor, 1};
+  doubt.zero(executor);
+  const auto raise_doubt = [flag = reinterpret_cast<std::uint64_t*>(doubt.data())]() WEFT_INLINED {
+    __atomic_store_n(flag, std::bit_cast<std::uint64_t>(1.0), __ATOMIC_RELAXED);
+  };
+  each_number(executor, lines, [=, to = thresholds.data()](Index line) {
+    const Choice choice = walk_indices(indices, places, merits, marks, line);
+    const auto near = static_cast<float>(choice.threshold);
+    to[line] =
+        near > choice.threshold ? near - __builtin_fabsf(near) * 0x1p-22F - std::numeric_limits<float>::min() : near;
+    if (choice.fault.kind != Kind::none)
+      raise_doubt();
+  });
+  each_number(executor, ceil_div(lines * length, Index{width}),
+              [=, scores = merits.scores, sign = merits.rule.largest ? 1.0F : -1.0F, of_lines = thresholds.data(),
+               by_length = Divider{length}](Index packet) {
+                const auto [line, first] = by_length(packet * width);
+                const auto count = static_cast<std::uint32_t>(std::min<Index>(lines * length - packet * width, width));
+                const auto in_line = static_cast<std::uint32_t>(std::min<Index>(length - first, width));
+                const float own = of_lines[line];
+                const float next = of_lines[std::min(line + 1, lines - 1)];
+                std::uint32_t above = 0;
+                scores.each(packet * width, count, [&](std::uint32_t lane, float score) WEFT_INLINED {
+                  above |= sign * score <= (lane < in_line ? own : next) ? 0 : 1U << lane;
+                });
+                for (above &= ~0U >> (32 - count); above != 0; above &= above - 1)
+                  if (const std::uint32_t lane = std::countr_zero(above);
+                      !(lane < in_line ? marks.has(line, first + lane) : marks.has(line + 1, lane - in_line)))
+                    return raise_doubt();
+              });
+  return read_back(executor, doubt.data()) == 0;
+}
+
+/// The same for any scores. It takes packed lines of the common floats.
+bool is_plainly_right(DynamicExecutor executor, const Input& indices, const AxisLines& places,
+                      const DynamicOperand& scores, const detail::TopKRule& rule) {
+  const AxisLines lines{scores.shape, rule.axis};
+  if (scores.reference || !scores.values || lines.are_interleaved ||
+      scores.values->strides != detail::packed_strides(scores.shape))
+    return false;
+  const auto as = [&]<class T>(T) {
+    return scores.values->type == data_type_of<T> &&
+           is_plainly_right<T>(executor, indices, places,
+                               {{scores.values->data<const T>()}, nullptr, {}, nullptr, lines, rule});
+  };
+  return as(float{}) || as(Half{}) || as(BFloat16{}) || as(Float8E4M3{});
+}
+
 } // namespace
 
 detail::TopKFaults detail::find_top_k_faults(DynamicExecutor executor, const DynamicOperand& indices,
                                              const DynamicOperand& scores, const TopKRule& rule, std::size_t most) {
   const AxisLines lines{scores.shape, rule.axis};
   const Stored chosen{executor, indices, {}};
+  const AxisLines places{indices.shape, rule.axis};
+  if (is_plainly_right(executor, chosen.input(), places, scores, rule))
+    return {};
   const Stored all{executor, scores, {}};
   const Input values = all.input();
   if (is_integer(scores.type.type) && size_of(scores.type.type) == sizeof(double)) {
@@ -139,21 +231,19 @@ detail::TopKFaults detail::find_top_k_faults(DynamicExecutor executor, const Dyn
                        sum.sum += size(score.value) < infinity ? size(score.value) : 0;
                      }};
     });
-  const Merits merits{values,
-                      scores.reference ? scores.reference->bounds.view().data<const double>() : nullptr,
-                      scores.reference ? scores.reference->keeping() : Keeping{},
-                      sizes.data(),
-                      lines,
-                      rule};
+  const Merits<> merits{values,
+                        scores.reference ? scores.reference->bounds.view().data<const double>() : nullptr,
+                        scores.reference ? scores.reference->keeping() : Keeping{},
+                        sizes.data(),
+                        lines,
+                        rule};
 
-  const Index line_words = ceil_div(lines.length, Index{32});
-  const Scratch<std::uint32_t> words{executor, lines.count * line_words};
-  words.zero(executor);
-  const Marks marks{words.data(), line_words};
+  Scratch<std::uint32_t> words;
+  const Marks marks{executor, lines, words};
   const Scratch<Choice> choices{executor, lines.count};
-  each_number(executor, lines.count,
-              [merits, marks, from = chosen.input(), places = AxisLines{indices.shape, rule.axis},
-               to = choices.data()](Index line) { to[line] = walk_indices(from, places, merits, marks, line); });
+  each_number(executor, lines.count, [merits, marks, from = chosen.input(), places, to = choices.data()](Index line) {
+    to[line] = walk_indices(from, places, merits, marks, line);
+  });
   search_left_out(executor, merits, marks, choices.data(), false);
   const auto is_wrong = [of_lines = choices.data()](Index line) {
     return of_lines[line].fault.kind != Kind::none || of_lines[line].best_left != 0 ? 1.0 : 0.0;
