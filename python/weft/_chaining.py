@@ -25,11 +25,11 @@ def reference_transform(
         tensors = [_exchange.to_library(argument, library) for argument in arguments]
         if not watches:
             return function(*tensors), 0
-        from weft._function.watcher import Watcher
+        from weft._function.watcher import LoanWatcher, Shown, Watcher
 
-        with Watcher(tensors) as watcher:
+        with Watcher(tensors) as watcher, LoanWatcher() as loans:
             result = function(*tensors)
-        return result, watcher.shown_by(result)
+        return result, Shown.NOTHING if loans.has_lent else watcher.shown_by(result)
 
     return _native.transform(apply, *operands, roundings=roundings, precision=precision)
 

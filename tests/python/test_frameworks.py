@@ -49,9 +49,25 @@ def test_a_large_transform_allows_for_errors_beside_a_turning_point(taken, step)
     assert torch.equal(torch.from_dlpack(large.bounds)[:1], torch.from_dlpack(small.bounds))
 
 
+class ByAddress:
+    """As Triton takes a tensor."""
+
+    def __init__(self, tensor):
+        self.__array_interface__ = {"shape": tuple(tensor.shape), "typestr": "<f8", "data": (tensor.data_ptr(), False)}
+
+
+def accumulated_in_place(tensor, lend):
+    array = lend(tensor)
+    array[:] = array.cumsum(-1)
+    return tensor
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        lambda x: accumulated_in_place(2 * x, np.from_dlpack),
+        lambda x: accumulated_in_place(2 * x, np.asarray) + 1,
+        lambda x: accumulated_in_place(2 * x, lambda y: np.asarray(ByAddress(y))),
         lambda x: x * x - x.mean(-1, keepdim=True),
         lambda x: torch.from_dlpack(np.from_dlpack(x).cumsum(-1)),
         lambda x: 2 * torch.from_dlpack(np.from_dlpack(x).cumsum(-1)),

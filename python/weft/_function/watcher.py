@@ -24,6 +24,8 @@ _SMOOTH_NAMES = (
 )
 _SMOOTH = frozenset(_SMOOTH_NAMES.split())
 _SOFTPLUS_THRESHOLD = 20  # from which on its jump is lost in the rounding of `float`
+# Through these, a kernel that is not PyTorch's reaches a tensor's memory.
+_LENDERS = frozenset({"__array__", "__cuda_array_interface__", "__dlpack__", "data_ptr", "numpy", "untyped_storage"})
 
 
 def _shown_by(operation: Any, arguments: Any, keywords: dict[str, Any]) -> Shown:
@@ -41,6 +43,17 @@ def _shown_by(operation: Any, arguments: Any, keywords: dict[str, Any]) -> Shown
         or (name == "pow" and isinstance(last, int) and last >= 0)
     )
     return Shown.SMOOTH if is_smooth else Shown.ELEMENTWISE
+
+
+class LoanWatcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Notices a tensor lent to another library, which may change it in place where `Watcher` cannot see."""
+
+    has_lent = False
+
+    def __torch_function__(self, function: Any, _types: object, arguments: Any = (), keywords: Any = None) -> Any:
+        is_property = isinstance(getattr(function, "__self__", None), property)
+        self.has_lent |= getattr(function.__self__.fget if is_property else function, "__name__", "") in _LENDERS
+        return function(*arguments, **(keywords or {}))
 
 
 class Watcher(private.TorchDispatchMode):  # type: ignore[misc]
