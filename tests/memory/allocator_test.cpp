@@ -77,6 +77,16 @@ TEST_CASE("a large block of the host serves the next request of its size, and on
     weft::host_free(block);
 }
 
+TEST_CASE("a kept block of the host serves no request for a stricter alignment than it has", "[memory]") {
+  constexpr std::size_t bytes = 100'000;
+  weft::HostResource host;
+  for (std::size_t alignment = 16; alignment <= std::size_t{1} << 22; alignment *= 8) {
+    void* const block = host.allocate(bytes, alignment);
+    CHECK(reinterpret_cast<std::uintptr_t>(block) % alignment == 0);
+    host.deallocate(block, bytes, alignment);
+  }
+}
+
 TEST_CASE("hooks take over host allocations, and a block keeps its own free", "[memory]") {
   void* const from_the_system = weft::host_malloc(8);
   CHECK(!weft::host_hooks().any());

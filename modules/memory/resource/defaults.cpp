@@ -1,5 +1,6 @@
 module weft.memory;
 import weft.prelude.standard;
+import :system_memory;
 
 namespace weft {
 namespace {
@@ -23,9 +24,6 @@ struct DefaultPool {
   // Standard containers ask the host-visible pools for small nodes.
   MemoryPool<BaseResource<Space>> pool{{}, {.granularity = std::same_as<Space, DeviceSpace> ? 256U : 32U}};
 };
-
-/// A pool hides overruns from tools that know only the runtime's allocations.
-bool is_pooling_on() { return detail::environment_switch("WEFT_POOLING", true); }
 
 template <class Space>
 struct DefaultChoice {
