@@ -63,4 +63,12 @@ WEFT_INLINE void each_in_vectors(Index count, const auto& use) {
   }
 }
 
+/// The same for a count that is a power of two. However wide the vectors are, no loop is left.
+template <int Count>
+WEFT_INLINE void each_in_one_vector(const auto& use) {
+#pragma clang loop vectorize(assume_safety) vectorize_width(Count) interleave_count(1) unroll(disable)
+  for (Index number = 0; number < Count; ++number)
+    use(number);
+}
+
 } // namespace weft::detail

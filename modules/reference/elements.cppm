@@ -10,12 +10,19 @@ namespace weft {
 /// Elements by their offset.
 struct StoredElements {
   Index address = 0;
-  /// On a GPU it may also be `float32`, `float16` or `bfloat16`. A choice would keep the host's loops from its vectors.
+  /// It may also be `float32`, `float16` or `bfloat16`. A choice would keep the host's loops from its vectors, so
+  /// there only `lone_value` and `with_own_type` take those.
   DataType type = DataType::float64;
 
   [[nodiscard]] WEFT_INLINE double value(Index at) const {
     double element = 0;
     with_elements([&](const auto* elements) WEFT_INLINED { element = widened(elements[at]); });
+    return element;
+  }
+
+  [[nodiscard]] WEFT_INLINE double lone_value(Index at) const {
+    double element = 0;
+    with_own_type([&](const auto* elements) WEFT_INLINED { element = widened(elements[at]); });
     return element;
   }
 
@@ -36,13 +43,19 @@ struct StoredElements {
   /// Calls `use(pointer)` with the elements as their own type.
   WEFT_INLINE void with_elements(const auto& use) const {
 #ifdef WEFT_DEVICE_PASS
+    with_own_type(use);
+#else
+    use(pointer_to<double>(address));
+#endif
+  }
+
+  WEFT_INLINE void with_own_type(const auto& use) const {
     if (type == DataType::float32)
       return use(pointer_to<float>(address));
     if (type == DataType::float16)
       return use(pointer_to<Half>(address));
     if (type == DataType::bfloat16)
       return use(pointer_to<BFloat16>(address));
-#endif
     use(pointer_to<double>(address));
   }
 

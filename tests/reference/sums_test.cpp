@@ -56,6 +56,27 @@ TEST_CASE("a softmax of many short lines is the Cpu's", "[reference]") {
   weft::detail::plan_limits() = {};
 }
 
+TEMPLATE_TEST_CASE("the Cpu adds a line in a GPU's order, whatever its length and axis", "[reference]", float,
+                   weft::Half, weft::BFloat16) {
+  tests::Random random{sizeof(TestType)};
+  for (const Extent<3> shape : {Extent{37, 5, 1}, Extent{19, 41, 1}, Extent{3, 333, 1}, Extent{2, 1100, 3},
+                                Extent{2, 70, 21}, Extent{1, 70'001, 1}}) {
+    CAPTURE(shape);
+    const auto x = tests::normal<TestType>(shape, random.bits());
+    const auto on_host = weft::to_host(x);
+    const auto check_same = [&](const auto& reference) {
+      const auto given = reference(x);
+      const auto expected = reference(on_host);
+      CHECK(weft::compare(given.values, expected.values, weft::Bitwise{}).passed());
+      CHECK(weft::compare(given.bounds, expected.bounds, weft::Tolerance{.relative = 1e-3}).passed());
+    };
+    check_same([](const auto& of) { return weft::reference_sum(of, Extent{1}); });
+    check_same([](const auto& of) { return weft::reference_softmax(of, {.axis = 1}); });
+    for (const bool exclusive : {false, true})
+      check_same([&](const auto& of) { return weft::reference_prefix_sum(of, {.axis = 1, .exclusive = exclusive}); });
+  }
+}
+
 TEST_CASE("c counts in a GEMM unless beta says otherwise", "[reference]") {
   const auto two = weft::Computed{Extent{1, 1}, [](const auto&) { return 2.F; }};
   CHECK(to_vector(weft::reference_gemm(two, two, two).values) == std::vector<double>{6});

@@ -104,8 +104,8 @@ struct InexactPlanes {
 };
 
 /// Turns the scores into probabilities, and their gradients into those of the products of queries and keys.
-void find_factors(const AttentionPlan& plan, const Piece& piece, const AttendedView& found,
-                  const ProductView& gradients, const BoundedSum* centres) {
+void find_factors(const AttentionPlan& plan, const Piece& piece, const AttendedView& found, const Planes& gradients,
+                  const BoundedSum* centres) {
   const InexactPlanes probabilities{found.scores.planes};
   const InexactPlanes factors{gradients};
   each_cell(plan.executor, piece.rows_of(piece.keys.count()),
@@ -119,7 +119,7 @@ void find_factors(const AttentionPlan& plan, const Piece& piece, const AttendedV
                 const double score = scores[key];
                 const double score_error = scores.error(key);
                 const double weight = weights[key];
-                const Inexact of_weight = gradients.inexact(other, model);
+                const Inexact of_weight = Inexact::from(gradients.sums[other], model.of(gradients[other]), model);
                 if (is_absent(weight)) {
                   probabilities.values[cell] = probabilities.errors[cell] = factors.values[other] =
                       factors.errors[other] = absent;

@@ -198,11 +198,12 @@ struct Scores {
     /// For a key that is seen.
     [[nodiscard]] WEFT_INLINE double error(Index key) const {
       const double sum = size(all.planes.sums[start + key]);
-      const double squares = all.planes.squares_at(start + key);
+      const double stored = all.planes.squares[start + key];
+      const double squares = Planes::with_count(stored, 0);
       // Squares that overflow are taken to have cancelled to a millionth.
       const double root = squares < infinity ? rough_root(squares) : 0x1p20 * sum;
       const double own = sum < infinity ? detail::fused(all.error_per_root, root, all.error_per_sum * sum) : 0;
-      return all.holds_errors ? all.planes.squares[start + key] : own;
+      return all.holds_errors ? stored : own;
     }
   };
 
@@ -218,7 +219,8 @@ struct ValueSums {
   // These two are scaled as the values' squares are.
   double* squares;
   double* error_squares; ///< The errors count in units of `RowTotal::error_unit`.
-  double* underflows;    ///< In units of `RowTotal::underflow_unit`, or null.
+  double* underflows;    ///< In units of `RowTotal::underflow_unit`.
+  bool has_underflows;   ///< Else they are `squares`: null would slow the host, as `Input` says.
 
   [[nodiscard]] WEFT_INLINE const LineFacts& facts_of(Index slice, Index feature) const {
     return facts[slice * weighted.row_stride + feature];
@@ -234,7 +236,7 @@ struct ValueSums {
 struct AttendedView {
   Scores scores;
   WordRows<double> weights; ///< `e^(score - largest)`, and `absent` for a hidden key.
-  const double* tangents;   ///< With a softcap, each score over that, before anything is added.
+  const double* tangents;   ///< With a softcap, each score over that, before anything is added. Never null.
   const RowTotal* totals;
   ValueSums sums;
   double input_roundings; ///< Of each product of a weight and a value, if the kernel took a coarser input type.
@@ -251,7 +253,7 @@ struct AttendedView {
     const Index cell = sums.weighted.start(slice, number) + feature;
     const double factor = sums.factor(slice, feature);
     const double spread = factor * rough_root(sums.squares[cell]);
-    const double lost = sums.underflows != nullptr ? row.underflow_unit * size(sums.underflows[cell]) : 0;
+    const double lost = sums.has_underflows ? row.underflow_unit * size(sums.underflows[cell]) : 0;
     const ErrorBound absolute{row.error_unit * factor * rough_root(sums.error_squares[cell]) + lost,
                               row.scatter * spread, ErrorModel::operand_confidence * input_roundings * spread,
                               ErrorModel::operand_confidence * scattered_unit * spread};

@@ -230,6 +230,7 @@ struct WeightRows {
   BFloat16* squares;
   BFloat16* error_squares;
   BFloat16* underflows;
+  bool has_underflows; ///< As `ValueSums` has it.
 };
 
 /// The square of a weight that is not 0 is no less. Then a sum that is 0 has only terms that are.
@@ -259,7 +260,7 @@ Scratch<RowTotal> write_weights(const AttentionPlan& plan, const Weighing& all, 
           to.weights[start + key] = own.weight;
           to.squares[start + key] = narrow(own.weight > 0 ? std::max(own.weight * own.weight, +least_square) : 0);
           to.error_squares[start + key] = narrow(error * error);
-          if (to.underflows != nullptr)
+          if (to.has_underflows)
             to.underflows[start + key] = narrow(own.underflow > 0 ? own.underflow * per_underflow : 0);
         };
         return prefetching(visit, all.scores.planes.sums + scores.start, all.scores.planes.squares + scores.start);
@@ -302,7 +303,7 @@ WEFT_INLINE void mend_sum(const Weighing& all, const Strips& values, const Value
   sums.weighted.sums[cell] = sum;
   sums.squares[cell] = scaled.squares;
   sums.error_squares[cell] = errors.squares;
-  if (sums.underflows != nullptr)
+  if (sums.has_underflows)
     sums.underflows[cell] = lost != 0 ? lost / row.underflow_unit : 0;
 }
 
@@ -314,7 +315,7 @@ void mend_sums(DynamicExecutor executor, const Weighing& all, const Strips& valu
     const Index start = sums.weighted.start(slice, row);
     const auto visit = [&, line, start](Index feature) {
       const Index cell = start + feature;
-      const double narrow_sums = sums.error_squares[cell] + (sums.underflows != nullptr ? sums.underflows[cell] : 0);
+      const double narrow_sums = sums.error_squares[cell] + (sums.has_underflows ? sums.underflows[cell] : 0);
       const bool is_spoilt = detail::is_nan(sums.weighted.sums[cell] + narrow_sums * 0);
       if (is_spoilt || !(std::min(sums.squares[cell], sums.error_squares[cell]) >= least_trusted)) [[unlikely]]
         mend_sum(all, values, sums, line, feature, is_spoilt);
@@ -349,13 +350,13 @@ Attended::Attended(const AttentionPlan& plan, const BatchKeys& keys, const Piece
   weights_ = {executor, cells};
   const Scratch<BFloat16> narrow{executor, (underflows_matter ? 3 : 2) * cells};
   const WeightRows rows{weights_.data(), narrow.data(), narrow.data() + cells,
-                        underflows_matter ? narrow.data() + 2 * cells : nullptr};
+                        narrow.data() + (underflows_matter ? 2 * cells : 0), underflows_matter};
   totals_ = write_weights(plan, weighing, lines, rows);
 
   const Index features = plan.value_shape[3];
   view_ = {scores,
            {rows.weights, piece.rows(), lines.length},
-           tangents_.data(),
+           plan.softcap > 0 ? tangents_.data() : scores.planes.sums,
            totals_.data(),
            {},
            1 + plan.model.finest_operands,
@@ -373,9 +374,14 @@ Attended::Attended(const AttentionPlan& plan, const BatchKeys& keys, const Piece
   };
   const auto& [exact, rough] = panels.sides;
   facts_ = panels.facts;
-  view_.sums = {times(rows.weights, exact), exact.facts, times(rows.squares, exact).sums,
+  const Planes weighted = times(rows.weights, exact);
+  double* const squares = times(rows.squares, exact).sums;
+  view_.sums = {weighted,
+                exact.facts,
+                squares,
                 times(rows.error_squares, exact).sums,
-                underflows_matter ? times(rows.underflows, rough).sums : nullptr};
+                underflows_matter ? times(rows.underflows, rough).sums : squares,
+                underflows_matter};
   mend_sums(executor, weighing, exact, view_.sums, features);
 }
 

@@ -41,7 +41,8 @@ struct Factors {
   };
 
   [[nodiscard]] WEFT_INLINE Pair pair(const Cell& of, Index step) const {
-    return {left.input.value(of.left_start + left.step[step]), right.input.value(of.right_start + right.step[step])};
+    return {left.input.lone_value(of.left_start + left.step[step]),
+            right.input.lone_value(of.right_start + right.step[step])};
   }
 
   /// One that is absent makes both 0.
@@ -56,6 +57,9 @@ struct Factors {
   Lines lines{};
 };
 
+/// Copies so many steps of the line at `start`, on the host.
+void copy_steps(Matrix from, Index start, Index first, Index count, double* to);
+
 /// A visitor of a cell's steps that also gets their factors, as a `Reading` does an element.
 template <class Visit>
 struct ReadingFactors {
@@ -67,6 +71,17 @@ struct ReadingFactors {
 
   [[nodiscard]] WEFT_INLINE Factors::Pair element(Index step) const {
     return factors.or_zeros(factors.pair(cell, step));
+  }
+
+  [[nodiscard]] WEFT_INLINE static bool is_plain() { return true; }
+  [[nodiscard]] WEFT_INLINE Factors::Pair plain_element(const double* value, Index /*step*/) const {
+    return factors.or_zeros({value[0], value[buffered_cells]});
+  }
+
+  [[nodiscard]] WEFT_INLINE const double* widened(Index first, Index count, double* buffer) const {
+    copy_steps(factors.left, cell.left_start, first, count, buffer);
+    copy_steps(factors.right, cell.right_start, first, count, buffer + buffered_cells);
+    return buffer;
   }
 
   WEFT_INLINE void each_ahead(const Share& share, const auto& use) const {

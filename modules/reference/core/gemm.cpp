@@ -28,8 +28,9 @@ void detail::gemm(DynamicExecutor executor, const DynamicOperand& given_a, const
   const ResultWriter write = result.open(shape, {options.precision, {a.type, b.type}, Hardware::matrix_units});
 
   const DynamicOperand unread{std::vector<Index>(shape.size()), {DataType::float64}};
-  const Stored left{executor, options.alpha != 0 ? a : unread, {}, Order::any};
-  const Stored right{executor, options.alpha != 0 ? b : unread, {}, Order::any};
+  const Reads reads = reads_of({1, shape.end()[-2], shape.back(), a.shape.back()});
+  const Stored left{executor, options.alpha != 0 ? a : unread, {}, Order::any, reads};
+  const Stored right{executor, options.alpha != 0 ? b : unread, {}, Order::any, reads};
   const Stored addend{executor, beta != 0 ? *c : unread, {}, Order::any};
   const std::vector<Index> added_at = beta != 0 ? addend.strides_for("reference_gemm", shape) : unread.shape;
   const std::vector<Index> places = packed_strides(shape);

@@ -186,7 +186,7 @@ void bounded_sums(DynamicExecutor executor, const Lines& lines, const ErrorModel
       [=, to = first.data(), length = lines.length](Index line, const TermSums& sums) {
         const BoundedSum sum{sums.products,
                              sums.with_carried(goes_on ? ErrorBound{} : model.of(sums.products), length)};
-        goes_on ? void(to[line] = sum) : finish(line, sum);
+        [[clang::always_inline]] goes_on ? void(to[line] = sum) : finish(line, sum);
       });
   if constexpr (Count == Passes::two)
     if (goes_on)
@@ -198,7 +198,8 @@ void bounded_sums(DynamicExecutor executor, const Lines& lines, const ErrorModel
                                 WEFT_INLINED { pass.add(biases, term.a, term.b); });
           },
           [sums = first.data(), model, finish](Index line, const Biases& biases) {
-            finish(line, {sums[line].terms, sums[line].error + model.of(sums[line].terms, biases)});
+            [[clang::always_inline]] finish(line,
+                                            {sums[line].terms, sums[line].error + model.of(sums[line].terms, biases)});
           });
 }
 

@@ -1,8 +1,10 @@
 module;
+#include <weft/attributes.hpp>
 #include <weft/kernel_stubs.hpp>
 module weft.reference;
 import weft.prelude.standard;
 import weft.kernel;
+import :host_sums;
 import :inexact;
 import :inputs;
 import :line_sums;
@@ -15,8 +17,8 @@ using detail::DynamicTensor;
 using detail::DynamicView;
 
 /// Returns the narrowest type of an `Input` that holds every value of a type.
-DataType readable_type(DynamicExecutor executor, DataType type) {
-  if (executor.is_cpu() || Gpu::is_emulated)
+DataType readable_type(DynamicExecutor executor, DataType type, Reads reads) {
+  if ((executor.is_cpu() || Gpu::is_emulated) && !(reads == Reads::by_lines && runs_on_host(executor)))
     return DataType::float64;
   if (type == DataType::float16 || type == DataType::bfloat16 || type == DataType::float32)
     return type;
@@ -42,7 +44,57 @@ struct StridedAxis {
   Index stride;
 };
 
+/// With wide vectors comes an instruction for `Half`.
+template <int Bytes, class T>
+WEFT_INLINE double widened_on_host(T element) {
+  if constexpr (Bytes > 16 && std::same_as<T, Half>)
+    return static_cast<float>(std::bit_cast<_Float16>(element));
+  else
+    return Input::widened(element);
+}
+
 } // namespace
+
+void widen(StoredElements from, Index first, Index stride, Index count, double* to) {
+  detail::with_fused_vectors([=]<int Bytes>() WEFT_INLINED {
+    from.with_own_type([&]<class T>(const T* elements) WEFT_INLINED {
+      if (stride != 1) {
+#pragma clang loop vectorize(disable) unroll_count(4)
+        for (Index at = 0; at < count; ++at)
+          to[at] = widened_on_host<Bytes>(elements[first + at * stride]);
+        return;
+      }
+      detail::each_in_vectors<Bytes>(
+          count, [&](Index at) WEFT_INLINED { to[at] = widened_on_host<Bytes>(elements[first + at]); });
+      // The next ones then arrive while these are worked on.
+      constexpr Index cache_line = 64 / sizeof(T);
+      for (Index at = first + count; at < first + 2 * count; at += cache_line)
+        __builtin_prefetch(Input::pointer_to<T>(from.address + at * Index{sizeof(T)}));
+    });
+  });
+}
+
+void widen_bundle(StoredElements from, const Bundle& starts, Index stride, Index steps, double* to) {
+  bool are_neighbours = true;
+  for (Index member = 0; member < bundled_lines; ++member)
+    are_neighbours &= starts[member] == starts[0] + member;
+  detail::with_fused_vectors([=]<int Bytes>() WEFT_INLINED {
+    from.with_own_type([&]<class T>(const T* elements) WEFT_INLINED {
+      for (Index step = 0; step < steps; ++step) {
+        T gathered[bundled_lines];
+        const T* const row = elements + step * stride;
+        if (!are_neighbours)
+          detail::each_lane<bundled_lines>(bundled_lines, [&](std::uint32_t member)
+                                                              WEFT_INLINED { gathered[member] = row[starts[member]]; });
+        else
+          __builtin_memcpy(gathered, row + starts[0], sizeof gathered);
+        detail::each_in_one_vector<bundled_lines>([&](Index member) WEFT_INLINED {
+          to[step * bundled_lines + member] = widened_on_host<Bytes>(gathered[member]);
+        });
+      }
+    });
+  });
+}
 
 bool are_short(const Lines& lines) {
   constexpr Index short_line = 24;
@@ -73,6 +125,11 @@ LineShares shares_of_sums(const Lines& lines) {
   const Index run =
       power_of_two_within(std::max(lines.length / least_cells, 2 * ceil_div(lines.length, cells) - 1), 1, most);
   return in_even_parts(lines, cells, has_thread_for_each ? 1 : run);
+}
+
+LineShares shares_on_host(const Lines& lines) {
+  constexpr Index short_line = 48;
+  return lines.are_interleaved || lines.length < short_line ? LineShares{lines, 64, 1} : LineShares{lines, 512, 8};
 }
 
 void PartialSums::combine_to(DynamicExecutor executor, Index most) {
@@ -147,13 +204,14 @@ DynamicTensor detail::packed_doubles(DynamicExecutor executor, const DynamicOper
   return doubles;
 }
 
-Stored::Stored(DynamicExecutor executor, const DynamicOperand& operand, const Precision& precision, Order order)
+Stored::Stored(DynamicExecutor executor, const DynamicOperand& operand, const Precision& precision, Order order,
+               Reads reads)
     : shape_{operand.shape} {
   const auto make = [&](const std::vector<Index>& shape, DataType type) {
     return copies_.emplace_back(detail::packed_model(shape, type), detail::scratch_space(executor)).view();
   };
   const auto readable = [&](const DynamicView& view) {
-    const DataType type = readable_type(executor, *view.type);
+    const DataType type = readable_type(executor, *view.type, reads);
     const bool may_stride = order == Order::any;
     const bool is_packed =
         without_unit_strides(shape_, view.strides) == without_unit_strides(shape_, detail::packed_strides(shape_));

@@ -59,8 +59,18 @@ struct Input : StoredElements {
 
   [[nodiscard]] WEFT_INLINE bool is_exact() const { return bounds == nullptr && rounding == 0; }
 
-  [[nodiscard]] WEFT_INLINE Loaded element(Index at) const { return {{value(at), error(at)}, rounding, at}; }
-  [[nodiscard]] WEFT_INLINE Inexact operator[](Index at) const { return inexact(element(at)); }
+  [[nodiscard]] WEFT_INLINE Loaded element(Index at) const { return {{lone_value(at), error(at)}, rounding, at}; }
+
+  [[nodiscard]] WEFT_INLINE Inexact operator[](Index at) const {
+#ifdef WEFT_DEVICE_PASS
+    return inexact(element(at));
+#else
+    // The host takes long over a vector at null, even if no lane of it is wanted.
+    const double bound = (bounds != nullptr ? bounds : pointer_to<double>(address))[at];
+    const bool has_error = (bounds != nullptr) & (size(value(at)) < infinity);
+    return inexact({{value(at), has_error ? bound : 0}, rounding, at});
+#endif
+  }
 
   /// Adds the kernel's rounding to one of these elements.
   [[nodiscard]] WEFT_INLINE Inexact inexact(const Loaded& given) const {
@@ -75,6 +85,12 @@ struct Input : StoredElements {
   }
 };
 
+/// Copies so many elements as `double`, on the host. By reference, `from` would tie its visitor to memory.
+void widen(StoredElements from, Index first, Index stride, Index count, double* to);
+
+/// The same for a bundle of lines. Their cells come a step at a time.
+void widen_bundle(StoredElements from, const Bundle& starts, Index stride, Index steps, double* to);
+
 /// A visitor of a line's cells that also gets the element of `x` at `start + at * stride`, before `at`.
 template <class Visit>
 struct Reading {
@@ -87,7 +103,21 @@ struct Reading {
 
   /// Then `plain_element` is the same, and the host takes it in vectors.
   [[nodiscard]] WEFT_INLINE bool is_plain() const { return stride == 1 && x.is_exact(); }
-  [[nodiscard]] WEFT_INLINE Loaded plain_element(Index at) const { return {{x.value(start + at), 0}, 0, start + at}; }
+  [[nodiscard]] WEFT_INLINE Loaded plain_element(const double* value, Index at) const {
+    return {{*value, 0}, 0, start + at};
+  }
+
+  [[nodiscard]] WEFT_INLINE const double* widened(Index first, Index count, double* buffer) const {
+    if (x.type == DataType::float64)
+      return Input::pointer_to<double>(x.address) + start + first;
+    widen(x, start + first, 1, count, buffer);
+    return buffer;
+  }
+
+  /// Reads the same cells of the lines that have those starts.
+  WEFT_INLINE void widen_across(const Bundle& starts, Index first, Index count, double* to) const {
+    widen_bundle({x.address + first * stride * x.element_bytes(), x.type}, starts, stride, count, to);
+  }
 
   template <class Other>
   [[nodiscard]] WEFT_INLINE Reading<Other> with(const Other& other) const {
@@ -191,11 +221,15 @@ void each_element_of(DynamicExecutor executor, Index count, const auto& visit, c
 
 enum class Order : std::uint8_t { any, packed };
 
+/// The host's loops take `double` alone, and so a copy. `by_lines` spares it that, for a caller that reads only by a
+/// `Reading`, by `ReadingFactors` or by `lone_value`.
+enum class Reads : std::uint8_t { anyhow, by_lines };
+
 /// An operand as an `Input`: where it lies if it can be read there, and else a copy.
 class Stored {
 public:
   Stored(DynamicExecutor executor, const DynamicOperand& operand, const Precision& precision,
-         Order order = Order::packed);
+         Order order = Order::packed, Reads reads = Reads::anyhow);
 
   [[nodiscard]] const Input& input() const { return input_; }
   [[nodiscard]] const std::vector<Index>& strides() const { return strides_; }

@@ -72,6 +72,16 @@ private:
   Divider by_step_;
 };
 
+/// The host reads so many elements at a time into its first cache, as `double`.
+inline constexpr Index buffered_cells = 1024;
+/// A cell may have two, of which the second lies so many later.
+struct alignas(64) CellBuffer {
+  double values[2 * buffered_cells];
+};
+/// It may take so many lines at once, as the lanes of its vectors.
+inline constexpr Index bundled_lines = 16;
+using Bundle = std::array<Index, bundled_lines>;
+
 /// One thread's cells of a line.
 struct Share {
   Index line;
@@ -121,9 +131,17 @@ struct Share {
       return true;
   }
 
-  WEFT_INLINE static void use_plain_cell(const auto& visit, Index at, const auto& use) {
+  /// Returns what that takes for so many cells. It may lie in the buffer.
+  WEFT_INLINE static const double* plain_values(const auto& visit, Index first, Index count, CellBuffer& buffer) {
     if constexpr (requires { visit.is_plain(); })
-      use(visit.visit, visit.plain_element(at), at);
+      return visit.widened(first, count, buffer.values);
+    else
+      return buffer.values;
+  }
+
+  WEFT_INLINE static void use_plain_cell(const auto& visit, const double* value, Index at, const auto& use) {
+    if constexpr (requires { visit.is_plain(); })
+      use(visit.visit, visit.plain_element(value, at), at);
     else
       use_cell(visit, at, use);
   }
@@ -148,6 +166,7 @@ public:
 
   [[nodiscard]] WEFT_INLINE Index run() const { return Index{1} << run_shift_; }
   [[nodiscard]] WEFT_INLINE Index parts() const { return parts_; }
+  [[nodiscard]] WEFT_INLINE Index span() const { return span_; }
   [[nodiscard]] WEFT_INLINE Index lanes() const { return parts_ << run_shift_; }
   [[nodiscard]] Index threads() const { return lines_.count * lanes(); }
 
@@ -160,9 +179,6 @@ public:
     return {line, part * run() + member, first + member + (first + member < 0 ? run() : 0),
             std::min(lines_.length, first + span_), run()};
   }
-
-  /// The same with each run as one thread.
-  [[nodiscard]] LineShares by_runs() const { return {lines_, span_, 1}; }
 
 private:
   Lines lines_;
@@ -218,14 +234,17 @@ void each_cell(DynamicExecutor executor, const Lines& lines, const Along& along)
     return;
   if (runs_on_host(executor))
     return run_on_host(executor, [lines, along] {
-      const Index cells = std::min<Index>(lines.length, lines.are_interleaved ? 16 : 2048);
+      const Index cells = std::min<Index>(lines.length, lines.are_interleaved ? 16 : +buffered_cells);
       each_share_on_host({lines, cells, 1}, cells, [along]<int Bytes>(const Share& share) WEFT_INLINED {
         const auto visitor = along(share.line);
         const auto use = [](const auto& visit, auto... cell) WEFT_INLINED { [[clang::always_inline]] visit(cell...); };
-        if (Share::is_plain(visitor))
+        if (Share::is_plain(visitor)) {
+          CellBuffer buffer;
+          const double* const values = Share::plain_values(visitor, share.begin, share.end - share.begin, buffer);
           return detail::each_in_vectors<Bytes>(share.end - share.begin, [&](Index number) WEFT_INLINED {
-            Share::use_plain_cell(visitor, share.begin + number, use);
+            Share::use_plain_cell(visitor, values + number, share.begin + number, use);
           });
+        }
 #pragma clang loop vectorize(disable) unroll(disable)
         for (Index at = share.begin; at < share.end; ++at)
           Share::use_cell(visitor, at, use);

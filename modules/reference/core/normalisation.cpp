@@ -192,7 +192,7 @@ Normaliser norm_of(const Lines& lines, bool is_centred, const DynamicOperand& x,
 void scale_and_shift(DynamicExecutor executor, const Normaliser& norm, const DynamicOperand& x,
                      const DynamicOperand& scale, const DynamicOperand& shift, Index groups, Index sharing,
                      const Precision& precision, ResultSink& result) {
-  const Stored stored{executor, x, precision};
+  const Stored stored{executor, x, precision, Order::packed, Reads::by_lines};
   const Weights scales{executor, scale};
   const Weights shifts{executor, shift};
   const Scratch<Moments> moments = norm.moments(executor, stored.input());
@@ -367,7 +367,7 @@ void detail::rms_norm(DynamicExecutor executor, const DynamicOperand& x, const O
                       const RmsNormOptions& options, ResultSink& result) {
   const DynamicOperand weight = weights_of(executor, given_weight, weights_shape(x, given_weight), 1);
   const Normaliser norm = norm_of(last_axes("reference_rms_norm", x, weight), false, x, options);
-  const Stored stored{executor, x, options.precision};
+  const Stored stored{executor, x, options.precision, Order::packed, Reads::by_lines};
   weigh(executor, norm, stored.input(), false, weight, {options.precision, x.type}, options.rounds_before_weight,
         x.shape, result);
 }

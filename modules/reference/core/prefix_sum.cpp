@@ -5,6 +5,7 @@ module;
 module weft.reference;
 import weft.prelude.standard;
 import weft.kernel;
+import :host_sums;
 import :inexact;
 import :inputs;
 import :lines;
@@ -16,6 +17,7 @@ using detail::Block;
 using detail::block_threads;
 
 constexpr Index chunk_length = 16;
+constexpr Index host_chunks = 32; ///< So many are summed before the host stores any.
 
 /// Replaces each item of each line by the sum of those before it. An item has so many doubles.
 void sum_earlier(DynamicExecutor executor, double* items, Index lines, Index length,
@@ -122,18 +124,35 @@ struct ChunkWriter {
     });
   }
 
-  /// The host stores a chunk at once, and those that share their error in vectors.
+  /// The host stores a chunk in vectors. It first sums several, since a vector cannot be loaded from numbers that are
+  /// still on their way to the cache.
   template <int Bytes>
-  WEFT_INLINE void write_on_host(Index number) const {
-    Summed summed;
-    sum(chunks[number], summed);
-    if (summed.shares_error && chunks.lines.step == 1) {
-      detail::each_in_vectors<Bytes>(summed.length, [&](Index at) WEFT_INLINED {
-        write(summed.first + at, summed.sums[at + own_terms], summed.error);
-      });
-    } else {
-      for (int at = 0; at < summed.length; ++at)
-        store(number, summed, at);
+  WEFT_INLINE void write_on_host(Index first, Index count) const {
+    Summed all[host_chunks];
+    SumLanes<SumOfProducts, chunk_length> terms[host_chunks]; // of each element, in a chunk that shares no error
+    for (Index member = 0; member < count; ++member) {
+      const Chunks::Chunk chunk = chunks[first + member];
+      sum(chunk, all[member]);
+      SumOfProducts earlier = before[chunk.slot];
+      for (int at = 0; !all[member].shares_error && at < chunk.length; ++at) {
+        const SumOfProducts without = earlier;
+        earlier.add(chunks.x.value(chunk.first + at * chunks.lines.step));
+        terms[member].set(at, own_terms == 0 ? without : earlier);
+      }
+    }
+    for (Index member = 0; member < count; ++member) {
+      const Summed& summed = all[member];
+      const auto store_with = [&](const auto& error_at) WEFT_INLINED {
+        detail::each_in_vectors<Bytes>(summed.length, [&](Index at) WEFT_INLINED {
+          const double total = summed.sums[at + own_terms];
+          write(summed.first + at * chunks.lines.step, total, error_at(at, total));
+        });
+      };
+      if (summed.shares_error)
+        store_with([error = summed.error](Index, double) WEFT_INLINED { return error; });
+      else
+        store_with([&, stray = summed.error.total](Index at, double total)
+                       WEFT_INLINED { return error_of(terms[member][at], total, stray); });
     }
   }
 
@@ -197,9 +216,9 @@ void detail::prefix_sum(DynamicExecutor executor, const DynamicOperand& x, const
   const ChunkWriter writer{chunks, before.data(), strays.data(), options.exclusive ? 0 : 1, write};
   if (runs_on_host(executor))
     return run_on_host(executor, [writer] {
-      each_share_on_host({{writer.chunks.count, 1}, 1, 1}, chunk_length,
+      each_share_on_host({{1, writer.chunks.count}, host_chunks, 1}, host_chunks * chunk_length,
                          [writer]<int Bytes>(const Share& share)
-                             WEFT_INLINED { writer.write_on_host<Bytes>(share.line); });
+                             WEFT_INLINED { writer.write_on_host<Bytes>(share.begin, share.end - share.begin); });
     });
   launch(executor.stream(), {ceil_div(chunks.count, Index{block_threads}), ChunkWriter::shared_bytes}, writer);
 }

@@ -20,6 +20,8 @@ bool is_thin(const ProductShape& shape) {
   return std::min(shape.rows, shape.columns) < 4 || shape.depth < 4 || shape.batches == 0;
 }
 
+constexpr Index most_short_steps = 128;
+
 /// Calls `finish(number, terms)` for each cell of a thin product.
 void sum_in_place(DynamicExecutor executor, const Factors& factors, const auto& finish) {
   sum_lines<SumOfProducts>(
@@ -181,7 +183,6 @@ void write_short_sums(DynamicExecutor executor, const Factors& factors, const Pr
 }
 
 void write_thin(DynamicExecutor executor, const Factors& factors, const ProductShape& shape, const PieceWriter& out) {
-  constexpr Index most_short_steps = 128;
   constexpr Index least_columns = 256;
   const bool has_one_pass = out.write.bounds == nullptr || !out.write.model.has_second_pass();
   // Either way a thread adds all of a cell's terms in their order, so the choice changes no bit.
@@ -270,6 +271,17 @@ void write_piece(DynamicExecutor executor, const Factors& factors, const Product
 }
 
 } // namespace
+
+Reads reads_of(const ProductShape& shape) {
+  return is_thin(shape) && shape.depth > most_short_steps ? Reads::by_lines : Reads::anyhow;
+}
+
+void copy_steps(Matrix from, Index start, Index first, Index count, double* to) {
+  if (from.step.table == nullptr)
+    return widen(from.input, start + from.step[first], from.step.stride, count, to);
+  for (Index step = 0; step < count; ++step)
+    to[step] = from.input.lone_value(start + from.step[first + step]);
+}
 
 Products::Products(DynamicExecutor executor, const Matrix& left, const Matrix& right, const ProductShape& shape)
     : planes_{sum_products(executor, left, right, shape)}, depth_{shape.depth} {

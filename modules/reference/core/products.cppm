@@ -167,6 +167,9 @@ struct Contraction {
   Input addend = {};
 };
 
+/// Returns how `contract` reads both matrices of such a product.
+[[nodiscard]] Reads reads_of(const ProductShape& shape);
+
 void contract(DynamicExecutor executor, const Contraction& contraction, const ResultWriter& write);
 
 } // namespace weft

@@ -122,7 +122,7 @@ public:
           const Precision& precision, Kept kept, Cap cap = {})
       : model{precision, {x.type}, Hardware::plain_arithmetic},
         lines{x.shape, detail::axis_position(operation, axis, x.shape.size())}, cap_{cap},
-        stored_{executor, x, precision}, totals_{executor, lines.count} {
+        stored_{executor, x, precision, Order::packed, Reads::by_lines}, totals_{executor, lines.count} {
     largest_ = sum_lines<Largest>(executor, lines, [from = stored_.input(), along = lines](Index line) {
       return Reading{from, along.start(line), along.step,
                      [](Largest& most, const Loaded& logit, Index) { most.take(logit.value); }};

@@ -54,7 +54,7 @@ void reduce(DynamicExecutor executor, const char* operation, const DynamicOperan
   for (std::size_t axis = 0; axis < x.shape.size(); ++axis)
     (is_summed[axis] ? summed : kept).push_back(x.shape[axis]);
   const auto [joined, axis] = with_summed_axes_joined(executor, x, is_summed);
-  const Stored stored{executor, joined, {}};
+  const Stored stored{executor, joined, {}, Order::packed, Reads::by_lines};
   const auto count_of = [&](std::size_t first, std::size_t end) {
     return detail::element_count(std::span{joined.shape}.subspan(first, end - first));
   };

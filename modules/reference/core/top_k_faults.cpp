@@ -160,11 +160,8 @@ bool is_plainly_right(DynamicExecutor executor, const Input& indices, const Axis
   Scratch<std::uint32_t> words;
   const Marks marks{executor, merits.lines, words};
   const Scratch<float> thresholds{executor, lines};
-  const Scratch<double> doubt{executor, 1};
-  doubt.zero(executor);
-  const auto raise_doubt = [flag = reinterpret_cast<std::uint64_t*>(doubt.data())]() WEFT_INLINED {
-    __atomic_store_n(flag, std::bit_cast<std::uint64_t>(1.0), __ATOMIC_RELAXED);
-  };
+  const Flag doubt{executor};
+  const auto raise_doubt = doubt.raiser();
   each_number(executor, lines, [=, to = thresholds.data()](Index line) {
     const Choice choice = walk_indices(indices, places, merits, marks, line);
     const auto near = static_cast<float>(choice.threshold);
@@ -190,7 +187,7 @@ bool is_plainly_right(DynamicExecutor executor, const Input& indices, const Axis
                       !(lane < in_line ? marks.has(line, first + lane) : marks.has(line + 1, lane - in_line)))
                     return raise_doubt();
               });
-  return read_back(executor, doubt.data()) == 0;
+  return !doubt.is_raised();
 }
 
 /// The same for any scores. It takes packed lines of the common floats.
