@@ -32,8 +32,11 @@ struct BulkTransform {
     Shown shown = Shown::nothing;
   };
 
+  /// Queues the work that fills packed memory, which the function provides.
+  using WriteArguments = std::function<void(double* arguments)>;
+
   TransformOptions options;
-  std::function<Results(const DynamicTensor& arguments, bool watches)> function;
+  std::function<Results(const std::vector<Index>& shape, const WriteArguments& write, bool watches)> function;
   bool can_watch = false;
 };
 

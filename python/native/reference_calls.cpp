@@ -1,5 +1,7 @@
 #include "reference_calls.hpp"
 
+#include "tried_function.hpp"
+
 #include <deque>
 
 namespace binding {
@@ -130,31 +132,13 @@ std::vector<core::WindowAxis> window_axes(const std::vector<Options>& all, std::
   return axes;
 }
 
-/// `apply(arguments, library, watches)` gets a list of weft's tensors. It returns the result, and a `Shown`.
-Reference transform(const nb::callable& apply, const nb::args& given, const nb::kwargs& keywords) {
+Reference transform(const nb::callable& function, const nb::args& given, const nb::kwargs& keywords) {
   Call call;
   Operands operands{call};
   for (std::size_t number = 0; number < given.size(); ++number)
     operands.add(given[number], core::message("operand {}", {number}).c_str());
-  std::array<std::optional<Call>, 2> borrowers;
-  std::size_t calls = 0;
-  const auto apply_to_all = [&](const DynamicTensor& stacked, bool watches) -> core::BulkTransform::Results {
-    core::wait_for(call.executor());
-    const WithGil held;
-    const DynamicView& all = stacked.view();
-    std::vector<Tensor> arguments(all.shape[0], {stacked, call.device()});
-    for (Index number = 0; number < all.shape[0]; ++number)
-      arguments[number].view = all.as_strided({all.shape.begin() + 1, all.shape.end()},
-                                              {all.strides.begin() + 1, all.strides.end()}, number * all.strides[0]);
-    // An earlier run's result goes back to its library, which needs the GIL.
-    Call& borrower = borrowers[calls++ % borrowers.size()].emplace(call.device());
-    const nb::object returned = apply(arguments, call.library(), watches);
-    const auto make = borrower.take_operand(returned[0], "the function's result");
-    weft::check(borrower.device() == call.device(), "reference_transform: the function must keep the device");
-    return {make(), static_cast<core::BulkTransform::Shown>(nb::cast<int>(returned[1]))};
-  };
-  const core::BulkTransform options{options_from<weft::TransformOptions>(keywords), apply_to_all,
-                                    call.library() == "torch"};
+  TriedFunction tried{call, function};
+  const core::BulkTransform options{options_from<weft::TransformOptions>(keywords), std::ref(tried), tried.can_watch()};
   core::SharedReference result;
   call.run([&] { core::run_step(call.executor(), {core::transform_in_bulk, &options}, operands.make(), &result); });
   return {result, call.device(), call.library()};
@@ -265,7 +249,7 @@ void bind_reference_class(nb::module_& module) {
   number_formats["tf32"] = fields_of(weft::tf32);
   number_formats["hopper_fp8_accumulator"] = fields_of(weft::hopper_fp8_accumulator);
   module.attr("number_formats") = number_formats;
-  module.def("transform", transform, "apply"_a, "operands"_a, "options"_a);
+  module.def("transform", transform, "function"_a, "operands"_a, "options"_a);
   module.def("rearranged", rearranged, "reference"_a, "view_of"_a);
 }
 

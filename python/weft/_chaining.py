@@ -20,18 +20,13 @@ def reference_transform(
     """
     if not operands:
         raise TypeError("reference_transform needs operands")
+    if not callable(function):
+        raise TypeError(f"function must be callable, not {type(function).__name__}")
+    return _native.transform(function, *operands, roundings=roundings, precision=precision)
 
-    def apply(arguments: list[Any], library: str, watches: bool) -> tuple[TensorLike, int]:
-        tensors = [_exchange.to_library(argument, library) for argument in arguments]
-        if not watches:
-            return function(*tensors), 0
-        from weft._function.watcher import LoanWatcher, Shown, Watcher
 
-        with Watcher(tensors) as watcher, LoanWatcher() as loans:
-            result = function(*tensors)
-        return result, Shown.NOTHING if loans.has_lent else watcher.shown_by(result)
-
-    return _native.transform(apply, *operands, roundings=roundings, precision=precision)
+def applied(function: Callable[..., TensorLike], arguments: list[Any], library: str) -> TensorLike:
+    return function(*(_exchange.to_library(argument, library) for argument in arguments))
 
 
 def reference_rearranged(reference: Reference, view_of: Callable[[Any], TensorLike]) -> Reference:

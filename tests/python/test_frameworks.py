@@ -24,6 +24,7 @@ def test_it_loads_before_and_after_pytorch(imports):
     [
         (lambda x, y: x * torch.nn.functional.softplus(y).tanh() - x**3 / 4, 3),
         (lambda x, y: (1 - 4 * x).relu() + y, 5),
+        (lambda x, y: x.mul_(2).relu_() + y, 5),
         (lambda x, y: torch.div(x, 0.25, rounding_mode="floor") * y, 5),
         (lambda x, y: torch.nn.functional.softplus(x, 1, 0.25) + y, 5),
         (lambda x, y: x.flip(-1).flip(-1) * y, 6),
@@ -56,6 +57,12 @@ class ByAddress:
         self.__array_interface__ = {"shape": tuple(tensor.shape), "typestr": "<f8", "data": (tensor.data_ptr(), False)}
 
 
+def unseen(tensor):
+    """As a C++ extension takes a tensor, which no mode of PyTorch's learns of."""
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        return np.asarray(ByAddress(tensor))
+
+
 def accumulated_in_place(tensor, lend):
     array = lend(tensor)
     array[:] = array.cumsum(-1)
@@ -68,6 +75,9 @@ def accumulated_in_place(tensor, lend):
         lambda x: accumulated_in_place(2 * x, np.from_dlpack),
         lambda x: accumulated_in_place(2 * x, np.asarray) + 1,
         lambda x: accumulated_in_place(2 * x, lambda y: np.asarray(ByAddress(y))),
+        lambda x: accumulated_in_place(2 * x, unseen) + 1,
+        lambda x: 2 * accumulated_in_place(x, unseen),
+        lambda x: x - unseen(2 * x).mean(),
         lambda x: x * x - x.mean(-1, keepdim=True),
         lambda x: torch.from_dlpack(np.from_dlpack(x).cumsum(-1)),
         lambda x: 2 * torch.from_dlpack(np.from_dlpack(x).cumsum(-1)),
@@ -76,6 +86,21 @@ def accumulated_in_place(tensor, lend):
 def test_a_large_transform_must_be_elementwise_too(function):
     with pytest.raises(ValueError, match="not elementwise"):
         weft.reference_transform(function, torch.randn(600, 512).bfloat16())
+
+
+def test_a_large_transform_that_fails_under_watch_is_called_again_on_fresh_operands():
+    x = torch.randn(600, 512, device=DEVICE).bfloat16()
+    failures = [RuntimeError("only once")]
+
+    def doubled(a):
+        a *= 2
+        if failures:
+            raise failures.pop()
+        return a
+
+    assert torch.equal(torch.from_dlpack(weft.reference_transform(doubled, x).values), 2 * x.double())
+    with pytest.raises(RuntimeError, match="must match"):
+        weft.reference_transform(lambda a: a + torch.ones(7, device=DEVICE), x)
 
 
 def outcome(function, *arguments, **options):

@@ -91,7 +91,7 @@ struct BulkTrials {
 struct Tried {
   Stored results;
   detail::BulkTransform::Shown shown;
-  DynamicTensor memory; ///< In which they may lie.
+  std::shared_ptr<const void> owner;
 
   [[nodiscard]] const double* data() const { return reinterpret_cast<const double*>(results.input().address); }
 };
@@ -110,23 +110,21 @@ Tried try_function(DynamicExecutor executor, const detail::BulkTransform& transf
                    const BulkTrials& trials, int first, int end, bool watches) {
   std::vector<Index> shape = plan.shape;
   shape.insert(shape.begin(), {trials.arity, end - first});
-  const DynamicTensor arguments{detail::packed_model(shape, DataType::float64), detail::scratch_space(executor)};
-  each_element_of(
-      executor, trials.count,
-      [trials, first, end, to = arguments.view().data<double>()](Index at) {
-        trials.write_arguments(at, first, end, to);
-      },
-      StoredElements{plan.operands[0]});
-  const auto [results, shown] = transform.function(arguments, watches);
+  const auto write_arguments = [&](double* to) {
+    each_element_of(
+        executor, trials.count, [trials, first, end, to](Index at) { trials.write_arguments(at, first, end, to); },
+        StoredElements{plan.operands[0]});
+  };
+  const auto [results, shown] = transform.function(shape, write_arguments, watches);
   shape.erase(shape.begin());
   check(results.shape == shape && results.type.type == DataType::float64,
         "reference_transform: the function must return float64 of the shape {}, as it gets, and not {} of {}", shape,
         to_string(results.type.type), results.shape);
   if (watches && shown == detail::BulkTransform::Shown::nothing) { // its next call may write to the same memory
-    const DynamicTensor copy = detail::packed_doubles(executor, results);
-    return {{executor, {shape, results.type, copy.view()}, {}}, shown, copy};
+    const auto copy = std::make_shared<DynamicTensor>(detail::packed_doubles(executor, results));
+    return {{executor, {shape, results.type, copy->view()}, {}}, shown, copy};
   }
-  return {{executor, results, {}}, shown, arguments};
+  return {{executor, results, {}}, shown, results.owner};
 }
 
 } // namespace
@@ -166,12 +164,11 @@ void detail::transform_in_bulk(const StepCall& call) {
   end = first.shown == smooth ? split : first.shown == elementwise ? trials.first_probe() : end;
   const Tried second = end > split ? try_function(call.executor, transform, plan, trials, split, end, false) : first;
 
-  const Scratch<double> dependence{call.executor, 1};
-  dependence.zero(call.executor);
+  const Flag dependence{call.executor};
   const auto results_of = [split, count, early = first.data(), late = second.data()](int trial) {
     return trial < split ? early + trial * count : late + (trial - split) * count;
   };
-  const auto finish = [=, write = plan.write, found = reinterpret_cast<std::uint64_t*>(dependence.data())](Index at) {
+  const auto finish = [=, write = plan.write, note_dependence = dependence.raiser()](Index at) {
     const int probe = trials.first_probe() + (is_changed_by(0, at) ? 1 : 0);
     const double result = results_of(0)[at];
     const double again = probe < end ? results_of(probe)[at] : result;
@@ -181,13 +178,13 @@ void detail::transform_in_bulk(const StepCall& call) {
     // A library's vector and scalar code may differ in their last bits.
     if (const double change = size(again - result); change > 0x1p-44 * size(result)) [[unlikely]]
       if (change > 0x1p-20 * write.bounds[at] + 0x1p-44 * size(result))
-        __atomic_store_n(found, std::bit_cast<std::uint64_t>(1.0), __ATOMIC_RELAXED);
+        note_dependence();
   };
   const auto tried = [&](int trial) { return results_of(std::min(trial, end - 1)); };
   each_element_of(call.executor, count, finish, StoredElements{plan.operands[0]}, tried(0), tried(1), tried(2),
                   tried(3));
   // It waits, as it must before the function's results go with this scope.
-  check(read_back(call.executor, dependence.data()) == 0,
+  check(!dependence.is_raised(),
         "reference_transform: the function is not elementwise: a result changes with other elements. "
         "For a sum along an axis, use reference_sum, reference_mean or reference_prefix_sum");
 }

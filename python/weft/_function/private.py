@@ -31,6 +31,24 @@ _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _ = torch.ops.aten.add.Tensor._op_dk, torch.ops.aten.add.Tensor._schema, torch.ops.prims.add.default.impl_aten
 
 
+class DispatchModeWithoutCompiler(TorchDispatchMode):  # type: ignore[misc]
+    """The first operation under any other would import the compiler, which takes seconds."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+
+def forget_loans(tensor: torch.Tensor) -> None:
+    """Marks its memory as copy-on-write. With no other owner, a request for its address clears that and copies nothing."""
+    torch._lazy_clone(tensor)
+
+
+def was_lent(tensor: torch.Tensor) -> bool:
+    """Returns whether anything has asked for the right to write to it since `forget_loans`."""
+    return not torch._C._is_cow_tensor(tensor)
+
+
 def is_composite(operation: Any) -> bool:
     return bool(_has_kernel(operation.name(), _COMPOSITE))
 

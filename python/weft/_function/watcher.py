@@ -2,7 +2,7 @@
 
 import enum
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -24,8 +24,6 @@ _SMOOTH_NAMES = (
 )
 _SMOOTH = frozenset(_SMOOTH_NAMES.split())
 _SOFTPLUS_THRESHOLD = 20  # from which on its jump is lost in the rounding of `float`
-# Through these, a kernel that is not PyTorch's reaches a tensor's memory.
-_LENDERS = frozenset({"__array__", "__cuda_array_interface__", "__dlpack__", "data_ptr", "numpy", "untyped_storage"})
 
 
 def _shown_by(operation: Any, arguments: Any, keywords: dict[str, Any]) -> Shown:
@@ -45,42 +43,61 @@ def _shown_by(operation: Any, arguments: Any, keywords: dict[str, Any]) -> Shown
     return Shown.SMOOTH if is_smooth else Shown.ELEMENTWISE
 
 
-class LoanWatcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    """Notices a tensor lent to another library, which may change it in place where `Watcher` cannot see."""
+class _Watcher(private.DispatchModeWithoutCompiler):
+    """A tensor with an axis of trials must come from the operands by what this has seen, and by nothing else.
 
-    has_lent = False
-
-    def __torch_function__(self, function: Any, _types: object, arguments: Any = (), keywords: Any = None) -> Any:
-        is_property = isinstance(getattr(function, "__self__", None), property)
-        self.has_lent |= getattr(function.__self__.fget if is_property else function, "__name__", "") in _LENDERS
-        return function(*arguments, **(keywords or {}))
-
-
-class Watcher(private.TorchDispatchMode):  # type: ignore[misc]
-    """A tensor with an axis of trials must come from the operands by what it has seen, and not from another library."""
+    NumPy, Triton or a C++ extension may change one unseen, but must first ask PyTorch for its address.
+    """
 
     def __init__(self, operands: Sequence[torch.Tensor]) -> None:
         super().__init__()
         self._shown = Shown.SMOOTH
-        self._operands = operands
-        self._made: weakref.WeakValueDictionary[int, torch.Tensor] = weakref.WeakValueDictionary()
+        self._rank = operands[0].dim()
+        # By identity. An alias tells whether a tensor was lent, even when that is gone.
+        self._made: dict[int, tuple[weakref.ref[torch.Tensor], torch.Tensor]] = {}
+        for operand in operands:
+            self._follow(operand)
 
     def shown_by(self, result: object) -> Shown:
+        self._check_made()
         return self._shown if id(result) in self._made else Shown.NOTHING
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or the first operation would import the compiler, which takes seconds
 
     def __torch_dispatch__(self, operation: Any, _types: object, arguments: Any = (), keywords: Any = None) -> Any:
         keywords = keywords or {}
-        is_foreign = any(self._is_foreign(argument) for argument in arguments)
+        self._check_made()
+        is_foreign = any(self._has_trials(argument) and id(argument) not in self._made for argument in arguments)
         self._shown = Shown.NOTHING if is_foreign else min(self._shown, _shown_by(operation, arguments, keywords))
         result = operation(*arguments, **keywords)
-        if isinstance(result, torch.Tensor):
-            self._made[id(result)] = result
+        if self._shown != Shown.NOTHING and self._has_trials(result):
+            self._follow(result)
         return result
 
-    def _is_foreign(self, argument: object) -> bool:
-        has_trials = isinstance(argument, torch.Tensor) and argument.dim() >= self._operands[0].dim()
-        return has_trials and id(argument) not in self._made and all(argument is not own for own in self._operands)
+    def _has_trials(self, argument: object) -> bool:
+        return isinstance(argument, torch.Tensor) and argument.dim() >= self._rank
+
+    def _follow(self, tensor: torch.Tensor) -> None:
+        private.forget_loans(tensor)
+        self._made[id(tensor)] = weakref.ref(tensor), tensor.detach()
+
+    def _check_made(self) -> None:
+        for key, (reference, alias) in list(self._made.items()):
+            tensor = reference()
+            if private.was_lent(alias if tensor is None else tensor):
+                self._shown = Shown.NOTHING
+            if tensor is None:
+                del self._made[key]
+
+
+def empty_arguments(shape: list[int], device: int) -> torch.Tensor:
+    return torch.empty(shape, dtype=torch.float64, device="cpu" if device < 0 else device)
+
+
+def watch(function: Callable[..., object], stacked: torch.Tensor) -> tuple[object, Shown] | None:
+    """Returns None if the call fails, since PyTorch refuses the address of a watched tensor in a parallel loop."""
+    operands = stacked.unbind()
+    try:
+        with _Watcher(operands) as watcher:
+            result = function(*operands)
+    except RuntimeError:
+        return None
+    return result, watcher.shown_by(result)
