@@ -19,6 +19,13 @@ auto counting() {
   return values;
 }
 
+void check_same_on_cpu(const auto& reference, const auto&... operands) {
+  const auto given = reference(operands...);
+  const auto expected = reference(weft::to_host(operands)...);
+  CHECK(weft::compare(given.values, expected.values, weft::Bitwise{}).passed());
+  CHECK(weft::compare(given.bounds, expected.bounds, weft::Tolerance{.relative = 1e-3}).passed());
+}
+
 } // namespace
 
 TEST_CASE("sums and means take any axes", "[reference]") {
@@ -63,18 +70,24 @@ TEMPLATE_TEST_CASE("the Cpu adds a line in a GPU's order, whatever its length an
                                 Extent{2, 70, 21}, Extent{1, 70'001, 1}}) {
     CAPTURE(shape);
     const auto x = tests::normal<TestType>(shape, random.bits());
-    const auto on_host = weft::to_host(x);
-    const auto check_same = [&](const auto& reference) {
-      const auto given = reference(x);
-      const auto expected = reference(on_host);
-      CHECK(weft::compare(given.values, expected.values, weft::Bitwise{}).passed());
-      CHECK(weft::compare(given.bounds, expected.bounds, weft::Tolerance{.relative = 1e-3}).passed());
-    };
-    check_same([](const auto& of) { return weft::reference_sum(of, Extent{1}); });
-    check_same([](const auto& of) { return weft::reference_softmax(of, {.axis = 1}); });
+    check_same_on_cpu([](const auto& of) { return weft::reference_sum(of, Extent{1}); }, x);
+    check_same_on_cpu([](const auto& of) { return weft::reference_softmax(of, {.axis = 1}); }, x);
     for (const bool exclusive : {false, true})
-      check_same([&](const auto& of) { return weft::reference_prefix_sum(of, {.axis = 1, .exclusive = exclusive}); });
+      check_same_on_cpu(
+          [&](const auto& of) { return weft::reference_prefix_sum(of, {.axis = 1, .exclusive = exclusive}); }, x);
   }
+}
+
+TEMPLATE_TEST_CASE("the Cpu's thin products are a GPU's", "[reference]", float, weft::Half, weft::BFloat16) {
+  const auto row = tests::normal<TestType>(Extent{2, 301}, 1);
+  const auto square = tests::normal<TestType>(Extent{301, 301}, 2);
+  check_same_on_cpu([](const auto& a, const auto& b) { return weft::reference_gemm(a, b); }, row, square);
+  check_same_on_cpu([](const auto& a, const auto& b) { return weft::reference_gemm(a, weft::transpose(b)); }, row,
+                    square);
+  const auto images = tests::normal<TestType>(Extent{3, 4, 13, 11}, 3);
+  const auto taps = tests::normal<TestType>(Extent{4, 1, 3, 3}, 4);
+  check_same_on_cpu([](const auto& x, const auto& w) { return weft::reference_convolution(x, w, {.groups = 4}); },
+                    images, taps);
 }
 
 TEST_CASE("c counts in a GEMM unless beta says otherwise", "[reference]") {

@@ -83,6 +83,8 @@ void widen_bundle(StoredElements from, const Bundle& starts, Index stride, Index
       for (Index step = 0; step < steps; ++step) {
         T gathered[bundled_lines];
         const T* const row = elements + step * stride;
+        constexpr Index ahead = 128; // bytes, for the bundles that come next
+        __builtin_prefetch(Input::pointer_to<T>(reinterpret_cast<Index>(row + starts[0]) + ahead), 0, 2);
         if (!are_neighbours)
           detail::each_lane<bundled_lines>(bundled_lines, [&](std::uint32_t member)
                                                               WEFT_INLINED { gathered[member] = row[starts[member]]; });

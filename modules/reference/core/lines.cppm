@@ -315,7 +315,7 @@ struct Offsets {
   [[nodiscard]] WEFT_INLINE Index operator[](Index at) const {
     return table != nullptr ? table[first + at] : (first + at) * stride;
   }
-  [[nodiscard]] Offsets from(Index at) const { return {stride, table, first + at}; }
+  [[nodiscard]] WEFT_INLINE Offsets from(Index at) const { return {stride, table, first + at}; }
 };
 
 /// Owns what `Offsets` refer to.

@@ -5,6 +5,7 @@ module weft.reference;
 import weft.prelude.standard;
 import weft.kernel;
 import :factors;
+import :host_sums;
 import :inexact;
 import :inputs;
 import :line_sums;
@@ -127,7 +128,9 @@ struct PieceWriter {
   double scalings;
 
   /// Then nothing is added, and a row's cells are neighbours.
-  [[nodiscard]] bool is_plain() const { return beta == 0 && places.step.table == nullptr && places.step.stride == 1; }
+  [[nodiscard]] WEFT_INLINE bool is_plain() const {
+    return beta == 0 && places.step.table == nullptr && places.step.stride == 1;
+  }
 
   /// Returns what writes a row's cells.
   [[nodiscard]] WEFT_INLINE auto row(Index batch, Index number, bool plainly = false) const {
@@ -141,6 +144,30 @@ struct PieceWriter {
         error.total += scalings * write.model.accumulator * (size(product) + size(added));
       write(place + (plainly ? column + places.step.first : places.step[column]), product + added, error);
     };
+  }
+
+  /// Writes some of a row's cells. Those that are neighbours in the result, as an image's are, go in vectors.
+  template <int Bytes>
+  WEFT_INLINE void write_on_host(Index batch, Index number, Index begin, Index end, const auto& terms_of) const {
+    for (Index first = begin, count = 0; first < end; first += count) {
+      const Index place = places.step[first];
+      for (count = 1; first + count < end && places.step[first + count] == place + count;)
+        ++count;
+      const auto write_with = [&](const auto& write_cell, Index column) WEFT_INLINED {
+        const SumOfProducts terms = terms_of(column);
+        write_cell(column, terms.sum, write.model.of(terms));
+      };
+      PieceWriter run = *this;
+      run.places.step = Offsets{1}.from(place - first);
+      if (count > 2 && run.is_plain()) {
+        detail::each_in_vectors<Bytes>(
+            count, [&](Index at) WEFT_INLINED { write_with(run.row(batch, number, true), first + at); });
+        continue;
+      }
+#pragma clang loop vectorize(disable)
+      for (Index column = first; column < first + count; ++column)
+        write_with(row(batch, number), column);
+    }
   }
 };
 
@@ -161,25 +188,42 @@ void write_short_sums(DynamicExecutor executor, const Factors& factors, const Pr
                 const auto [batch, row] = by_rows(line);
                 to[number] = {left.input.value(left.batch[batch] + left.line[row] + left.step[step]), steps[step]};
               });
-  each_cell(executor, rows,
-            [out, right = factors.right, by_rows = factors.by_rows, all = taps.data(),
-             depth = static_cast<int>(shape.depth)](Index line) {
-              const auto [batch, row] = by_rows(line);
-              return
-                  [&, own = all + line * depth, start = right.batch[batch], write = out.row(batch, row)](Index column) {
-                    SumOfProducts terms;
-                    right.input.with_elements([&](const auto* elements) WEFT_INLINED {
-                      elements += start + right.line[column];
+  const auto sums_of = [right = factors.right, all = taps.data(),
+                        depth = static_cast<int>(shape.depth)](Index line, Index batch) WEFT_INLINED {
+    return [&, own = all + line * depth, start = right.batch[batch]](Index column) WEFT_INLINED {
+      SumOfProducts terms;
+      right.input.with_elements([&](const auto* elements) WEFT_INLINED {
+        elements += start + right.line[column];
 #pragma unroll 3
-                      for (int step = 0; step < depth; ++step) {
-                        const Tap tap = own[step];
-                        const double value = Input::widened(elements[tap.offset]);
-                        terms.add(right.leaves_out(value) ? 0 : tap.factor * value);
-                      }
-                    });
-                    write(column, terms.sum, out.write.model.of(terms));
-                  };
-            });
+        for (int step = 0; step < depth; ++step) {
+          const Tap tap = own[step];
+          const double value = Input::widened(elements[tap.offset]);
+          terms.add(right.leaves_out(value) ? 0 : tap.factor * value);
+        }
+      });
+      return terms;
+    };
+  };
+  if (runs_on_host(executor))
+    return run_on_host(executor, [out, sums_of, rows, by_rows = factors.by_rows] {
+      each_share_on_host({rows, buffered_cells, 1}, buffered_cells, [=]<int Bytes>(const Share& share) WEFT_INLINED {
+        const auto [batch, row] = by_rows(share.line);
+        const auto sum_of = sums_of(share.line, batch);
+        SumLanes<SumOfProducts, buffered_cells> terms;
+#pragma clang loop vectorize(disable)
+        for (Index column = share.begin; column < share.end; ++column)
+          terms.set(column - share.begin, sum_of(column));
+        out.write_on_host<Bytes>(batch, row, share.begin, share.end,
+                                 [&](Index column) WEFT_INLINED { return terms[column - share.begin]; });
+      });
+    });
+  each_cell(executor, rows, [out, sums_of, by_rows = factors.by_rows](Index line) {
+    const auto [batch, row] = by_rows(line);
+    return [&, sum_of = sums_of(line, batch), write = out.row(batch, row)](Index column) {
+      const SumOfProducts terms = sum_of(column);
+      write(column, terms.sum, out.write.model.of(terms));
+    };
+  });
 }
 
 void write_thin(DynamicExecutor executor, const Factors& factors, const ProductShape& shape, const PieceWriter& out) {
