@@ -11,7 +11,7 @@ namespace weft {
 struct StoredElements {
   Index address = 0;
   /// It may also be `float32`, `float16` or `bfloat16`. A choice would keep the host's loops from its vectors, so
-  /// there only `lone_value` and `with_own_type` take those.
+  /// on the host only `lone_value` and `with_own_type` take those.
   DataType type = DataType::float64;
 
   [[nodiscard]] WEFT_INLINE double value(Index at) const {

@@ -1,5 +1,6 @@
 """PyTorch and JAX, where they are installed."""
 
+import concurrent.futures
 import subprocess
 import sys
 
@@ -27,6 +28,7 @@ def test_it_loads_before_and_after_pytorch(imports):
         (lambda x, y: x.mul_(2).relu_() + y, 5),
         (lambda x, y: torch.div(x, 0.25, rounding_mode="floor") * y, 5),
         (lambda x, y: torch.nn.functional.softplus(x, 1, 0.25) + y, 5),
+        (lambda x, y: x * float(np.zeros(1)[0] + 2) + y, 3 if ON_GPU else 6),
         (lambda x, y: x.flip(-1).flip(-1) * y, 6),
     ],
 )
@@ -58,9 +60,9 @@ class ByAddress:
 
 
 def unseen(tensor):
-    """As a C++ extension takes a tensor, which no mode of PyTorch's learns of."""
-    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
-        return np.asarray(ByAddress(tensor))
+    """Takes a tensor so that neither a mode of PyTorch's nor a profiler learns of it."""
+    with concurrent.futures.ThreadPoolExecutor() as other:
+        return other.submit(tensor.numpy).result()
 
 
 def accumulated_in_place(tensor, lend):

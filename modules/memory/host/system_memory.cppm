@@ -12,8 +12,8 @@ namespace weft {
 inline bool is_pooling_on() { return detail::environment_switch("WEFT_POOLING", true); }
 
 /// A large block asks for huge pages, which spare a strided pass most of its walks through the page tables. The latest
-/// freed blocks that `free` might give back to the system are kept, since that takes longer to clear a page than a
-/// reference takes to fill it.
+/// freed blocks that `free` might give back to the system are kept, since the system takes longer to clear a page than
+/// a reference takes to fill it.
 class SystemMemory {
 public:
   /// Returns null if there is no room.

@@ -65,7 +65,7 @@ struct Input : StoredElements {
 #ifdef WEFT_DEVICE_PASS
     return inexact(element(at));
 #else
-    // The host takes long over a vector at null, even if no lane of it is wanted.
+    // A masked load from a null pointer takes the host long, even if no lane is wanted.
     const double bound = (bounds != nullptr ? bounds : pointer_to<double>(address))[at];
     const bool has_error = (bounds != nullptr) & (size(value(at)) < infinity);
     return inexact({{value(at), has_error ? bound : 0}, rounding, at});
@@ -101,7 +101,8 @@ struct Reading {
 
   [[nodiscard]] WEFT_INLINE Loaded element(Index at) const { return x.element(start + at * stride); }
 
-  /// Then `plain_element` is the same, and the host takes it in vectors.
+  /// Then `plain_element` is the same, and the host takes it in vectors. A sum across lines also takes it with
+  /// other strides, where its `offset` is wrong: a sum must not read that.
   [[nodiscard]] WEFT_INLINE bool is_plain() const { return stride == 1 && x.is_exact(); }
   [[nodiscard]] WEFT_INLINE Loaded plain_element(const double* value, Index at) const {
     return {{*value, 0}, 0, start + at};

@@ -26,6 +26,7 @@ outside_function_modes = torch._C.DisableTorchFunction
 set_deterministic = torch._C._set_deterministic_algorithms  # the public one imports the compiler
 raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # a build for the CPU has none
 
+_lazy_clone, _is_copy_on_write = torch._lazy_clone, torch._C._is_cow_tensor
 _has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _ = torch.ops.aten.add.Tensor._op_dk, torch.ops.aten.add.Tensor._schema, torch.ops.prims.add.default.impl_aten
@@ -41,12 +42,12 @@ class DispatchModeWithoutCompiler(TorchDispatchMode):  # type: ignore[misc]
 
 def forget_loans(tensor: torch.Tensor) -> None:
     """Marks its memory as copy-on-write. With no other owner, a request for its address clears that and copies nothing."""
-    torch._lazy_clone(tensor)
+    _lazy_clone(tensor)
 
 
 def was_lent(tensor: torch.Tensor) -> bool:
     """Returns whether anything has asked for the right to write to it since `forget_loans`."""
-    return not torch._C._is_cow_tensor(tensor)
+    return not _is_copy_on_write(tensor)
 
 
 def is_composite(operation: Any) -> bool:

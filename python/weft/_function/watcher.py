@@ -1,6 +1,7 @@
 """Tells from the operations of a PyTorch function which trials `reference_transform` can do without."""
 
 import enum
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -23,6 +24,7 @@ _SMOOTH_NAMES = (
     "add addcmul asinh atan cos cosh erf erfc exp exp2 expm1 gelu mish mul neg rsub sigmoid silu sin sinh sub tanh"
 )
 _SMOOTH = frozenset(_SMOOTH_NAMES.split())
+_OWN_PACKAGES = sys.stdlib_module_names | {"torch"}
 _SOFTPLUS_THRESHOLD = 20  # from which on its jump is lost in the rounding of `float`
 
 
@@ -67,10 +69,24 @@ class _Watcher(private.DispatchModeWithoutCompiler):
         self._check_made()
         is_foreign = any(self._has_trials(argument) and id(argument) not in self._made for argument in arguments)
         self._shown = Shown.NOTHING if is_foreign else min(self._shown, _shown_by(operation, arguments, keywords))
+        if self._shown == Shown.NOTHING:
+            self._give_up()
         result = operation(*arguments, **keywords)
         if self._shown != Shown.NOTHING and self._has_trials(result):
             self._follow(result)
         return result
+
+    def notice_extensions(self, _frame: object, event: str, called: Any) -> None:
+        """A profile function, for the calls that go around PyTorch's dispatcher."""
+        if event == "c_call" and (called.__module__ or "torch").partition(".")[0] not in _OWN_PACKAGES:
+            self._give_up()
+
+    def _give_up(self) -> None:
+        """Clears the marks, which several threads of a kernel on the CPU must not do at once."""
+        self._shown = Shown.NOTHING
+        for _, alias in self._made.values():
+            alias.data_ptr()
+        self._made.clear()
 
     def _has_trials(self, argument: object) -> bool:
         return isinstance(argument, torch.Tensor) and argument.dim() >= self._rank
@@ -93,11 +109,21 @@ def empty_arguments(shape: list[int], device: int) -> torch.Tensor:
 
 
 def watch(function: Callable[..., object], stacked: torch.Tensor) -> tuple[object, Shown] | None:
-    """Returns None if the call fails, since PyTorch refuses the address of a watched tensor in a parallel loop."""
+    """Returns None if the function must be called again without: under a profiler, or if PyTorch raises an error.
+
+    That may come from the operands' sharing their memory, which autograd can object to.
+    """
+    if stacked.is_cpu and sys.getprofile() is not None:
+        return None
     operands = stacked.unbind()
     try:
         with _Watcher(operands) as watcher:
+            if stacked.is_cpu:
+                sys.setprofile(watcher.notice_extensions)
             result = function(*operands)
     except RuntimeError:
         return None
+    finally:
+        if stacked.is_cpu:
+            sys.setprofile(None)
     return result, watcher.shown_by(result)
