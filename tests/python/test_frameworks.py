@@ -28,7 +28,8 @@ def test_it_loads_before_and_after_pytorch(imports):
         (lambda x, y: x.mul_(2).relu_() + y, 5),
         (lambda x, y: torch.div(x, 0.25, rounding_mode="floor") * y, 5),
         (lambda x, y: torch.nn.functional.softplus(x, 1, 0.25) + y, 5),
-        (lambda x, y: x * float(np.zeros(1)[0] + 2) + y, 3 if ON_GPU else 6),
+        (lambda x, y: x * float(np.zeros(1)[0] + 2) + y, 6),
+        (lambda x, y: x - y.as_strided(y.shape, y.stride(), 0), 6),
         (lambda x, y: x.flip(-1).flip(-1) * y, 6),
     ],
 )

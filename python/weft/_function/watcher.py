@@ -111,19 +111,17 @@ def empty_arguments(shape: list[int], device: int) -> torch.Tensor:
 def watch(function: Callable[..., object], stacked: torch.Tensor) -> tuple[object, Shown] | None:
     """Returns None if the function must be called again without: under a profiler, or if PyTorch raises an error.
 
-    That may come from the operands' sharing their memory, which autograd can object to.
+    It refuses to clear a mark inside its own parallel loops.
     """
-    if stacked.is_cpu and sys.getprofile() is not None:
+    if sys.getprofile() is not None:
         return None
-    operands = stacked.unbind()
+    operands = [stacked[0], *(later.clone() for later in stacked[1:])]  # each starts its own storage, as if unwatched
     try:
         with _Watcher(operands) as watcher:
-            if stacked.is_cpu:
-                sys.setprofile(watcher.notice_extensions)
+            sys.setprofile(watcher.notice_extensions)
             result = function(*operands)
     except RuntimeError:
         return None
     finally:
-        if stacked.is_cpu:
-            sys.setprofile(None)
+        sys.setprofile(None)
     return result, watcher.shown_by(result)
