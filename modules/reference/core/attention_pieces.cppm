@@ -198,6 +198,7 @@ struct Scores {
     /// For a key that is seen.
     [[nodiscard]] WEFT_INLINE double error(Index key) const {
       const double sum = size(all.planes.sums[start + key]);
+      // A second load, by `squares_at`, would keep the host's loop from its vectors.
       const double stored = all.planes.squares[start + key];
       const double squares = Planes::with_count(stored, 0);
       // Squares that overflow are taken to have cancelled to a millionth.

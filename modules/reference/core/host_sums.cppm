@@ -39,12 +39,12 @@ public:
     };
   }
 
-  /// Adds up so many lanes, which lie `apart`, in their order.
-  [[nodiscard]] WEFT_INLINE Sum total(Index first, Index lanes, Index apart) const {
-    Sum sum = (*this)[first];
+  /// Adds up the first so many lanes, in their order.
+  [[nodiscard]] WEFT_INLINE Sum total(Index lanes) const {
+    Sum sum = (*this)[0];
 #pragma nounroll
-    for (Index next = 1; next < lanes; ++next)
-      sum = both(sum, (*this)[first + next * apart]);
+    for (Index lane = 1; lane < lanes; ++lane)
+      sum = both(sum, (*this)[lane]);
     return sum;
   }
 
@@ -104,7 +104,7 @@ struct HostSums {
 #pragma clang loop vectorize(disable) unroll(disable)
     for (Index at = whole_vectors; at < end - begin; ++at)
       Share::use_cell(visit, begin + at, lanes.adding_to(at & (run - 1)));
-    return lanes.total(0, run, 1);
+    return lanes.total(run);
   }
 
   /// A `Reading` has its elements gathered for it, so it takes any lines, and any number.

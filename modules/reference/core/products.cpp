@@ -21,6 +21,7 @@ bool is_thin(const ProductShape& shape) {
   return std::min(shape.rows, shape.columns) < 4 || shape.depth < 4 || shape.batches == 0;
 }
 
+/// Longer sums never go to `write_short_sums`, which reads only `double` on the host.
 constexpr Index most_short_steps = 128;
 
 /// Calls `finish(number, terms)` for each cell of a thin product.
